@@ -1,0 +1,72 @@
+//! The driver's ABI, as far as cufault needs it: result codes, addresses and launch shapes.
+
+mod result;
+
+use std::fmt;
+
+pub use result::CuResult;
+use serde::{Deserialize, Serialize};
+
+/// An address as a kernel of the recorded program saw it.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct DeviceAddr(pub u64);
+
+impl fmt::Display for DeviceAddr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.0)
+    }
+}
+
+/// The size of a grid or a block, or a position in one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Dim3 {
+    pub x: u32,
+    pub y: u32,
+    pub z: u32,
+}
+
+impl Dim3 {
+    pub const fn new(x: u32, y: u32, z: u32) -> Self {
+        Self { x, y, z }
+    }
+
+    /// How many positions a shape of this size has.
+    pub fn count(self) -> u64 {
+        (u64::from(self.x) * u64::from(self.y)).saturating_mul(u64::from(self.z))
+    }
+
+    /// The position with this linear index, x varying fastest.
+    pub fn position(self, index: u64) -> Self {
+        let (x, y) = (u64::from(self.x.max(1)), u64::from(self.y.max(1)));
+        Self::new((index % x) as u32, (index / x % y) as u32, (index / x / y) as u32)
+    }
+
+    /// The linear index of `position`.
+    pub fn index(self, position: Self) -> u64 {
+        let row = u64::from(position.z) * u64::from(self.y) + u64::from(position.y);
+        row * u64::from(self.x) + u64::from(position.x)
+    }
+}
+
+/// How a launch is shaped: what stands between `<<<` and `>>>`, less the stream.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Shape {
+    pub grid: Dim3,
+    pub block: Dim3,
+    /// Dynamic shared memory for each block, in bytes.
+    pub shared: u32,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn x_varies_fastest() {
+        let shape = Dim3::new(4, 3, 2);
+        assert_eq!(shape.position(17), Dim3::new(1, 1, 1));
+        assert_eq!(shape.index(Dim3::new(3, 2, 1)), shape.count() - 1);
+    }
+}

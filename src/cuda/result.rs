@@ -1,0 +1,83 @@
+//! The driver's result codes.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A `CUresult`. It is open, so a code from a newer driver survives.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CuResult(pub u32);
+
+macro_rules! results {
+    ($($name:ident = $code:literal, $text:literal;)*) => {
+        impl CuResult {
+            $(pub const $name: Self = Self($code);)*
+
+            /// The codes that cufault knows: each with its name in `cuda.h`, less the
+            /// `CUDA_ERROR_` prefix, and the words in which programs print it.
+            pub const KNOWN: &[(Self, &str, &str)] = &[$((Self::$name, stringify!($name), $text)),*];
+        }
+    };
+}
+
+results! {
+    SUCCESS = 0, "no error";
+    INVALID_VALUE = 1, "invalid argument";
+    OUT_OF_MEMORY = 2, "out of memory";
+    NOT_INITIALIZED = 3, "initialization error";
+    DEINITIALIZED = 4, "driver shutting down";
+    DEVICE_UNAVAILABLE = 46, "CUDA-capable device(s) is/are busy or unavailable";
+    NO_DEVICE = 100, "no CUDA-capable device is detected";
+    INVALID_DEVICE = 101, "invalid device ordinal";
+    INVALID_IMAGE = 200, "device kernel image is invalid";
+    INVALID_CONTEXT = 201, "invalid device context";
+    NO_BINARY_FOR_GPU = 209, "no kernel image is available for execution on the device";
+    ECC_UNCORRECTABLE = 214, "uncorrectable ECC error encountered";
+    INVALID_PTX = 218, "a PTX JIT compilation failed";
+    UNSUPPORTED_PTX_VERSION = 222, "the provided PTX was compiled with an unsupported toolchain";
+    FILE_NOT_FOUND = 301, "file not found";
+    INVALID_HANDLE = 400, "invalid resource handle";
+    NOT_FOUND = 500, "named symbol not found";
+    NOT_READY = 600, "device not ready";
+    ILLEGAL_ADDRESS = 700, "an illegal memory access was encountered";
+    LAUNCH_OUT_OF_RESOURCES = 701, "too many resources requested for launch";
+    LAUNCH_TIMEOUT = 702, "the launch timed out and was terminated";
+    ASSERT = 710, "device-side assert triggered";
+    HARDWARE_STACK_ERROR = 714, "hardware stack error";
+    ILLEGAL_INSTRUCTION = 715, "an illegal instruction was encountered";
+    MISALIGNED_ADDRESS = 716, "misaligned address";
+    INVALID_ADDRESS_SPACE = 717, "operation not supported on global/shared address space";
+    INVALID_PC = 718, "invalid program counter";
+    LAUNCH_FAILED = 719, "unspecified launch failure";
+    COOPERATIVE_LAUNCH_TOO_LARGE = 720, "too many blocks in cooperative launch";
+    NOT_SUPPORTED = 801, "operation not supported";
+    INVALID_CLUSTER_SIZE = 912, "a kernel launch error has occurred due to cluster misconfiguration";
+    UNKNOWN = 999, "unknown error";
+}
+
+impl CuResult {
+    pub fn is_ok(self) -> bool {
+        self == Self::SUCCESS
+    }
+
+    /// Whether a kernel died. Such an error is sticky: every later call in the process returns it.
+    pub fn is_fault(self) -> bool {
+        matches!(self.0, 700 | 702 | 710 | 714..=719)
+    }
+
+    pub fn text(self) -> Option<&'static str> {
+        Self::KNOWN.iter().find(|(code, ..)| *code == self).map(|&(.., text)| text)
+    }
+}
+
+impl fmt::Display for CuResult {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.text() {
+            Some(text) => write!(f, "\"{text}\" ({})", self.0),
+            None => write!(f, "error {}", self.0),
+        }
+    }
+}
+
+impl std::error::Error for CuResult {}

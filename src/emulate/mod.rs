@@ -1,0 +1,1 @@
+//! The PTX interpreter, and the CPU driver built on it.

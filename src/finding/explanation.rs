@@ -1,0 +1,85 @@
+//! What the interpreter can say about the moment at which a thread went wrong.
+
+use serde::{Deserialize, Serialize};
+
+use super::Formula;
+use crate::cuda::Dim3;
+use crate::ptx::{Access, SourceLine};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Explanation {
+    pub block: Dim3,
+    pub thread: Dim3,
+    /// The instruction's line in the module's own PTX, from 1.
+    pub ptx_line: u32,
+    /// Where it came from, innermost first: through inlined functions, then through calls.
+    pub source: Vec<SourceLine>,
+    pub mishap: Mishap,
+    /// The integer comparisons that let the thread get here, or that masked the access, oldest
+    /// first, and only the latest from each instruction.
+    pub conditions: Vec<Condition>,
+    /// The instructions that formed the address, oldest first, and only the latest run of each.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mishap {
+    /// An access to memory that is not there, or not aligned to the access's size.
+    Access {
+        access: Access,
+        address: Formula,
+        /// For shared and local memory: the variable that the address began in (`None` for dynamic
+        /// shared memory), and where that lies.
+        within: Option<Window>,
+        /// If the address has an `Iteration`, how many the thread would have made in all.
+        iterations: Option<u64>,
+    },
+    /// The thread's stack ran out. `deepest` is the bytes that it would have needed, by the
+    /// interpreter's lower estimate of a frame, and `depth` the calls then open.
+    StackOverflow {
+        function: String,
+        depth: u32,
+        deepest: u64,
+    },
+    Assert {
+        message: String,
+        file: String,
+        line: u32,
+        function: String,
+    },
+    Trap,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub variable: Option<String>,
+    pub start: u64,
+    pub size: u64,
+}
+
+/// A comparison, turned so that it held.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Condition {
+    pub left: Formula,
+    pub relation: Relation,
+    pub right: Formula,
+    pub ptx_line: u32,
+}
+
+/// `>` and `>=` are written the other way round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Relation {
+    Less,
+    LessOrEqual,
+    Equal,
+    NotEqual,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub ptx_line: u32,
+    pub register: String,
+    pub value: u64,
+}

@@ -1,0 +1,1 @@
+//! Where guarded slots go, and when one may be reused.

@@ -1,0 +1,36 @@
+//! cufault finds out why a CUDA launch failed, and proves it by replay.
+//!
+//! The product is the `cufault` command; this crate has no API beyond its entry point. The
+//! modules below are in dependency order, and `docs/architecture.md` says what each is for.
+
+// Each embedded library uses a part of the modules that it shares with the tool.
+#![cfg_attr(not(feature = "tool"), allow(dead_code, unused_imports))]
+
+mod cuda;
+
+#[cfg(any(feature = "tool", feature = "shim"))]
+mod trace;
+
+#[cfg(any(feature = "tool", feature = "cpu-driver"))]
+mod ptx;
+
+#[cfg(feature = "tool")]
+mod module;
+
+#[cfg(feature = "shim")]
+mod guard;
+
+#[cfg(feature = "shim")]
+mod shim;
+
+#[cfg(any(feature = "tool", feature = "cpu-driver"))]
+mod finding;
+
+#[cfg(any(feature = "tool", feature = "cpu-driver"))]
+mod emulate;
+
+#[cfg(feature = "tool")]
+mod cli;
+
+#[cfg(feature = "tool")]
+pub use cli::main;

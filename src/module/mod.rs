@@ -1,0 +1,1 @@
+//! Reads the containers that kernels come in, and the debug information beside them.

@@ -1,0 +1,269 @@
+//! The records of a trace.
+//!
+//! They are stored with postcard, which keeps no names: within a format version, a variant may be
+//! added at the end of an enum and nothing else may change.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Allocation, Copy, Fill, Graph, GraphLaunch, Kernel, Launch};
+use crate::cuda::{CuResult, DeviceAddr};
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident($inner:ty);)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Serialize, Deserialize)]
+        pub struct $name(pub $inner);
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+// All count from 1 within their process and are never reused, unlike the driver's handles.
+ids! {
+    /// A record's place in its process's log.
+    Seq(u64);
+    /// Counts kernels launched, alone or as nodes of a graph.
+    LaunchId(u64);
+    AllocationId(u64);
+    ModuleId(u32);
+    KernelId(u32);
+    StreamId(u32);
+    EventId(u64);
+    GraphId(u32);
+    StackId(u32);
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub seq: Seq,
+    /// Nanoseconds since the Unix epoch.
+    pub time: u64,
+    /// The kernel's id of the calling thread.
+    pub thread: u32,
+    pub stack: Option<StackId>,
+    pub event: Event,
+}
+
+/// Whatever an id names is on record before the id is used.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    /// The first record of a log.
+    Process(Process),
+    Device(Device),
+    Object(Object),
+    Stack(Stack),
+    /// A module or library, on record before it is loaded.
+    Module {
+        id: ModuleId,
+        image: Image,
+    },
+    Kernel(Kernel),
+    /// The driver gave out the address of a module's variable.
+    Symbol(Symbol),
+    Stream(Stream),
+    Allocation(Allocation),
+    /// `stream` is set where the free is stream-ordered.
+    Free {
+        id: AllocationId,
+        stream: Option<StreamId>,
+    },
+    Copy(Copy),
+    Fill(Fill),
+    Launch(Launch),
+    /// An executable graph was made or changed; replaces an earlier record with its id.
+    Graph(Graph),
+    GraphLaunch(GraphLaunch),
+    Order(Order),
+    /// `cuCtxSetLimit` succeeded; `limit` is a `CUlimit`.
+    Limit {
+        device: u32,
+        limit: u32,
+        value: u64,
+    },
+    /// A call failed, and not because a kernel died.
+    Failure(Failure),
+    /// The first call to return a sticky error. `call` is `None` if the program never asked, and
+    /// the shim saw the error as the program ended or gave up its context.
+    Fault {
+        call: Option<String>,
+        error: CuResult,
+    },
+    /// The CPU touched device memory, live or freed. The stack begins at the faulting instruction.
+    HostAccess {
+        address: DeviceAddr,
+        write: bool,
+    },
+    /// Something that the user should know was not recorded or not guarded.
+    Gap(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub host: String,
+    pub pid: u32,
+    pub command: Vec<String>,
+    /// From the launcher's environment, under `torchrun`, `mpirun` or Slurm.
+    pub rank: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    /// As this process numbers it.
+    pub ordinal: u32,
+    pub name: String,
+    pub uuid: [u8; 16],
+    /// 90 for sm_90.
+    pub architecture: u32,
+    /// 13000 for CUDA 13.0.
+    pub driver: u32,
+    /// Whether kernels may use ordinary host pointers.
+    pub pageable_access: bool,
+}
+
+/// An executable or shared library that stacks may point into.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Object {
+    pub file: FileStamp,
+    pub start: u64,
+    pub end: u64,
+    /// An address in the process, less this, is the address in the file's own terms.
+    pub bias: u64,
+}
+
+/// A file on disk, with enough to tell whether it has since been replaced.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FileStamp {
+    pub path: PathBuf,
+    pub size: u64,
+    /// Nanoseconds since the Unix epoch.
+    pub modified: u64,
+}
+
+impl FileStamp {
+    pub fn of(path: PathBuf) -> std::io::Result<Self> {
+        use std::os::unix::fs::MetadataExt;
+        let file = path.metadata()?;
+        let seconds = file.mtime() as u64;
+        let modified = seconds.wrapping_mul(1_000_000_000).wrapping_add(file.mtime_nsec() as u64);
+        Ok(Self { path, size: file.len(), modified })
+    }
+}
+
+/// A host stack, innermost frame first, without the shim's own frames.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stack {
+    pub id: StackId,
+    /// Each address lies inside the call or the faulting instruction, so it can be looked up as is.
+    pub native: Vec<u64>,
+    pub python: Vec<PythonFrame>,
+    pub thread_name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PythonFrame {
+    pub function: String,
+    pub file: String,
+    pub line: u32,
+}
+
+/// Where the bytes of a fatbin, cubin or PTX text are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Image {
+    /// Inside the program or one of its libraries, so recording it costs nothing.
+    InFile { file: FileStamp, offset: u64, size: u64 },
+    /// In the trace's `images` folder, named by this hash as 16 hex digits.
+    Stored { hash: u64 },
+    /// The pointer or the file could not be read.
+    Missing,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Symbol {
+    pub module: ModuleId,
+    pub name: String,
+    pub address: DeviceAddr,
+    pub size: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stream {
+    pub id: StreamId,
+    pub device: u32,
+    pub kind: StreamKind,
+    /// Which word of the process's marks this stream writes. A word passes to a later stream only
+    /// when all the work of the earlier one is known to have finished.
+    pub mark: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StreamKind {
+    /// A context's default stream, which waits for its blocking streams as they wait for it.
+    Legacy,
+    PerThread,
+    Blocking,
+    NonBlocking,
+}
+
+/// What orders work across streams. A wait by the host is on record once it has succeeded, and so
+/// is a query that found the work done.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    RecordEvent {
+        event: EventId,
+        stream: StreamId,
+    },
+    StreamWaits {
+        stream: StreamId,
+        event: EventId,
+    },
+    /// `since` is the last record written before the wait began: later work is not covered.
+    HostWaited {
+        on: Waited,
+        since: Seq,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Waited {
+    Device(u32),
+    Stream(StreamId),
+    Event(EventId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// The entry point, without a version or stream suffix.
+    pub call: String,
+    pub error: CuResult,
+    pub attempt: Attempt,
+}
+
+/// What a failed call was meant to do. `left` is what the call left in the variable that should
+/// have received its result, which a program that ignores the error goes on to use.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Attempt {
+    Other,
+    /// The launch, graph launch, copy or fill on record as `Seq`, which therefore never ran.
+    Work(Seq),
+    Allocate {
+        size: u64,
+        left: u64,
+    },
+    Load {
+        module: ModuleId,
+        left: u64,
+    },
+    /// Looking up a kernel or a variable in the module or library with this raw handle.
+    LookUp {
+        module: u64,
+        name: String,
+        left: u64,
+    },
+}

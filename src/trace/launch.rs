@@ -1,0 +1,104 @@
+//! Records about kernels and their launches.
+
+use serde::{Deserialize, Serialize};
+
+use super::{GraphId, KernelId, LaunchId, ModuleId, StackId, StreamId};
+use crate::cuda::Shape;
+
+/// A kernel, on record at its first launch, and again under a new id if an attribute changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kernel {
+    pub id: KernelId,
+    /// The raw `CUfunction` or `CUkernel`.
+    pub handle: u64,
+    pub module: Option<ModuleId>,
+    /// The symbol's name, still mangled; empty if the handle is no kernel's.
+    pub name: String,
+    /// Where the driver says that each parameter lies.
+    pub layout: Vec<Span>,
+    /// Each `CUfunction_attribute` that the program set, with its value.
+    pub attributes: Vec<(u32, i32)>,
+}
+
+/// Some bytes of a parameter buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Span {
+    pub offset: u32,
+    pub size: u32,
+}
+
+/// Everything that the host says to start one kernel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct KernelCall {
+    pub kernel: KernelId,
+    pub shape: Shape,
+    /// The parameter buffer as the kernel receives it. Bytes that nothing wrote are zero.
+    pub buffer: Vec<u8>,
+    pub packing: Packing,
+    /// As `cuLaunchKernelEx` takes them. A cooperative launch has the attribute that says so.
+    pub attributes: Vec<LaunchAttribute>,
+}
+
+/// Who laid out the parameter buffer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Packing {
+    /// The driver, from `kernelParams`.
+    Slots,
+    /// As `Slots`, but the slot of this parameter held `slot`, which is no readable address.
+    BadSlot { parameter: u32, slot: u64 },
+    /// The program, as an `extra` buffer. `buffer` has the length that the program gave.
+    Extra,
+    /// The program, with `cuParamSet*`. `buffer` has the length given to `cuParamSetSize`, and
+    /// these are the writes whose bytes still stand, oldest first.
+    Legacy(Vec<ParamWrite>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ParamWrite {
+    pub span: Span,
+    pub stack: Option<StackId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct LaunchAttribute {
+    /// A `CUlaunchAttributeID`.
+    pub id: u32,
+    /// The first bytes of the `CUlaunchAttributeValue`; the rest are zero.
+    pub value: Vec<u8>,
+}
+
+/// A launch, on record before it is made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub id: LaunchId,
+    pub stream: StreamId,
+    pub call: KernelCall,
+    /// Whether a mark follows it: a write of the low 32 bits of this record's `Seq` to its
+    /// stream's word. Marks may follow other records too, so a word can pass an unmarked launch.
+    pub marked: bool,
+}
+
+/// The enabled kernel nodes of an executable graph, those of child graphs included, in an order in
+/// which they could run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Graph {
+    pub id: GraphId,
+    pub nodes: Vec<GraphNode>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GraphNode {
+    pub call: KernelCall,
+    /// Where it was captured, added or last updated.
+    pub stack: Option<StackId>,
+}
+
+/// A launch of a graph, whose nodes take the `count` launch ids from `first` on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GraphLaunch {
+    pub graph: GraphId,
+    pub first: LaunchId,
+    pub count: u32,
+    pub stream: StreamId,
+    pub marked: bool,
+}

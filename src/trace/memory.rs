@@ -1,0 +1,88 @@
+//! Records about memory: allocations, copies and fills.
+
+use serde::{Deserialize, Serialize};
+
+use super::{AllocationId, StreamId};
+use crate::cuda::DeviceAddr;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    pub id: AllocationId,
+    pub address: DeviceAddr,
+    /// In bytes, as the program asked for it.
+    pub size: u64,
+    pub kind: MemoryKind,
+    pub device: u32,
+    /// Whether it sits in a slot of its own, against a guard page.
+    pub guarded: bool,
+    pub share: Share,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MemoryKind {
+    Device,
+    /// `size` is `pitch` times the number of rows, each of which holds `width` bytes.
+    Pitched {
+        pitch: u64,
+        width: u64,
+    },
+    StreamOrdered(StreamId),
+    /// One `cuMemMap` by the program. Neighbouring ones form a single buffer.
+    Mapped,
+    Managed,
+    /// Host memory that the driver allocated or registered, which kernels may use.
+    Pinned,
+    /// Another process's memory, opened through IPC.
+    Imported,
+}
+
+/// How a second process can read an allocation after a fault.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Share {
+    None,
+    /// The 64 bytes of a `CUipcMemHandle`.
+    Ipc(Vec<u8>),
+    /// At `offset` in `size` bytes of physical memory, whose descriptor the supervisor holds.
+    Physical {
+        key: u64,
+        size: u64,
+        offset: u64,
+    },
+    /// At this address in the process's own memory.
+    Host(u64),
+}
+
+/// The most bytes of a copy from the host that a record keeps. Tables and symbols fit.
+pub const KEPT_BYTES: u64 = 64 << 10;
+
+/// A copy, on record before it is made. Only the rows' extent is kept of a 2D or 3D copy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Copy {
+    pub to: Place,
+    pub from: Place,
+    /// The distance from the first byte written to just past the last.
+    pub size: u64,
+    pub stream: StreamId,
+    /// Whether the call is one of the `Async` forms.
+    pub asynchronous: bool,
+    /// What was written, for an unbroken copy from the host of at most `KEPT_BYTES`.
+    pub contents: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Place {
+    Host(u64),
+    Device(DeviceAddr),
+    Array,
+}
+
+/// A `cuMemset`, on record before it is made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fill {
+    pub to: DeviceAddr,
+    /// The distance from the first byte written to just past the last.
+    pub size: u64,
+    /// The value, repeated to fill four bytes; `None` for a 2D fill with gaps between its rows.
+    pub pattern: Option<u32>,
+    pub stream: StreamId,
+}

@@ -1,0 +1,112 @@
+//! Reads a process's log, which may still be growing or have been cut short.
+#![allow(unsafe_code)]
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use memmap2::Mmap;
+
+use super::segment::{EXTENSION, HEADER, LENGTH, MAGIC};
+use super::{Record, VERSION};
+
+/// Where a record is, so that a view can index a long log without holding its records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    segment: u32,
+    offset: u32,
+}
+
+pub struct Log {
+    segments: Vec<Mmap>,
+}
+
+impl Log {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let entries = fs::read_dir(folder).with_context(|| format!("{}", folder.display()))?;
+        let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+        paths.retain(|path| path.extension().is_some_and(|found| found == EXTENSION));
+        paths.sort();
+        let open = |path: &Path| open_segment(path).with_context(|| format!("{}", path.display()));
+        Ok(Self { segments: paths.iter().map(|path| open(path)).collect::<Result<_>>()? })
+    }
+
+    /// Every complete record, in order. A file ends at the first one that is not.
+    pub fn records(&self) -> impl Iterator<Item = (Position, Record)> {
+        (0..self.segments.len() as u32).flat_map(move |segment| {
+            let mut at = Position { segment, offset: HEADER as u32 };
+            std::iter::from_fn(move || {
+                let (record, size) = self.decode(at)?;
+                let found = at;
+                at.offset = at.offset.checked_add(size)?.checked_add(LENGTH as u32)?;
+                Some((found, record))
+            })
+        })
+    }
+
+    pub fn get(&self, at: Position) -> Option<Record> {
+        self.decode(at).map(|(record, _)| record)
+    }
+
+    fn decode(&self, at: Position) -> Option<(Record, u32)> {
+        let rest = self.segments.get(at.segment as usize)?.get(at.offset as usize..)?;
+        let (length, rest) = rest.split_first_chunk::<LENGTH>()?;
+        let length = u32::from_le_bytes(*length);
+        Some((postcard::from_bytes(rest.get(..length as usize)?).ok()?, length))
+    }
+}
+
+fn open_segment(path: &Path) -> Result<Mmap> {
+    // SAFETY: the only writer appends and never shortens the file; `decode` checks every bound.
+    let map = unsafe { Mmap::map(&File::open(path)?) }?;
+    // A writer that died before the header was whole has left no records.
+    if let Some((magic, version)) = map.get(..HEADER).map(|header| header.split_at(MAGIC.len())) {
+        let version = u32::from_le_bytes(version.try_into()?);
+        ensure!(version == 0 || magic == MAGIC, "not a cufault log");
+        ensure!(version <= VERSION, "trace format {version} needs a newer cufault");
+    }
+    Ok(map)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::{Event, Seq, Writer};
+
+    fn write(folder: &Path, texts: impl Iterator<Item = String>) -> Vec<Record> {
+        let mut writer = Writer::new(folder.to_owned());
+        let records = texts.zip(1..).map(|(text, seq)| Record {
+            seq: Seq(seq),
+            time: 7,
+            thread: 1,
+            stack: None,
+            event: Event::Gap(text),
+        });
+        records.inspect(|record| writer.append(record).unwrap()).collect()
+    }
+
+    fn read(folder: &Path) -> Vec<Record> {
+        Log::open(folder).unwrap().records().map(|(_, record)| record).collect()
+    }
+
+    #[test]
+    fn records_come_back_across_files_even_when_larger_than_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let written = write(folder.path(), (0..40).map(|n| "x".repeat(n * n * 300)));
+        assert!(fs::read_dir(folder.path()).unwrap().count() > 3);
+        assert_eq!(read(folder.path()), written);
+    }
+
+    #[test]
+    fn a_file_cut_at_any_byte_keeps_its_complete_records() {
+        let folder = tempfile::tempdir().unwrap();
+        let written = write(folder.path(), (0..5).map(|n| format!("record {n}")));
+        let size = LENGTH + postcard::to_stdvec(&written[0]).unwrap().len();
+        let path = folder.path().join("00000001.events");
+        let whole = fs::read(&path).unwrap();
+        for cut in 0..=HEADER + 5 * size {
+            fs::write(&path, &whole[..cut]).unwrap();
+            assert_eq!(read(folder.path()), written[..cut.saturating_sub(HEADER) / size]);
+        }
+    }
+}
