@@ -1,7 +1,19 @@
 //! Reads PTX: statements, signatures, and a copy with a check before each access.
 
 mod access;
+mod declaration;
+mod instruction;
+mod lines;
+mod module;
+mod scan;
 mod signature;
+mod token;
+mod types;
 
 pub use access::*;
+pub use declaration::{Declaration, Variable};
+pub use instruction::{Instruction, Operand};
+pub use module::{Function, Module};
+pub use scan::{Header, Kind, Statement};
 pub use signature::*;
+pub use types::{Class, Literal, Type};

@@ -1,0 +1,77 @@
+//! Maps lines of PTX to lines of the source, by `.file` and `.loc`.
+
+use std::collections::HashMap;
+
+use super::{Kind, SourceLine, Statement};
+
+#[derive(Debug, Default)]
+pub struct LineTable {
+    files: HashMap<u64, String>,
+    /// In the order of the text.
+    rows: Vec<Row>,
+    /// The places that rows refer to. A place comes after the one at which it is inlined.
+    places: Vec<Place>,
+}
+
+/// From `ptx_line` on, code comes from this place.
+#[derive(Debug)]
+struct Row {
+    ptx_line: u32,
+    place: Option<usize>,
+}
+
+#[derive(Debug)]
+struct Place {
+    file: u64,
+    line: u64,
+    inlined_at: Option<usize>,
+}
+
+impl LineTable {
+    pub fn new(statements: &[Statement]) -> Self {
+        let mut table = Self::default();
+        // `inlined_at` gives only a position; the latest `.loc` there says where that is inlined.
+        let mut latest = HashMap::new();
+        for statement in statements {
+            let ptx_line = statement.line;
+            match statement.kind {
+                Kind::File(number, ref path) => _ = table.files.insert(number, path.clone()),
+                Kind::Header(_) => {
+                    latest.clear();
+                    table.rows.push(Row { ptx_line, place: None });
+                }
+                Kind::Loc { at, inlined_at } => {
+                    let outer = inlined_at.map(|outer| {
+                        *latest.entry(outer).or_insert_with(|| table.add(outer, None))
+                    });
+                    let place = table.add(at, outer);
+                    latest.insert(at, place);
+                    // Line 0 marks code that the compiler made up; the line before is the best guide.
+                    if at[1] != 0 {
+                        table.rows.push(Row { ptx_line, place: Some(place) });
+                    }
+                }
+                _ => {}
+            }
+        }
+        table
+    }
+
+    fn add(&mut self, [file, line, _]: [u64; 3], inlined_at: Option<usize>) -> usize {
+        self.places.push(Place { file, line, inlined_at });
+        self.places.len() - 1
+    }
+
+    /// Innermost first.
+    pub fn lookup(&self, ptx_line: u32) -> Vec<SourceLine> {
+        let before = &self.rows[..self.rows.partition_point(|row| row.ptx_line <= ptx_line)];
+        let innermost = before.last().and_then(|row| row.place);
+        std::iter::successors(innermost, |&place| self.places[place].inlined_at)
+            .filter_map(|place| {
+                let Place { file, line, .. } = self.places[place];
+                let line = u32::try_from(line).ok().filter(|&line| line != 0)?;
+                Some(SourceLine { file: self.files.get(&file)?.clone(), line })
+            })
+            .collect()
+    }
+}
