@@ -1,16 +1,32 @@
 //! The command line: one file a command.
 
+mod signature;
+
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
 
 /// Finds out why a CUDA launch failed, and proves it by replay.
 #[derive(Parser)]
 #[command(version)]
-struct Cli {}
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the kernels in a file, and where their parameters lie
+    Signature(signature::Args),
+}
 
 /// Runs the `cufault` command with this process's arguments.
 pub fn main() -> ExitCode {
-    Cli::parse();
-    ExitCode::SUCCESS
+    let outcome = match Cli::parse().command {
+        Command::Signature(args) => signature::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("cufault: {error:#}");
+        ExitCode::from(125)
+    })
 }

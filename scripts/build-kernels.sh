@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Rebuilds the committed PTX and the container fixtures from their CUDA sources.
+# Needs nvcc 13 on PATH or in $NVCC, and no GPU.
+set -euo pipefail
+shopt -s nullglob
+cd "$(dirname "$0")/.."
+nvcc=${NVCC:-nvcc}
+toolkit=$(dirname "$(dirname "$(command -v "$nvcc")")")
+
+# Writes PTX whose paths are the same on every machine. Its version is lowered to that of
+# CUDA 12.4, so that drivers from then on load it; ptxas checks that nothing newer is used.
+build_ptx() {
+    local source=$1 ptx=$2
+    shift 2
+    "$nvcc" -ptx -arch=sm_75 -lineinfo "$@" "$source" -o "$ptx"
+    sed -i -E -e "/^\s*\.file/{s|\"$PWD/|\"|; s|\"$toolkit/(bin/+\.\./+)?|\"/usr/local/cuda/|}" \
+        -e 's/^\.version .*/.version 8.4/' "$ptx"
+    "$toolkit/bin/ptxas" -arch=sm_90 "$ptx" -o /dev/null
+}
+
+for source in sample_kernels/*.cu tests/kernels/*.cu; do
+    build_ptx "$source" "${source%.cu}.ptx"
+done
+
+fixtures=tests/fixtures
+build_ptx $fixtures/layout.cu $fixtures/layout.ptx
+"$toolkit/bin/ptxas" -arch=sm_90 -lineinfo $fixtures/layout.ptx -o $fixtures/lineinfo.cubin
+"$nvcc" -fatbin -arch=compute_75 --compress-mode=none $fixtures/layout.cu -o $fixtures/plain.fatbin
+"$nvcc" -fatbin -gencode=arch=compute_80,code=sm_80 -Xfatbin=-compress-all --compress-mode=speed \
+    $fixtures/layout.cu -o $fixtures/lz4.fatbin
+"$nvcc" -fatbin -gencode=arch=compute_75,code=compute_75 -gencode=arch=compute_90a,code=compute_90a \
+    --compress-mode=size $fixtures/layout.cu -o $fixtures/zstd.fatbin

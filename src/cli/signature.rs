@@ -1,0 +1,126 @@
+//! `cufault signature`: the kernels in a file, and where their parameters lie.
+
+use std::fmt::Write as _;
+use std::fs::{self, File};
+use std::io::{self, Write as _};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use memmap2::Mmap;
+use regex::Regex;
+
+use crate::module::{self, Image};
+use crate::ptx::Signature;
+
+/// A larger file is not read for the names of parameters.
+const MAX_SOURCE: u64 = 16 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A PTX file, cubin, fatbin, library or executable
+    file: PathBuf,
+    /// Show only the kernels whose name or symbol matches
+    #[arg(long, value_name = "REGEX")]
+    kernel: Option<Regex>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let path = args.file.display();
+    let signatures =
+        read(&args.file, args.kernel.as_ref()).with_context(|| format!("cannot read {path}"))?;
+    let text = if args.json {
+        serde_json::to_string_pretty(&signatures)? + "\n"
+    } else {
+        signatures.iter().map(table).collect::<Vec<_>>().join("\n")
+    };
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
+        _ => {}
+    }
+    if !signatures.is_empty() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    match args.kernel {
+        Some(pattern) => eprintln!("no kernel in {path} matches `{pattern}`"),
+        None => eprintln!("{path} holds no kernels"),
+    }
+    Ok(ExitCode::FAILURE)
+}
+
+fn read(path: &Path, filter: Option<&Regex>) -> Result<Vec<Signature>> {
+    ensure!(path.metadata()?.is_file(), "it is not a regular file");
+    let bytes = map(&File::open(path)?)?;
+    let mut all = Vec::new();
+    for image in module::images(&bytes)? {
+        let mut signatures = image.signatures()?;
+        signatures
+            .retain(|it| filter.is_none_or(|f| f.is_match(&it.name) || f.is_match(&it.symbol)));
+        add_names(&image, &mut signatures);
+        all.extend(signatures);
+    }
+    // A template that several source files use is in each of their fatbins.
+    all.sort_by(|a, b| (&a.name, &a.symbol).cmp(&(&b.name, &b.symbol)));
+    all.dedup();
+    Ok(all)
+}
+
+#[allow(unsafe_code)]
+fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: the mapping is only read, and compilers and linkers replace their output rather than
+    // rewrite it in place.
+    unsafe { Mmap::map(file) }
+}
+
+fn add_names(image: &Image, signatures: &mut [Signature]) {
+    let symbols: Vec<_> = signatures.iter().map(|it| it.symbol.as_str()).collect();
+    let sources = image.kernel_sources(&symbols, u32::MAX);
+    for (signature, source) in signatures.iter_mut().zip(sources) {
+        if let Some(source) = source
+            && fs::metadata(&source.file).is_ok_and(|it| it.is_file() && it.len() <= MAX_SOURCE)
+            && let Ok(text) = fs::read(&source.file)
+        {
+            module::name_params(signature, &String::from_utf8_lossy(&text), Some(source.line));
+        }
+    }
+}
+
+fn table(signature: &Signature) -> String {
+    let mut text = format!("{}: {} bytes\n", printable(&signature.name), signature.size());
+    if signature.symbol != signature.name {
+        let _ = writeln!(text, "  symbol {}", printable(&signature.symbol));
+    }
+    let mut rows = vec![["#", "offset", "size", "PTX", "type", "name"].map(String::from)];
+    let mut end = 0;
+    for (index, param) in signature.params.iter().enumerate() {
+        if param.offset > end {
+            let (offset, size) = (format!("{end:#04x}"), (param.offset - end).to_string());
+            rows.push(["", &offset, &size, "(padding)", "", ""].map(String::from));
+        }
+        let [ptx, source, name] = [&param.ptx_type, &param.source_type, &param.name]
+            .map(|known| known.as_deref().map_or("-".into(), printable));
+        let offset = format!("{:#04x}", param.offset);
+        rows.push([index.to_string(), offset, param.size.to_string(), ptx, source, name]);
+        end = param.offset.saturating_add(param.size);
+    }
+    if signature.params.is_empty() {
+        return text;
+    }
+    // One very long type should not push every other row's name off the screen.
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count().min(40)).max();
+    let widths = [0, 1, 2, 3, 4, 5].map(|column| width(column).unwrap_or(0));
+    for row in &rows {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}"));
+        let _ = writeln!(text, "{}", cells.collect::<String>().trim_end());
+    }
+    text
+}
+
+/// A name comes from the file, and must not be able to drive the terminal.
+fn printable(name: &str) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    name.chars().map(escape).collect()
+}

@@ -1,0 +1,87 @@
+//! Cubins: ELF files of machine code, whose `.nv.info` sections describe each kernel.
+
+use anyhow::{Context, Result, ensure};
+use goblin::elf::{Elf, SectionHeader};
+
+use super::fatbin::field;
+use crate::trace::Span;
+
+const EM_CUDA: u16 = 190;
+/// The bit of a symbol's `st_other` that marks a kernel.
+const ENTRY_POINT: u8 = 0x10;
+
+/// The one attribute format that has a payload after its four-byte header.
+const SIZED: u8 = 4;
+const PARAM_INFO: u8 = 0x17;
+/// Replaces `PARAM_INFO` when the parameters take more than 4 KiB.
+const LARGE_PARAM_INFO: u8 = 0x45;
+
+/// The architecture of the cubin in `bytes`; `None` if they are anything else.
+pub fn architecture(bytes: &[u8]) -> Option<u32> {
+    let header = Elf::parse_header(bytes).ok().filter(|header| header.e_machine == EM_CUDA)?;
+    // Version 8 of the ABI moved the number up by a byte.
+    let shift = if header.e_ident[8] >= 8 { 8 } else { 0 };
+    Some(header.e_flags >> shift & 0xff)
+}
+
+/// An ELF file with its bytes: a cubin, or the host file that holds fatbins.
+pub struct ElfFile<'a> {
+    pub elf: Elf<'a>,
+    bytes: &'a [u8],
+}
+
+impl<'a> ElfFile<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        Ok(Self { elf: Elf::parse(bytes).context("the ELF file is damaged")?, bytes })
+    }
+
+    /// The index, name and contents of each section that has contents.
+    pub fn sections(&self) -> impl Iterator<Item = (usize, &'a str, &'a [u8])> {
+        let read = |(index, header): (usize, &SectionHeader)| {
+            let name = self.elf.shdr_strtab.get_at(header.sh_name)?;
+            Some((index, name, self.bytes.get(header.file_range()?)?))
+        };
+        self.elf.section_headers.iter().enumerate().filter_map(read)
+    }
+
+    pub fn section(&self, wanted: &str) -> Option<(usize, &'a [u8])> {
+        self.sections().find(|&(_, name, _)| name == wanted).map(|(index, _, data)| (index, data))
+    }
+
+    /// The symbols of the kernels that this cubin defines.
+    pub fn kernels(&self) -> impl Iterator<Item = &'a str> {
+        let symbols = self.elf.syms.iter();
+        symbols
+            .filter(|it| it.is_function() && it.st_other & ENTRY_POINT != 0 && it.st_shndx != 0)
+            .filter_map(|symbol| self.elf.strtab.get_at(symbol.st_name))
+    }
+
+    /// Where each of a kernel's parameters lies; `None` if there is no such kernel.
+    pub fn layout(&self, symbol: &str) -> Result<Option<Vec<Span>>> {
+        if !self.kernels().any(|kernel| kernel == symbol) {
+            return Ok(None);
+        }
+        let info = self.section(&format!(".nv.info.{symbol}")).map(|(_, info)| layout(info));
+        info.transpose().with_context(|| format!("the cubin's record of {symbol} is damaged"))
+    }
+}
+
+fn layout(mut info: &[u8]) -> Result<Vec<Span>> {
+    let mut params = Vec::new();
+    while let Some((header, rest)) = info.split_first_chunk::<4>() {
+        let length = if header[0] == SIZED { field(header, 2, 2) as usize } else { 0 };
+        let (payload, rest) = rest.split_at_checked(length).context("an attribute is cut short")?;
+        info = rest;
+        let size = match header[1] {
+            PARAM_INFO if length >= 12 => field(payload, 8, 4) >> 18,
+            LARGE_PARAM_INFO if length >= 12 => field(payload, 8, 2),
+            _ => continue,
+        };
+        let span = Span { offset: field(payload, 6, 2) as u32, size: size as u32 };
+        params.push((field(payload, 4, 2), span));
+    }
+    params.sort_by_key(|&(ordinal, _)| ordinal);
+    let complete = params.iter().zip(0..).all(|(&(ordinal, _), expected)| ordinal == expected);
+    ensure!(complete, "a parameter is missing or repeated");
+    Ok(params.into_iter().map(|(_, span)| span).collect())
+}

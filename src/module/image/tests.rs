@@ -1,0 +1,109 @@
+//! Tests on containers that nvcc made from `tests/fixtures/layout.cu`.
+
+use proptest::prelude::*;
+
+use super::*;
+
+const PTX: &[u8] = include_bytes!("../../../tests/fixtures/layout.ptx");
+const CUBIN: &[u8] = include_bytes!("../../../tests/fixtures/lineinfo.cubin");
+/// PTX for `sm_75`.
+const PLAIN: &[u8] = include_bytes!("../../../tests/fixtures/plain.fatbin");
+/// Machine code for `sm_80`, and no PTX.
+const LZ4: &[u8] = include_bytes!("../../../tests/fixtures/lz4.fatbin");
+/// PTX for `sm_75` and for `sm_90a`.
+const ZSTD: &[u8] = include_bytes!("../../../tests/fixtures/zstd.fatbin");
+const ALL: [&[u8]; 5] = [PTX, CUBIN, PLAIN, LZ4, ZSTD];
+
+const SCALE: &str = "_ZN5audio5scaleIfEEvcPT_6Window";
+
+#[test]
+fn every_container_gives_the_same_layout() {
+    for bytes in ALL {
+        let image = Image::parse(bytes).unwrap();
+        let signature = image.signature(SCALE, 90).unwrap().unwrap();
+        let layout: Vec<_> = signature.params.iter().map(|it| (it.offset, it.size)).collect();
+        assert_eq!(layout, [(0, 1), (8, 8), (16, 16)]);
+        assert_eq!(signature.name, "audio::scale<float>");
+        assert_eq!(signature.params[1].source_type.as_deref(), Some("float*"));
+        assert_eq!(image.signature("fil", 90).unwrap(), None);
+    }
+}
+
+#[test]
+fn chooses_the_newest_ptx_that_the_gpu_can_compile() {
+    let target = |bytes, gpu| {
+        let ptx = Image::parse(bytes).unwrap().ptx("fill", gpu).unwrap();
+        ptx.map(|ptx| Target::of(&ptx).unwrap().architecture)
+    };
+    assert_eq!(
+        [70, 80, 90, 100].map(|gpu| target(ZSTD, gpu)),
+        [None, Some(75), Some(90), Some(75)]
+    );
+    assert_eq!(target(LZ4, 80), None);
+}
+
+#[test]
+fn ptx_ends_at_a_nul() {
+    let padded = [PTX, b"\0\xff"].concat();
+    let ptx = Image::parse(&padded).unwrap().ptx("fill", 90).unwrap().unwrap();
+    assert_eq!(ptx.as_bytes(), PTX);
+}
+
+#[test]
+fn ptx_and_cubin_agree_on_where_a_kernel_is() {
+    for bytes in [PTX, CUBIN] {
+        let source = Image::parse(bytes).unwrap().kernel_source("fill", 90).unwrap();
+        assert_eq!(source, SourceLine { file: "tests/fixtures/layout.cu".into(), line: 16 });
+    }
+    assert_eq!(Image::parse(LZ4).unwrap().kernel_source("fill", 80), None);
+}
+
+#[test]
+fn a_cubins_ptx_gets_its_source_lines_back() {
+    let lines_of_accesses = |ptx: &str| {
+        let mut line = String::new();
+        let mut found = Vec::new();
+        for words in ptx.lines().map(|it| it.split_whitespace().collect::<Vec<_>>()) {
+            match words[..] {
+                [".loc", _, number, ..] => line = number.to_owned(),
+                [opcode, ..] if opcode.contains(".global.f") || opcode.starts_with("st.") => {
+                    found.push(line.clone());
+                }
+                _ => {}
+            }
+        }
+        found
+    };
+    let recovered = Image::parse(CUBIN).unwrap().ptx(SCALE, 90).unwrap().unwrap();
+    assert_eq!(lines_of_accesses(&recovered), ["17", "10", "11"]);
+    assert!(recovered.contains(".file 1 \"tests/fixtures/layout.cu\""));
+}
+
+#[test]
+fn an_entry_cannot_claim_a_huge_size() {
+    for (size, expected) in [(1_u64 << 40, "the limit is"), (1 << 29, "cannot hold")] {
+        let mut bytes = LZ4.to_vec();
+        bytes[72..80].copy_from_slice(&size.to_le_bytes());
+        let error = Image::parse(&bytes).unwrap().signatures().unwrap_err();
+        assert!(format!("{error:#}").contains(expected), "{error:#}");
+    }
+}
+
+proptest! {
+    #[test]
+    fn damaged_containers_never_panic(
+        original in prop::sample::select(&ALL[..]),
+        edits in prop::collection::vec(any::<(prop::sample::Index, bool, u8)>(), 1..8),
+        cut in prop::option::weighted(0.1, any::<prop::sample::Index>()),
+    ) {
+        let mut bytes = original.to_vec();
+        for (index, in_header, value) in edits {
+            bytes[index.index(if in_header { 96 } else { original.len() })] = value;
+        }
+        bytes.truncate(cut.map_or(original.len(), |cut| cut.index(original.len())));
+        for image in images(&bytes).unwrap_or_default() {
+            let _ = (image.signatures(), image.signature(SCALE, 90), image.ptx(SCALE, 90));
+            image.kernel_source(SCALE, 90);
+        }
+    }
+}
