@@ -17,7 +17,7 @@ mod ptx;
 #[cfg(feature = "tool")]
 mod module;
 
-#[cfg(feature = "shim")]
+#[cfg(any(feature = "shim", test))]
 mod guard;
 
 #[cfg(feature = "shim")]

@@ -1,6 +1,10 @@
 //! The driver's ABI, as far as cufault needs it: result codes, addresses and launch shapes.
 
+#[cfg(feature = "shim")]
+pub mod hooked;
 mod result;
+#[cfg(feature = "shim")]
+pub mod structs;
 
 use std::fmt;
 

@@ -1,1 +1,63 @@
 //! What runs inside the wrapped program.
+//!
+//! The rules for living in another's process:
+//!
+//! - Nothing happens before the first CUDA call: no constructor, file, thread or signal handler.
+//! - The program gets the driver's result and the driver's `errno`. No panic escapes. When the shim
+//!   cannot go on, it warns once and the program runs on unrecorded.
+//! - No lock that all threads need is held across a call to the driver, the loader or the
+//!   supervisor. A stream's turn is held across a launch, so that its records are in its order.
+//! - The program's pointers are integers here, and are followed only through `peek`.
+//! - Work is on record before the driver sees it, since the call may never return.
+//! - Without `--guard` the shim never waits for the device until a context ends, so races stay alive.
+//! - A driver call made from inside another, as by a profiler, goes straight through.
+//! - The signal handler allocates nothing until it knows that the address is device memory.
+//! - Every table is bounded by what the program keeps alive, or by a constant.
+
+#[cfg(not(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu")))]
+compile_error!("cufault's shim supports only x86-64 Linux with glibc");
+
+// The ways in.
+mod call;
+mod driver;
+mod exports;
+mod lookup;
+
+// The process, and the record of it.
+mod allocations;
+mod images;
+mod log;
+mod marks;
+mod objects;
+mod peek;
+mod python;
+mod session;
+mod signals;
+mod stacks;
+mod supervisor;
+
+// The hooks.
+mod contexts;
+mod copies;
+mod graph_walk;
+mod graphs;
+mod guarded;
+mod host_access;
+mod ipc;
+mod kernels;
+mod launches;
+mod legacy;
+mod mappings;
+mod memory;
+mod modules;
+mod order;
+mod physical;
+mod slots;
+mod streams;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks even after a panic, since guarded memory must still be freed when recording has stopped.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

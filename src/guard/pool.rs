@@ -1,0 +1,132 @@
+//! The slots of one device that hold no buffer, and the account of what guarding wastes.
+//!
+//! A freed slot cools until all work queued before the free has finished. Then it is unmapped, so
+//! that a later use faults, or it waits to hold another buffer.
+
+use std::collections::{BTreeMap, VecDeque};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Unmap,
+    Recycle,
+}
+
+struct Cooling<S> {
+    slot: S,
+    room: u64,
+    after: u64,
+    fate: Fate,
+}
+
+pub struct Pool<S> {
+    budget: u64,
+    /// Bytes that are mapped and belong to no buffer.
+    waste: u64,
+    cooling: VecDeque<Cooling<S>>,
+    /// By their room, oldest first.
+    idle: BTreeMap<u64, VecDeque<S>>,
+}
+
+impl<S> Pool<S> {
+    pub fn new(budget: u64) -> Self {
+        Self { budget, waste: 0, cooling: VecDeque::new(), idle: BTreeMap::new() }
+    }
+
+    /// An idle slot with `room` bytes, or a little more, for a buffer of `size`.
+    pub fn take(&mut self, room: u64, size: u64) -> Option<S> {
+        let (&found, _) = self.idle.range(room..=room.saturating_add(room / 4)).next()?;
+        self.waste -= size;
+        self.pop(found)
+    }
+
+    /// Whether the budget allows a new slot of `room` bytes for a buffer of `size`.
+    pub fn affords(&self, room: u64, size: u64) -> bool {
+        self.waste + (room - size) <= self.budget
+    }
+
+    /// Accounts for such a slot.
+    pub fn grow(&mut self, room: u64, size: u64) {
+        self.waste += room - size;
+    }
+
+    /// Takes back the slot of a buffer that work numbered up to `after` may still use.
+    pub fn free(&mut self, slot: S, room: u64, size: u64, after: u64, fate: Fate) {
+        self.waste += size;
+        self.cooling.push_back(Cooling { slot, room, after, fate });
+    }
+
+    pub fn cooling(&self) -> usize {
+        self.cooling.len()
+    }
+
+    /// Notes that all work up to `horizon` has finished, and returns the slots to unmap.
+    pub fn advance(&mut self, horizon: u64) -> Vec<S> {
+        let cooled = self.cooling.iter().take_while(|entry| entry.after <= horizon).count();
+        let mut unmap = Vec::new();
+        for Cooling { slot, room, fate, .. } in self.cooling.drain(..cooled) {
+            match fate {
+                Fate::Recycle => self.idle.entry(room).or_default().push_back(slot),
+                Fate::Unmap => {
+                    self.waste -= room;
+                    unmap.push(slot);
+                }
+            }
+        }
+        unmap
+    }
+
+    /// Gives up the largest idle slot, to be unmapped.
+    pub fn evict(&mut self) -> Option<S> {
+        let (&room, _) = self.idle.last_key_value()?;
+        self.waste -= room;
+        self.pop(room)
+    }
+
+    fn pop(&mut self, room: u64) -> Option<S> {
+        let slots = self.idle.get_mut(&room)?;
+        let slot = slots.pop_front();
+        if slots.is_empty() {
+            self.idle.remove(&room);
+        }
+        slot
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pool_of(slots: &[(char, u64, u64, Fate)]) -> Pool<char> {
+        let mut pool = Pool::new(100);
+        for &(slot, room, after, fate) in slots {
+            pool.grow(room, 1);
+            pool.free(slot, room, 1, after, fate);
+        }
+        pool
+    }
+
+    #[test]
+    fn a_slot_is_neither_reused_nor_unmapped_while_work_may_use_it() {
+        let mut pool = pool_of(&[('a', 8, 5, Fate::Recycle), ('b', 8, 7, Fate::Unmap)]);
+        assert_eq!((pool.advance(4), pool.take(8, 3), pool.evict()), (vec![], None, None));
+        assert_eq!((pool.advance(5), pool.take(8, 3), pool.cooling()), (vec![], Some('a'), 1));
+        assert_eq!((pool.advance(7), pool.take(8, 3)), (vec!['b'], None));
+    }
+
+    #[test]
+    fn the_oldest_slot_of_about_the_right_size_is_reused() {
+        let slots = [('a', 40, 1), ('b', 10, 2), ('c', 10, 3), ('d', 4, 4)];
+        let mut pool = pool_of(&slots.map(|(slot, room, at)| (slot, room, at, Fate::Recycle)));
+        pool.advance(4);
+        assert_eq!([(); 3].map(|()| pool.take(8, 8)), [Some('b'), Some('c'), None]);
+    }
+
+    #[test]
+    fn idle_slots_and_slack_count_against_the_budget() {
+        let mut pool = pool_of(&[('a', 60, 1, Fate::Recycle), ('b', 30, 2, Fate::Recycle)]);
+        pool.advance(2);
+        assert!(pool.affords(1000, 990) && !pool.affords(1000, 989));
+        assert_eq!((pool.evict(), pool.take(30, 25)), (Some('a'), Some('b')));
+        assert!(pool.affords(96, 1) && !pool.affords(97, 1));
+    }
+}

@@ -1,0 +1,196 @@
+//! One hooked call: what every wrapper does before and after its hook.
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::MutexGuard;
+
+use super::exports::Entry;
+use super::log::{self, Origin};
+use super::session::{Session, State};
+use super::stacks::Thread;
+use super::{lock, peek};
+use crate::cuda::CuResult;
+use crate::trace::{Attempt, Event, Failure, Seq};
+
+thread_local! {
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+    static THREAD: Cell<Option<Box<Thread>>> = const { Cell::new(None) };
+}
+
+pub struct Call<'a> {
+    pub session: &'static Session,
+    entry: &'static Entry,
+    real: &'a dyn Fn() -> CuResult,
+    result: Cell<Option<CuResult>>,
+    thread: RefCell<Box<Thread>>,
+    here: OnceCell<Origin>,
+    /// What to record if the call fails; `None` where failing is an ordinary answer.
+    attempt: Cell<Option<Attempt>>,
+    is_launch: Cell<bool>,
+}
+
+pub fn errno() -> i32 {
+    // SAFETY: every thread has an `errno`.
+    unsafe { *libc::__errno_location() }
+}
+
+pub fn set_errno(value: i32) {
+    // SAFETY: every thread has an `errno`.
+    unsafe { *libc::__errno_location() = value }
+}
+
+/// Runs `hook` around `forward`, which makes the program's call to the function at an address.
+pub fn enter(
+    entry: &'static Entry,
+    forward: &dyn Fn(usize) -> CuResult,
+    hook: &dyn Fn(&Call) -> CuResult,
+) -> CuResult {
+    let saved = Cell::new(errno());
+    let nested = INSIDE.replace(true);
+    // A nested call may come from the next wrapper in line, so it goes to the driver itself.
+    let target = if nested { entry.symbol.own() } else { entry.symbol.next() };
+    let real = || {
+        set_errno(saved.get());
+        let result = target.map_or(CuResult::NOT_SUPPORTED, forward);
+        saved.set(errno());
+        result
+    };
+    let session = if nested { None } else { catch_unwind(Session::start).ok().flatten() };
+    // Guarded memory needs the hooks for as long as the program has any.
+    let result = match session.filter(|session| !log::stopped() || session.guard.is_some()) {
+        Some(session) => run(session, entry, &real, hook),
+        None => real(),
+    };
+    INSIDE.set(nested);
+    set_errno(saved.get());
+    result
+}
+
+fn run(
+    session: &'static Session,
+    entry: &'static Entry,
+    real: &dyn Fn() -> CuResult,
+    hook: &dyn Fn(&Call) -> CuResult,
+) -> CuResult {
+    // Destructors that run after the thread's own have to make do with a fresh `Thread`.
+    let kept = THREAD.try_with(Cell::take).ok().flatten();
+    let thread = kept.filter(|thread| thread.belongs_to(session));
+    let call = Call {
+        session,
+        entry,
+        real,
+        result: Cell::new(None),
+        thread: RefCell::new(thread.unwrap_or_else(|| Box::new(Thread::new(session)))),
+        here: OnceCell::new(),
+        attempt: Cell::new(Some(Attempt::Other)),
+        is_launch: Cell::new(false),
+    };
+    let hooked = catch_unwind(AssertUnwindSafe(|| {
+        let result = hook(&call);
+        call.result.set(Some(result));
+        if !result.is_ok() {
+            call.failed(result);
+        }
+        result
+    }));
+    let result = hooked.unwrap_or_else(|_| call.result.get().unwrap_or_else(real));
+    let _ = THREAD.try_with(|slot| slot.set(Some(call.thread.into_inner())));
+    result
+}
+
+impl Call<'_> {
+    /// Makes the program's call.
+    pub fn forward(&self) -> CuResult {
+        let result = (self.real)();
+        self.result.set(Some(result));
+        result
+    }
+
+    /// Makes the program's call, and runs `then` if it succeeds.
+    pub fn forward_then(&self, then: impl FnOnce()) -> CuResult {
+        let result = self.forward();
+        if result.is_ok() {
+            then();
+        }
+        result
+    }
+
+    /// Makes the program's call, and if it succeeds gives `then` the word that it left at `out`.
+    pub fn forward_output(&self, out: u64, then: impl FnOnce(u64)) -> CuResult {
+        self.forward_then(|| peek::read(out).map_or((), then))
+    }
+
+    /// The entry point, without a version or stream suffix.
+    pub fn name(&self) -> &'static str {
+        self.entry.symbol.name().to_str().ok().and_then(|name| name.split('_').next()).unwrap_or("")
+    }
+
+    pub fn per_thread(&self) -> bool {
+        self.entry.per_thread
+    }
+
+    pub fn state(&self) -> MutexGuard<'static, State> {
+        lock(&self.session.state)
+    }
+
+    /// The calling thread, without its stack.
+    pub fn thread(&self) -> Origin {
+        Origin { thread: self.thread.borrow().id, stack: None }
+    }
+
+    /// The calling thread and its stack. The state must not be locked.
+    pub fn here(&self) -> Origin {
+        *self.here.get_or_init(|| self.thread.borrow_mut().here())
+    }
+
+    pub fn record(&self, event: Event) -> Seq {
+        let here = self.here();
+        self.state().log.put(here, event)
+    }
+
+    /// Tells the user, once, of something that is not recorded or not guarded.
+    pub fn gap(&self, text: String) {
+        self.state().log.gap(self.thread(), text);
+    }
+
+    /// Says what the call was meant to do, in case it fails.
+    pub fn attempts(&self, attempt: Attempt) {
+        self.attempt.set(Some(attempt));
+    }
+
+    /// Says that the call makes the launch on record as `seq`.
+    pub fn launches(&self, seq: Seq) {
+        self.attempts(Attempt::Work(seq));
+        self.is_launch.set(true);
+    }
+
+    /// Says that the call is a question, to which an error is an answer.
+    pub fn may_fail(&self) {
+        self.attempt.set(None);
+    }
+
+    fn failed(&self, error: CuResult) {
+        if error.is_fault() {
+            self.session.report_fault(|| self.here(), Some(self.name()), error);
+        } else if !matches!(error, CuResult::NOT_READY | CuResult::DEINITIALIZED)
+            && let Some(attempt) = self.attempt.take()
+        {
+            self.record(Event::Failure(Failure { call: self.name().to_owned(), error, attempt }));
+            if self.is_launch.get() {
+                self.session.report_refusal();
+            }
+        }
+    }
+}
+
+/// The hook of a call that matters only if it fails.
+pub fn plain(call: &Call) -> CuResult {
+    call.forward()
+}
+
+/// The hook of a call that does work which a trace cannot describe.
+pub fn unrecorded(call: &Call) -> CuResult {
+    call.gap(format!("the work of {} is not recorded", call.name()));
+    call.forward()
+}

@@ -1,0 +1,183 @@
+//! Finds the real driver, and declares the calls that the shim makes of its own accord.
+#![allow(unsafe_code, non_snake_case)]
+
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use super::lookup::real_dlsym;
+use crate::cuda::CuResult;
+use crate::cuda::structs::{Access, AllocationNode, IpcHandle, KernelNodeV2, MemoryProperties};
+
+/// A name that the driver may export, looked up when first needed.
+pub struct Symbol {
+    name: &'static CStr,
+    own: AtomicUsize,
+    next: AtomicUsize,
+}
+
+const UNKNOWN: usize = usize::MAX;
+
+impl Symbol {
+    pub const fn new(name: &'static str) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else { panic!("no NUL") };
+        Self { name, own: AtomicUsize::new(UNKNOWN), next: AtomicUsize::new(UNKNOWN) }
+    }
+
+    pub fn name(&self) -> &'static CStr {
+        self.name
+    }
+
+    /// The driver's own definition, if a driver is loaded and has one.
+    pub fn own(&self) -> Option<usize> {
+        self.cached(&self.own, || library(libc::RTLD_NOLOAD))
+    }
+
+    /// What the program would have called without the shim: another preloaded library's
+    /// definition, or the driver's.
+    pub fn next(&self) -> Option<usize> {
+        // A library's own lazy-loading stub can be bound to the shim before any driver is loaded.
+        let loaded = || self.cached(&self.own, || library(0));
+        self.cached(&self.next, || Some(libc::RTLD_NEXT)).or_else(loaded)
+    }
+
+    fn cached(
+        &self,
+        cache: &AtomicUsize,
+        scope: impl Fn() -> Option<*mut c_void>,
+    ) -> Option<usize> {
+        let mut address = cache.load(Relaxed);
+        if address == UNKNOWN {
+            address = find(scope()?, self.name).unwrap_or(0);
+            cache.store(address, Relaxed);
+        }
+        (address != 0).then_some(address)
+    }
+}
+
+/// Looks a name up, leaving no error for the program's `dlerror`.
+pub fn find(scope: *mut c_void, name: &CStr) -> Option<usize> {
+    // SAFETY: `scope` is a pseudo-handle or a library that is never closed.
+    let address = unsafe { real_dlsym()(scope, name.as_ptr()) };
+    succeeded(address).map(|address| address as usize)
+}
+
+fn succeeded(found: *mut c_void) -> Option<*mut c_void> {
+    if found.is_null() {
+        // SAFETY: this only clears the calling thread's error.
+        unsafe { libc::dlerror() };
+    }
+    (!found.is_null()).then_some(found)
+}
+
+fn library(flags: i32) -> Option<*mut c_void> {
+    static LIBRARY: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+    if LIBRARY.load(Relaxed).is_null() {
+        // SAFETY: the name is a C string. The handle is kept, so cached addresses stay valid.
+        let library = unsafe { libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY | flags) };
+        LIBRARY.store(succeeded(library)?, Relaxed);
+    }
+    Some(LIBRARY.load(Relaxed))
+}
+
+pub type Result<T = ()> = std::result::Result<T, CuResult>;
+
+/// The value that a call leaves in its one output.
+pub fn get<T: Default>(call: impl FnOnce(&mut T) -> Result) -> Result<T> {
+    let mut value = T::default();
+    call(&mut value).map(|()| value)
+}
+
+/// Runs calls that a graph capture in progress would otherwise forbid, and be spoilt by.
+pub fn outside_capture<T>(calls: impl FnOnce() -> T) -> T {
+    const RELAXED: u32 = 2;
+    let mut mode = RELAXED;
+    let exchanged = cuThreadExchangeStreamCaptureMode(&mut mode);
+    let value = calls();
+    let _ = exchanged.and_then(|()| cuThreadExchangeStreamCaptureMode(&mut mode));
+    value
+}
+
+/// Runs calls with `context` current.
+pub fn within<T>(context: u64, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+    if get(cuCtxGetCurrent) == Ok(context) {
+        return calls();
+    }
+    cuCtxPushCurrent_v2(context)?;
+    let value = calls();
+    let _ = get(cuCtxPopCurrent_v2);
+    value
+}
+
+macro_rules! calls {
+    ($($name:ident($($parameter:ident: $type:ty),*);)*) => {$(
+        pub fn $name($($parameter: $type),*) -> Result {
+            static SYMBOL: Symbol = Symbol::new(concat!(stringify!($name), "\0"));
+            type Function = unsafe extern "C" fn($($type),*) -> CuResult;
+            let address = SYMBOL.own().ok_or(CuResult::NOT_SUPPORTED)?;
+            // SAFETY: the signature is that of `cuda.h`. Outputs are references or are sized by
+            // the count beside them, and handles are the driver's or come from the program's call.
+            let result = unsafe { std::mem::transmute::<usize, Function>(address)($($parameter),*) };
+            if result.is_ok() { Ok(()) } else { Err(result) }
+        }
+    )*};
+}
+
+calls! {
+    cuDriverGetVersion(version: &mut u32);
+    cuDeviceGetCount(count: &mut u32);
+    cuDeviceGetName(name: &mut [u8; 256], size: u32, device: u32);
+    cuDeviceGetUuid(uuid: &mut [u8; 16], device: u32);
+    cuDeviceGetUuid_v2(uuid: &mut [u8; 16], device: u32);
+    cuDeviceGetAttribute(value: &mut u32, attribute: u32, device: u32);
+    cuDeviceTotalMem_v2(bytes: &mut u64, device: u32);
+    cuDeviceGetMemPool(pool: &mut u64, device: u32);
+    cuDevicePrimaryCtxGetState(device: u32, flags: &mut u32, active: &mut u32);
+    cuCtxGetCurrent(context: &mut u64);
+    cuCtxGetDevice(device: &mut u32);
+    cuCtxPushCurrent_v2(context: u64);
+    cuCtxPopCurrent_v2(context: &mut u64);
+    cuCtxSynchronize();
+    cuThreadExchangeStreamCaptureMode(mode: &mut u32);
+
+    cuFuncGetName(name: &mut u64, function: u64);
+    cuFuncGetModule(module: &mut u64, function: u64);
+    cuFuncGetParamInfo(function: u64, index: u64, offset: &mut u64, size: &mut u64);
+    cuKernelGetName(name: &mut u64, kernel: u64);
+    cuKernelGetLibrary(library: &mut u64, kernel: u64);
+    cuKernelGetParamInfo(kernel: u64, index: u64, offset: &mut u64, size: &mut u64);
+    cuModuleGetGlobal_v2(address: &mut u64, size: &mut u64, module: u64, name: u64);
+    cuLibraryGetGlobal(address: &mut u64, size: &mut u64, library: u64, name: u64);
+    cuLibraryGetManaged(address: &mut u64, size: &mut u64, library: u64, name: u64);
+
+    cuStreamGetCtx(stream: u64, context: &mut u64);
+    cuStreamGetFlags(stream: u64, flags: &mut u32);
+    cuStreamIsCapturing(stream: u64, status: &mut u32);
+    cuStreamQuery(stream: u64);
+    cuStreamWriteValue32_v2(stream: u64, address: u64, value: u32, flags: u32);
+
+    cuMemHostRegister_v2(address: u64, size: u64, flags: u32);
+    cuMemHostGetDevicePointer_v2(address: &mut u64, host: u64, flags: u32);
+    cuMemGetAddressRange_v2(start: &mut u64, size: &mut u64, address: u64);
+    cuIpcGetMemHandle(handle: &mut IpcHandle, address: u64);
+    cuMemGetAllocationGranularity(bytes: &mut u64, properties: &MemoryProperties, option: u32);
+    cuMemAddressReserve(address: &mut u64, size: u64, alignment: u64, hint: u64, flags: u64);
+    cuMemAddressFree(address: u64, size: u64);
+    cuMemCreate(handle: &mut u64, size: u64, properties: &MemoryProperties, flags: u64);
+    cuMemRelease(handle: u64);
+    cuMemMap(address: u64, size: u64, offset: u64, handle: u64, flags: u64);
+    cuMemUnmap(address: u64, size: u64);
+    cuMemSetAccess(address: u64, size: u64, access: &Access, count: u64);
+    cuMemExportToShareableHandle(file: &mut i32, handle: u64, kind: u32, flags: u64);
+    cuMemImportFromShareableHandle(handle: &mut u64, file: u64, kind: u32);
+
+    cuGraphGetNodes(graph: u64, nodes: *mut u64, count: &mut usize);
+    cuGraphGetEdges(graph: u64, from: *mut u64, to: *mut u64, count: &mut usize);
+    cuGraphGetEdges_v2(graph: u64, from: *mut u64, to: *mut u64, data: *mut u64, count: &mut usize);
+    cuGraphNodeGetType(node: u64, kind: &mut u32);
+    cuGraphKernelNodeGetParams_v2(node: u64, parameters: &mut KernelNodeV2);
+    cuGraphKernelNodeGetAttribute(node: u64, attribute: u32, value: &mut [u64; 8]);
+    cuGraphChildGraphNodeGetGraph(node: u64, graph: &mut u64);
+    cuGraphMemAllocNodeGetParams(node: u64, parameters: &mut AllocationNode);
+}

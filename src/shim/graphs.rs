@@ -1,0 +1,196 @@
+//! Hooks for graphs. The program's graphs are only read: a mark in one would change its topology.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::call::Call;
+use super::graph_walk::{self, Node, NodeParameters};
+use super::streams::{self, Manner};
+use super::{kernels, launches, peek};
+use crate::cuda::CuResult;
+use crate::trace::{Event, Graph, GraphId, GraphLaunch, GraphNode};
+use crate::trace::{KernelCall, LaunchId, StackId, StreamId};
+
+/// Past this many, the origins of nodes are forgotten.
+const REMEMBERED: usize = 1 << 18;
+
+#[derive(Default)]
+pub struct Table {
+    executables: HashMap<u64, Executable>,
+    /// The streams in which a capture began and has not ended.
+    captures: HashSet<StreamId>,
+    /// The graphs that captures made, until they are destroyed.
+    captured: HashSet<u64>,
+    /// Where each call was captured or added, and in which round. Going by the call and not by the
+    /// node, this holds through clones and child graphs.
+    origins: HashMap<u64, (Option<StackId>, u64)>,
+    /// Counts instantiations and updates.
+    round: u64,
+    count: u32,
+}
+
+struct Executable {
+    id: GraphId,
+    nodes: Vec<Node>,
+    /// How many nodes its record has; `None` if it has changed since. The next launch records it,
+    /// so that many updates make one record.
+    on_record: Option<u32>,
+}
+
+fn fingerprint(call: &Call, function: u64, gathered: &KernelCall) -> u64 {
+    // The driver may give a packed buffer back as slots, and so at another length.
+    let used = gathered.buffer.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    let identity = (&kernels::find(call, function).name, gathered.shape, &gathered.buffer[..used]);
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(identity)
+}
+
+/// Notes that a node is being made here. Of equal calls in one graph the first would fail first.
+pub fn note_origin(call: &Call, function: u64, gathered: &KernelCall) {
+    let (key, stack) = (fingerprint(call, function, gathered), call.here().stack);
+    let table = &mut call.state().graphs;
+    if table.origins.len() >= REMEMBERED {
+        table.origins.clear();
+    }
+    if table.origins.get(&key).is_none_or(|&(_, round)| round != table.round) {
+        table.origins.insert(key, (stack, table.round));
+    }
+}
+
+/// Where such a node was made, or failing that where its graph is being instantiated.
+pub fn origin(call: &Call, function: u64, gathered: &KernelCall) -> Option<StackId> {
+    let key = fingerprint(call, function, gathered);
+    let known = call.state().graphs.origins.get(&key).copied();
+    known.map_or_else(|| call.here().stack, |(stack, _)| stack)
+}
+
+pub fn begin_capture(call: &Call, handle: u64) -> CuResult {
+    let stream = streams::find(call, handle);
+    call.forward_then(|| {
+        let table = &mut call.state().graphs;
+        table.captures.insert(stream.id);
+        call.session.capturing.store(true, Relaxed);
+    })
+}
+
+pub fn end_capture(call: &Call, handle: u64, out: u64) -> CuResult {
+    let result = call.forward();
+    // A spoilt capture ends with an error, and one ended from the wrong thread may go on.
+    if !streams::is_capturing(call, handle) {
+        let stream = streams::find(call, handle);
+        let table = &mut call.state().graphs;
+        table.captures.remove(&stream.id);
+        table.captured.extend(peek::read::<u64>(out).filter(|_| result.is_ok()));
+        call.session.capturing.store(!table.captures.is_empty(), Relaxed);
+    }
+    result
+}
+
+pub fn describe(call: &Call, parameters: NodeParameters) -> CuResult {
+    call.forward_then(|| {
+        if let Some(node) = parameters.kernel(call) {
+            note_origin(call, node.function, &launches::gather(call, &node));
+        }
+    })
+}
+
+pub fn destroy(call: &Call, graph: u64) -> CuResult {
+    call.state().graphs.captured.remove(&graph);
+    call.forward()
+}
+
+pub fn instantiate(call: &Call, out: u64, graph: u64) -> CuResult {
+    call.forward_output(out, |handle| {
+        let nodes = graph_walk::walk(call, graph);
+        let table = &mut call.state().graphs;
+        table.round += 1;
+        table.count += 1;
+        let id = GraphId(table.count);
+        table.executables.insert(handle, Executable { id, nodes, on_record: None });
+    })
+}
+
+/// Changes those nodes of an executable graph that are, or lie in, `within`; or all of them.
+fn change(call: &Call, handle: u64, within: Option<u64>, change: impl FnMut(&mut Node)) {
+    let table = &mut call.state().graphs;
+    table.round += 1;
+    if let Some(executable) = table.executables.get_mut(&handle) {
+        executable.on_record = None;
+        let is_meant = |node: &&mut Node| within.is_none_or(|within| node.path.contains(&within));
+        executable.nodes.iter_mut().filter(is_meant).for_each(change);
+    }
+}
+
+/// An update needs the same topology, so nodes pair up in order. They keep their first handles.
+fn replace(call: &Call, handle: u64, within: Option<u64>, graph: u64) {
+    let mut newer = graph_walk::walk(call, graph).into_iter();
+    change(call, handle, within, |node| {
+        if let Some(newer) = newer.next() {
+            node.record = newer.record;
+        }
+    });
+}
+
+pub fn update(call: &Call, handle: u64, graph: u64) -> CuResult {
+    // Programs try an update first, and instantiate anew if it is refused.
+    call.may_fail();
+    call.forward_then(|| replace(call, handle, None, graph))
+}
+
+pub fn update_node(call: &Call, handle: u64, node: u64, parameters: NodeParameters) -> CuResult {
+    call.forward_then(|| {
+        if let Some(graph) = parameters.child() {
+            replace(call, handle, Some(node), graph);
+        } else if let Some(kernel) = parameters.kernel(call) {
+            let (gathered, stack) = (launches::gather(call, &kernel), call.here().stack);
+            change(call, handle, Some(node), |node| {
+                let attributes = std::mem::take(&mut node.record.call.attributes);
+                node.record =
+                    GraphNode { call: KernelCall { attributes, ..gathered.clone() }, stack };
+            });
+        }
+    })
+}
+
+pub fn enable(call: &Call, handle: u64, node: u64, is_enabled: bool) -> CuResult {
+    call.forward_then(|| change(call, handle, Some(node), |node| node.is_enabled = is_enabled))
+}
+
+pub fn destroy_executable(call: &Call, handle: u64) -> CuResult {
+    let was_last = {
+        let table = &mut call.state().graphs;
+        table.executables.remove(&handle);
+        table.executables.is_empty() && table.captured.is_empty() && table.captures.is_empty()
+    };
+    call.forward_then(|| {
+        if let Some(guard) = call.session.guard.as_ref().filter(|_| was_last) {
+            guard.release_held(call);
+        }
+    })
+}
+
+pub fn launch(call: &Call, handle: u64, stream: u64) -> CuResult {
+    if streams::is_capturing(call, stream) {
+        return call.forward();
+    }
+    let Some((graph, count)) = put_on_record(call, handle) else { return call.forward() };
+    let stream = streams::find(call, stream);
+    streams::launch(call, &stream, Manner::default(), |state, marked| {
+        let first = LaunchId(state.launches + 1);
+        state.launches += u64::from(count);
+        Event::GraphLaunch(GraphLaunch { graph, first, count, stream: stream.id, marked })
+    })
+}
+
+fn put_on_record(call: &Call, handle: u64) -> Option<(GraphId, u32)> {
+    let state = &mut *call.state();
+    let Executable { id, nodes, on_record } = state.graphs.executables.get_mut(&handle)?;
+    let count = on_record.get_or_insert_with(|| {
+        let enabled = nodes.iter().filter(|node| node.is_enabled);
+        let nodes: Vec<_> = enabled.map(|node| node.record.clone()).collect();
+        let count = nodes.len() as u32;
+        state.log.put(call.thread(), Event::Graph(Graph { id: *id, nodes }));
+        count
+    });
+    Some((*id, *count))
+}

@@ -1,0 +1,89 @@
+//! This process's log, and the switch that stops recording.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::supervisor::Supervisor;
+use crate::trace::{Event, Record, Seq, StackId, Writer};
+
+/// How many records pass between checks that somebody still wants them.
+const CHECK_EVERY: u64 = 1024;
+
+static STOPPED: AtomicBool = AtomicBool::new(false);
+
+pub fn stopped() -> bool {
+    STOPPED.load(Relaxed)
+}
+
+/// Ends recording for good, with one warning.
+pub fn stop(reason: impl Display) {
+    if !STOPPED.swap(true, Relaxed) {
+        let warning = format!("cufault: recording stopped, and the program runs on: {reason}\n");
+        let _ = std::io::stderr().write_all(warning.as_bytes());
+    }
+}
+
+/// Who made a record.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub thread: u32,
+    pub stack: Option<StackId>,
+}
+
+pub struct Log {
+    writer: Writer,
+    supervisor: Arc<Supervisor>,
+    last: Seq,
+    time: u64,
+    gaps: HashSet<String>,
+}
+
+impl Log {
+    pub fn new(folder: PathBuf, supervisor: Arc<Supervisor>) -> Self {
+        Self {
+            writer: Writer::new(folder),
+            supervisor,
+            last: Seq(0),
+            time: 0,
+            gaps: HashSet::new(),
+        }
+    }
+
+    /// Numbers go on after recording has stopped, because guarding orders work by them.
+    pub fn put(&mut self, by: Origin, event: Event) -> Seq {
+        self.last.0 += 1;
+        self.time = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |t| t.as_nanos() as u64);
+        if self.last.0.is_multiple_of(CHECK_EVERY) {
+            self.supervisor.check();
+        }
+        let Origin { thread, stack } = by;
+        let record = Record { seq: self.last, time: self.time, thread, stack, event };
+        if !stopped()
+            && let Err(error) = self.writer.append(&record)
+        {
+            stop(format_args!("cannot write the trace: {error}"));
+        }
+        self.last
+    }
+
+    pub fn gap(&mut self, by: Origin, text: String) {
+        if self.gaps.insert(text.clone()) {
+            self.put(by, Event::Gap(text));
+        }
+    }
+
+    pub fn last(&self) -> Seq {
+        self.last
+    }
+
+    /// The time of the last record: a clock that costs nothing to read.
+    pub fn time(&self) -> u64 {
+        self.time
+    }
+}

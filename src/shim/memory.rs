@@ -1,0 +1,157 @@
+//! Hooks that allocate and free memory.
+
+use super::allocations::{self, New};
+use super::call::Call;
+use super::contexts::{self, Context};
+use super::driver::{self, get};
+use super::slots::Request;
+use super::{peek, streams};
+use crate::cuda::CuResult;
+use crate::trace::{Attempt, MemoryKind, Share};
+
+/// An allocation by the driver in this context, which no other process can read.
+pub fn unshared(context: &Context, address: u64, size: u64, kind: MemoryKind) -> New {
+    let (device, context) = (context.device, context.handle);
+    New { address, size, kind, device, context, guarded: false, share: Share::None }
+}
+
+/// Leaves an allocation to the driver.
+pub fn forward(call: &Call, out: u64, size: u64, made: impl FnOnce(u64)) -> CuResult {
+    let result = call.forward_output(out, made);
+    call.attempts(Attempt::Allocate { size, left: peek::read(out).unwrap_or(0) });
+    result
+}
+
+/// Serves a request from a guarded slot. What that cannot do is left to the driver, so a request
+/// that the driver would refuse fails in the driver's own way.
+fn guard(call: &Call, out: u64, request: &Request) -> bool {
+    let Some(guard) = &call.session.guard else { return false };
+    peek::read::<u64>(out).is_some()
+        && guard.allocate(call, request).is_some_and(|address| peek::write(out, address))
+}
+
+/// The handle must be taken now: after a fault the driver gives out no more.
+fn add_shared(call: &Call, context: &Context, address: u64, size: u64, kind: MemoryKind) {
+    let handle =
+        driver::outside_capture(|| get(|handle| driver::cuIpcGetMemHandle(handle, address)));
+    let share =
+        handle.map_or(Share::None, |handle| Share::Ipc(handle.0.map(u64::to_le_bytes).concat()));
+    allocations::add(call, New { share, ..unshared(context, address, size, kind) });
+}
+
+pub fn allocate(call: &Call, out: u64, size: u64) -> CuResult {
+    let (context, kind) = (&contexts::current(call), MemoryKind::Device);
+    if guard(call, out, &Request { context, size, alignment: 1, kind }) {
+        return CuResult::SUCCESS;
+    }
+    forward(call, out, size, |address| add_shared(call, context, address, size, kind))
+}
+
+pub fn allocate_pitched(
+    call: &Call,
+    out: u64,
+    pitch_out: u64,
+    width: u64,
+    height: u64,
+    element: u32,
+) -> CuResult {
+    const TEXTURE_ALIGNMENT: u32 = 14;
+    let context = &contexts::current(call);
+    if call.session.guard.is_some() && matches!(element, 4 | 8 | 16) {
+        // The driver pads rows to this, which is 512 bytes on every GPU so far.
+        let alignment = u64::from(contexts::attribute(context.device, TEXTURE_ALIGNMENT)).max(512);
+        if let Some(pitch) = width.checked_next_multiple_of(alignment)
+            && let Some(size) = pitch.checked_mul(height)
+            && peek::read::<u64>(pitch_out).is_some()
+            && let kind = (MemoryKind::Pitched { pitch, width })
+            && guard(call, out, &Request { context, size, alignment, kind })
+        {
+            peek::write(pitch_out, pitch);
+            return CuResult::SUCCESS;
+        }
+    }
+    forward(call, out, width.saturating_mul(height), |address| {
+        let pitch = peek::read(pitch_out).unwrap_or(width);
+        add_shared(call, context, address, pitch * height, MemoryKind::Pitched { pitch, width });
+    })
+}
+
+pub fn allocate_ordered(
+    call: &Call,
+    out: u64,
+    size: u64,
+    pool: Option<u64>,
+    handle: u64,
+) -> CuResult {
+    let stream = streams::find(call, handle);
+    let (context, kind) = (&*stream.context, MemoryKind::StreamOrdered(stream.id));
+    // In a capture this makes a node of the graph, and the graph owns the memory.
+    if call
+        .session
+        .guard
+        .as_ref()
+        .is_some_and(|guard| guard.stands_in_for(call, pool, context.device))
+        && !streams::is_capturing(call, handle)
+        && guard(call, out, &Request { context, size, alignment: 1, kind })
+    {
+        return CuResult::SUCCESS;
+    }
+    forward(call, out, size, |address| {
+        allocations::add(call, New { context: 0, ..unshared(context, address, size, kind) });
+    })
+}
+
+pub fn allocate_managed(call: &Call, out: u64, size: u64) -> CuResult {
+    forward(call, out, size, |address| {
+        allocations::add(
+            call,
+            unshared(&contexts::current(call), address, size, MemoryKind::Managed),
+        );
+    })
+}
+
+pub fn allocate_pinned(call: &Call, out: u64, size: u64) -> CuResult {
+    forward(call, out, size, |host| add_pinned(call, host, size))
+}
+
+pub fn pin(call: &Call, host: u64, size: u64) -> CuResult {
+    call.forward_then(|| add_pinned(call, host, size))
+}
+
+fn device_address(host: u64) -> u64 {
+    get(|address| driver::cuMemHostGetDevicePointer_v2(address, host, 0)).unwrap_or(host)
+}
+
+fn add_pinned(call: &Call, host: u64, size: u64) {
+    let new = unshared(&contexts::current(call), device_address(host), size, MemoryKind::Pinned);
+    allocations::add(call, New { share: Share::Host(host), ..new });
+}
+
+pub fn unpin(call: &Call, host: u64) -> CuResult {
+    forward_free(call, device_address(host))
+}
+
+pub fn free(call: &Call, address: u64) -> CuResult {
+    let guarded = call.session.guard.as_ref().and_then(|guard| guard.free(call, address, None));
+    guarded.unwrap_or_else(|| forward_free(call, address))
+}
+
+/// Leaves a free to the driver.
+pub fn forward_free(call: &Call, address: u64) -> CuResult {
+    call.session.await_report();
+    let live = allocations::find(call, address);
+    call.forward_then(|| allocations::remove(call, live, None))
+}
+
+pub fn free_ordered(call: &Call, address: u64, handle: u64) -> CuResult {
+    let stream = streams::find(call, handle);
+    let guarded =
+        call.session.guard.as_ref().and_then(|guard| guard.free(call, address, Some(&stream)));
+    guarded.unwrap_or_else(|| {
+        call.session.await_report();
+        // Memory that a graph frees comes back each time that the graph runs.
+        let live =
+            allocations::find(call, address).filter(|_| !streams::is_capturing(call, handle));
+        call.forward_then(|| allocations::remove(call, live, Some(stream.id)))
+    })
+}

@@ -1,0 +1,300 @@
+//! Streams: which one a handle means, the marks queued in it, and how far it has got.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use super::call::Call;
+use super::contexts::{self, Context};
+use super::driver::{self, get};
+use super::lock;
+use super::marks::Marks;
+use super::session::State;
+use crate::cuda::CuResult;
+use crate::cuda::structs::{LEGACY_STREAM, PER_THREAD_STREAM};
+use crate::guard::bucket::Bucket;
+use crate::guard::progress::{Mark, Progress};
+use crate::trace::link::MARK_WORDS;
+use crate::trace::{self, Event, StreamId, StreamKind};
+
+/// A mark costs about a third of an empty launch, so at this rate marks take under 1% of the time.
+const MARKS_PER_SECOND: u64 = 4000;
+const MARK_BURST: u64 = 4096;
+
+pub struct Stream {
+    pub id: StreamId,
+    pub context: Arc<Context>,
+    /// The last copy to the host, or from pinned memory, that the program did not wait for.
+    pub last_host_copy: AtomicU64,
+    handle: u64,
+    word: Option<u32>,
+    /// Held from a launch's record to its mark, so that a mark never overtakes an earlier record.
+    turn: Mutex<()>,
+    progress: Mutex<Progress>,
+    destroyed: AtomicBool,
+    /// Whether it is in `Table::busy`.
+    listed: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Key {
+    Created(u64),
+    Legacy { context: u64 },
+    PerThread { context: u64, thread: u32 },
+}
+
+pub struct Table {
+    known: HashMap<Key, Arc<Stream>>,
+    /// Every stream that may have unfinished work, destroyed or not.
+    busy: Vec<Arc<Stream>>,
+    /// Streams that are gone, and whose words are free once their work has finished.
+    retired: Vec<Arc<Stream>>,
+    free_words: Vec<u32>,
+    rare: Bucket,
+    count: u32,
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        Self {
+            known: HashMap::new(),
+            busy: Vec::new(),
+            retired: Vec::new(),
+            free_words: (0..MARK_WORDS as u32).rev().collect(),
+            rare: Bucket::new(MARK_BURST, MARKS_PER_SECOND),
+            count: 0,
+        }
+    }
+}
+
+impl Table {
+    pub fn queue(&mut self, marks: &Marks, stream: &Arc<Stream>, work: u64) {
+        lock(&stream.progress).queue(work);
+        if stream.context.handle != 0 && !stream.listed.load(Relaxed) {
+            self.busy(marks);
+            stream.listed.store(true, Relaxed);
+            self.busy.push(stream.clone());
+        }
+    }
+
+    pub fn busy(&mut self, marks: &Marks) -> &[Arc<Stream>] {
+        self.busy.retain(|stream| {
+            let busy = stream.progress(marks).is_busy();
+            stream.listed.store(busy, Relaxed);
+            busy
+        });
+        &self.busy
+    }
+
+    /// All work on record up to this number has finished.
+    pub fn horizon(&mut self, marks: &Marks) -> u64 {
+        let horizons = self.busy(marks).iter().map(|stream| lock(&stream.progress).horizon());
+        horizons.min().unwrap_or(u64::MAX)
+    }
+
+    pub fn finish_context(&mut self, context: u64, work: u64) {
+        let own = self.busy.iter().filter(|stream| stream.context.handle == context);
+        own.for_each(|stream| stream.finish(work));
+    }
+
+    pub fn end_context(&mut self, context: u64) {
+        self.finish_context(context, u64::MAX);
+        self.retire(|_, stream| stream.context.handle == context);
+    }
+
+    fn retire(&mut self, is_gone: impl Fn(&Key, &Arc<Stream>) -> bool) {
+        let gone = self.known.extract_if(|key, stream| is_gone(key, stream));
+        self.retired.extend(gone.map(|(_, stream)| stream).filter(|stream| stream.word.is_some()));
+    }
+
+    fn take_word(&mut self, marks: &Marks) -> Option<u32> {
+        if self.free_words.is_empty() {
+            // Nothing tells of a thread's end. One that lives on gets a new record for its stream.
+            self.busy(marks);
+            self.retire(|key, stream| {
+                matches!(key, Key::PerThread { .. }) && Arc::strong_count(stream) == 1
+            });
+            let finished = self.retired.extract_if(.., |stream| !stream.progress(marks).is_busy());
+            self.free_words.extend(finished.filter_map(|stream| stream.word));
+        }
+        self.free_words.pop()
+    }
+}
+
+impl Stream {
+    pub fn progress(&self, marks: &Marks) -> MutexGuard<'_, Progress> {
+        let mut progress = lock(&self.progress);
+        if let Some(word) = self.word {
+            progress.observe(marks.words()[word as usize].load(Acquire));
+        }
+        progress
+    }
+
+    pub fn finish(&self, work: u64) {
+        lock(&self.progress).finish(work);
+    }
+
+    /// Asks, from any thread, whether the stream's work has finished.
+    pub fn query(&self, marks: &Marks) -> driver::Result {
+        let ask = |handle| driver::within(self.context.handle, || driver::cuStreamQuery(handle));
+        if self.handle != PER_THREAD_STREAM && !self.destroyed.load(Relaxed) {
+            return ask(self.handle);
+        }
+        // This stream cannot be named, but any other tells of a fault, and its mark of its end.
+        ask(LEGACY_STREAM)?;
+        let progress = self.progress(marks);
+        let awaits_mark = progress.is_busy() && progress.unmarked_tail().is_none();
+        if awaits_mark { Err(CuResult::NOT_READY) } else { Ok(()) }
+    }
+
+    /// The caller has the turn.
+    fn mark(&self, work: u64) -> driver::Result {
+        if let (Some(window), Some(word)) = (self.context.window(), self.word) {
+            // Noted first, since the word is read against the last mark and may change at once.
+            lock(&self.progress).mark(work);
+            window.write(self.handle, word, work as u32)?;
+        }
+        Ok(())
+    }
+
+    /// Marks the end of the work queued so far, where no later launch may come to do it.
+    pub fn mark_tail(&self) {
+        let _turn = lock(&self.turn);
+        let tail = lock(&self.progress).unmarked_tail();
+        let _ = tail.map(|work| self.mark(work));
+    }
+}
+
+/// The handle that means the same stream to every form of an entry point.
+pub fn explicit(call: &Call, handle: u64) -> u64 {
+    match handle {
+        0 if call.per_thread() => PER_THREAD_STREAM,
+        0 => LEGACY_STREAM,
+        _ => handle,
+    }
+}
+
+/// Whether work given to this stream goes into a graph, and does not run.
+pub fn is_capturing(call: &Call, handle: u64) -> bool {
+    let status = || get(|status| driver::cuStreamIsCapturing(explicit(call, handle), status));
+    call.session.capturing.load(Relaxed) && status().is_ok_and(|status| status != 0)
+}
+
+pub fn find(call: &Call, handle: u64) -> Arc<Stream> {
+    let handle = explicit(call, handle);
+    let context = || get(driver::cuCtxGetCurrent).unwrap_or(0);
+    let key = match handle {
+        LEGACY_STREAM => Key::Legacy { context: context() },
+        PER_THREAD_STREAM => Key::PerThread { context: context(), thread: call.thread().thread },
+        _ => Key::Created(handle),
+    };
+    let known = call.state().streams.known.get(&key).cloned();
+    known.unwrap_or_else(|| meet(call, key, handle))
+}
+
+#[cold]
+fn meet(call: &Call, key: Key, handle: u64) -> Arc<Stream> {
+    let (context, kind) = match key {
+        Key::Legacy { context } => (contexts::find(call, context), StreamKind::Legacy),
+        Key::PerThread { context, .. } => (contexts::find(call, context), StreamKind::PerThread),
+        Key::Created(_) => {
+            let context = match get(|context| driver::cuStreamGetCtx(handle, context)) {
+                Ok(context) => contexts::find(call, context),
+                Err(CuResult::NOT_SUPPORTED) => contexts::current(call),
+                Err(_) => Arc::default(),
+            };
+            let flags = get(|flags| driver::cuStreamGetFlags(handle, flags)).unwrap_or(0);
+            (context, if flags & 1 == 0 { StreamKind::Blocking } else { StreamKind::NonBlocking })
+        }
+    };
+    let marks = &call.session.marks;
+    let State { log, streams: table, .. } = &mut *call.state();
+    if let Some(raced) = table.known.get(&key) {
+        return raced.clone();
+    }
+    table.count += 1;
+    let id = StreamId(table.count);
+    let is_valid = context.handle != 0;
+    let word = is_valid.then(|| table.take_word(marks)).flatten();
+    let record = trace::Stream { id, device: context.device, kind, mark: word };
+    let seq = log.put(call.thread(), Event::Stream(record));
+    if let Some(word) = word {
+        marks.words()[word as usize].store(seq.0 as u32, Relaxed);
+    }
+    let stream = Arc::new(Stream {
+        id,
+        context,
+        last_host_copy: AtomicU64::new(0),
+        handle,
+        word,
+        turn: Mutex::new(()),
+        progress: Mutex::default(),
+        destroyed: AtomicBool::new(false),
+        listed: AtomicBool::new(false),
+    });
+    // A handle that means nothing now may mean something later.
+    if is_valid || matches!(key, Key::Legacy { context: 0 } | Key::PerThread { context: 0, .. }) {
+        table.known.insert(key, stream.clone());
+    }
+    stream
+}
+
+/// How a launch differs from the usual one.
+#[derive(Default)]
+pub struct Manner {
+    /// It may start before the launch ahead of it has ended.
+    pub dependent: bool,
+    /// The driver is about to crash on its arguments.
+    pub doomed: bool,
+}
+
+/// Records a launch, makes it and marks it. `event` is told whether a mark will follow.
+pub fn launch(
+    call: &Call,
+    stream: &Arc<Stream>,
+    manner: Manner,
+    event: impl FnOnce(&mut State, bool) -> Event,
+) -> CuResult {
+    let here = call.here();
+    let can_mark = stream.word.is_some() && stream.context.window().is_some();
+    let _turn = lock(&stream.turn);
+    let (seq, mark) = {
+        let state = &mut *call.state();
+        let rare = || state.streams.rare.take(state.log.time());
+        let mark =
+            if can_mark { lock(&stream.progress).plan(manner.dependent, rare) } else { Mark::None };
+        let event = event(state, mark == Mark::After);
+        let seq = state.log.put(here, event);
+        state.streams.queue(&call.session.marks, stream, seq.0);
+        (seq, mark)
+    };
+    call.launches(seq);
+    if manner.doomed {
+        call.session.report_refusal();
+    }
+    if let Mark::Before(earlier) = mark {
+        let _ = stream.mark(earlier);
+    }
+    let result = call.forward();
+    if mark == Mark::After
+        && let Err(error) = stream.mark(seq.0)
+        && result.is_ok()
+    {
+        stream.context.refuse_marks(call, error);
+    }
+    result
+}
+
+pub fn destroy(call: &Call, handle: u64) -> CuResult {
+    // Forgotten first, since another thread can be given the same handle at once.
+    let known = call.state().streams.known.remove(&Key::Created(handle));
+    if let Some(stream) = known {
+        if !is_capturing(call, handle) {
+            stream.mark_tail();
+        }
+        stream.destroyed.store(true, Relaxed);
+        call.state().streams.retired.extend(stream.word.map(|_| stream));
+    }
+    call.forward()
+}
