@@ -211,3 +211,10 @@ fn element(tokens: &mut Tokens, ty: Type, into: &mut Variable) -> Option<()> {
     into.initial.extend(&u128::from(bits).to_le_bytes()[..size]);
     (!masked || tokens.eat(")")).then_some(())
 }
+
+impl Variable {
+    /// Whether it stands for the shared memory whose size is given at launch.
+    pub fn is_dynamic_shared(&self) -> bool {
+        self.space == Space::Shared && self.external && self.size == 0
+    }
+}

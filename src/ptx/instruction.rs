@@ -78,6 +78,12 @@ impl<'a> Instruction<'a> {
         self.modifiers().find_map(vector_length).unwrap_or(1)
     }
 
+    /// For a `cp.async`: its `src-size` or `ignore-src` operand, if it has one.
+    pub fn copy_limit(&self) -> Option<&Operand<'a>> {
+        let policies = usize::from(self.has("L2::cache_hint"));
+        self.operands.get(3).filter(|_| self.operands.len() > 3 + policies)
+    }
+
     /// For a call: the name of the function, or of the register that holds its address.
     pub fn callee(&self) -> Option<&'a str> {
         self.operands.iter().find_map(Operand::name).filter(|_| self.opcode() == "call")

@@ -24,6 +24,10 @@ pub struct Type {
 }
 
 impl Type {
+    pub const PREDICATE: Self = Self::new(Class::Predicate, 1);
+    pub const U32: Self = Self::new(Class::Unsigned, 32);
+    pub const U64: Self = Self::new(Class::Unsigned, 64);
+
     pub const fn new(class: Class, bits: u8) -> Self {
         Self { class, bits, lanes: 1 }
     }
@@ -31,7 +35,7 @@ impl Type {
     /// Reads a name such as `u32`, without its dot.
     pub fn parse(name: &str) -> Option<Self> {
         if name == "pred" {
-            return Some(Self::new(Class::Predicate, 1));
+            return Some(Self::PREDICATE);
         }
         let (name, lanes) = name.strip_suffix("x2").map_or((name, 1), |lane| (lane, 2));
         let (letters, bits) = name.split_at(name.find(|c: char| c.is_ascii_digit())?);
@@ -48,6 +52,22 @@ impl Type {
 
     pub fn size(self) -> u32 {
         u32::from(self.bits).div_ceil(8) * u32::from(self.lanes)
+    }
+
+    /// The low `self.bits` of `value`, extended as this type's sign asks.
+    pub fn extend(self, value: u64) -> u64 {
+        let unused = 64u32.saturating_sub(self.bits.into());
+        if self.is_signed() {
+            ((value << unused) as i64 >> unused) as u64
+        } else {
+            value << unused >> unused
+        }
+    }
+
+    /// The number that `value` is in this integer type.
+    pub fn number(self, value: u64) -> i128 {
+        let extended = self.extend(value);
+        if self.is_signed() { (extended as i64).into() } else { extended.into() }
     }
 
     pub fn is_float(self) -> bool {

@@ -1,0 +1,57 @@
+//! The part of a module that one kernel can get to.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::{Declaration, Kind, Module, Operand, Variable};
+
+pub struct Reach<'a> {
+    /// By their numbers in `Module::functions`, the kernel among them.
+    pub functions: BTreeSet<usize>,
+    /// The module's variables that those mention, then the variables that they declare.
+    pub variables: Vec<&'a Variable>,
+}
+
+impl<'a> Reach<'a> {
+    pub fn new(module: &'a Module, kernel: usize) -> Self {
+        let is_device_function = |&number: &usize| !module.functions()[number].header.is_kernel;
+        let mut functions = BTreeSet::new();
+        let mut mentioned = HashSet::new();
+        let mut declared = Vec::new();
+        let mut calls_through_pointer = false;
+        let mut pending = vec![kernel];
+        while let Some(number) = pending.pop() {
+            if !functions.insert(number) {
+                continue;
+            }
+            for statement in module.body(&module.functions()[number]) {
+                if let Kind::Declarations(declarations) = &statement.kind {
+                    declared.extend(declarations.iter().filter_map(Declaration::variable));
+                }
+                let Some(instruction) = module.instruction(statement) else { continue };
+                for operand in instruction.operands.iter().flat_map(Operand::members) {
+                    if let Operand::Name(name, _) | Operand::Address { base: Some(name), .. } =
+                        *operand
+                    {
+                        mentioned.insert(name);
+                    }
+                }
+                match instruction.callee().map(|name| module.function_number(name)) {
+                    Some(Some(callee)) => pending.extend(Some(callee).filter(is_device_function)),
+                    // The pointer may have been stored by another kernel, so it could be anything.
+                    Some(None) if !calls_through_pointer => {
+                        calls_through_pointer = true;
+                        pending.extend((0..module.functions().len()).filter(is_device_function));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        // A variable may be declared `.extern` first and defined later.
+        let last: HashMap<_, _> = module.variables().iter().map(|v| (&v.name, v)).collect();
+        let used = module.variables().iter().filter(|&variable| {
+            mentioned.contains(variable.name.as_str())
+                && std::ptr::eq(last[&variable.name], variable)
+        });
+        Self { functions, variables: used.chain(declared).collect() }
+    }
+}
