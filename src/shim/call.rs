@@ -4,12 +4,13 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::MutexGuard;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::exports::Entry;
 use super::log::{self, Origin};
 use super::session::{Session, State};
 use super::stacks::Thread;
-use super::{lock, peek};
+use super::{contexts, lock, peek};
 use crate::cuda::CuResult;
 use crate::trace::{Attempt, Event, Failure, Seq};
 
@@ -100,11 +101,19 @@ fn run(
 }
 
 impl Call<'_> {
-    /// Makes the program's call.
+    /// Makes the program's call, unless it has been made.
     pub fn forward(&self) -> CuResult {
-        let result = (self.real)();
+        let result = self.result.get().unwrap_or_else(self.real);
         self.result.set(Some(result));
         result
+    }
+
+    /// The runtime gives a thread its context only once a call has failed for want of one, and
+    /// then calls again. So with no context the call is made first, to see if it is such a try.
+    pub fn is_first_try(&self) -> bool {
+        self.session.has_runtime.load(Relaxed)
+            && contexts::current(self).handle == 0
+            && lacks_context(self.forward())
     }
 
     /// Makes the program's call, and runs `then` if it succeeds.
@@ -174,6 +183,7 @@ impl Call<'_> {
         if error.is_fault() {
             self.session.report_fault(|| self.here(), Some(self.name()), error);
         } else if !matches!(error, CuResult::NOT_READY | CuResult::DEINITIALIZED)
+            && !(lacks_context(error) && self.session.has_runtime.load(Relaxed))
             && let Some(attempt) = self.attempt.take()
         {
             self.record(Event::Failure(Failure { call: self.name().to_owned(), error, attempt }));
@@ -182,6 +192,11 @@ impl Call<'_> {
             }
         }
     }
+}
+
+pub fn lacks_context(error: CuResult) -> bool {
+    const CONTEXT_IS_DESTROYED: CuResult = CuResult(709);
+    matches!(error, CuResult::INVALID_CONTEXT | CONTEXT_IS_DESTROYED)
 }
 
 /// The hook of a call that matters only if it fails.

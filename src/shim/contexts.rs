@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::call::Call;
+use super::call::{self, Call};
 use super::driver::{self, get};
 use super::log::{self, Origin};
 use super::marks::Window;
@@ -81,6 +81,11 @@ fn meet(call: &Call, handle: u64) -> Option<Arc<Context>> {
     }
     match driver::within(handle, || call.session.marks.register()) {
         Ok(window) => drop(context.window.set(window)),
+        // A primary context that was reset keeps its handle, and may come back.
+        Err(error) if call::lacks_context(error) => {
+            call.state().contexts.known.remove(&handle);
+            return None;
+        }
         Err(error) => context.refuse_marks(call, error),
     }
     Some(context)

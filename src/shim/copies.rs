@@ -102,7 +102,7 @@ fn copy(
     transfers: impl IntoIterator<Item = Transfer>,
     handle: Option<u64>,
 ) -> CuResult {
-    if streams::is_capturing(call, handle.unwrap_or(0)) {
+    if streams::is_capturing(call, handle.unwrap_or(0)) || call.is_first_try() {
         return call.forward();
     }
     let (stream, asynchronous) = (streams::find(call, handle.unwrap_or(0)), handle.is_some());
@@ -145,7 +145,7 @@ pub fn fill(
     rows: u64,
     handle: u64,
 ) -> CuResult {
-    if streams::is_capturing(call, handle) {
+    if streams::is_capturing(call, handle) || call.is_first_try() {
         return call.forward();
     }
     let width = count.saturating_mul(value.len() as u64);

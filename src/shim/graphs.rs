@@ -170,7 +170,7 @@ pub fn destroy_executable(call: &Call, handle: u64) -> CuResult {
 }
 
 pub fn launch(call: &Call, handle: u64, stream: u64) -> CuResult {
-    if streams::is_capturing(call, stream) {
+    if streams::is_capturing(call, stream) || call.is_first_try() {
         return call.forward();
     }
     let Some((graph, count)) = put_on_record(call, handle) else { return call.forward() };

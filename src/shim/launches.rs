@@ -60,6 +60,9 @@ pub fn submit(call: &Call, stream: u64, function: u64, gathered: KernelCall) -> 
         graphs::note_origin(call, function, &gathered);
         return call.forward();
     }
+    if call.is_first_try() {
+        return call.forward();
+    }
     let is_set = |attribute: &LaunchAttribute| attribute.value.iter().any(|&byte| byte != 0);
     let manner = Manner {
         dependent: (gathered.attributes.iter())

@@ -95,6 +95,7 @@ unsafe extern "C" fn wrapped(scope: *mut c_void, name: *const c_char) -> *mut c_
 /// own exports finds the wrapper with no table of those rules.
 pub fn proc_address(call: &Call, out: u64) -> CuResult {
     call.may_fail();
+    call.session.has_runtime.store(true, Relaxed);
     let result = call.forward();
     if let Some(found) = peek::read::<u64>(out).filter(|_| result.is_ok())
         && let Some(entry) = ENTRIES.iter().find(|entry| entry.symbol.own() == Some(found as usize))

@@ -35,6 +35,7 @@ mod session;
 mod signals;
 mod stacks;
 mod supervisor;
+mod unwind;
 
 // The hooks.
 mod contexts;

@@ -41,6 +41,8 @@ pub struct Session {
     pub state: Mutex<State>,
     /// Whether any stream is being captured into a graph.
     pub capturing: AtomicBool,
+    /// Whether the CUDA runtime may be making the calls. It gets them from `cuGetProcAddress`.
+    pub has_runtime: AtomicBool,
     fault: OnceLock<CuResult>,
     refusals: AtomicU32,
     /// Held while the supervisor looks at a failure.
@@ -126,6 +128,7 @@ impl Session {
             guard: guard.map(Guard::new),
             state: Mutex::new(state),
             capturing: AtomicBool::new(false),
+            has_runtime: AtomicBool::new(false),
             fault: OnceLock::new(),
             refusals: AtomicU32::new(0),
             hold: Mutex::new(()),

@@ -20,7 +20,7 @@ use crate::trace::{MemoryKind, Share};
 
 /// A free that unmaps must wait for the device, as the driver's own does. Only so many do.
 const UNMAP_BURST: u64 = 128;
-const UNMAPS_PER_SECOND: u64 = 10;
+const UNMAPS_PER_SECOND: u64 = 4;
 
 /// With more freed slots than this still waiting for marks, some stream has stopped giving any.
 const MOST_COOLING: usize = 8192;

@@ -5,25 +5,19 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64};
-use framehop::{FrameAddress, Unwinder};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use framehop::x86_64::UnwindRegsX86_64;
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::lock;
 use super::log::Origin;
 use super::objects::{self, Objects};
 use super::python::{self, Interpreter};
 use super::session::Session;
-use super::{lock, peek};
+use super::unwind::{self, Native, Unwinder};
 use crate::trace::{Event, FileStamp, Object, Stack, StackId};
-
-const DEPTH: usize = 64;
 
 /// Past this many, stacks are forgotten, and are recorded again as they recur.
 const REMEMBERED: usize = 1 << 18;
-
-/// The unwinder's cache has 509 entries, and a framework's step passes thousands of return
-/// addresses. Spreading them over several caches keeps DWARF off the hot path.
-const CACHES: usize = 32;
 
 #[derive(Default)]
 pub struct Table {
@@ -39,11 +33,10 @@ pub struct Thread {
     pub id: u32,
     session: &'static Session,
     name: String,
+    name_hash: u64,
     bounds: Range<u64>,
-    objects: Option<Arc<Objects>>,
+    unwinder: Option<Unwinder>,
     interpreter: Option<Interpreter>,
-    caches: [Option<CacheX86_64>; CACHES],
-    native: Vec<u64>,
     python: Vec<python::Position>,
 }
 
@@ -69,12 +62,11 @@ impl Thread {
         Self {
             id: thread_id(),
             session,
+            name_hash: xxh3_64(name.as_bytes()),
             name,
-            bounds: stack_bounds(),
-            objects: None,
+            bounds: unwind::stack_bounds(),
+            unwinder: None,
             interpreter: None,
-            caches: Default::default(),
-            native: Vec::new(),
             python: Vec::new(),
         }
     }
@@ -96,62 +88,27 @@ impl Thread {
 
     /// The stack that these registers of the calling thread describe.
     pub fn at(&mut self, registers: UnwindRegsX86_64) -> Origin {
-        let objects = self.refresh();
-        self.unwind(&objects, registers);
+        self.unwinder.take_if(|known| known.objects.generation != objects::generation());
+        let unwinder = self.unwinder.get_or_insert_with(|| {
+            self.interpreter = self.interpreter.take().or_else(Interpreter::find);
+            Unwinder::new(loaded(self.session), self.bounds.clone())
+        });
+        let native = unwinder.unwind(registers);
         self.python.clear();
         if let Some(interpreter) = &self.interpreter {
             interpreter.walk(&mut self.python);
         }
-        // An address means something else once a library has been unloaded.
-        let seed = xxh3_64_with_seed(self.name.as_bytes(), objects.generation.1);
-        let key = hash(self.python.as_flattened(), hash(&self.native, seed));
+        let key = unwind::hash(self.python.as_flattened(), native.hash ^ self.name_hash);
         let known = lock(&self.session.state).stacks.known.get(&key).copied();
-        Origin { thread: self.id, stack: Some(known.unwrap_or_else(|| self.record(key, &objects))) }
-    }
-
-    fn refresh(&mut self) -> Arc<Objects> {
-        self.objects.take_if(|known| known.generation != objects::generation());
-        let objects = self.objects.get_or_insert_with(|| {
-            self.caches = Default::default();
-            self.interpreter = self.interpreter.take().or_else(Interpreter::find);
-            loaded(self.session)
-        });
-        objects.clone()
-    }
-
-    fn unwind(&mut self, objects: &Objects, mut registers: UnwindRegsX86_64) {
-        let live = registers.sp()..self.bounds.end - 7;
-        let on_own_stack = self.bounds.contains(&live.start);
-        let mut read = |address: u64| match on_own_stack {
-            true if live.contains(&address) => {
-                // SAFETY: this is the part of the calling thread's stack that is in use.
-
-                Ok(unsafe { (address as *const u64).read_unaligned() })
-            }
-            true => Err(()),
-            false => peek::read(address).ok_or(()),
-        };
-        self.native.clear();
-        let mut frame = FrameAddress::InstructionPointer(registers.ip());
-        for _ in 0..DEPTH {
-            let address = frame.address_for_lookup();
-            if !objects.shim.contains(&address) {
-                self.native.push(address);
-            }
-            let cache = self.caches[address as usize % CACHES].get_or_insert_default();
-            let caller = objects.unwinder.unwind_frame(frame, &mut registers, cache, &mut read);
-            match caller.ok().flatten().and_then(FrameAddress::from_return_address) {
-                Some(caller) => frame = caller,
-                None => break,
-            }
-        }
+        Origin { thread: self.id, stack: Some(known.unwrap_or_else(|| self.record(key, &native))) }
     }
 
     #[cold]
-    fn record(&self, key: u64, objects: &Objects) -> StackId {
+    fn record(&self, key: u64, native: &Native) -> StackId {
+        let objects = loaded(self.session);
         let python = self.interpreter.as_ref().map(|found| found.describe(&self.python));
         let mut seen = HashSet::new();
-        let used = self.native.iter().filter_map(|&address| objects.at(address));
+        let used = native.frames.iter().filter_map(|&address| objects.at(address));
         let used = used.filter(|object| seen.insert(object.range.start));
         let used: Vec<_> = used.filter_map(|object| Some((object, object.file()?))).collect();
 
@@ -172,29 +129,9 @@ impl Thread {
         table.count += 1;
         let id = StackId(table.count);
         table.known.insert(key, id);
-        let (native, thread_name) = (self.native.clone(), self.name.clone());
+        let (native, thread_name) = (native.frames.clone(), self.name.clone());
         let stack = Stack { id, native, python: python.unwrap_or_default(), thread_name };
         state.log.put(by, Event::Stack(stack));
         id
     }
-}
-
-fn hash(words: &[u64], seed: u64) -> u64 {
-    // SAFETY: any initialised memory may be read as bytes.
-    let bytes = unsafe { std::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) };
-    xxh3_64_with_seed(bytes, seed)
-}
-
-/// The calling thread's stack, or a range that holds no stack.
-fn stack_bounds() -> Range<u64> {
-    let (mut start, mut size) = (std::ptr::null_mut(), 8);
-    // SAFETY: the attributes are read and destroyed only if they were initialised.
-    unsafe {
-        let mut attributes = std::mem::zeroed();
-        if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-            libc::pthread_attr_getstack(&attributes, &mut start, &mut size);
-            libc::pthread_attr_destroy(&mut attributes);
-        }
-    }
-    start as u64..start as u64 + size as u64
 }

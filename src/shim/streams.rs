@@ -153,7 +153,8 @@ impl Stream {
         if let (Some(window), Some(word)) = (self.context.window(), self.word) {
             // Noted first, since the word is read against the last mark and may change at once.
             lock(&self.progress).mark(work);
-            window.write(self.handle, word, work as u32)?;
+            // A launch into a stream of its own needs no current context, but a mark does.
+            driver::within(self.context.handle, || window.write(self.handle, word, work as u32))?;
         }
         Ok(())
     }
