@@ -3,6 +3,7 @@
 mod access;
 mod declaration;
 mod instruction;
+mod instrument;
 mod lines;
 mod module;
 mod reach;
@@ -15,6 +16,7 @@ mod types;
 pub use access::*;
 pub use declaration::{Declaration, Variable};
 pub use instruction::{Instruction, Operand};
+pub use instrument::{Checked, instrument};
 pub use module::{Function, Module};
 pub use reach::Reach;
 pub use scan::{Header, Kind, Statement};

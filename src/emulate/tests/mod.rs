@@ -1,5 +1,6 @@
 //! Tests that run small kernels, and what they share.
 
+mod checked;
 mod instructions;
 mod launches;
 

@@ -1,0 +1,105 @@
+//! Instrumented kernels, run by the interpreter.
+
+use std::time::Duration;
+
+use super::*;
+use crate::ptx::{Access, AccessKind, Checked, Space, Stray, Survey, Touched};
+
+impl Bench {
+    /// Runs a checked copy of the kernel, allowing each buffer. The last range is `Checked::SYMBOL`.
+    pub fn survey_within(&mut self, limit: Duration) -> Survey {
+        let checked = ptx::instrument(&self.module, &self.kernel).unwrap();
+        let original = std::mem::replace(&mut self.module, Module::parse(&checked.text).unwrap());
+        self.place_variables();
+        let mut allowed = self.memory.ranges();
+        allowed.reverse();
+        let control = self.memory.add(checked.control_block(&allowed, limit));
+        self.memory.write(self.variables[Checked::SYMBOL], &control.to_le_bytes()).unwrap();
+        assert_eq!(self.run(), Ok(()));
+        self.module = original;
+        let block = self.memory.0.pop().flatten().unwrap();
+        let mut survey = checked.survey(&block, self.shape).unwrap();
+        survey.touched.reverse();
+        survey
+    }
+
+    pub fn survey(&mut self) -> Survey {
+        self.survey_within(Duration::MAX)
+    }
+}
+
+fn x(x: u32) -> Dim3 {
+    Dim3::new(x, 0, 0)
+}
+
+#[test]
+fn reports_the_lowest_thread_and_what_was_touched() {
+    let body =
+        "mul.wide.u32 %d1, %i, 4; add.u64 %d2, %a, %d1; mov.u32 %r1, 9; setp.eq.u32 %p1, %i, 0;
+        @!%p1 ld.u32 %r1, [%d2+8];
+        add.u64 %d2, %b, %d1; st.global.u32 [%d2], %r1;";
+    let mut bench = Bench::new("", body).shaped(3, 4);
+    let (a, b) = (bench.memory.add_words(0..8), bench.memory.add_words([7; 11]));
+    let survey = bench.pass(&[a, b]).survey();
+    let (kind, space) = (AccessKind::Read, Space::Global);
+    let access = Some(Access { kind, space, address: a + 32, size: 4, element: 4 });
+    let expected = Survey {
+        first: Some(Stray { block: x(1), thread: x(2), ptx_line: 11, access }),
+        strays: 7,
+        touched: vec![
+            Some(Touched { range: a + 12..a + 32, written: false }),
+            Some(Touched { range: b..b + 44, written: true }),
+            None,
+        ],
+        reach: vec![(11, a + 32..a + 56), (12, b + 44..b + 48)],
+        cut_short: false,
+        timed_out: false,
+    };
+    assert_eq!(survey, expected);
+    assert_eq!(bench.memory.words(b), [9, 3, 4, 5, 6, 7, 0, 0, 0, 0, 0]);
+}
+
+#[test]
+fn a_lower_thread_that_strays_later_still_comes_first() {
+    let body = "setp.eq.u32 %p1, %t, 5; @%p1 st.u32 [%a+-4], 1; bar.sync 0;
+        st.u8 [%a+99], 1; st.u8 [%a+98], 1;";
+    let mut bench = Bench::new("", body).shaped(1, 8);
+    let a = bench.memory.add_words([0]);
+    let first = bench.pass(&[a]).survey().first.unwrap();
+    assert_eq!((first.thread, first.access.unwrap().address), (x(0), a + 99));
+}
+
+#[test]
+fn catches_each_kind_of_mishap() {
+    let before =
+        ".shared .align 16 .u32 s[4]; .func get(.reg .b64 p) { .reg .u8 c; ld.u8 c, [p]; }";
+    let first = |body| {
+        let mut bench = Bench::new(before, body);
+        let a = bench.memory.add_words([0; 5]);
+        let first = bench.pass(&[a]).survey().first;
+        first.map(|stray| stray.access.map(|found| (found.space, found.address % 256, found.size)))
+    };
+    let global = |offset, size| Some(Some((Space::Global, offset, size)));
+    assert_eq!(first("ld.global.v2.u32 {%r1, %r2}, [%a+4];"), global(4, 8));
+    assert_eq!(first("atom.global.add.u64 %d1, [%a+16], 1;"), global(16, 8));
+    assert_eq!(first("call get, (%b);"), global(0, 1));
+    assert_eq!(first("cp.async.ca.shared.global [s], [%a+16], 16, 4;"), None);
+    assert_eq!(first("cp.async.ca.shared.global [s], [%a+16], 16, 8;"), global(16, 8));
+    assert_eq!(first("cp.async.ca.shared.global [s], [%b], 16, !%p1;"), None);
+    assert_eq!(first("cvta.shared.u64 %d1, s; st.u32 [%d1+12], 1;"), None);
+    assert_eq!(
+        first("cvta.shared.u64 %d1, s; st.u32 [%d1+16], 1;"),
+        Some(Some((Space::Shared, 16, 4)))
+    );
+    assert_eq!(first("st.shared.u32 [s+-4], 1;"), Some(Some((Space::Shared, 252, 4))));
+    assert_eq!(first("@%p1 trap;"), None);
+    assert_eq!(first("@!%p1 trap;"), Some(None));
+}
+
+#[test]
+fn endless_kernels_end() {
+    let survey = Bench::new("", "AGAIN: bra AGAIN;").shaped(2, 2).survey_within(Duration::ZERO);
+    assert!(survey.timed_out && survey.first.is_none());
+    let survey = Bench::new("", "AGAIN: st.u32 [%a], 1; bra AGAIN;").shaped(1, 2).survey();
+    assert_eq!((survey.strays, survey.cut_short, survey.timed_out), (512, true, false));
+}

@@ -1,0 +1,112 @@
+//! Makes a copy of a kernel that reports its stray accesses instead of faulting on them.
+
+mod control;
+mod rewrite;
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+
+use super::token::Tokens;
+use super::{AccessKind, Instruction, Kind, Module, Reach};
+
+/// A module in which one kernel, and all that it calls, checks each access and its running time.
+#[derive(Debug)]
+pub struct Checked {
+    pub text: String,
+    sites: Vec<Site>,
+}
+
+impl Checked {
+    /// The `.global .u64` that must hold the control block's address when the kernel starts.
+    pub const SYMBOL: &str = "__cufault_control";
+}
+
+/// A place at which a thread can go wrong.
+#[derive(Clone, Copy, Debug)]
+struct Site {
+    ptx_line: u32,
+    /// With the size of an element. `None` for a trap or an assertion.
+    access: Option<(AccessKind, u32)>,
+}
+
+/// Text to put in the place of a part of the original.
+type Edit = (Range<usize>, String);
+
+pub fn instrument(module: &Module, kernel: &str) -> Result<Checked> {
+    let number = (module.kernel(kernel).and(module.function_number(kernel)))
+        .with_context(|| format!("the module has no kernel `{kernel}`"))?;
+    ensure!(module.address_size() == 64, "only PTX with 64-bit addresses can be checked");
+    let reach = Reach::new(module, number);
+    let functions = || reach.functions.iter().map(|&number| &module.functions()[number]);
+    let instructions =
+        || functions().flat_map(|found| module.body(found)).filter_map(|s| module.instruction(s));
+    ensure!(
+        !instructions().any(|i| i.callee() == Some("malloc")),
+        "`{kernel}` allocates from the device's heap, whose bounds are not known"
+    );
+
+    let mut edits = raise_versions(module);
+    let mut sites = Vec::new();
+    functions().for_each(|function| rewrite::function(module, function, &mut sites, &mut edits));
+
+    let (give_up, end) = if instructions().any(|i| needs_every_warp(&i)) {
+        ("ret", "trap")
+    } else {
+        ("exit", "exit")
+    };
+    let has_generic_params = instructions().any(|i| i.mnemonic.starts_with("cvta.param"));
+    let skip_params = "isspacep.param inside, address; @inside ret;";
+    let dynamic = reach.variables.iter().filter(|variable| variable.is_dynamic_shared());
+    let alignment = dynamic.map(|variable| variable.alignment).max().unwrap_or(1);
+    let runtime = control::fill_in(include_str!("runtime.ptx"), sites.len())
+        .replace("<DYNAMIC_ALIGNMENT>", &alignment.to_string())
+        .replace("<SKIP_PARAMS>", if has_generic_params { skip_params } else { "" })
+        .replace("<GIVE_UP>", give_up)
+        .replace("<END>", end);
+    let preamble = module.statements().iter().find(|s| matches!(s.kind, Kind::AddressSize(_)));
+    let after_preamble = preamble.map_or(0, |statement| statement.span.end);
+    edits.push((after_preamble..after_preamble, format!("\n{runtime}")));
+    Ok(Checked { text: apply(module.text(), edits), sites })
+}
+
+/// Whether other warps would wait here for ever for one that had exited. Only a real trap is sure
+/// to end a kernel with such an instruction.
+fn needs_every_warp(i: &Instruction) -> bool {
+    match i.opcode() {
+        "bar" | "barrier" => i.operands.len() > if i.has("red") { 3 } else { 1 },
+        "wgmma" | "tcgen05" | "setmaxnreg" => true,
+        _ => false,
+    }
+}
+
+/// The checks need PTX 4.1 for `%dynamic_smem_size`, and sm_35 for 64-bit `min` and `max` atomics.
+fn raise_versions(module: &Module) -> Vec<Edit> {
+    let raise = |span: &Range<usize>| {
+        let mut tokens = Tokens::new(&module.text()[span.clone()]);
+        match tokens.next()? {
+            ".version" => (tokens.next()?.parse::<f32>().ok()? < 4.1).then_some(".version 4.1"),
+            ".target" => {
+                let number = tokens.find_map(|word| word.strip_prefix("sm_")?.parse::<u32>().ok());
+                (number? < 35).then_some(".target sm_35")
+            }
+            _ => None,
+        }
+    };
+    let spans = module.statements().iter().take(2).map(|statement| &statement.span);
+    spans.filter_map(|span| Some((span.clone(), raise(span)?.to_owned()))).collect()
+}
+
+fn apply(original: &str, mut edits: Vec<Edit>) -> String {
+    edits.sort_by_key(|(span, _)| (span.start, span.end));
+    let mut text = String::new();
+    let mut copied = 0;
+    for (span, replacement) in edits {
+        text += &original[copied..span.start];
+        text += &replacement;
+        copied = span.end;
+    }
+    text += &original[copied..];
+    // The driver takes a C string, and refuses a byte order mark.
+    text.replace(['\0', '\u{feff}'], "")
+}

@@ -1,0 +1,206 @@
+//! Puts the checks into one function.
+//!
+//! They add calls and guards but no branches, so threads that were converged stay so.
+
+use super::{Edit, Site};
+use crate::ptx::{
+    AccessKind, Function, Instruction, Literal, Module, Operand, Scopes, Space, Statement, Type,
+};
+
+const REGISTERS: &str = "
+    .reg .b64 %cufault_address, %cufault_zero;
+    .reg .b32 %cufault_strays, %cufault_before, %cufault_size, %cufault_laps;
+    .reg .pred %cufault_go, %cufault_bad;
+    mov.u32 %cufault_strays, 0;
+    mov.u32 %cufault_laps, 0;
+    mov.u64 %cufault_zero, 0;\n";
+
+const CLOCK: &str = "call __cufault_clock, ();\n";
+
+/// Reads the clock, which is slow, at every 64th backward branch.
+const LAP: &str = "add.u32 %cufault_laps, %cufault_laps, 0x4000000;
+    setp.eq.u32 %cufault_go, %cufault_laps, 0;
+    @%cufault_go call __cufault_clock, ();\n";
+
+pub fn function(
+    module: &Module,
+    function: &Function,
+    sites: &mut Vec<Site>,
+    edits: &mut Vec<Edit>,
+) {
+    let body = module.body(function);
+    let Some(open) = body.first() else { return };
+    let mut rewriter = Rewriter { module, scopes: Scopes::new(module, function), sites, line: 0 };
+    // A function that neither loops nor calls is over in no time.
+    let mut may_last = function.header.is_kernel;
+    for (number, statement) in body.iter().enumerate() {
+        rewriter.scopes.visit(number);
+        let Some(instruction) = module.instruction(statement) else { continue };
+        let span = statement.span.clone();
+        may_last |= instruction.opcode() == "call";
+        if rewriter.may_go_back(&instruction, number) {
+            may_last = true;
+            edits.push((span.start..span.start, LAP.to_owned()));
+        } else if let Some(text) = rewriter.rewrite(&instruction, statement) {
+            edits.push((span, text));
+        }
+    }
+    let entry = format!("{REGISTERS}{}", if may_last { CLOCK } else { "" });
+    // In the place of the brace, so that it comes before any edit that starts just after it.
+    edits.push((open.span.clone(), format!("{{{entry}")));
+}
+
+struct Rewriter<'a> {
+    module: &'a Module,
+    scopes: Scopes<'a>,
+    sites: &'a mut Vec<Site>,
+    line: u32,
+}
+
+/// One access to check.
+struct Check<'a> {
+    address: &'a Operand<'a>,
+    space: Option<Space>,
+    kind: AccessKind,
+    /// A number or a register.
+    size: String,
+    alignment: u32,
+    element: u32,
+}
+
+impl Rewriter<'_> {
+    fn may_go_back(&self, i: &Instruction, number: usize) -> bool {
+        let target = || self.scopes.label(i.operands.first()?.name()?);
+        i.opcode() == "brx" || i.opcode() == "bra" && target().is_none_or(|label| label < number)
+    }
+
+    fn site(&mut self, access: Option<(AccessKind, u32)>) -> usize {
+        self.sites.push(Site { ptx_line: self.line, access });
+        self.sites.len() - 1
+    }
+
+    /// What takes the place of an instruction that can go wrong.
+    fn rewrite(&mut self, i: &Instruction, statement: &Statement) -> Option<String> {
+        self.line = statement.line;
+        let start = match i.guard {
+            Some(guard) if guard.negated => format!("not.pred %cufault_go, {};\n", guard.predicate),
+            Some(guard) => format!("mov.pred %cufault_go, {};\n", guard.predicate),
+            None => "setp.eq.u32 %cufault_go, 0, 0;\n".to_owned(),
+        };
+        if i.opcode() == "trap" || i.callee() == Some("__assertfail") {
+            return Some(format!(
+                "{start}@%cufault_go call __cufault_fail, ({});",
+                self.site(None)
+            ));
+        }
+        let checks = match i.opcode() {
+            _ if i.has("shared::cluster") || i.has("bulk") => return None,
+            "cp" => self.copy(i)?,
+            _ if i.has("async") => return None,
+            "ld" | "ldu" => self.access(i, AccessKind::Read, 1)?,
+            "st" => self.access(i, AccessKind::Write, 0)?,
+            "atom" => self.access(i, AccessKind::Atomic, 1)?,
+            "red" => self.access(i, AccessKind::Atomic, 0)?,
+            _ => return None,
+        };
+        // The mnemonic is a slice of the module's text, and the guard is all that comes before it.
+        let text = self.module.text();
+        let unguarded =
+            &text[i.mnemonic.as_ptr().addr() - text.as_ptr().addr()..statement.span.end];
+        Some(format!("{start}{checks}@%cufault_go {unguarded}"))
+    }
+
+    /// `results` is how many operands come before the address.
+    fn access(&mut self, i: &Instruction, kind: AccessKind, results: usize) -> Option<String> {
+        let element = i.types().next()?.size();
+        let alignment = element * i.vector();
+        let (address, space, size) = (i.operands.get(results)?, i.space(), alignment.to_string());
+        let check = self.check(Check { address, space, kind, size, alignment, element })?;
+        let registers = i.operands[..results].iter().flat_map(Operand::members);
+        Some(check + &registers.filter_map(|result| self.zero(result.name()?)).collect::<String>())
+    }
+
+    fn copy(&mut self, i: &Instruction) -> Option<String> {
+        let [to, from, Operand::Literal(Literal::Integer(size @ (4 | 8 | 16))), ..] =
+            &i.operands[..]
+        else {
+            return None;
+        };
+        let length = match i.copy_limit() {
+            None => format!("mov.u32 %cufault_size, {size};\n"),
+            Some(Operand::Literal(length)) => {
+                format!("mov.u32 %cufault_size, {};\n", length.bits(Type::U32))
+            }
+            Some(Operand::Not(reads)) => format!("selp.u32 %cufault_size, {size}, 0, {reads};\n"),
+            Some(limit) => match (limit.name()?, self.scopes.register(limit.name()?)?.0) {
+                (ignores, Type::PREDICATE) => {
+                    format!("selp.u32 %cufault_size, 0, {size}, {ignores};\n")
+                }
+                (length, _) => format!("min.u32 %cufault_size, {length}, {size};\n"),
+            },
+        };
+        let mut check = |address, space, kind, length: String| {
+            let (space, alignment) = (Some(space), *size as u32);
+            self.check(Check { address, space, kind, size: length, alignment, element: alignment })
+        };
+        let target = check(to, Space::Shared, AccessKind::Write, size.to_string())?;
+        let source = check(from, Space::Global, AccessKind::Read, "%cufault_size".to_owned())?;
+        let zeros = match size {
+            4 => "u32 [%cufault_address], %cufault_zero",
+            8 => "u64 [%cufault_address], %cufault_zero",
+            _ => "v2.u64 [%cufault_address], {%cufault_zero, %cufault_zero}",
+        };
+        let (back, _) = self.address(to)?;
+        Some(format!("{target}{length}{source}{back}@%cufault_bad st.shared.{zeros};\n"))
+    }
+
+    /// Leaves `%cufault_bad` set, and `%cufault_go` clear, if the access is to be skipped.
+    fn check(&mut self, check: Check) -> Option<String> {
+        let Check { address, space, kind, size, alignment, element } = check;
+        let (address, variable_space) = self.address(address)?;
+        let function = match variable_space.or(space) {
+            None => "generic",
+            Some(Space::Global) => "global",
+            Some(Space::Shared) => "shared",
+            Some(_) => return None,
+        };
+        let site = self.site(Some((kind, element)));
+        let (unaligned, writes) = (alignment - 1, u8::from(kind != AccessKind::Read));
+        Some(format!(
+            "{address}mov.u32 %cufault_before, %cufault_strays;\n\
+             @%cufault_go call (%cufault_strays), __cufault_{function}, \
+             (%cufault_before, %cufault_address, {size}, {site}, {unaligned}, {writes});\n\
+             setp.ne.u32 %cufault_bad, %cufault_strays, %cufault_before;\n\
+             xor.pred %cufault_go, %cufault_go, %cufault_bad;\n"
+        ))
+    }
+
+    /// Code that leaves the address in `%cufault_address`, and its space if it names a variable.
+    fn address(&self, operand: &Operand) -> Option<(String, Option<Space>)> {
+        let Operand::Address { base, offset } = *operand else { return None };
+        let base = base.unwrap_or("0");
+        let narrow = self.scopes.register(base).map(|(ty, _)| ty.bits).filter(|&bits| bits < 64);
+        let opcode = narrow.map_or("mov.u64".to_owned(), |bits| format!("cvt.u64.u{bits}"));
+        let variable = match self.scopes.find(base) {
+            Some((declaration, _)) => declaration.variable(),
+            None => self.module.variables().iter().find(|variable| variable.name == base),
+        };
+        let code = format!(
+            "{opcode} %cufault_address, {base};\n\
+             add.s64 %cufault_address, %cufault_address, {offset};\n"
+        );
+        Some((code, variable.map(|variable| variable.space)))
+    }
+
+    /// Code that clears the register of a load that was skipped.
+    fn zero(&self, name: &str) -> Option<String> {
+        let (ty, vector) = self.scopes.register(name)?;
+        let clear = |name: &str| match 8 * ty.size() {
+            8 => format!("@%cufault_bad cvt.u8.u64 {name}, %cufault_zero;\n"),
+            128 => format!("@%cufault_bad mov.b128 {name}, {{%cufault_zero, %cufault_zero}};\n"),
+            bits => format!("@%cufault_bad mov.b{bits} {name}, 0;\n"),
+        };
+        let elements = "xyzw".chars().take(vector as usize).map(|e| clear(&format!("{name}.{e}")));
+        Some(if vector == 1 { clear(name) } else { elements.collect() })
+    }
+}
