@@ -181,8 +181,11 @@ pub enum Meaning {
     },
     /// Joins its operands, lowest first.
     Pack,
-    /// The piece of its operand, as wide as its type, that starts at this byte.
-    Part(u32),
+    /// The piece of its operand, as wide as its type, that starts at byte `start` `of` so many.
+    Part {
+        start: u32,
+        of: u32,
+    },
     Named(&'static str),
 }
 

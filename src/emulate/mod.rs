@@ -8,6 +8,7 @@ mod code;
 mod decode;
 mod layout;
 mod machine;
+mod origin;
 mod rounding;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use std::collections::HashMap;
 
 pub use layout::initial_bytes;
 use machine::Machine;
+pub use origin::{Target, Unexplained, explain};
 use tracker::{Halt, Plain};
 
 use crate::cuda::{CuResult, Shape};

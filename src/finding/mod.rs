@@ -2,6 +2,8 @@
 
 mod explanation;
 mod formula;
+mod notation;
 
 pub use explanation::*;
 pub use formula::*;
+pub use notation::gcd;

@@ -43,7 +43,7 @@ pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
     } else {
         let dsts = d.dsts(first).filter(|dsts| dsts.len() == count)?;
         let from = d.address(second, space)?;
-        let polls = ["volatile", "relaxed", "acquire", "cv"].iter().any(|order| i.has(order));
+        let polls = ["volatile", "relaxed", "acquire", "cv", "cg"].iter().any(|order| i.has(order));
         d.emit(Op::Load { from, polls }, ty, dsts, []);
     }
     Some(())

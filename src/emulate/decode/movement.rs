@@ -49,7 +49,12 @@ fn mov(d: &mut Decoder, i: &Instruction) -> Option<()> {
         (_, &[src]) => {
             let piece = piece(dsts.len().clamp(1, 5))?;
             for (dst, byte) in dsts.into_iter().zip((0..).step_by(piece.size() as usize)) {
-                d.assign((piece, Meaning::Part(byte)), dst, [src], move |[a, ..]| a >> (8 * byte));
+                d.assign(
+                    (piece, Meaning::Part { start: byte, of: ty.size() }),
+                    dst,
+                    [src],
+                    move |[a, ..]| a >> (8 * byte),
+                );
             }
         }
         _ => {

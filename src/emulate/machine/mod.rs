@@ -147,7 +147,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         loop {
             let mut turns = 0..threads.len();
             if let Some(leader) = leader {
-                while is_ready(&threads[leader]) && !self.turn(&mut threads[leader])? {}
+                self.give_turn(&mut threads[leader])?;
                 let first = leader / WARP * WARP;
                 let warp = first..threads.len().min(first + WARP);
                 if threads[leader].state == State::AtWarp
@@ -157,8 +157,8 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
                 }
             }
             for thread in &mut threads[turns] {
-                if is_ready(thread) && Some(thread.number) != leader {
-                    self.turn(thread)?;
+                if Some(thread.number) != leader {
+                    self.give_turn(thread)?;
                 }
             }
             threads.chunks_mut(WARP).for_each(|lanes| self.release_warp(lanes));
@@ -173,6 +173,12 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
                 };
             }
         }
+    }
+
+    /// An examination has a budget, so it need not break into a loop that might never end.
+    fn give_turn(&mut self, thread: &mut Thread<'p, T>) -> Result<(), Halt> {
+        while thread.state == State::Ready && !self.turn(thread)? && T::EXAMINES {}
+        Ok(())
     }
 
     fn at(&self, thread: &Thread<'p, T>, pc: usize) -> At<'p> {

@@ -1,6 +1,7 @@
 //! Tests that run small kernels, and what they share.
 
 mod checked;
+mod explanations;
 mod instructions;
 mod launches;
 
