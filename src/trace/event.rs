@@ -102,6 +102,26 @@ pub enum Event {
     },
     /// Something that the user should know was not recorded or not guarded.
     Gap(String),
+    /// Most records before this one have been dropped, to keep a long run's log bounded.
+    Dropped(Dropped),
+}
+
+/// What the dropped records would have told.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dropped {
+    /// For each stream, the last of its work that had finished.
+    pub finished: Vec<(StreamId, Seq)>,
+    /// Since the process began.
+    pub launches: u64,
+    pub tally: Tally,
+}
+
+/// How many allocations of device memory a process has made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub guarded: u64,
+    pub unguarded: u64,
+    pub unguarded_bytes: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

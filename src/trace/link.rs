@@ -37,7 +37,7 @@ pub enum Message {
 }
 
 /// Sends a message and waits for its answer.
-#[cfg(any(feature = "shim", test))]
+#[cfg(feature = "shim")]
 pub fn ask(socket: BorrowedFd, message: &Message, file: Option<BorrowedFd>) -> io::Result<()> {
     let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];

@@ -3,23 +3,31 @@
 //! A trace is a folder with one subfolder for each process that used CUDA. `docs/formats.md` has
 //! the layout.
 
+#[cfg(feature = "tool")]
+mod compact;
 mod event;
+#[cfg(feature = "tool")]
+mod folder;
 mod launch;
 pub mod link;
 mod memory;
 #[cfg(feature = "tool")]
+mod progress;
+#[cfg(feature = "tool")]
 mod reader;
 mod segment;
+#[cfg(feature = "tool")]
+mod state;
 #[cfg(any(feature = "shim", test))]
 mod writer;
 
 pub use event::*;
 pub use launch::*;
 pub use memory::*;
-#[cfg(feature = "tool")]
-pub use reader::{Log, Position};
 #[cfg(any(feature = "shim", test))]
 pub use writer::Writer;
+#[cfg(feature = "tool")]
+pub use {compact::compact, folder::*, progress::*, reader::*, state::*};
 
 /// The version of the trace format.
 pub const VERSION: u32 = 1;

@@ -2,13 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
 
 use super::segment::{EXTENSION, HEADER, LENGTH, MAGIC};
-use super::{Record, VERSION};
+use super::{Event, Record, Seq, VERSION};
 
 /// Where a record is, so that a view can index a long log without holding its records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,24 +23,44 @@ pub struct Log {
 
 impl Log {
     pub fn open(folder: &Path) -> Result<Self> {
-        let entries = fs::read_dir(folder).with_context(|| format!("{}", folder.display()))?;
-        let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-        paths.retain(|path| path.extension().is_some_and(|found| found == EXTENSION));
-        paths.sort();
+        let paths = segments_in(folder).with_context(|| format!("{}", folder.display()))?;
+        Self::of(&paths)
+    }
+
+    pub(super) fn of(paths: &[PathBuf]) -> Result<Self> {
         let open = |path: &Path| open_segment(path).with_context(|| format!("{}", path.display()));
         Ok(Self { segments: paths.iter().map(|path| open(path)).collect::<Result<_>>()? })
     }
 
+    pub fn is_in(folder: &Path) -> bool {
+        segments_in(folder).is_ok_and(|paths| !paths.is_empty())
+    }
+
     /// Every complete record, in order. A file ends at the first one that is not.
     pub fn records(&self) -> impl Iterator<Item = (Position, Record)> {
-        (0..self.segments.len() as u32).flat_map(move |segment| {
-            let mut at = Position { segment, offset: HEADER as u32 };
-            std::iter::from_fn(move || {
-                let (record, size) = self.decode(at)?;
-                let found = at;
-                at.offset = at.offset.checked_add(size)?.checked_add(LENGTH as u32)?;
-                Some((found, record))
-            })
+        let all = (0..self.segments.len() as u32).flat_map(|segment| self.records_in(segment));
+        // A compaction that was killed leaves some records in two files.
+        let mut latest = Seq(0);
+        all.filter(move |(_, record)| {
+            let is_new = record.seq > latest || matches!(record.event, Event::Dropped(_));
+            latest = latest.max(record.seq);
+            is_new
+        })
+    }
+
+    pub fn last_seq(&self) -> Seq {
+        let mut newest_first = (0..self.segments.len() as u32).rev();
+        let last = newest_first.find_map(|segment| self.records_in(segment).last());
+        last.map(|(_, record)| record.seq).unwrap_or_default()
+    }
+
+    fn records_in(&self, segment: u32) -> impl Iterator<Item = (Position, Record)> {
+        let mut at = Position { segment, offset: HEADER as u32 };
+        std::iter::from_fn(move || {
+            let (record, size) = self.decode(at)?;
+            let found = at;
+            at.offset = at.offset.checked_add(size)?.checked_add(LENGTH as u32)?;
+            Some((found, record))
         })
     }
 
@@ -54,6 +74,13 @@ impl Log {
         let length = u32::from_le_bytes(*length);
         Some((postcard::from_bytes(rest.get(..length as usize)?).ok()?, length))
     }
+}
+
+pub(super) fn segments_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut paths: Vec<_> = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|found| found == EXTENSION));
+    paths.sort();
+    Ok(paths)
 }
 
 fn open_segment(path: &Path) -> Result<Mmap> {
@@ -71,7 +98,7 @@ fn open_segment(path: &Path) -> Result<Mmap> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::trace::{Event, Seq, Writer};
+    use crate::trace::Writer;
 
     fn write(folder: &Path, texts: impl Iterator<Item = String>) -> Vec<Record> {
         let mut writer = Writer::new(folder.to_owned());

@@ -1,0 +1,170 @@
+//! The folder that holds a trace.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{FileStamp, IMAGES, Image, Log, VERSION};
+
+/// Holds the format version, and tells a trace from any other folder.
+const MARKER: &str = "cufault-trace";
+const RUN_EXTENSION: &str = "run";
+const MARKS: &str = "marks";
+
+/// What one supervisor knows of the command that it wrapped.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Run {
+    pub command: Vec<String>,
+    pub guard: bool,
+    /// As a shell would give it; `None` while the program runs, or if cufault was killed.
+    pub status: Option<u8>,
+    /// What cufault changed or could not do.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Trace {
+    root: PathBuf,
+}
+
+impl Trace {
+    /// Makes an empty trace at `root`, in place of any earlier trace there. With `join`, a trace
+    /// that is there is shared instead, as by the ranks of one job.
+    pub fn create(root: &Path, join: bool) -> Result<Self> {
+        let create = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(root)?;
+            let trace = Self { root: root.to_owned() };
+            let occupied = fs::read_dir(root)?.next().is_some();
+            if occupied && !root.join(MARKER).exists() {
+                bail!("the folder holds something other than a trace; name a new or empty one");
+            }
+            if !join {
+                trace.clear()?;
+            }
+            fs::write(root.join(MARKER), format!("{VERSION}\n"))?;
+            DirBuilder::new().recursive(true).mode(0o700).create(root.join(IMAGES))?;
+            Ok(trace)
+        };
+        create().with_context(|| format!("cannot write a trace to {}", root.display()))
+    }
+
+    /// Removes what cufault put here, and nothing that the user added.
+    fn clear(&self) -> Result<()> {
+        for folder in self.processes()? {
+            fs::remove_dir_all(folder)?;
+        }
+        if self.root.join(IMAGES).exists() {
+            fs::remove_dir_all(self.root.join(IMAGES))?;
+        }
+        for file in [self.files(RUN_EXTENSION)?, self.files("capsule")?].concat() {
+            fs::remove_file(file)?;
+        }
+        Ok(())
+    }
+
+    pub fn open(root: &Path) -> Result<Self> {
+        let marker = fs::read_to_string(root.join(MARKER));
+        let version = marker.ok().and_then(|text| text.trim().parse::<u32>().ok());
+        let version = version.with_context(|| format!("{} is not a trace", root.display()))?;
+        ensure!(version <= VERSION, "trace format {version} needs a newer cufault");
+        Ok(Self { root: root.to_owned() })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The subfolder of each process that used CUDA.
+    pub fn processes(&self) -> Result<Vec<PathBuf>> {
+        self.entries(Log::is_in)
+    }
+
+    /// An empty file is only a claim to its name.
+    pub fn capsules(&self) -> Result<Vec<PathBuf>> {
+        let mut files = self.files("capsule")?;
+        files.retain(|path| path.metadata().is_ok_and(|file| file.len() > 0));
+        Ok(files)
+    }
+
+    pub fn runs(&self) -> Result<Vec<Run>> {
+        let read = |path: &Path| anyhow::Ok(serde_json::from_slice(&fs::read(path)?)?);
+        let files = self.files(RUN_EXTENSION)?;
+        files.iter().map(|path| read(path).with_context(|| path.display().to_string())).collect()
+    }
+
+    /// Saves what this supervisor knows, under its host's name and its process id.
+    pub fn save_run(&self, run: &Run) -> Result<()> {
+        let host = rustix::system::uname().nodename().to_string_lossy().replace('/', "-");
+        let path = self.root.join(format!("{host}-{}.{RUN_EXTENSION}", std::process::id()));
+        let save = || {
+            let mut file = tempfile::NamedTempFile::new_in(&self.root)?;
+            serde_json::to_writer_pretty(&mut file, run)?;
+            anyhow::Ok(file.persist(&path)?)
+        };
+        save().map(drop).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Claims `NAME.capsule`, or `NAME.2.capsule` and so on if another process has.
+    pub fn new_capsule(&self, name: &str) -> Result<PathBuf> {
+        let names =
+            std::iter::once(name.into()).chain((2..).map(|number| format!("{name}.{number}")));
+        for path in names.map(|name| self.root.join(name + ".capsule")) {
+            match File::create_new(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                made => {
+                    return made
+                        .map(|_| path.clone())
+                        .with_context(|| format!("cannot write {}", path.display()));
+                }
+            }
+        }
+        unreachable!("the names never run out")
+    }
+
+    pub fn image(&self, image: &Image) -> Result<Vec<u8>> {
+        match image {
+            Image::Stored { hash } => {
+                let path = self.root.join(IMAGES).join(format!("{hash:016x}"));
+                fs::read(&path).with_context(|| path.display().to_string())
+            }
+            Image::InFile { file, offset, size } => {
+                let same = FileStamp::of(file.path.clone()).is_ok_and(|now| now == *file);
+                ensure!(same, "{} has changed since it ran", file.path.display());
+                let (mut source, mut bytes) = (File::open(&file.path)?, Vec::new());
+                source.seek(SeekFrom::Start(*offset))?;
+                source.take(*size).read_to_end(&mut bytes)?;
+                Ok(bytes)
+            }
+            Image::Missing => bail!("its image could not be read when it was loaded"),
+        }
+    }
+
+    fn files(&self, extension: &str) -> Result<Vec<PathBuf>> {
+        self.entries(|path| path.extension().is_some_and(|found| found == extension))
+    }
+
+    fn entries(&self, wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+        let entries = fs::read_dir(&self.root)?.flatten().map(|entry| entry.path());
+        let mut paths: Vec<_> = entries.filter(|path| wanted(path)).collect();
+        paths.sort();
+        Ok(paths)
+    }
+}
+
+/// The words that a process's marks had written when it failed or ended.
+pub fn read_marks(process: &Path) -> Vec<u32> {
+    let bytes = fs::read(process.join(MARKS)).unwrap_or_default();
+    bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect()
+}
+
+pub fn save_marks(process: &Path, words: &[u32]) -> std::io::Result<()> {
+    let used = words.iter().rposition(|word| *word != 0).map_or(0, |last| last + 1);
+    fs::write(
+        process.join(MARKS),
+        words[..used].iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>(),
+    )
+}
