@@ -231,8 +231,8 @@ mod tests {
             let value = f32::from_bits(bits);
             prop_assume!(!value.is_nan());
             let narrow = |format: Format| format.encode(f64::from(value).into(), Mode::Nearest);
-            prop_assert_eq!(narrow(Format::HALF), f16::from_f32(value).to_bits().into());
-            prop_assert_eq!(narrow(Format::BRAIN), bf16::from_f32(value).to_bits().into());
+            prop_assert_eq!(narrow(Format::HALF), u64::from(f16::from_f32(value).to_bits()));
+            prop_assert_eq!(narrow(Format::BRAIN), u64::from(bf16::from_f32(value).to_bits()));
         }
 
         #[test]
@@ -251,6 +251,6 @@ mod tests {
         assert_eq!(add(1e-30, Mode::Up), 0x3f80_0001);
         assert_eq!(add(-1e-30, Mode::Zero), 0x3f7f_ffff);
         assert_eq!(add(-1.0, Mode::Down), 0x8000_0000);
-        assert_eq!(add(1e39, Mode::Zero), f32::MAX.to_bits().into());
+        assert_eq!(add(1e39, Mode::Zero), u64::from(f32::MAX.to_bits()));
     }
 }

@@ -1,0 +1,235 @@
+//! What the program did, as far as it bears on one failure.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::AddressMap;
+use crate::cuda::{CuResult, DeviceAddr};
+use crate::module::Frame;
+use crate::ptx::{Signature, SourceLine};
+use crate::trace::{
+    AllocationId, Attempt, Clock, Device, Event, Failure, GraphId, Kernel, KernelCall, KernelId,
+    LaunchId, MemoryKind, ModuleId, Moment, Process, Record, Seq, Span, StackId, StreamId,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Case {
+    pub process: Process,
+    pub device: Device,
+    pub symptom: Symptom,
+    /// Where the program ran into the symptom.
+    pub seen: Moment,
+    /// When, in nanoseconds since the Unix epoch.
+    pub time: u64,
+    /// The launches that may be to blame, oldest first. Replay narrows them to one.
+    pub suspects: Vec<Launch>,
+    pub buffers: Vec<Buffer>,
+    /// Failed calls, and the latest copies, fills and launches that may have written the buffers.
+    pub history: Vec<Record>,
+    /// The kernels in `history`.
+    pub kernels: BTreeMap<KernelId, Signature>,
+    /// The process's own memory when it failed.
+    pub host_memory: Vec<HostRange>,
+    pub stacks: BTreeMap<StackId, Vec<Frame>>,
+    /// The source around each line that a report may quote, by file and line.
+    pub sources: BTreeMap<String, BTreeMap<u32, String>>,
+    /// What could not be recorded or captured.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Symptom {
+    /// A kernel died. `call` returned the error, unless the program never asked.
+    Fault {
+        call: Option<String>,
+        error: CuResult,
+    },
+    /// The driver refused the launch.
+    Refused {
+        call: String,
+        error: CuResult,
+    },
+    /// The launch call was given an argument slot that cannot be read.
+    BadSlot {
+        parameter: u32,
+        slot: u64,
+    },
+    HostAccess {
+        address: DeviceAddr,
+        write: bool,
+    },
+}
+
+impl Symptom {
+    pub fn error(&self) -> Option<CuResult> {
+        match self {
+            Self::Fault { error, .. } | Self::Refused { error, .. } => Some(*error),
+            Self::BadSlot { .. } | Self::HostAccess { .. } => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub id: LaunchId,
+    pub made: Moment,
+    pub stream: StreamId,
+    pub kernel: Kernel,
+    pub signature: Signature,
+    /// Where the kernel is defined.
+    pub source: Option<SourceLine>,
+    pub call: KernelCall,
+    pub node: Option<Node>,
+    /// The stack for each thread in bytes.
+    pub stack_limit: u64,
+    /// The work that is sure to have finished before it starts.
+    pub after: Clock,
+    /// Whether an earlier launch from its module could have written the module's variables.
+    pub follows_sibling: bool,
+}
+
+/// A launch's place in a graph.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub graph: GraphId,
+    /// Among the graph's kernel nodes, from 0.
+    pub index: u32,
+    /// Where the node got its arguments.
+    pub stack: Option<StackId>,
+}
+
+impl Launch {
+    /// The parameter buffer at the signature's length, with zeros where the host wrote nothing.
+    pub fn params(&self) -> Vec<u8> {
+        let mut params = self.call.buffer.clone();
+        params.resize(self.signature.size() as usize, 0);
+        params
+    }
+
+    /// These bytes of the buffer as an unsigned number.
+    pub fn value(&self, span: Span) -> u64 {
+        let bytes = self.call.buffer.iter().skip(span.offset as usize);
+        bytes.take(span.size.min(8) as usize).rfold(0, |value, &byte| value << 8 | u64::from(byte))
+    }
+
+    pub fn spans(&self) -> impl Iterator<Item = Span> + Clone {
+        self.signature.params.iter().map(|param| Span { offset: param.offset, size: param.size })
+    }
+}
+
+/// An allocation or a module's variable.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Buffer {
+    pub id: AllocationId,
+    pub address: DeviceAddr,
+    pub size: u64,
+    pub kind: BufferKind,
+    pub guarded: bool,
+    pub made: Moment,
+    pub freed: Option<Moment>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum BufferKind {
+    Allocation(MemoryKind),
+    /// If the program never asked for its address, cufault has made one up.
+    Variable {
+        module: ModuleId,
+        symbol: String,
+    },
+}
+
+impl Buffer {
+    pub fn range(&self) -> Range<u64> {
+        self.address.0..self.address.0.saturating_add(self.size)
+    }
+
+    pub fn offset_of(&self, address: u64) -> i64 {
+        address.wrapping_sub(self.address.0) as i64
+    }
+
+    pub fn is_live_at(&self, seq: Seq) -> bool {
+        self.made.seq <= seq && self.freed.is_none_or(|freed| freed.seq > seq)
+    }
+
+    pub fn variable(&self) -> Option<&str> {
+        match &self.kind {
+            BufferKind::Variable { symbol, .. } => Some(symbol),
+            BufferKind::Allocation(_) => None,
+        }
+    }
+
+    pub fn is_variable_of(&self, launch: &Launch) -> bool {
+        matches!(self.kind, BufferKind::Variable { module, .. } if Some(module) == launch.kernel.module)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HostRange {
+    pub range: Range<u64>,
+    /// As in "the host's heap".
+    pub name: String,
+}
+
+impl Case {
+    /// The launch that failed, or the first suspect.
+    pub fn launch(&self) -> Option<&Launch> {
+        self.suspects.first()
+    }
+
+    /// The point in the log at which buffers count as live or freed.
+    pub fn now(&self) -> Seq {
+        self.launch().map_or(self.seen.seq, |launch| launch.made.seq)
+    }
+
+    pub fn buffer(&self, id: AllocationId) -> Option<&Buffer> {
+        self.buffers.iter().find(|buffer| buffer.id == id)
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Buffer> + Clone {
+        self.buffers.iter().filter(|buffer| buffer.is_live_at(self.now()))
+    }
+
+    /// The live buffer that `pointer` is in, or else just past the end of.
+    pub fn live_at(&self, pointer: u64) -> Option<&Buffer> {
+        let inside = self.live().find(|buffer| buffer.range().contains(&pointer));
+        inside.or_else(|| self.live().find(|buffer| buffer.range().end == pointer))
+    }
+
+    /// The buffer that last held `pointer`, if no live one does.
+    pub fn freed_at(&self, pointer: u64) -> Option<&Buffer> {
+        let earlier = self.buffers.iter().filter(|buffer| buffer.made.seq <= self.now());
+        let holders = earlier.filter(|buffer| buffer.range().contains(&pointer));
+        holders.max_by_key(|buffer| buffer.made.seq).filter(|last| !last.is_live_at(self.now()))
+    }
+
+    pub fn host_at(&self, pointer: u64) -> Option<&HostRange> {
+        self.host_memory.iter().find(|host| host.range.contains(&pointer))
+    }
+
+    pub fn address_map(&self) -> AddressMap {
+        AddressMap::new(self.buffers.iter().map(|buffer| (buffer.range(), buffer.id)))
+    }
+
+    /// The calls that failed before the launch, oldest first.
+    pub fn failures(&self) -> impl DoubleEndedIterator<Item = (Moment, &Failure)> {
+        let earlier = self.history.iter().filter(|record| record.seq < self.now());
+        earlier.filter_map(|record| match &record.event {
+            Event::Failure(failure) => Some((record.moment(), failure)),
+            _ => None,
+        })
+    }
+
+    /// The last module that failed to load, if the launch has no module of its own.
+    pub fn refused_module(&self) -> Option<ModuleId> {
+        self.launch().filter(|launch| launch.kernel.name.is_empty())?;
+        self.failures().rev().find_map(|(_, failure)| match failure.attempt {
+            Attempt::Load { module, .. } => Some(module),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,193 @@
+//! The words for the things in a case, shared by findings and the views of them.
+
+use std::path::Path;
+
+use super::{Buffer, Case, Launch};
+use crate::cuda::Dim3;
+use crate::finding::{Atom, Formula};
+use crate::module::{Frame, demangle};
+use crate::trace::{Span, StackId};
+
+/// A size, exact where a binary unit divides it or it is small.
+pub fn bytes(size: u64) -> String {
+    let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
+    match units.into_iter().find(|(shift, _)| size >> shift > 0) {
+        Some((shift, unit)) if size.is_multiple_of(1 << shift) => {
+            format!("{} {unit}", size >> shift)
+        }
+        Some((shift, unit)) if size >= 1 << 20 => {
+            format!("{:.1} {unit}", size as f64 / (1u64 << shift) as f64)
+        }
+        _ => count(size, "byte"),
+    }
+}
+
+/// A number with its noun, as in "1 launch" or "3 entries".
+pub fn count(number: u64, noun: &str) -> String {
+    match noun {
+        _ if number == 1 => format!("1 {noun}"),
+        _ if noun.ends_with("ry") => format!("{number} {}ies", &noun[..noun.len() - 1]),
+        _ if noun.ends_with(['s', 'h', 'x']) => format!("{number} {noun}es"),
+        _ => format!("{number} {noun}s"),
+    }
+}
+
+/// A file and line, without the file's folder.
+pub fn place(file: &str, line: u32) -> String {
+    format!("{}:{line}", file_name(file))
+}
+
+fn file_name(path: &str) -> &str {
+    Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
+}
+
+impl Frame {
+    /// As short as can be: `vector.cu:36`, or else `main+0x8b`, or else `libfoo.so+0x1234`.
+    pub fn site(&self) -> String {
+        match (&self.file, self.line, &self.function) {
+            (Some(file), Some(line), _) => place(file, line),
+            (.., Some(function)) => format!("{function} in {}", file_name(&self.object)),
+            _ => format!("{}+{:#x}", file_name(&self.object), self.offset),
+        }
+    }
+}
+
+impl Dim3 {
+    /// A size as `<<<...>>>` would have it.
+    pub fn as_size(self) -> String {
+        self.without_trailing(1)
+    }
+
+    pub fn as_position(self) -> String {
+        self.without_trailing(0)
+    }
+
+    fn without_trailing(self, default: u32) -> String {
+        match self {
+            Self { x, y, z } if z != default => format!("({x}, {y}, {z})"),
+            Self { x, y, .. } if y != default => format!("({x}, {y})"),
+            Self { x, .. } => x.to_string(),
+        }
+    }
+}
+
+impl Launch {
+    /// As in `scale<<<16, 256>>>`.
+    pub fn title(&self) -> String {
+        let shape = self.call.shape;
+        let shared = if shape.shared > 0 { format!(", {}", shape.shared) } else { String::new() };
+        let name = Some(self.signature.name.as_str()).filter(|name| !name.is_empty());
+        let (grid, block) = (shape.grid.as_size(), shape.block.as_size());
+        format!("{}<<<{grid}, {block}{shared}>>>", name.unwrap_or("(no kernel)"))
+    }
+
+    /// What a formula calls these bytes: `stride`, `param3`, or `settings@8` for a struct's field.
+    pub fn label(&self, span: Span) -> String {
+        let Some(index) = self.signature.param_at(span.offset) else {
+            return format!("params@{}", span.offset);
+        };
+        let param = &self.signature.params[index];
+        let name = param.name.clone().unwrap_or_else(|| format!("param{index}"));
+        if span.offset == param.offset && (span.size >= param.size || param.size <= 8) {
+            name
+        } else {
+            format!("{name}@{}", span.offset - param.offset)
+        }
+    }
+
+    /// What a sentence calls them.
+    pub fn argument(&self, span: Span) -> String {
+        let Some(index) = self.signature.param_at(span.offset) else {
+            return format!("offset {} of the parameter buffer", span.offset);
+        };
+        let param = &self.signature.params[index];
+        let whole = match (&param.name, &param.source_type) {
+            (Some(name), _) => format!("`{name}`"),
+            (None, Some(kind)) if kind.len() <= 32 => format!("param {index} (`{kind}`)"),
+            (None, _) => format!("param {index}"),
+        };
+        if param.size <= 8 || span.size >= param.size {
+            whole
+        } else {
+            format!("the field at offset {} of {whole}", span.offset - param.offset)
+        }
+    }
+
+    pub fn render(&self, formula: &Formula) -> String {
+        formula.render(&|atom| match atom {
+            &Atom::Param { offset, size } => Some(self.label(Span { offset, size })),
+            Atom::Variable { name, .. } => Some(format!("&{}", demangle(name))),
+            _ => None,
+        })
+    }
+}
+
+impl Buffer {
+    pub fn name(&self) -> String {
+        match self.variable() {
+            Some(symbol) => format!("`{}`", demangle(symbol)),
+            None => format!("allocation {}", self.id),
+        }
+    }
+}
+
+impl Case {
+    /// The frame that the user would change: their own innermost one.
+    pub fn frame(&self, stack: Option<StackId>) -> Option<&Frame> {
+        let frames = self.stacks.get(&stack?)?;
+        frames.iter().find(|frame| frame.user).or(frames.first())
+    }
+
+    /// " at vector.cu:36", or nothing.
+    pub fn at(&self, stack: Option<StackId>) -> String {
+        self.frame(stack).map_or(String::new(), |frame| format!(" at {}", frame.site()))
+    }
+
+    /// As in "(320 MiB, vector.cu:31)".
+    pub fn particulars(&self, buffer: &Buffer) -> String {
+        let site = self.frame(buffer.made.stack).filter(|frame| frame.line.is_some());
+        let site = site.map_or(String::new(), |frame| format!(", {}", frame.site()));
+        format!("({}{site})", bytes(buffer.size))
+    }
+
+    /// What `pointer` points to, if to anything.
+    pub fn resolve(&self, pointer: u64) -> Option<String> {
+        let inside = |buffer: &Buffer| {
+            let offset = buffer.offset_of(pointer);
+            format!("{} + {offset} {}", buffer.name(), self.particulars(buffer))
+        };
+        let freed = self.freed_at(pointer).map(|buffer| format!("freed {}", inside(buffer)));
+        let host = || self.host_at(pointer).map(|host| format!("{pointer:#x}, in {}", host.name));
+        freed.or_else(|| self.live_at(pointer).map(inside)).or_else(host)
+    }
+
+    /// A buffer by the argument that points to its start, or else by its own name.
+    pub fn buffer_name(&self, buffer: &Buffer) -> String {
+        let by_argument = self.launch().and_then(|launch| {
+            let mut pointers = launch.spans().filter(|span| span.size == 8);
+            Some(launch.argument(pointers.find(|&span| launch.value(span) == buffer.address.0)?))
+        });
+        by_argument.filter(|name| name.starts_with('`')).unwrap_or_else(|| buffer.name())
+    }
+
+    pub fn source_line(&self, file: &str, line: u32) -> Option<&str> {
+        self.sources.get(file)?.get(&line).map(String::as_str)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_exact_unless_large_and_uneven() {
+        let sizes = [1, 4000, 4096, 320 << 20, 100_000_000].map(bytes);
+        assert_eq!(sizes, ["1 byte", "4000 bytes", "4 KiB", "320 MiB", "95.4 MiB"]);
+    }
+
+    #[test]
+    fn nouns_take_their_plural() {
+        let counts = ["entry", "launch", "access", "array"].map(|noun| count(2, noun));
+        assert_eq!(counts, ["2 entries", "2 launches", "2 accesses", "2 arrays"]);
+    }
+}

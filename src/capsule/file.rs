@@ -1,0 +1,99 @@
+//! The capsule file. `docs/formats.md` has its layout.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{Read, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::contents::blob;
+use super::{Capsule, Case, Contents, Diagnosis};
+use crate::trace::{AllocationId, ModuleId, Span};
+
+const MAGIC: &[u8; 16] = b"cufault capsule\n";
+const VERSION: u32 = 1;
+
+/// The most that the story or an image may unpack to.
+const UNPACKED_LIMIT: u64 = 1 << 30;
+/// The driver takes no larger parameter buffer.
+const PARAMS_LIMIT: u32 = 32 << 10;
+
+/// Stored as JSON, so that a later release can add to it and still read this one's.
+#[derive(Serialize, Deserialize)]
+struct Story {
+    case: Case,
+    diagnosis: Option<Diagnosis>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Packed(#[serde(with = "blob")] Arc<[u8]>);
+
+#[derive(Serialize, Deserialize)]
+struct Body {
+    story: Packed,
+    images: BTreeMap<ModuleId, Packed>,
+    memory: BTreeMap<AllocationId, Contents>,
+}
+
+impl Packed {
+    fn new(bytes: &[u8]) -> Result<Self> {
+        Ok(Self(zstd::bulk::compress(bytes, 0)?.into()))
+    }
+
+    fn unpack(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        zstd::Decoder::new(&self.0[..])?.take(UNPACKED_LIMIT + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= UNPACKED_LIMIT, "a part of it unpacks to over 1 GiB");
+        Ok(bytes)
+    }
+}
+
+impl Capsule {
+    /// Writes a file that only the user can read, and that is never seen half written.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let save = || {
+            let story = Story { case: self.case.clone(), diagnosis: self.diagnosis.clone() };
+            let images = self.images.iter().map(|(id, image)| Ok((*id, Packed::new(image)?)));
+            let body = postcard::to_stdvec(&Body {
+                story: Packed::new(&serde_json::to_vec(&story)?)?,
+                images: images.collect::<Result<_>>()?,
+                memory: self.memory.clone(),
+            })?;
+            let folder = std::path::absolute(path)?;
+            let mut file = tempfile::NamedTempFile::new_in(folder.parent().unwrap_or(&folder))?;
+            for part in [MAGIC, &VERSION.to_le_bytes()[..], &xxh3_64(&body).to_le_bytes(), &body] {
+                file.write_all(part)?;
+            }
+            file.persist(path)?;
+            anyhow::Ok(())
+        };
+        save().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || Self::decode(&fs::read(path)?);
+        open().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        let rest = bytes.strip_prefix(MAGIC).context("it is not a capsule")?;
+        let (version, rest) = rest.split_first_chunk().context("it is cut short")?;
+        let version = u32::from_le_bytes(*version);
+        ensure!(version <= VERSION, "capsule format {version} needs a newer cufault");
+        let (checksum, body) = rest.split_first_chunk().context("it is cut short")?;
+        let intact = u64::from_le_bytes(*checksum) == xxh3_64(body);
+        ensure!(intact, "it is damaged or cut short: the checksum does not match");
+
+        let body: Body = postcard::from_bytes(body)?;
+        let Story { case, diagnosis } = serde_json::from_slice(&body.story.unpack()?)?;
+        let fits = |span: Span| span.offset.saturating_add(span.size) <= PARAMS_LIMIT;
+        let sane = case.suspects.iter().all(|launch| launch.spans().all(fits));
+        ensure!(sane, "its kernel has more than 32 KiB of parameters");
+        let images = body.images.iter().map(|(id, image)| Ok((*id, image.unpack()?.into())));
+        Ok(Self { case, diagnosis, images: images.collect::<Result<_>>()?, memory: body.memory })
+    }
+}

@@ -1,0 +1,109 @@
+//! One failure with its launch, memory, history and finding, as one file.
+
+mod address_map;
+mod case;
+mod contents;
+mod describe;
+mod edit;
+mod file;
+mod memory;
+mod writes;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use address_map::AddressMap;
+use anyhow::{Context, Result};
+pub use case::*;
+pub use contents::{CHUNK, Contents, Data, Extent};
+pub use describe::{bytes, count, place};
+pub use memory::{Reader, words};
+use serde::{Deserialize, Serialize};
+pub use writes::Write;
+
+use crate::finding::{Evidence, Finding};
+use crate::trace::{AllocationId, Event, ModuleId};
+
+#[derive(Clone, Debug)]
+pub struct Capsule {
+    pub case: Case,
+    /// `None` until the case has been investigated.
+    pub diagnosis: Option<Diagnosis>,
+    /// The fatbin, cubin or PTX of each module that the case names, as the program loaded it.
+    pub images: BTreeMap<ModuleId, Arc<[u8]>>,
+    pub memory: BTreeMap<AllocationId, Contents>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Diagnosis {
+    pub evidence: Evidence,
+    pub finding: Finding,
+}
+
+impl Capsule {
+    /// The image that holds the launch's kernel.
+    pub fn image(&self) -> Option<&Arc<[u8]>> {
+        self.images.get(&self.case.launch()?.kernel.module?)
+    }
+
+    /// The PTX of the launch's module, to which every PTX line in the evidence refers.
+    pub fn ptx(&self) -> Result<Option<String>> {
+        let (Some(launch), Some(image)) = (self.case.launch(), self.image()) else {
+            return Ok(None);
+        };
+        let image = crate::module::Image::parse(image).context("the kernel's module is damaged")?;
+        image.ptx(&launch.kernel.name, self.case.device.architecture)
+    }
+
+    /// The words through which `launches` can reach memory: those in their arguments, at any
+    /// offset, their modules' variables, and what was copied to the device between them.
+    pub fn roots(&self, launches: &[Launch]) -> BTreeSet<u64> {
+        let arguments = launches.iter().flat_map(|launch| words(&launch.call.buffer, 1));
+        let used = |buffer: &&Buffer| launches.iter().any(|launch| buffer.is_variable_of(launch));
+        let variables = self.case.buffers.iter().filter(used).map(|buffer| buffer.address.0);
+        let span = launches.first().zip(launches.last());
+        let between = self.case.history.iter().filter(|record| {
+            span.is_some_and(|(first, last)| (first.made.seq..last.made.seq).contains(&record.seq))
+        });
+        let copied = between.filter_map(|record| match &record.event {
+            Event::Copy(copy) => Some(words(copy.contents.as_ref()?, 8)),
+            _ => None,
+        });
+        arguments.chain(copied.flatten()).map(|(_, word)| word).chain(variables).collect()
+    }
+
+    /// The buffers that the launch can reach, through any number of pointers. Freed ones count.
+    pub fn reachable(&self) -> BTreeSet<AllocationId> {
+        self.reachable_from(self.case.suspects.get(..1).unwrap_or_default())
+    }
+
+    pub fn reachable_from(&self, launches: &[Launch]) -> BTreeSet<AllocationId> {
+        let map = self.case.address_map();
+        let mut waiting: Vec<_> =
+            self.roots(launches).iter().flat_map(|&word| map.near(word)).collect();
+        let mut reached = BTreeSet::new();
+        while let Some(id) = waiting.pop() {
+            if reached.insert(id) {
+                let pointers = self.memory.get(&id).map(|contents| &contents.pointers);
+                waiting.extend(pointers.into_iter().flatten().flat_map(|&word| map.near(word)));
+            }
+        }
+        reached
+    }
+
+    /// A copy that is about this suspect alone, without the memory that it cannot reach.
+    pub fn narrowed(&self, suspect: usize) -> Self {
+        let mut narrow = self.clone();
+        narrow.case.suspects = self.case.suspects.get(suspect).cloned().into_iter().collect();
+        if let Some(launch) = narrow.case.launch().cloned() {
+            let kept = [launch.kernel.module, self.case.refused_module()];
+            narrow.images.retain(|module, _| kept.contains(&Some(*module)));
+            let buffers = &mut narrow.case.buffers;
+            buffers.retain(|buffer| buffer.variable().is_none() || buffer.is_variable_of(&launch));
+            narrow.catch_up(self.case.now()..launch.made.seq);
+            let reachable = narrow.reachable();
+            narrow.memory.retain(|id, _| reachable.contains(id));
+        }
+        narrow
+    }
+}

@@ -1,0 +1,61 @@
+//! The names of the causes, which scripts may rely on.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! causes {
+    ($($variant:ident = $name:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum Cause {
+            $(#[serde(rename = $name)] $variant,)*
+        }
+
+        impl Cause {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)*
+                }
+            }
+        }
+    };
+}
+
+causes! {
+    MisalignedArgument = "misaligned-argument",
+    ArgumentSize = "argument-size",
+    ArgumentMismatch = "argument-mismatch",
+    MisalignedPointer = "misaligned-pointer",
+    OversizedStride = "oversized-stride",
+    HostDereference = "host-dereference",
+    HostPointer = "host-pointer",
+    BadPointerTable = "bad-pointer-table",
+    NullPointer = "null-pointer",
+    IgnoredError = "ignored-error",
+    UndersizedAllocation = "undersized-allocation",
+    MissingBoundsCheck = "missing-bounds-check",
+    BadIndex = "bad-index",
+    IndexOverflow = "index-overflow",
+    UseAfterFree = "use-after-free",
+    StreamRace = "stream-race",
+    SharedMemoryOverrun = "shared-memory-overrun",
+    StackOverflow = "stack-overflow",
+    DeviceAssert = "device-assert",
+    LaunchConfig = "launch-config",
+    OutOfBounds = "out-of-bounds",
+    Unexplained = "unexplained",
+}
+
+impl Cause {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|cause| cause.name() == name)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

@@ -1,0 +1,117 @@
+//! What replays showed. Every address here is one of the recorded program's.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::Explanation;
+use crate::cuda::CuResult;
+use crate::ptx::Stray;
+use crate::trace::AllocationId;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// The device on which the replays ran, if any did.
+    pub device: Option<String>,
+    /// Whether the launch, unrepaired and unchecked, failed as it did in the program.
+    pub reproduced: bool,
+    /// The unrepaired launch with a check before each access, and the layout that it ran in.
+    pub coverage: Option<(Layout, Coverage)>,
+    pub explanation: Option<Explanation>,
+    /// What moving the guards found, where there is only machine code.
+    pub overrun: Option<Overrun>,
+    /// What the driver printed of a failed assertion.
+    pub assertion: Option<String>,
+    /// What the driver's compiler says of a module that it refused.
+    pub jit_log: Option<String>,
+    /// Every replay, in the order in which they were asked for.
+    pub trials: Vec<Trial>,
+    /// Why there is no more evidence than this.
+    pub limits: Vec<String>,
+}
+
+/// Where a replay puts the buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Layout {
+    /// Where the program had them.
+    Recorded,
+    /// Each in its own slot, far from the others and against a guard page on this side.
+    Guarded(Side),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Side {
+    Before,
+    After,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    /// What was tried, as in "between guard pages, with stride = 1024".
+    pub what: String,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Clean,
+    /// The checks refused this many accesses.
+    Strayed(u64),
+    /// The driver refused the launch, or the kernel died.
+    Failed(CuResult),
+    TimedOut,
+    /// The replay could not be set up, for this reason.
+    NotRun(String),
+}
+
+impl Outcome {
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Strayed(_) | Self::Failed(_))
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Clean => write!(f, "ran clean"),
+            Self::Strayed(1) => write!(f, "failed 1 check"),
+            Self::Strayed(count) => write!(f, "failed {count} checks"),
+            Self::Failed(error) => write!(f, "ended in {error}"),
+            Self::TimedOut => write!(f, "was stopped at the time limit"),
+            Self::NotRun(reason) => write!(f, "could not run: {reason}"),
+        }
+    }
+}
+
+/// What a checked replay saw.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    pub first: Option<Stray>,
+    pub strays: u64,
+    /// Some threads were ended early, so each `Usage` is a lower bound.
+    pub partial: bool,
+    pub buffers: BTreeMap<AllocationId, Usage>,
+}
+
+/// How a launch used one buffer, in offsets from its start.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    /// From the lowest byte touched inside it to just past the highest.
+    pub touched: Option<Range<u64>>,
+    pub written: bool,
+    /// The same for the stray accesses that were nearer to it than to any other buffer.
+    pub strayed: Option<Range<i64>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Overrun {
+    pub buffer: AllocationId,
+    pub side: Side,
+    /// The launch faults with `reach.start` bytes of room on that side, and not with `reach.end`.
+    pub reach: Range<u64>,
+}
