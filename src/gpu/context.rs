@@ -1,0 +1,93 @@
+//! A device's primary context, and copies in it.
+#![allow(unsafe_code)]
+
+use std::ffi::CStr;
+
+use anyhow::{Context as _, Result, ensure};
+use cudarc::driver::sys;
+
+use crate::cuda::CuResult;
+
+/// Makes a driver call, and names it in the error.
+macro_rules! driver {
+    ($name:ident($($argument:expr),* $(,)?)) => {
+        anyhow::Context::context(
+            $crate::gpu::context::checked(cudarc::driver::sys::$name($($argument),*) as u32),
+            stringify!($name),
+        )
+    };
+}
+pub(super) use driver;
+
+pub(super) fn checked(code: u32) -> Result<(), CuResult> {
+    Some(CuResult(code)).filter(|result| !result.is_ok()).map_or(Ok(()), Err)
+}
+
+/// Current on the thread that opened it, for the life of the process.
+pub struct Context {
+    pub(super) device: sys::CUdevice,
+    name: String,
+}
+
+impl Context {
+    /// Opens the device with this UUID, or the first one if this machine has none such.
+    pub fn open(uuid: [u8; 16]) -> Result<Self> {
+        // SAFETY: each call is given pointers to locals of the types and lengths that it fills.
+        unsafe {
+            ensure!(sys::is_culib_present(), "no CUDA driver (libcuda.so.1) is installed");
+            driver!(cuInit(0))?;
+            let (mut count, mut devices) = (0, Vec::new());
+            driver!(cuDeviceGetCount(&mut count))?;
+            for ordinal in 0..count {
+                let (mut device, mut found) = (0, sys::CUuuid { bytes: [0; 16] });
+                driver!(cuDeviceGet(&mut device, ordinal))?;
+                driver!(cuDeviceGetUuid_v2(&mut found, device))?;
+                devices.push((found.bytes.map(|byte| byte as u8) != uuid, device));
+            }
+            let (_, device) = devices.into_iter().min().context("there is no GPU")?;
+            let (mut context, mut name) = (std::ptr::null_mut(), [0u8; 256]);
+            driver!(cuDevicePrimaryCtxRetain(&mut context, device))?;
+            driver!(cuCtxSetCurrent(context))?;
+            driver!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
+            Ok(Self { device, name: CStr::from_bytes_until_nul(&name)?.to_string_lossy().into() })
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn upload(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the source is a slice, and the driver checks the destination.
+        unsafe { driver!(cuMemcpyHtoD_v2(address, bytes.as_ptr().cast(), bytes.len())) }
+    }
+
+    pub fn download(&self, address: u64, into: &mut [u8]) -> Result<()> {
+        // SAFETY: the destination is a slice, and the driver checks the source.
+        unsafe { driver!(cuMemcpyDtoH_v2(into.as_mut_ptr().cast(), address, into.len())) }
+    }
+
+    /// Fills `size` bytes with `pattern`, whose first byte goes to `address`.
+    pub fn fill(&self, address: u64, size: u64, pattern: [u8; 4]) -> Result<()> {
+        let from = |skip: u64| [0, 1, 2, 3].map(|n| pattern[(skip + n) as usize % 4]);
+        let head = (address.next_multiple_of(4) - address).min(size);
+        let (words, tail) = ((size - head) / 4, (size - head) % 4);
+        if words > 0 {
+            let word = u32::from_le_bytes(from(head));
+            // SAFETY: only device memory is written, and the driver checks the range.
+            unsafe { driver!(cuMemsetD32_v2(address + head, word, words as usize)) }?;
+        }
+        let mut ends = [(0, head), (size - tail, tail)].into_iter().filter(|(_, size)| *size > 0);
+        ends.try_for_each(|(skip, size)| self.upload(address + skip, &from(skip)[..size as usize]))
+    }
+
+    pub fn set_stack_limit(&self, bytes: u64) -> Result<()> {
+        // SAFETY: no pointers.
+        unsafe { driver!(cuCtxSetLimit(sys::CUlimit::CU_LIMIT_STACK_SIZE, bytes as usize)) }
+    }
+
+    pub fn synchronize(&self) -> Result<(), CuResult> {
+        // SAFETY: no arguments.
+        checked(unsafe { sys::cuCtxSynchronize() } as u32)
+    }
+}

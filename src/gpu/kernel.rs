@@ -1,0 +1,149 @@
+//! Loads a module, and launches a kernel as the program did.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::null_mut;
+
+use anyhow::Result;
+use cudarc::driver::sys::{self, CUfunction_attribute as Function, CUjit_option as Jit};
+
+use super::Context;
+use super::context::{checked, driver};
+use crate::cuda::CuResult;
+use crate::trace::KernelCall;
+
+/// The function attributes that decide whether and how a launch runs.
+const FUNCTION_ATTRIBUTES: [Function; 6] = [
+    Function::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+    Function::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+    Function::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
+    Function::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
+    Function::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
+    Function::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+];
+
+/// The same for a launch. The other attributes order it among its neighbours, or hold handles.
+const LAUNCH_ATTRIBUTES: [sys::CUlaunchAttributeID; 3] = [
+    sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+    sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+    sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+];
+
+pub struct LoadedModule(sys::CUmodule);
+
+/// The driver refused an image.
+#[derive(Debug)]
+pub struct LoadError {
+    pub error: CuResult,
+    pub log: String,
+}
+
+impl std::fmt::Display for LoadError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "loading the module ended in {}", self.error)?;
+        self.log.lines().next().map_or(Ok(()), |first| write!(f, ": {first}"))
+    }
+}
+
+impl std::error::Error for LoadError {}
+
+impl LoadedModule {
+    /// Loads a fatbin, a cubin or PTX. PTX is compiled so that `threads` of it fit in one block.
+    pub fn load(_: &Context, image: &[u8], threads: Option<u32>) -> Result<Self, LoadError> {
+        // Words keep an ELF aligned, and the zero after them ends PTX.
+        let word = |chunk: &[u8]| chunk.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        let image: Vec<u64> = image.chunks(8).map(word).chain([0]).collect();
+        let mut log = vec![0u8; 8192];
+        let mut options = vec![
+            (Jit::CU_JIT_ERROR_LOG_BUFFER, log.as_mut_ptr().cast::<c_void>()),
+            (Jit::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, (log.len() - 1) as *mut c_void),
+        ];
+        if let Some(threads) = threads {
+            // A multiprocessor has 64 Ki registers, which it hands out four warps at a time.
+            let registers = 65536 / threads.clamp(1, 1024).next_multiple_of(128) / 8 * 8;
+            options.push((Jit::CU_JIT_MAX_REGISTERS, registers.min(255) as usize as *mut c_void));
+        }
+        let (mut keys, mut values): (Vec<_>, Vec<_>) = options.into_iter().unzip();
+        let (mut module, count) = (null_mut(), keys.len() as u32);
+        // SAFETY: the image, the log and both arrays outlive the call, and the lengths are theirs.
+        let code = unsafe {
+            let (keys, values) = (keys.as_mut_ptr(), values.as_mut_ptr());
+            sys::cuModuleLoadDataEx(&mut module, image.as_ptr().cast(), count, keys, values)
+        };
+        checked(code as u32).map(|()| Self(module)).map_err(|error| {
+            let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
+            LoadError { error, log: log.to_string_lossy().trim().into() }
+        })
+    }
+
+    /// A variable's address and size, unless the compiler dropped it.
+    pub fn variable(&self, symbol: &str) -> Option<(u64, u64)> {
+        let (name, mut address, mut size) = (CString::new(symbol).ok()?, 0, 0);
+        // SAFETY: all pointers are to locals.
+        unsafe { driver!(cuModuleGetGlobal_v2(&mut address, &mut size, self.0, name.as_ptr())) }
+            .ok()
+            .map(|()| (address, size as u64))
+    }
+
+    pub fn kernel(&self, symbol: &str, attributes: &[(u32, i32)]) -> Result<LoadedKernel<'_>> {
+        let (name, mut function) = (CString::new(symbol)?, null_mut());
+        // SAFETY: all pointers are to locals, and the function is this module's.
+        unsafe {
+            driver!(cuModuleGetFunction(&mut function, self.0, name.as_ptr()))?;
+            for &(id, value) in attributes {
+                if let Some(&known) = FUNCTION_ATTRIBUTES.iter().find(|known| **known as u32 == id)
+                {
+                    driver!(cuFuncSetAttribute(function, known, value))?;
+                }
+            }
+        }
+        Ok(LoadedKernel { function, _module: self })
+    }
+}
+
+impl Drop for LoadedModule {
+    fn drop(&mut self) {
+        // SAFETY: the module is this value's, and its kernels borrow it.
+        unsafe { sys::cuModuleUnload(self.0) };
+    }
+}
+
+pub struct LoadedKernel<'a> {
+    function: sys::CUfunction,
+    _module: &'a LoadedModule,
+}
+
+impl LoadedKernel<'_> {
+    /// Starts the kernel with `call`'s buffer, byte for byte.
+    pub fn launch(&self, call: &KernelCall) -> Result<(), CuResult> {
+        #[repr(C, align(8))]
+        struct Attribute(u64, [u8; 64]);
+        let kept = call.attributes.iter().filter(|attribute| {
+            LAUNCH_ATTRIBUTES.iter().any(|known| *known as u32 == attribute.id)
+        });
+        let padded = |value: &[u8]| std::array::from_fn(|n| value.get(n).copied().unwrap_or(0));
+        let mut attributes: Vec<_> = kept
+            .map(|attribute| Attribute(attribute.id.into(), padded(&attribute.value)))
+            .collect();
+        let (grid, block) = (call.shape.grid, call.shape.block);
+        let config = sys::CUlaunchConfig {
+            gridDimX: grid.x,
+            gridDimY: grid.y,
+            gridDimZ: grid.z,
+            blockDimX: block.x,
+            blockDimY: block.y,
+            blockDimZ: block.z,
+            sharedMemBytes: call.shape.shared,
+            hStream: null_mut(),
+            attrs: attributes.as_mut_ptr().cast(),
+            numAttrs: attributes.len() as u32,
+        };
+        // CU_LAUNCH_PARAM_BUFFER_POINTER is 1, CU_LAUNCH_PARAM_BUFFER_SIZE 2, and the end 0.
+        let size = call.buffer.len();
+        let mut extra = [1, call.buffer.as_ptr() as usize, 2, &raw const size as usize, 0];
+        let extra = if size == 0 { null_mut() } else { extra.as_mut_ptr().cast() };
+        // SAFETY: `Attribute` has the layout of `CUlaunchAttribute`, and all that the arguments
+        // point to outlives the call. What the kernel does stays on the device.
+        checked(unsafe { sys::cuLaunchKernelEx(&config, self.function, null_mut(), extra) } as u32)
+    }
+}

@@ -1,0 +1,16 @@
+//! The tool's use of the driver: guard pages, memory import and launches.
+//!
+//! A fault is sticky, so none of it runs in cufault's own process. `Workers` starts the processes
+//! that do, on the GPU or on the CPU device.
+
+mod context;
+mod kernel;
+mod pages;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+pub use context::Context;
+pub use kernel::LoadedModule;
+pub use pages::{AddressTaken, PAGE, Pages, Shared};
+pub use worker::{Backend, Channel, Job, Worker, Workers, prepend, read_inherited};

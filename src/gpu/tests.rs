@@ -1,0 +1,171 @@
+//! The interpreter against the GPU, on the kernels in `tests/kernels`.
+
+use std::collections::HashMap;
+use std::fs;
+
+use super::{Context, LoadedModule, PAGE, Pages};
+use crate::cuda::{Dim3, Shape};
+use crate::emulate::{self, Absent};
+use crate::ptx::{self, Checked, Space};
+use crate::trace::{KernelCall, KernelId, Packing};
+
+const SHAPE: Shape = Shape { grid: Dim3::new(2, 1, 1), block: Dim3::new(64, 1, 1), shared: 0 };
+const INPUT_BYTES: usize = 4 * 4096;
+const OUTPUT_BYTES: usize = 4 * 16384;
+
+/// Edge cases of integers and floats, then pseudo-random words.
+fn input() -> Vec<u8> {
+    let edges = [0, 1, u32::MAX, 1 << 31, i32::MAX as u32, 1.5f32.to_bits(), 0xffff, 32];
+    let random = (0..).map(|n: u32| xxhash_rust::xxh3::xxh3_64(&n.to_le_bytes()) as u32);
+    edges.into_iter().chain(random).flat_map(u32::to_le_bytes).take(INPUT_BYTES).collect()
+}
+
+/// The input, the output and the variables, one after another from `START`.
+struct Flat(Vec<u8>);
+
+impl Flat {
+    const START: u64 = 0x7000_0000_0000;
+
+    fn part(&mut self, address: u64, size: usize) -> Result<&mut [u8], Absent> {
+        let rest = self.0.get_mut(address.wrapping_sub(Self::START) as usize..);
+        rest.and_then(|rest| rest.get_mut(..size)).ok_or(Absent::Unmapped)
+    }
+}
+
+impl emulate::Memory for Flat {
+    fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Absent> {
+        self.part(address, into.len()).map(|part| into.copy_from_slice(part))
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Absent> {
+        self.part(address, bytes.len()).map(|part| part.copy_from_slice(bytes))
+    }
+}
+
+fn variables(module: &ptx::Module) -> impl Iterator<Item = &ptx::Variable> {
+    module
+        .variables()
+        .iter()
+        .filter(|variable| matches!(variable.space, Space::Global | Space::Const))
+}
+
+fn params(start: u64) -> Vec<u8> {
+    [start, start + INPUT_BYTES as u64].map(u64::to_le_bytes).concat()
+}
+
+fn interpreted(module: &ptx::Module, kernel: &str) -> Vec<u8> {
+    let mut memory = Flat([input(), vec![0; OUTPUT_BYTES]].concat());
+    let mut addresses = HashMap::new();
+    for variable in variables(module) {
+        addresses.insert(variable.name.clone(), Flat::START + memory.0.len() as u64);
+        memory.0.resize(memory.0.len() + variable.size.next_multiple_of(256) as usize, 0);
+    }
+    for (name, &address) in &addresses {
+        let initial = emulate::initial_bytes(module, name, &addresses).unwrap();
+        emulate::Memory::write(&mut memory, address, &initial).unwrap();
+    }
+    let params = &params(Flat::START);
+    let launch = emulate::Launch {
+        module,
+        kernel,
+        shape: SHAPE,
+        params,
+        variables: &addresses,
+        stack_limit: 8192,
+    };
+    emulate::run(&launch, &mut memory).unwrap_or_else(|stop| panic!("{kernel}: {stop:?}"));
+    memory.0[INPUT_BYTES..][..OUTPUT_BYTES].to_vec()
+}
+
+/// With `checked`, the instrumented copy, which must find no stray.
+fn on_gpu(context: &Context, module: &ptx::Module, kernel: &str, checked: bool) -> Vec<u8> {
+    let checked = checked.then(|| ptx::instrument(module, kernel).unwrap());
+    let text = checked.as_ref().map_or(module.text(), |checked| &checked.text);
+    let loaded = LoadedModule::load(context, text.as_bytes(), None).unwrap();
+    let mut pages = Pages::new(context);
+    let start = pages.reserve(2 * PAGE, None).unwrap();
+    pages.map(start..start + 2 * PAGE).unwrap();
+    context.upload(start, &[input(), vec![0; OUTPUT_BYTES]].concat()).unwrap();
+
+    let found = variables(module).filter_map(|variable| loaded.variable(&variable.name));
+    let buffers = [(start, (INPUT_BYTES + OUTPUT_BYTES) as u64)];
+    let mut allowed: Vec<_> = found.chain(buffers).map(|(at, size)| at..at + size).collect();
+    allowed.sort_by_key(|range| range.start);
+    let mut control = Vec::new();
+    if let Some(checked) = &checked {
+        control = checked.control_block(&allowed, std::time::Duration::from_secs(10));
+        context.upload(start + PAGE, &control).unwrap();
+        context
+            .upload(loaded.variable(Checked::SYMBOL).unwrap().0, &(start + PAGE).to_le_bytes())
+            .unwrap();
+    }
+    let call = KernelCall {
+        kernel: KernelId(1),
+        shape: SHAPE,
+        buffer: params(start),
+        packing: Packing::Extra,
+        attributes: Vec::new(),
+    };
+    loaded.kernel(kernel, &[]).unwrap().launch(&call).unwrap();
+    context.synchronize().unwrap_or_else(|error| panic!("{kernel}: {error}"));
+    if let Some(checked) = &checked {
+        context.download(start + PAGE, &mut control).unwrap();
+        assert_eq!(checked.survey(&control, SHAPE).unwrap().first, None, "{kernel}");
+    }
+    let mut output = vec![0; OUTPUT_BYTES];
+    context.download(start + INPUT_BYTES as u64, &mut output).unwrap();
+    output
+}
+
+/// The words that differ, as their index and both values.
+fn differences(kernel: &str, ours: &[u8], theirs: &[u8]) -> Vec<String> {
+    let words = |bytes: &[u8]| {
+        bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect::<Vec<_>>()
+    };
+    let close = |a: f32, b: f32| (a - b).abs() <= 1e-5 * b.abs() || (a.is_nan() && b.is_nan());
+    let same = |a: u32, b: u32| {
+        a == b || (kernel.starts_with("approx_") && close(f32::from_bits(a), f32::from_bits(b)))
+    };
+    let pairs = words(ours).into_iter().zip(words(theirs)).enumerate();
+    pairs
+        .filter(|&(_, (a, b))| !same(a, b))
+        .map(|(at, (a, b))| format!("[{at}] {a:08x}, not {b:08x}"))
+        .collect()
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_interpreter_and_the_checked_copy_compute_what_the_gpu_does() {
+    let context = Context::open([0; 16]).unwrap();
+    context.set_stack_limit(8192).unwrap();
+    let files = fs::read_dir("tests/kernels").unwrap().map(|entry| entry.unwrap().path());
+    let (mut compared, mut wrong) = (0, Vec::new());
+    for path in files.filter(|path| path.extension().is_some_and(|extension| extension == "ptx")) {
+        let module = ptx::Module::parse(&fs::read_to_string(path).unwrap()).unwrap();
+        for kernel in module.signatures().into_iter().map(|signature| signature.symbol) {
+            let expected = on_gpu(&context, &module, &kernel, false);
+            assert!(expected.iter().any(|byte| *byte != 0), "{kernel} wrote nothing");
+            let others = [
+                ("interpreted", interpreted(&module, &kernel)),
+                ("checked", on_gpu(&context, &module, &kernel, true)),
+            ];
+            for (how, output) in others {
+                let differing = differences(&kernel, &output, &expected);
+                let some = differing
+                    .iter()
+                    .step_by(differing.len() / 12 + 1)
+                    .cloned()
+                    .collect::<Vec<_>>()
+                    .join("; ");
+                wrong.extend(
+                    (!differing.is_empty()).then(|| {
+                        format!("{kernel}, {how}: {} words differ: {some}", differing.len())
+                    }),
+                );
+            }
+            compared += 1;
+        }
+    }
+    println!("compared {compared} kernels on {}", context.name());
+    assert!(compared > 0 && wrong.is_empty(), "{}", wrong.join("\n"));
+}

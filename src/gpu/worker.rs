@@ -1,0 +1,184 @@
+//! The processes that use the driver on cufault's behalf, and the messages to and from them.
+#![allow(unsafe_code)]
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::fs::symlink;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result};
+use rustix::io::{FdFlags, fcntl_setfd};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+
+const CPU_DRIVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/cpu-driver.so"));
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Backend {
+    /// The installed CUDA driver
+    Gpu,
+    /// cufault's PTX interpreter, standing in for the driver
+    Cpu,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Job {
+    Capture,
+    Replay,
+}
+
+/// Starts workers on one backend. When it is dropped, none of them is left.
+pub struct Workers {
+    /// Holds the CPU driver, under the names that programs look for.
+    cpu_driver: Option<TempDir>,
+    /// Killed, but the driver takes a while to let go of a process, so they are waited for last.
+    dying: Arc<Mutex<Vec<Child>>>,
+}
+
+impl Workers {
+    pub fn new(backend: Backend) -> Result<Self> {
+        let unpack = || {
+            let folder = TempDir::with_prefix("cufault-")?;
+            fs::write(folder.path().join("libcuda.so.1"), CPU_DRIVER)?;
+            symlink("libcuda.so.1", folder.path().join("libcuda.so"))?;
+            io::Result::Ok(folder)
+        };
+        let cpu_driver = (backend == Backend::Cpu).then(unpack).transpose();
+        let cpu_driver = cpu_driver.context("cannot unpack the CPU device")?;
+        Ok(Self { cpu_driver, dying: Arc::default() })
+    }
+
+    /// Makes `command` find this backend's driver.
+    pub fn configure(&self, command: &mut Command) {
+        if let Some(folder) = &self.cpu_driver {
+            prepend(command, "LD_LIBRARY_PATH", folder.path());
+        }
+    }
+
+    /// Starts a worker that has the descriptors in `inherit` under the same numbers.
+    pub fn start(&self, job: Job, inherit: Vec<RawFd>) -> Result<Worker> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let job = clap::ValueEnum::to_possible_value(&job).expect("no job is hidden");
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("cufault").args(["worker", job.get_name()]);
+        // Its own group keeps Ctrl-C from it, and a replayed kernel's printf goes nowhere.
+        command.process_group(0).stdin(OwnedFd::from(theirs));
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        self.configure(&mut command);
+        if !inherit.is_empty() {
+            // SAFETY: the hook only calls fcntl, on descriptors that the caller keeps open.
+            unsafe {
+                command.pre_exec(move || {
+                    let keep = |&file| fcntl_setfd(BorrowedFd::borrow_raw(file), FdFlags::empty());
+                    Ok(inherit.iter().try_for_each(keep)?)
+                })
+            };
+        }
+        let child = command.spawn().context("cannot start a worker process")?;
+        Ok(Worker { child: Some(child), socket: ours, dying: self.dying.clone() })
+    }
+}
+
+/// Puts `path` first in a colon-separated variable that `command` would otherwise inherit.
+pub fn prepend(command: &mut Command, variable: &str, path: &std::path::Path) {
+    let mut value = path.as_os_str().to_owned();
+    if let Some(rest) = env::var_os(variable).filter(|rest| !rest.is_empty()) {
+        value.extend([":".as_ref(), rest.as_os_str()]);
+    }
+    command.env(variable, value);
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.dying.lock().unwrap().iter_mut().for_each(|child| _ = child.wait());
+    }
+}
+
+/// Killed on drop, which also ends its kernel.
+pub struct Worker {
+    child: Option<Child>,
+    socket: UnixStream,
+    dying: Arc<Mutex<Vec<Child>>>,
+}
+
+impl Worker {
+    pub fn send(&self, request: &impl Serialize) -> Result<()> {
+        send(&self.socket, request).context("the worker process died")
+    }
+
+    /// The next reply, or `None` if none came in time.
+    pub fn receive<T: DeserializeOwned>(&self, limit: Duration) -> Result<Option<T>> {
+        self.socket.set_read_timeout(Some(limit))?;
+        match receive(&self.socket) {
+            Ok(bytes) => Ok(Some(postcard::from_bytes(&bytes)?)),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            Err(_) => anyhow::bail!("the worker process died"),
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let mut dying = self.dying.lock().unwrap();
+        dying.retain_mut(|child| matches!(child.try_wait(), Ok(None)));
+        dying.extend(self.child.take().map(|mut child| {
+            _ = child.kill();
+            child
+        }));
+    }
+}
+
+/// A worker's end of the conversation.
+pub struct Channel {
+    socket: UnixStream,
+    requests: mpsc::Receiver<Vec<u8>>,
+}
+
+impl Channel {
+    /// From now on the process ends as soon as cufault does, whatever it is doing.
+    pub fn open() -> Result<Self> {
+        let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let (incoming, (queue, requests)) = (socket.try_clone()?, mpsc::channel());
+        thread::spawn(move || {
+            while receive(&incoming).is_ok_and(|request| queue.send(request).is_ok()) {}
+            // Exit handlers would wait for a running kernel.
+            signal_hook::low_level::exit(0);
+        });
+        Ok(Self { socket, requests })
+    }
+
+    pub fn request<T: DeserializeOwned>(&self) -> Result<T> {
+        Ok(postcard::from_bytes(&self.requests.recv()?)?)
+    }
+
+    pub fn reply(&self, reply: &impl Serialize) -> Result<()> {
+        send(&self.socket, reply)
+    }
+}
+
+fn send(mut socket: &UnixStream, message: &impl Serialize) -> Result<()> {
+    let bytes = postcard::to_stdvec(message)?;
+    socket.write_all(&bytes.len().to_le_bytes())?;
+    Ok(socket.write_all(&bytes)?)
+}
+
+fn receive(mut socket: &UnixStream) -> io::Result<Vec<u8>> {
+    let mut length = [0; size_of::<usize>()];
+    socket.read_exact(&mut length)?;
+    let mut bytes = vec![0; usize::from_le_bytes(length)];
+    socket.read_exact(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Reads from a descriptor that `Workers::start` passed to this worker.
+pub fn read_inherited(file: RawFd, offset: u64, into: &mut [u8]) -> io::Result<()> {
+    // SAFETY: inherited descriptors stay open for the life of the worker.
+    let file = unsafe { BorrowedFd::borrow_raw(file) }.try_clone_to_owned()?;
+    std::os::unix::fs::FileExt::read_exact_at(&fs::File::from(file), into, offset)
+}

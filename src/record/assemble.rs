@@ -1,0 +1,244 @@
+//! Puts a capsule together from a log.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::copier::Piece;
+use super::history::History;
+use super::scan::{self, Failed, Suspect};
+use super::sources;
+use crate::capsule::{Buffer, BufferKind, Capsule, Case, Launch, Symptom};
+use crate::cuda::DeviceAddr;
+use crate::module::{Image, signature_from_layout};
+use crate::ptx::{self, Signature, SourceLine, Space};
+use crate::trace::{
+    AllocationId, Kernel, Life, Log, MemoryKind, ModuleId, Moment, Seq, Share, State, Trace,
+    read_marks,
+};
+
+/// How many of the latest freed allocations a case keeps, besides those that arguments point to.
+const FREED_KEPT: usize = 1024;
+/// Where variables whose address the program never asked for are imagined to be. Neither the
+/// driver nor the kernel places anything here.
+const IMAGINED_VARIABLES: u64 = 0x1800_0000_0000;
+const IMAGINED_GAP: u64 = 1 << 30;
+const STACK_SIZE_LIMIT: u32 = 0;
+const DEFAULT_STACK: u64 = 1024;
+
+/// A capsule as far as it is needed while the process is held.
+pub struct Draft {
+    pub capsule: Capsule,
+    /// How to reach the memory of each buffer that can be captured.
+    pub pieces: BTreeMap<AllocationId, Vec<Piece>>,
+    state: State,
+    log: Log,
+    history: History,
+}
+
+/// Capsules for the failures in a process's log, other than `reported`. The process has gone, so
+/// they have only the memory that can be rebuilt from the log.
+pub fn unreported(trace: &Trace, process: &Path, reported: &[Seq]) -> Result<Vec<Capsule>> {
+    let failures = scan::failures(&Log::open(process)?);
+    let capsule = |failed: &Failed| {
+        let mut draft = Draft::new(trace, process, failed)?;
+        if matches!(failed.symptom, Symptom::Fault { .. }) {
+            draft.capsule.case.gaps.push("the process ended before its memory was captured".into());
+        }
+        Ok(draft.finish())
+    };
+    failures.iter().filter(|failed| !reported.contains(&failed.seq)).map(capsule).collect()
+}
+
+impl Draft {
+    pub fn new(trace: &Trace, process: &Path, failed: &Failed) -> Result<Self> {
+        let log = Log::open(process)?;
+        let (state, suspects) = scan::suspects(&log, &read_marks(process), failed);
+        let stream = suspects.first().and_then(|suspect| state.streams.get(&suspect.stream));
+        let device = stream.and_then(|stream| state.devices.get(&stream.device));
+        let (buffers, pieces) = allocations(&state, &suspects);
+        let case = Case {
+            process: state.process.clone(),
+            device: device.or(state.devices.values().next()).cloned().unwrap_or_default(),
+            symptom: failed.symptom.clone(),
+            seen: Moment { seq: failed.seq, stack: failed.stack },
+            time: failed.time,
+            suspects: Vec::new(),
+            buffers,
+            history: Vec::new(),
+            kernels: BTreeMap::new(),
+            host_memory: Vec::new(),
+            stacks: BTreeMap::new(),
+            sources: BTreeMap::new(),
+            gaps: state.gaps.clone(),
+        };
+        let mut capsule =
+            Capsule { case, diagnosis: None, images: BTreeMap::new(), memory: BTreeMap::new() };
+        let mut described = HashMap::new();
+        for Suspect { id, made, stream, call, node } in suspects {
+            let kernel = state.kernels.get(&call.kernel).context("a launch names no kernel")?;
+            let (signature, source) = described
+                .entry(kernel.id)
+                .or_insert_with(|| describe(&mut capsule, trace, &state, kernel))
+                .clone();
+            let limit = state.limits.get(&(capsule.case.device.ordinal, STACK_SIZE_LIMIT));
+            capsule.case.suspects.push(Launch {
+                id,
+                made,
+                stream,
+                kernel: kernel.clone(),
+                signature,
+                source,
+                call,
+                node,
+                stack_limit: limit.copied().unwrap_or(DEFAULT_STACK),
+                after: Default::default(),
+                follows_sibling: false,
+            });
+        }
+        let history = History::read(&log, &mut capsule);
+        if let Some(module) = capsule.case.refused_module() {
+            add_image(&mut capsule, trace, &state, module);
+        }
+        Ok(Self { capsule, pieces, state, log, history })
+    }
+
+    /// Does the slow part, which can wait until the process has been let go.
+    pub fn finish(self) -> Capsule {
+        let Self { mut capsule, state, log, history, .. } = self;
+        let relevant = history.complete(&log, &state, &mut capsule);
+        sources::symbolize(&mut capsule.case, &state, &relevant);
+        capsule
+    }
+}
+
+/// The live allocations and the freed ones that may matter. Neighbouring mappings become one.
+fn allocations(
+    state: &State,
+    suspects: &[Suspect],
+) -> (Vec<Buffer>, BTreeMap<AllocationId, Vec<Piece>>) {
+    let (mut freed, mut lives): (Vec<&Life>, Vec<&Life>) =
+        state.allocations.values().partition(|life| life.freed.is_some());
+    let words = suspects.iter().flat_map(|suspect| crate::capsule::words(&suspect.call.buffer, 8));
+    let mut arguments: BTreeSet<u64> = words.map(|(_, word)| word).collect();
+    freed.sort_by_key(|life| std::cmp::Reverse(life.freed.map(|freed| freed.seq)));
+    let first = suspects.first().map_or(Seq(u64::MAX), |suspect| suspect.made.seq);
+    let mut kept = 0;
+    for life in freed {
+        let start = life.allocation.address.0;
+        let inside: Vec<_> =
+            arguments.range(start..start.saturating_add(life.allocation.size)).copied().collect();
+        let before_all = life.freed.is_some_and(|freed| freed.seq < first);
+        if !before_all || kept < FREED_KEPT || !inside.is_empty() {
+            lives.push(life);
+        }
+        if before_all {
+            kept += 1;
+            // Only the last allocation to hold an address matters.
+            inside.iter().for_each(|word| _ = arguments.remove(word));
+        }
+    }
+    lives.sort_by_key(|life| (life.freed.is_some(), life.allocation.address));
+
+    let (mut buffers, mut pieces) = (Vec::<Buffer>::new(), BTreeMap::<_, Vec<Piece>>::new());
+    for Life { allocation, made, freed } in lives {
+        let mapped = BufferKind::Allocation(MemoryKind::Mapped);
+        let kind = BufferKind::Allocation(allocation.kind);
+        let (id, offset) = match buffers.last_mut() {
+            Some(last)
+                if [&kind, &last.kind] == [&mapped; 2]
+                    && freed.is_none()
+                    && last.range().end == allocation.address.0 =>
+            {
+                last.made = if made.seq < last.made.seq { *made } else { last.made };
+                last.size = last.size.saturating_add(allocation.size);
+                (last.id, last.size - allocation.size)
+            }
+            _ => {
+                let &crate::trace::Allocation { id, address, size, guarded, .. } = allocation;
+                buffers.push(Buffer {
+                    id,
+                    address,
+                    size,
+                    kind,
+                    guarded,
+                    made: *made,
+                    freed: *freed,
+                });
+                (id, 0)
+            }
+        };
+        if allocation.share != Share::None && freed.is_none_or(|freed| freed.seq > first) {
+            let piece = Piece { offset, size: allocation.size, share: allocation.share.clone() };
+            pieces.entry(id).or_default().push(piece);
+        }
+    }
+    buffers.sort_by_key(|buffer| buffer.id);
+    (buffers, pieces)
+}
+
+/// Whether the image is in the capsule, now or from before.
+fn add_image(capsule: &mut Capsule, trace: &Trace, state: &State, module: ModuleId) -> bool {
+    if let Entry::Vacant(entry) = capsule.images.entry(module) {
+        let image = state.modules.get(&module).context("it is not on record");
+        match image.and_then(|image| trace.image(image)) {
+            Ok(bytes) => _ = entry.insert(bytes.into()),
+            Err(error) => capsule.case.gaps.push(format!("module {module} is missing: {error:#}")),
+        }
+    }
+    capsule.images.contains_key(&module)
+}
+
+/// A kernel's signature and place in the source. Adds its module and variables to the capsule.
+fn describe(
+    capsule: &mut Capsule,
+    trace: &Trace,
+    state: &State,
+    kernel: &Kernel,
+) -> (Signature, Option<SourceLine>) {
+    let from_driver = || signature_from_layout(&kernel.name, &kernel.layout);
+    let Some(module) = kernel.module.filter(|&module| add_image(capsule, trace, state, module))
+    else {
+        return (from_driver(), None);
+    };
+    let (bytes, architecture) = (capsule.images[&module].clone(), capsule.case.device.architecture);
+    let image = Image::parse(&bytes).ok();
+    let ptx = image.as_ref().and_then(|image| image.ptx(&kernel.name, architecture).ok()?);
+    let ptx = ptx.and_then(|text| ptx::Module::parse(&text).ok());
+    add_variables(&mut capsule.case, state, module, ptx.as_ref());
+    let Some(image) = image else { return (from_driver(), None) };
+    let signature = image.signature(&kernel.name, architecture).ok().flatten();
+    (signature.unwrap_or_else(from_driver), image.kernel_source(&kernel.name, architecture))
+}
+
+fn add_variables(case: &mut Case, state: &State, module: ModuleId, ptx: Option<&ptx::Module>) {
+    let asked = state.symbols.values().filter(|symbol| symbol.module == module);
+    let asked = asked.map(|symbol| (&symbol.name, symbol.size, Some(symbol.address)));
+    let declared = ptx.iter().flat_map(|ptx| ptx.variables());
+    let declared =
+        declared.filter(|variable| matches!(variable.space, Space::Global | Space::Const));
+    let mut id = state.allocations.keys().next_back().copied().unwrap_or_default();
+    id = id.max(case.buffers.last().map_or(id, |last| last.id));
+    for (symbol, size, address) in
+        asked.chain(declared.map(|found| (&found.name, found.size, None)))
+    {
+        let kind = BufferKind::Variable { module, symbol: symbol.clone() };
+        if case.buffers.iter().all(|buffer| buffer.kind != kind) {
+            id.0 += 1;
+            let imagined =
+                DeviceAddr(IMAGINED_VARIABLES + case.buffers.len() as u64 * IMAGINED_GAP);
+            let (address, made) = (address.unwrap_or(imagined), Moment::default());
+            case.buffers.push(Buffer {
+                id,
+                address,
+                size,
+                kind,
+                guarded: false,
+                made,
+                freed: None,
+            });
+        }
+    }
+}

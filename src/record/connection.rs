@@ -1,0 +1,102 @@
+//! Serves one of the program's processes, from its first CUDA call to its end.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::fd::BorrowedFd;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Supervisor;
+use super::assemble::{Draft, unreported};
+use super::capture::{Held, capture};
+use super::scan::{self, Failed};
+use crate::trace::link::{self, MARK_WORDS, Message};
+use crate::trace::{Log, Seq, compact, save_marks};
+
+/// How often a log is checked for having outgrown its window.
+const COMPACTION: Duration = Duration::from_millis(500);
+
+struct Process {
+    folder: PathBuf,
+    marks: Option<File>,
+    /// The failures that have been handed on, by the record that showed each. It is locked to read
+    /// or to compact the log.
+    reported: Mutex<Vec<Seq>>,
+}
+
+/// Gives the process's folder.
+pub fn serve(supervisor: &Supervisor, socket: BorrowedFd) -> Option<PathBuf> {
+    let Ok(Some((Message::Hello { folder }, marks))) = link::receive(socket) else { return None };
+    let folder = supervisor.trace.root().join(Path::new(&folder).file_name()?);
+    let process = &Process { folder, marks: marks.map(File::from), reported: Mutex::default() };
+    let pid = rustix::net::sockopt::socket_peercred(socket).ok().map(|peer| peer.pid);
+    thread::scope(|scope| {
+        let (_running, ended) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            while ended.recv_timeout(COMPACTION) == Err(RecvTimeoutError::Timeout) {
+                let _log = process.reported.lock();
+                // If it fails the log only stays longer.
+                _ = compact(&process.folder, &process.marks());
+            }
+        });
+        let (mut held, mut drafts) = (Held { pid, files: HashMap::new() }, Vec::new());
+        loop {
+            _ = link::answer(socket);
+            // Only now that the process has been let go.
+            for draft in drafts.drain(..) {
+                scope.spawn(move || (supervisor.on_failure)(Result::map(draft, Draft::finish)));
+            }
+            let Ok(Some((message, file))) = link::receive(socket) else { break };
+            match message {
+                Message::Keep { key } => held.files.extend(file.map(|file| (key, file))),
+                Message::Close { key } => _ = held.files.remove(&key),
+                Message::Hello { .. } => {}
+                Message::Failed => match process.capture(&held, supervisor) {
+                    Ok(captured) => drafts.extend(captured.into_iter().map(Ok)),
+                    Err(error) => drafts.push(Err(error)),
+                },
+            }
+        }
+        process.save_marks();
+    });
+    match unreported(supervisor.trace, &process.folder, &process.reported.lock().unwrap()) {
+        Ok(capsules) => capsules.into_iter().for_each(|found| (supervisor.on_failure)(Ok(found))),
+        Err(error) => (supervisor.on_failure)(Err(error)),
+    }
+    Some(process.folder.clone())
+}
+
+impl Process {
+    fn marks(&self) -> Vec<u32> {
+        let mut bytes = vec![0; 4 * MARK_WORDS];
+        _ = self.marks.as_ref().map(|marks| marks.read_exact_at(&mut bytes, 0));
+        bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect()
+    }
+
+    fn save_marks(&self) {
+        // Without them there are only more suspects.
+        _ = save_marks(&self.folder, &self.marks());
+    }
+
+    fn capture(&self, held: &Held, supervisor: &Supervisor) -> Result<Vec<Draft>> {
+        self.save_marks();
+        let mut reported = self.reported.lock().unwrap();
+        let failures = scan::failures(&Log::open(&self.folder)?);
+        // Whether a refusal mattered is known only at the end: the program may try again.
+        let is_new = |failed: &&Failed| !failed.is_refusal() && !reported.contains(&failed.seq);
+        let new: Vec<_> = failures.iter().filter(is_new).collect();
+        reported.extend(new.iter().map(|failed| failed.seq));
+        let draft = |failed| {
+            let mut draft = Draft::new(supervisor.trace, &self.folder, failed)?;
+            capture(&mut draft, held, supervisor);
+            Ok(draft)
+        };
+        new.into_iter().map(draft).collect()
+    }
+}

@@ -1,0 +1,191 @@
+//! The capture worker: copies out of a held process the memory that its suspects can reach.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
+use std::os::fd::RawFd;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use crate::capsule::{AddressMap, CHUNK, Contents, Data, Extent};
+use crate::gpu::{Channel, Context, Pages, Shared, read_inherited};
+use crate::trace::{AllocationId, Share};
+
+/// How much is copied at a time, and then packed by several threads.
+const BATCH: u64 = 32 * CHUNK;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct CaptureLimits {
+    /// In bytes, after compression.
+    pub size: u64,
+    pub time: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    pub device: [u8; 16],
+    pub roots: Vec<u64>,
+    pub map: AddressMap,
+    pub sources: BTreeMap<AllocationId, Source>,
+    /// The pointers in each buffer that cannot be captured.
+    pub rebuilt: BTreeMap<AllocationId, BTreeSet<u64>>,
+    /// Inherited descriptors: physical memory by its key, and the process's own memory.
+    pub files: HashMap<u64, RawFd>,
+    pub host_memory: Option<RawFd>,
+    pub limits: CaptureLimits,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Source {
+    pub address: u64,
+    pub size: u64,
+    pub pieces: Vec<Piece>,
+}
+
+/// A part of a buffer that one handle reaches.
+#[derive(Serialize, Deserialize)]
+pub struct Piece {
+    pub offset: u64,
+    pub size: u64,
+    pub share: Share,
+}
+
+pub type Captured = BTreeMap<AllocationId, Result<Contents, String>>;
+
+pub fn serve(channel: &Channel) -> Result<()> {
+    let order: Order = channel.request()?;
+    let captured = Context::open(order.device).map(|context| Copier::new(&context, &order).run());
+    channel.reply(&captured.map_err(|error| format!("{error:#}")))?;
+    // Waits to be ended.
+    channel.request()
+}
+
+struct Copier<'a> {
+    context: &'a Context,
+    order: &'a Order,
+    pages: Pages<'a>,
+    /// The address here of each piece that has been opened.
+    opened: HashMap<(AllocationId, u64), u64>,
+    /// Batches by their distance from a pointer, then the smaller buffer first.
+    waiting: BinaryHeap<Reverse<(u64, u64, AllocationId, u64)>>,
+    followed: BTreeSet<u64>,
+    captured: Captured,
+}
+
+impl<'a> Copier<'a> {
+    fn new(context: &'a Context, order: &'a Order) -> Self {
+        let (opened, waiting, followed, captured) = Default::default();
+        Self { context, order, pages: Pages::new(context), opened, waiting, followed, captured }
+    }
+
+    fn run(mut self) -> Captured {
+        let deadline = Instant::now() + self.order.limits.time;
+        self.order.roots.iter().for_each(|&root| self.follow(root));
+        let (mut bytes, mut stored, mut done) = (vec![0; BATCH as usize], 0, BTreeSet::new());
+        while let Some(Reverse((distance, size, id, batch))) = self.waiting.pop()
+            && stored < self.order.limits.size
+            && Instant::now() < deadline
+        {
+            if batch.saturating_mul(BATCH) >= size || !done.insert((id, batch)) {
+                continue;
+            }
+            let offset = batch * BATCH;
+            let bytes = &mut bytes[..BATCH.min(size - offset) as usize];
+            if let Err(error) = self.read(id, offset, bytes) {
+                self.captured.insert(id, Err(format!("{error:#}")));
+                continue;
+            }
+            for (extent, pointers) in self.pack(id, offset, bytes) {
+                stored +=
+                    if let Data::Packed(packed) = &extent.data { packed.len() as u64 } else { 0 };
+                self.keep(id, extent, pointers);
+            }
+            for next in [batch + 1, batch.wrapping_sub(1)] {
+                self.waiting.push(Reverse((distance + 1, size, id, next)));
+            }
+        }
+        self.captured
+    }
+
+    fn follow(&mut self, pointer: u64) {
+        if !self.followed.insert(pointer) {
+            return;
+        }
+        let order = self.order;
+        for id in order.map.near(pointer) {
+            if let Some(source) = order.sources.get(&id) {
+                let offset =
+                    pointer.saturating_sub(source.address).min(source.size.saturating_sub(1));
+                self.waiting.push(Reverse((0, source.size, id, offset / BATCH)));
+                self.captured.entry(id).or_insert(Ok(Contents::default()));
+            }
+            order.rebuilt.get(&id).into_iter().flatten().for_each(|&next| self.follow(next));
+        }
+    }
+
+    fn keep(&mut self, id: AllocationId, extent: Extent, pointers: Vec<u64>) {
+        pointers.iter().for_each(|&pointer| self.follow(pointer));
+        if let Some(Ok(contents)) = self.captured.get_mut(&id) {
+            contents.put(extent);
+            contents.pointers.extend(pointers);
+        }
+    }
+
+    fn read(&mut self, id: AllocationId, start: u64, into: &mut [u8]) -> Result<()> {
+        let end = start + into.len() as u64;
+        for piece in &self.order.sources[&id].pieces {
+            let (from, to) = (start.max(piece.offset), end.min(piece.offset + piece.size));
+            if from < to {
+                let into = &mut into[(from - start) as usize..(to - start) as usize];
+                if let Share::Host(address) = piece.share {
+                    let memory = self.order.host_memory.context("the process may not be read")?;
+                    read_inherited(memory, address + (from - piece.offset), into)?;
+                } else {
+                    self.context.download(self.open(id, piece)? + (from - piece.offset), into)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, id: AllocationId, piece: &Piece) -> Result<u64> {
+        if let Some(&address) = self.opened.get(&(id, piece.offset)) {
+            return Ok(address);
+        }
+        let address = match piece.share {
+            Share::Ipc(ref handle) => self.pages.import(Shared::Ipc(handle))?,
+            Share::Physical { key, size, offset } => {
+                let file = *self.order.files.get(&key).context("its memory has been released")?;
+                self.pages.import(Shared::Physical { file, size })? + offset
+            }
+            Share::Host(_) | Share::None => bail!("the driver has no handle to it"),
+        };
+        self.opened.insert((id, piece.offset), address);
+        Ok(address)
+    }
+
+    /// Each chunk of `bytes`, packed, with the pointers in it.
+    fn pack(&self, id: AllocationId, offset: u64, bytes: &[u8]) -> Vec<(Extent, Vec<u64>)> {
+        let (map, address) = (&self.order.map, self.order.sources[&id].address);
+        let pack = |&(chunk, offset): &(&[u8], u64)| {
+            let extent = Extent::pack(offset, chunk);
+            let varied = matches!(extent.data, Data::Packed(_));
+            (extent, if varied { map.pointers_in(chunk, address + offset) } else { Vec::new() })
+        };
+        let chunks: Vec<_> =
+            bytes.chunks(CHUNK as usize).zip((offset..).step_by(CHUNK as usize)).collect();
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(8);
+        thread::scope(|scope| {
+            let shares = chunks.chunks(chunks.len().div_ceil(threads));
+            let packing: Vec<_> = shares
+                .map(|share| scope.spawn(|| share.iter().map(pack).collect::<Vec<_>>()))
+                .collect();
+            packing
+                .into_iter()
+                .flat_map(|packed| packed.join().expect("packing cannot fail"))
+                .collect()
+        })
+    }
+}

@@ -1,0 +1,158 @@
+//! Picks out of a log what led up to a failure, and rebuilds memory from the recorded copies.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+
+use crate::capsule::{Capsule, Contents, Data, Extent, Symptom, Write, words};
+use crate::module::signature_from_layout;
+use crate::trace::{
+    AllocationId, Attempt, Copy, Event, Log, Place, Position, Progress, Record, Seq, State,
+};
+
+/// How many of each are kept for each buffer, and how many failed calls in all.
+const WRITES_KEPT: usize = 16;
+const LAUNCHES_KEPT: usize = 4;
+const FAILURES_KEPT: usize = 64;
+
+type Latest = VecDeque<(Seq, Position)>;
+
+/// Where the records are that may matter. Which do is known once memory has been captured.
+pub struct History {
+    writes: BTreeMap<AllocationId, Latest>,
+    launches: BTreeMap<AllocationId, Latest>,
+}
+
+fn keep<T>(latest: &mut VecDeque<T>, item: T, most: usize) {
+    latest.push_back(item);
+    latest.drain(..latest.len().saturating_sub(most));
+}
+
+impl History {
+    /// Also fills in what each suspect comes after, the failed calls, and the rebuilt memory.
+    pub fn read(log: &Log, capsule: &mut Capsule) -> Self {
+        let Capsule { case, memory, .. } = capsule;
+        let (first, map) = (case.now(), case.address_map());
+        let last = case.suspects.last().map_or(first, |suspect| suspect.made.seq);
+        let buffers: HashMap<_, _> =
+            case.buffers.iter().map(|buffer| (buffer.id, buffer)).collect();
+        for buffer in
+            case.buffers.iter().filter(|buffer| buffer.freed.is_none_or(|freed| freed.seq > first))
+        {
+            let initial = Extent { offset: 0, size: buffer.size, data: Data::Initial };
+            let extents = buffer.variable().map(|_| initial).into_iter().collect();
+            memory.insert(buffer.id, Contents { extents, rebuilt: true, ..Default::default() });
+        }
+
+        let mut history = Self { writes: BTreeMap::new(), launches: BTreeMap::new() };
+        let (mut progress, mut failures, mut later) =
+            (Progress::default(), VecDeque::new(), Vec::new());
+        let (mut modules, mut launched) = (HashMap::new(), HashSet::new());
+        let mut refused = HashSet::new();
+        let mut writes = Vec::new();
+        for (position, record) in
+            log.records().take_while(|(_, record)| record.seq <= case.seen.seq)
+        {
+            progress.apply(&record);
+            let at = (record.seq, position);
+            let holding = |word: u64| {
+                let near = map.near(word).map(|id| buffers[&id]);
+                near.filter(move |buffer| buffer.range().contains(&word) && buffer.is_live_at(at.0))
+            };
+            if (first..=last).contains(&record.seq) {
+                for suspect in case.suspects.iter_mut().filter(|suspect| suspect.made.seq == at.0) {
+                    suspect.after = progress.clock(suspect.stream);
+                    suspect.follows_sibling = !launched.insert(suspect.kernel.module);
+                }
+            }
+            match &record.event {
+                Event::Kernel(kernel) => _ = modules.insert(kernel.id, kernel.module),
+                Event::Failure(failure) => {
+                    if let Attempt::Work(work) = failure.attempt {
+                        refused.insert(work);
+                    }
+                    keep(&mut failures, record, FAILURES_KEPT);
+                }
+                _ if record.seq > last => {}
+                // Which of a graph's nodes have run is not tracked, so they all count.
+                Event::Graph(graph) => {
+                    launched.extend(
+                        graph.nodes.iter().filter_map(|node| modules.get(&node.call.kernel)),
+                    );
+                }
+                Event::Launch(launch) => {
+                    launched.extend(modules.get(&launch.call.kernel));
+                    let given = words(&launch.call.buffer, 8).flat_map(|(_, word)| holding(word));
+                    // Earlier suspects must not push out what came before them.
+                    let most = if record.seq < first { LAUNCHES_KEPT } else { usize::MAX };
+                    given.for_each(|buffer| {
+                        keep(history.launches.entry(buffer.id).or_default(), at, most)
+                    });
+                }
+                event => {
+                    let Some(write) = Write::of(event) else { continue };
+                    for buffer in holding(write.range.start) {
+                        keep(history.writes.entry(buffer.id).or_default(), at, WRITES_KEPT);
+                        writes.extend((record.seq < first).then_some((at, buffer)));
+                    }
+                    later.extend((record.seq >= first).then_some(record));
+                }
+            }
+        }
+        for ((_, position), buffer) in
+            writes.into_iter().filter(|((seq, _), _)| !refused.contains(seq))
+        {
+            let (record, contents) = (log.get(position), memory.get_mut(&buffer.id));
+            if let (Some(write), Some(contents)) =
+                (record.as_ref().and_then(|record| Write::of(&record.event)), contents)
+            {
+                write.apply(buffer, contents, &map);
+            }
+        }
+        let ran = history.writes.values_mut().chain(history.launches.values_mut());
+        ran.for_each(|latest| latest.retain(|(seq, _)| !refused.contains(seq)));
+        later.retain(|record| !refused.contains(&record.seq));
+        case.history = failures.into_iter().chain(later).collect();
+        case.history.sort_by_key(|record| record.seq);
+        history
+    }
+
+    /// Adds the history of the buffers that matter to the case, drops the memory of the others,
+    /// and says which those were.
+    pub fn complete(
+        self,
+        log: &Log,
+        state: &State,
+        capsule: &mut Capsule,
+    ) -> BTreeSet<AllocationId> {
+        let mut relevant = capsule.reachable_from(&capsule.case.suspects);
+        if let Symptom::HostAccess { address, .. } = capsule.case.symptom {
+            relevant.extend(capsule.case.address_map().near(address.0));
+        }
+        capsule.memory.retain(|id, _| relevant.contains(id));
+        // A host pointer among the arguments makes its device copy matter.
+        let roots = capsule.roots(&capsule.case.suspects);
+        let from_argument = |(_, position): &(Seq, Position)| {
+            let event = log.get(*position).map(|record| record.event);
+            matches!(event, Some(Event::Copy(Copy { from: Place::Host(from), .. })) if roots.contains(&from))
+        };
+        relevant.extend(
+            self.writes
+                .iter()
+                .filter(|(_, latest)| latest.iter().any(from_argument))
+                .map(|(id, _)| id),
+        );
+        let kept = self.writes.iter().chain(&self.launches).filter(|(id, _)| relevant.contains(id));
+        let records =
+            kept.flat_map(|(_, latest)| latest).filter_map(|(_, position)| log.get(*position));
+        let case = &mut capsule.case;
+        case.history.extend(records);
+        case.history.sort_by_key(|record| record.seq);
+        case.history.dedup_by_key(|record| record.seq);
+        let name = |record: &Record| {
+            let Event::Launch(launch) = &record.event else { return None };
+            let kernel = state.kernels.get(&launch.call.kernel)?;
+            Some((kernel.id, signature_from_layout(&kernel.name, &kernel.layout)))
+        };
+        case.kernels = case.history.iter().filter_map(name).collect();
+        relevant
+    }
+}

@@ -1,0 +1,92 @@
+//! The supervisor: starts the program, serves the shim, and turns each failure into a capsule.
+
+mod assemble;
+mod capture;
+mod connection;
+mod copier;
+mod history;
+mod program;
+mod scan;
+mod sources;
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::{io, thread};
+
+use anyhow::{Context, Result};
+pub use assemble::unreported;
+pub use copier::{CaptureLimits, serve};
+pub use program::{Guard, NotStarted, Program};
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+pub use sources::quote_evidence;
+
+use crate::capsule::Capsule;
+use crate::gpu::Workers;
+use crate::trace::Trace;
+
+pub struct Supervisor<'a> {
+    pub trace: &'a Trace,
+    pub workers: &'a Workers,
+    pub limits: CaptureLimits,
+    /// Is given each failure, on a thread of its own, once the process has been let go.
+    pub on_failure: &'a (dyn Fn(Result<Capsule>) + Sync),
+}
+
+impl Supervisor<'_> {
+    /// Runs the program to its end, and until every failure has been handled. Gives its status,
+    /// and the folder of each of its processes that used CUDA.
+    pub fn run(&self, program: &Program) -> Result<(u8, Vec<PathBuf>)> {
+        // Only this user can enter the folder, and so reach the socket.
+        let mut private = tempfile::Builder::new();
+        private.prefix("cufault-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let private = private.tempdir().context("cannot make a temporary folder")?;
+        let socket = private.path().join("socket");
+        let listener = listen(&socket).context("cannot open the supervisor's socket")?;
+
+        let mut command = program.command(&socket, self.trace)?;
+        self.workers.configure(&mut command);
+        let (connections, ended) =
+            (Mutex::new(Vec::<Weak<OwnedFd>>::new()), AtomicBool::new(false));
+        thread::scope(|scope| {
+            let accepting = scope.spawn(|| {
+                let mut serving = Vec::new();
+                while let Ok(socket) = net::accept_with(&listener, SocketFlags::CLOEXEC)
+                    && !ended.load(Ordering::SeqCst)
+                {
+                    let socket = Arc::new(socket);
+                    connections.lock().unwrap().push(Arc::downgrade(&socket));
+                    serving.push(scope.spawn(move || connection::serve(self, socket.as_fd())));
+                }
+                serving
+            });
+            let status = program::run(command);
+            ended.store(true, Ordering::SeqCst);
+            // One last connection wakes the thread above.
+            _ = packet_socket().and_then(|last| Ok(net::connect(last, &address(&socket)?)?));
+            let serving = accepting.join().unwrap_or_default();
+            // A daemon that the program left behind runs on, unrecorded.
+            for socket in connections.lock().unwrap().iter().filter_map(Weak::upgrade) {
+                _ = net::shutdown(&socket, net::Shutdown::Read);
+            }
+            let folders = serving.into_iter().filter_map(|served| served.join().ok()?);
+            Ok((status?, folders.collect()))
+        })
+    }
+}
+
+fn packet_socket() -> io::Result<OwnedFd> {
+    Ok(net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?)
+}
+
+fn address(path: &Path) -> io::Result<SocketAddrUnix> {
+    Ok(SocketAddrUnix::new(path)?)
+}
+
+fn listen(path: &Path) -> io::Result<OwnedFd> {
+    let socket = packet_socket()?;
+    net::bind(&socket, &address(path)?)?;
+    net::listen(&socket, 128)?;
+    Ok(socket)
+}

@@ -1,0 +1,122 @@
+//! Starts the wrapped program, and passes its signals on.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::{fmt, fs, io, thread};
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{self, Pid, Resource, Signal};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
+
+use crate::finding::Side;
+use crate::gpu::prepend;
+use crate::trace::{State, Trace, link};
+
+const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
+
+/// A framework's pool would put many tensors behind one guard page, so `--guard` turns it off.
+const POOL_SETTINGS: [(&str, &str); 3] = [
+    ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1"),
+    ("XLA_PYTHON_CLIENT_ALLOCATOR", "platform"),
+    ("XLA_PYTHON_CLIENT_PREALLOCATE", "false"),
+];
+
+pub struct Program {
+    pub command: Vec<OsString>,
+    pub guard: Option<Guard>,
+}
+
+pub struct Guard {
+    pub side: Side,
+    pub alignment: u32,
+    /// The bytes that guarding may waste; the shim has a default.
+    pub budget: Option<u64>,
+}
+
+/// The program could not be started.
+#[derive(Debug)]
+pub struct NotStarted(OsString, io::Error);
+
+impl NotStarted {
+    /// As `env` has it.
+    pub fn status(&self) -> u8 {
+        if self.1.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
+    }
+}
+
+impl fmt::Display for NotStarted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot run {}: {}", self.0.display(), self.1)
+    }
+}
+
+impl std::error::Error for NotStarted {}
+
+impl Program {
+    /// What cufault has changed about these processes, for the report.
+    pub fn notes(&self, processes: &[State]) -> Vec<String> {
+        let mut objects = processes.iter().flat_map(|process| &process.objects);
+        let python = objects.any(|object| object.file.path.to_string_lossy().contains("python"));
+        let note = "the memory pools of PyTorch, CuPy and JAX were turned off, so that each tensor had its own guard page";
+        (self.guard.is_some() && python).then(|| note.into()).into_iter().collect()
+    }
+
+    /// Unpacks what the program needs into the folder that holds the supervisor's socket.
+    pub(super) fn command(&self, socket: &Path, trace: &Trace) -> Result<Command> {
+        let (program, arguments) = self.command.split_first().context("no program was given")?;
+        let shim = socket.with_file_name("shim.so");
+        let splits = shim.to_string_lossy().contains([' ', ':']);
+        ensure!(!splits, "LD_PRELOAD cannot hold a space or a colon: set TMPDIR to a plainer path");
+        fs::write(&shim, SHIM).context("cannot unpack the shim")?;
+        let mut command = Command::new(program);
+        prepend(command.args(arguments), "LD_PRELOAD", &shim);
+        command.env(link::SOCKET_VARIABLE, socket);
+        command.env(link::TRACE_VARIABLE, std::path::absolute(trace.root())?);
+        command.env_remove(link::GUARD_VARIABLE);
+        if let Some(Guard { side, alignment, budget }) = &self.guard {
+            let side = if *side == Side::Before { "before" } else { "after" };
+            let setting = format!("{side},{alignment},{}", budget.unwrap_or(0));
+            command.env(link::GUARD_VARIABLE, setting).envs(POOL_SETTINGS);
+            let python = socket.with_file_name("python");
+            fs::create_dir(&python)?;
+            fs::write(python.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
+            prepend(&mut command, "PYTHONPATH", &python);
+        }
+        Ok(command)
+    }
+}
+
+/// Runs the program, and gives its status as a shell would.
+pub(super) fn run(mut command: Command) -> Result<u8> {
+    // It starts first, so that it inherits the limits and ignored signals that cufault was given.
+    let mut child =
+        command.spawn().map_err(|error| NotStarted(command.get_program().to_owned(), error))?;
+    // The supervisor holds a descriptor for each piece of the program's virtual memory.
+    let files = process::getrlimit(Resource::Nofile);
+    _ = process::setrlimit(Resource::Nofile, process::Rlimit { current: files.maximum, ..files });
+
+    let ending = [SIGINT, SIGQUIT, SIGTERM, SIGHUP];
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(ending.iter().chain(&[SIGUSR1, SIGUSR2]))?;
+    let (forwarding, pid) = (signals.handle(), Pid::from_child(&child));
+    let status = thread::scope(|scope| {
+        scope.spawn(|| {
+            // What the terminal sends reaches the program by itself.
+            let sent = signals.forever().filter(|info| info.si_code != libc::SI_KERNEL);
+            let sent = sent.filter_map(|info| Signal::from_named_raw(info.si_signo));
+            sent.for_each(|signal| _ = process::kill_process(pid, signal));
+        });
+        let status = child.wait();
+        forwarding.close();
+        status
+    })?;
+    // With the program gone, these are meant for cufault.
+    for signal in ending {
+        signal_hook::flag::register_conditional_default(signal, Arc::new(AtomicBool::new(true)))?;
+    }
+    Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+}

@@ -1,0 +1,86 @@
+//! Runs one block of a capsule's launch in the interpreter, to explain a bad access.
+//!
+//! It runs at the recorded addresses. So it also checks the replay: an access that strayed only
+//! because the buffers were moved never happens here.
+
+use std::collections::HashMap;
+
+use crate::capsule::{Buffer, Capsule, Launch, Reader};
+use crate::emulate::{self, Absent, Target, Unexplained};
+use crate::finding::Explanation;
+use crate::ptx;
+
+pub struct Interpreter<'a> {
+    capsule: &'a Capsule,
+    launch: &'a Launch,
+    module: &'a ptx::Module,
+    variables: HashMap<String, u64>,
+}
+
+impl<'a> Interpreter<'a> {
+    pub fn new(capsule: &'a Capsule, launch: &'a Launch, module: &'a ptx::Module) -> Self {
+        let buffers = capsule.case.buffers.iter().filter(|buffer| buffer.is_variable_of(launch));
+        let address = |buffer: &Buffer| Some((buffer.variable()?.to_owned(), buffer.address.0));
+        Self { capsule, launch, module, variables: buffers.filter_map(address).collect() }
+    }
+
+    /// The capsule's memory, with the variables' initial values from the PTX.
+    pub fn reader(&self) -> Reader<'a> {
+        let initial = self.capsule.case.buffers.iter().filter_map(|buffer| {
+            let bytes = emulate::initial_bytes(self.module, buffer.variable()?, &self.variables);
+            Some((buffer.id, bytes.ok()?))
+        });
+        Reader::new(self.capsule, initial.collect())
+    }
+
+    pub fn explain(&self, target: Target) -> Result<Explanation, Unexplained> {
+        let launch = emulate::Launch {
+            module: self.module,
+            kernel: &self.launch.kernel.name,
+            shape: self.launch.call.shape,
+            params: &self.launch.params(),
+            variables: &self.variables,
+            stack_limit: self.launch.stack_limit,
+        };
+        let mut live: Vec<_> = self.capsule.case.live().collect();
+        live.sort_by_key(|buffer| buffer.address);
+        let mut memory = Overlay { live, captured: self.reader(), written: HashMap::new() };
+        emulate::explain(&launch, &mut memory, target)
+    }
+}
+
+/// The captured memory, under what the block has written since.
+struct Overlay<'a> {
+    live: Vec<&'a Buffer>,
+    captured: Reader<'a>,
+    written: HashMap<u64, u8>,
+}
+
+impl Overlay<'_> {
+    fn holder(&self, address: u64, size: usize) -> Result<&Buffer, Absent> {
+        let started = self.live.partition_point(|buffer| buffer.address.0 <= address);
+        let holds = |buffer: &&Buffer| address.saturating_add(size as u64) <= buffer.range().end;
+        self.live[..started].last().copied().filter(holds).ok_or(Absent::Unmapped)
+    }
+}
+
+impl emulate::Memory for Overlay<'_> {
+    fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Absent> {
+        let buffer = self.holder(address, into.len())?;
+        let captured = self.captured.read(buffer.id, address - buffer.address.0, into).is_some();
+        for (byte, at) in into.iter_mut().zip(address..) {
+            match self.written.get(&at) {
+                Some(written) => *byte = *written,
+                None if captured => {}
+                None => return Err(Absent::Unknown),
+            }
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Absent> {
+        self.holder(address, bytes.len())?;
+        self.written.extend((address..).zip(bytes.iter().copied()));
+        Ok(())
+    }
+}

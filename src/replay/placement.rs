@@ -1,0 +1,188 @@
+//! Where a replay's buffers lie, and the way between its addresses and the recorded ones.
+
+use std::ops::Range;
+
+use super::scene::Room;
+use crate::finding::{Coverage, Side};
+use crate::gpu::PAGE;
+use crate::ptx::{Space, Survey};
+use crate::trace::AllocationId;
+
+/// CUDA's promise for an allocation. A moved buffer keeps its address modulo this, so that an
+/// access is aligned in the replay exactly if it was in the program.
+const ALIGNMENT: u64 = 256;
+/// A 32-bit index into 16-byte elements reaches 64 GiB, so with slots this far apart a stray
+/// access is still nearest to the buffer that it came from.
+const WIDEST_GAP: u64 = 256 << 30;
+/// The most address space that the gaps take together.
+const ALL_GAPS: u64 = 16 << 40;
+
+pub fn gap_between(slots: usize) -> u64 {
+    (ALL_GAPS / (slots as u64 + 1)).min(WIDEST_GAP).next_multiple_of(2 * PAGE)
+}
+
+/// A buffer between guard pages, in offsets from the start of the slot's first page.
+#[derive(Debug, PartialEq)]
+pub struct Slot {
+    pub buffer: u64,
+    /// The pages that hold the buffer. The slot's others only make room.
+    pub pages: Range<u64>,
+    pub size: u64,
+}
+
+impl Slot {
+    pub fn new(recorded: u64, size: u64, room: Room, flush: Side) -> Self {
+        let shift = recorded % ALIGNMENT;
+        let before = room.before.next_multiple_of(ALIGNMENT) + shift;
+        let used = (before + size.max(1) + room.after).next_multiple_of(ALIGNMENT);
+        let slot = used.next_multiple_of(PAGE);
+        let buffer = before + if flush == Side::After { slot - used } else { 0 };
+        Self { buffer, pages: pages_of(buffer..buffer + size.max(1)), size: slot }
+    }
+}
+
+pub fn pages_of(bytes: Range<u64>) -> Range<u64> {
+    bytes.start / PAGE * PAGE..bytes.end.next_multiple_of(PAGE)
+}
+
+/// The fewest runs of whole pages that hold all of `ranges`.
+pub fn page_runs(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    let mut runs: Vec<_> = ranges.map(pages_of).filter(|run| !run.is_empty()).collect();
+    runs.sort_by_key(|run| run.start);
+    runs.dedup_by(|next, run| {
+        let joins = next.start <= run.end;
+        if joins {
+            run.end = run.end.max(next.end);
+        }
+        joins
+    });
+    runs
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Placed {
+    pub id: AllocationId,
+    pub recorded: u64,
+    pub at: u64,
+    pub size: u64,
+    /// How far outside it an access may be and still count as a stray from it.
+    pub claim: u64,
+}
+
+impl Placed {
+    fn distance(&self, address: u64) -> u64 {
+        let last = self.at + self.size.saturating_sub(1);
+        self.at.saturating_sub(address).max(address.saturating_sub(last))
+    }
+}
+
+pub struct Placement {
+    by_recorded: Vec<Placed>,
+    by_replayed: Vec<Placed>,
+}
+
+impl Placement {
+    pub fn new(mut placed: Vec<Placed>) -> Self {
+        placed.sort_by_key(|placed| placed.recorded);
+        let by_recorded = placed.clone();
+        placed.sort_by_key(|placed| placed.at);
+        Self { by_recorded, by_replayed: placed }
+    }
+
+    pub fn get(&self, id: AllocationId) -> Option<&Placed> {
+        self.by_recorded.iter().find(|placed| placed.id == id)
+    }
+
+    /// What a checked kernel may touch, sorted.
+    pub fn allowed(&self) -> Vec<Range<u64>> {
+        self.by_replayed.iter().map(|placed| placed.at..placed.at + placed.size).collect()
+    }
+
+    /// Moves each aligned word that points into a buffer, or just past it, along with the buffer.
+    /// Any other word stays, so a pointer that led nowhere still does.
+    pub fn relocate(&self, bytes: &mut [u8], address: u64) {
+        let unaligned = (address.next_multiple_of(8) - address).min(bytes.len() as u64);
+        for word in bytes[unaligned as usize..].as_chunks_mut::<8>().0 {
+            let pointer = u64::from_le_bytes(*word);
+            let started = self.by_recorded.partition_point(|placed| placed.recorded <= pointer);
+            if let Some(placed) = self.by_recorded[..started].last()
+                && pointer - placed.recorded <= placed.size
+            {
+                *word = (placed.at + (pointer - placed.recorded)).to_le_bytes();
+            }
+        }
+    }
+
+    fn owner(&self, address: u64) -> Option<&Placed> {
+        let near =
+            self.by_replayed.iter().filter(|placed| placed.distance(address) <= placed.claim);
+        near.min_by_key(|placed| placed.distance(address))
+    }
+
+    /// Restates a survey of `allowed` in terms of the recorded program.
+    pub fn coverage(&self, survey: Survey) -> Coverage {
+        let (mut first, partial) = (survey.first, survey.cut_short || survey.timed_out);
+        if let Some(access) = first.as_mut().and_then(|stray| stray.access.as_mut())
+            && access.space == Space::Global
+            && let Some(owner) = self.owner(access.address)
+        {
+            access.address = owner.recorded.wrapping_add(access.address.wrapping_sub(owner.at));
+        }
+        let mut coverage = Coverage { first, strays: survey.strays, partial, ..Default::default() };
+        for (placed, touched) in self.by_replayed.iter().zip(survey.touched) {
+            if let Some(touched) = touched {
+                let usage = coverage.buffers.entry(placed.id).or_default();
+                usage.touched =
+                    Some(touched.range.start - placed.at..touched.range.end - placed.at);
+                usage.written = touched.written;
+            }
+        }
+        // One instruction may stray from two buffers, so each end of its reach is placed alone.
+        let ends =
+            survey.reach.iter().flat_map(|(_, reach)| [reach.start, reach.end.wrapping_sub(1)]);
+        for (byte, owner) in ends.filter_map(|byte| Some((byte, self.owner(byte)?))) {
+            let offset = byte.wrapping_sub(owner.at) as i64;
+            let usage = coverage.buffers.entry(owner.id).or_default();
+            let strayed = usage.strayed.get_or_insert(offset..offset + 1);
+            *strayed = strayed.start.min(offset)..strayed.end.max(offset + 1);
+        }
+        coverage
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slot_is_flush_on_one_side_and_keeps_the_alignment() {
+        let none = Room::default();
+        assert_eq!(Slot::new(0x7000, 1024, none, Side::After).buffer, PAGE - 1024);
+        assert_eq!(Slot::new(0x7060, 4000, none, Side::After).buffer, PAGE - 4000);
+        assert_eq!(Slot::new(0x7000, 1000, none, Side::After).buffer, PAGE - 1024);
+        assert_eq!(Slot::new(0x7010, 1000, none, Side::Before).buffer, 16);
+    }
+
+    #[test]
+    fn room_moves_the_guard_page_and_not_the_memory() {
+        let room = Room { before: 0, after: 3 * PAGE + 256 };
+        let expected = Slot { buffer: PAGE - 768, pages: 0..PAGE, size: 4 * PAGE };
+        assert_eq!(Slot::new(0, 512, room, Side::After), expected);
+    }
+
+    #[test]
+    fn neighbours_share_their_pages() {
+        let ranges = [5 * PAGE..5 * PAGE + 1, 10..20, PAGE - 8..PAGE + 8];
+        assert_eq!(page_runs(ranges.into_iter()), [0..2 * PAGE, 5 * PAGE..6 * PAGE]);
+    }
+
+    #[test]
+    fn only_pointers_into_a_buffer_or_just_past_it_move() {
+        let placed =
+            |id, recorded, at| Placed { id: AllocationId(id), recorded, at, size: 64, claim: 0 };
+        let placement = Placement::new(vec![placed(1, 1000, 9000), placed(2, 1064, 5000)]);
+        let mut bytes = [999u64, 1008, 1064, 1128, 1129].map(u64::to_le_bytes).concat();
+        placement.relocate(&mut bytes, 0);
+        assert_eq!(bytes, [999u64, 9008, 5000, 5064, 1129].map(u64::to_le_bytes).concat());
+    }
+}

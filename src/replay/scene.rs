@@ -1,0 +1,117 @@
+//! What a replay worker is sent, and what it answers.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::capsule::{Capsule, Contents};
+use crate::finding::{Coverage, Layout, Outcome};
+use crate::trace::{AllocationId, Kernel, KernelCall};
+
+#[derive(Clone, Debug)]
+pub struct Experiment<'a> {
+    pub layout: Layout,
+    /// The kernel's PTX, if it has any.
+    pub ptx: Option<&'a str>,
+    /// Whether to run that PTX with a check before each access, and not the program's own code.
+    pub checked: bool,
+    /// Moves the guard pages away from these buffers.
+    pub room: BTreeMap<AllocationId, Room>,
+}
+
+/// Accessible bytes around a buffer.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Room {
+    pub before: u64,
+    pub after: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Answered with `Name` as the kernel starts, and then with `Ran`.
+    Run(Box<Scene>),
+    Compile(Vec<u8>),
+    Name,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Name(String),
+    Ran(Replayed),
+    Log(String),
+    AddressTaken,
+    Error(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Replayed {
+    pub outcome: Outcome,
+    /// From an experiment with checks that ran to its end.
+    pub coverage: Option<Coverage>,
+    /// The first line that the driver printed, as it does of a failed assertion.
+    pub printed: Option<String>,
+    pub device: Option<String>,
+}
+
+impl From<Outcome> for Replayed {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, coverage: None, printed: None, device: None }
+    }
+}
+
+/// One launch with all that it needs, at the recorded addresses.
+#[derive(Serialize, Deserialize)]
+pub struct Scene {
+    pub device: [u8; 16],
+    pub image: Vec<u8>,
+    pub ptx: Option<String>,
+    pub checked: bool,
+    pub kernel: Kernel,
+    pub call: KernelCall,
+    pub stack_limit: u64,
+    pub layout: Layout,
+    pub regions: Vec<Region>,
+    pub time_limit: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Region {
+    pub id: AllocationId,
+    pub address: u64,
+    pub size: u64,
+    /// Set for a variable, which lies wherever the driver loads it.
+    pub symbol: Option<String>,
+    pub contents: Contents,
+    pub room: Room,
+}
+
+impl Scene {
+    pub fn new(capsule: &Capsule, experiment: &Experiment, time_limit: Duration) -> Result<Self> {
+        let launch = capsule.case.launch().context("there is no launch to replay")?;
+        let image = capsule.image().context("the kernel's module was not recorded")?;
+        let reachable = capsule.reachable();
+        let buffers = capsule.case.live().filter(|buffer| reachable.contains(&buffer.id));
+        let regions = buffers.map(|buffer| Region {
+            id: buffer.id,
+            address: buffer.address.0,
+            size: buffer.size,
+            symbol: buffer.variable().map(String::from),
+            contents: capsule.memory.get(&buffer.id).cloned().unwrap_or_default(),
+            room: experiment.room.get(&buffer.id).copied().unwrap_or_default(),
+        });
+        Ok(Self {
+            device: capsule.case.device.uuid,
+            image: image.to_vec(),
+            ptx: experiment.ptx.map(String::from),
+            checked: experiment.checked,
+            kernel: launch.kernel.clone(),
+            call: KernelCall { buffer: launch.params(), ..launch.call.clone() },
+            stack_limit: launch.stack_limit,
+            layout: experiment.layout,
+            regions: regions.collect(),
+            time_limit,
+        })
+    }
+}

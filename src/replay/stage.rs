@@ -1,0 +1,204 @@
+//! The replay worker: sets a scene up on the device, and runs it.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use rustix::fs::MemfdFlags;
+
+use super::placement::{Placed, Placement, Slot, gap_between, page_runs};
+use super::scene::{Region, Replayed, Reply, Request, Scene};
+use crate::capsule::Data;
+use crate::cuda::CuResult;
+use crate::finding::{Layout, Outcome, Side};
+use crate::gpu::{AddressTaken, Channel, Context, LoadedModule, PAGE, Pages};
+use crate::ptx::{self, Checked};
+
+/// How far outside a variable an access still counts as a stray from it.
+const VARIABLE_CLAIM: u64 = 1 << 20;
+/// No device has as much, so a capsule that asks for it is damaged.
+const LARGEST_REGION: u64 = 1 << 44;
+
+pub fn serve(channel: &Channel) -> Result<()> {
+    let mut opened = None;
+    loop {
+        let request = channel.request()?;
+        let reply = answer(channel, request, &mut opened).unwrap_or_else(|error| {
+            let taken = error.is::<AddressTaken>();
+            if taken { Reply::AddressTaken } else { Reply::Error(format!("{error:#}")) }
+        });
+        channel.reply(&reply)?;
+    }
+}
+
+fn answer(channel: &Channel, request: Request, opened: &mut Option<Context>) -> Result<Reply> {
+    let uuid = if let Request::Run(scene) = &request { scene.device } else { [0; 16] };
+    let context = match opened {
+        Some(context) => context,
+        None => opened.insert(Context::open(uuid)?),
+    };
+    Ok(match request {
+        Request::Name => Reply::Name(context.name().into()),
+        Request::Compile(image) => {
+            let refusal = LoadedModule::load(context, &image, None).err();
+            Reply::Log(refusal.map(|refusal| refusal.log).unwrap_or_default())
+        }
+        Request::Run(scene) => run(channel, context, *scene)?,
+    })
+}
+
+fn run(channel: &Channel, context: &Context, mut scene: Scene) -> Result<Reply> {
+    let sane = |region: &Region| region.size < LARGEST_REGION && region.address < 1 << 62;
+    ensure!(scene.regions.iter().all(sane), "a buffer's address or size is impossible");
+    // Before the module, whose code could otherwise take the recorded addresses.
+    let mut pages = Pages::new(context);
+    let mut placed = match scene.layout {
+        Layout::Recorded => place_as_recorded(&mut pages, &scene)?,
+        Layout::Guarded(side) => place_between_guards(&mut pages, &scene, side)?,
+    };
+    let (module, checked) = load(context, &scene)?;
+    placed.extend(scene.regions.iter().filter_map(|region| {
+        let (at, size) = module.variable(region.symbol.as_ref()?)?;
+        Some(Placed { id: region.id, recorded: region.address, at, size, claim: VARIABLE_CLAIM })
+    }));
+    let placement = Placement::new(placed);
+    for region in &scene.regions {
+        if let Some(placed) = placement.get(region.id) {
+            load_contents(context, region, placed, &placement)?;
+        }
+    }
+    placement.relocate(&mut scene.call.buffer, 0);
+
+    let mut control = None;
+    if let Some(checked) = &checked {
+        let block = checked.control_block(&placement.allowed(), scene.time_limit);
+        let size = (block.len() as u64).next_multiple_of(PAGE);
+        let address = pages.reserve(size, None)?;
+        pages.map(address..address + size)?;
+        context.upload(address, &block)?;
+        let (pointer, _) = module.variable(Checked::SYMBOL).context("the checks were dropped")?;
+        context.upload(pointer, &address.to_le_bytes())?;
+        control = Some((checked, address, block));
+    }
+    context.set_stack_limit(scene.stack_limit)?;
+    let kernel = module.kernel(&scene.kernel.name, &scene.kernel.attributes)?;
+
+    let printed = divert_stderr()?;
+    channel.reply(&Reply::Name(context.name().into()))?;
+    let (outcome, coverage) = match kernel.launch(&scene.call).and_then(|()| context.synchronize())
+    {
+        Err(CuResult::NOT_SUPPORTED) => {
+            bail!(printed().unwrap_or(CuResult::NOT_SUPPORTED.to_string()))
+        }
+        Err(error) => (Outcome::Failed(error), None),
+        Ok(()) => match control {
+            None => (Outcome::Clean, None),
+            Some((checked, address, mut block)) => {
+                context.download(address, &mut block)?;
+                let survey = checked.survey(&block, scene.call.shape)?;
+                let outcome = match survey.first {
+                    Some(_) => Outcome::Strayed(survey.strays.max(1)),
+                    None if survey.timed_out => Outcome::TimedOut,
+                    None => Outcome::Clean,
+                };
+                (outcome, Some(placement.coverage(survey)))
+            }
+        },
+    };
+    Ok(Reply::Ran(Replayed { coverage, printed: printed(), ..outcome.into() }))
+}
+
+/// Collects what the driver prints from now on. The result gives the first line of it.
+fn divert_stderr() -> Result<impl Fn() -> Option<String>> {
+    let file = File::from(rustix::fs::memfd_create("stderr", MemfdFlags::CLOEXEC)?);
+    rustix::stdio::dup2_stderr(&file)?;
+    Ok(move || {
+        let mut bytes = [0; 4096];
+        let size = file.read_at(&mut bytes, 0).ok()?;
+        String::from_utf8_lossy(&bytes[..size]).lines().next().map(String::from)
+    })
+}
+
+fn load(context: &Context, scene: &Scene) -> Result<(LoadedModule, Option<Checked>)> {
+    let threads = u32::try_from(scene.call.shape.block.count()).ok();
+    if scene.checked {
+        let text = scene.ptx.as_ref().context("the kernel has no PTX to check")?;
+        let checked = ptx::instrument(&ptx::Module::parse(text)?, &scene.kernel.name)?;
+        return Ok((LoadedModule::load(context, checked.text.as_bytes(), threads)?, Some(checked)));
+    }
+    // Machine code for another device is no obstacle where its PTX is at hand.
+    match (LoadedModule::load(context, &scene.image, None), &scene.ptx) {
+        (Err(_), Some(ptx)) => Ok((LoadedModule::load(context, ptx.as_bytes(), threads)?, None)),
+        (loaded, _) => Ok((loaded?, None)),
+    }
+}
+
+fn allocations(scene: &Scene) -> impl Iterator<Item = &Region> {
+    scene.regions.iter().filter(|region| region.symbol.is_none())
+}
+
+fn place_as_recorded(pages: &mut Pages, scene: &Scene) -> Result<Vec<Placed>> {
+    let ranges = allocations(scene).map(|region| region.address..region.address + region.size);
+    for run in page_runs(ranges) {
+        pages.reserve(run.end - run.start, Some(run.start))?;
+        pages.map(run)?;
+    }
+    let claim = gap_between(1) / 2;
+    let place = |&Region { id, address, size, .. }: &Region| Placed {
+        id,
+        recorded: address,
+        at: address,
+        size,
+        claim,
+    };
+    Ok(allocations(scene).map(place).collect())
+}
+
+fn place_between_guards(pages: &mut Pages, scene: &Scene, side: Side) -> Result<Vec<Placed>> {
+    let slot_of = |region: &Region| Slot::new(region.address, region.size, region.room, side);
+    let slots: Vec<_> = allocations(scene).map(slot_of).collect();
+    let gap = gap_between(slots.len());
+    let total = slots.iter().map(|slot| slot.size + gap).sum::<u64>() + gap;
+    let mut start = pages.reserve(total, None)? + gap;
+    let mut placed = Vec::new();
+    for (&Region { id, address, size, .. }, slot) in allocations(scene).zip(slots) {
+        pages.map_filler(start..start + slot.pages.start)?;
+        pages.map(start + slot.pages.start..start + slot.pages.end)?;
+        pages.map_filler(start + slot.pages.end..start + slot.size)?;
+        placed.push(Placed {
+            id,
+            recorded: address,
+            at: start + slot.buffer,
+            size,
+            claim: gap / 2,
+        });
+        start += slot.size + gap;
+    }
+    Ok(placed)
+}
+
+/// The device has no way to hold an unknown byte, so those become zeros. The interpreter, on which
+/// every conclusion about a value rests, still knows them as unknown.
+fn load_contents(context: &Context, region: &Region, to: &Placed, all: &Placement) -> Result<()> {
+    if region.symbol.is_none() && region.contents.known_bytes() < to.size {
+        context.fill(to.at, to.size, [0; 4])?;
+    }
+    for extent in region.contents.extents.iter().filter(|extent| extent.offset < to.size) {
+        let (address, size) = (to.at + extent.offset, extent.size.min(to.size - extent.offset));
+        match &extent.data {
+            Data::Initial => {}
+            &Data::Repeat(mut word) => {
+                word.rotate_left((extent.offset % 4) as usize);
+                context.fill(address, size, word)?;
+            }
+            Data::Packed(packed) => {
+                let mut bytes = extent.unpack(packed)?;
+                if !region.contents.pointers.is_empty() {
+                    all.relocate(&mut bytes, address);
+                }
+                context.upload(address, &bytes[..size as usize])?;
+            }
+        }
+    }
+    Ok(())
+}
