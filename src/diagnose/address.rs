@@ -1,0 +1,116 @@
+//! Questions that the rules ask of a formula.
+
+use crate::finding::{Atom, Condition, Factor, Formula, Relation, Term, gcd};
+use crate::trace::Span;
+
+/// Every factor of a formula, with those that its operations were computed from. What a load's
+/// own address was computed from is left out.
+pub fn factors(formula: &Formula) -> Vec<&Factor> {
+    let mut all = Vec::new();
+    for factor in formula.terms.iter().flat_map(|term| &term.factors) {
+        all.push(factor);
+        match &factor.atom {
+            Atom::Op { operands, .. } => all.extend(operands.iter().flat_map(factors)),
+            Atom::Wrapped(wrap) => all.extend(factors(&wrap.exact)),
+            _ => {}
+        }
+    }
+    all
+}
+
+/// As `factors`, and through loads too: all that the value depends on.
+pub fn sources(formula: &Formula) -> Vec<&Factor> {
+    let mut all = factors(formula);
+    for index in 0..all.len() {
+        if let Atom::Load(load) = &all[index].atom {
+            all.extend(sources(&load.address));
+        }
+    }
+    all
+}
+
+pub fn span_of(factor: &Factor) -> Option<Span> {
+    match factor.atom {
+        Atom::Param { offset, size } => Some(Span { offset, size }),
+        _ => None,
+    }
+}
+
+/// The factor of a term that is nothing but that factor.
+pub fn lone(term: &Term) -> Option<&Factor> {
+    match &term.factors[..] {
+        [factor] if term.coefficient == 1 => Some(factor),
+        _ => None,
+    }
+}
+
+/// Whether it differs between threads, or between the rounds of a loop.
+pub fn varies(factor: &Factor) -> bool {
+    let any = |formula: &Formula| formula.terms.iter().flat_map(|term| &term.factors).any(varies);
+    match &factor.atom {
+        Atom::Builtin(name) => !name.contains("Dim."),
+        Atom::Iteration | Atom::Opaque => true,
+        Atom::Load(load) => any(&load.address),
+        Atom::Op { operands, .. } => operands.iter().any(any),
+        Atom::Wrapped(wrap) => any(&wrap.exact),
+        Atom::Param { .. } | Atom::Variable { .. } => false,
+    }
+}
+
+/// The axes of the grid that a formula follows, as `x`, `y` and `z`.
+pub fn axes(formula: &Formula) -> Vec<char> {
+    let axis = |factor: &Factor| match &factor.atom {
+        Atom::Builtin(name) if name.contains("Idx.") => name.chars().last(),
+        _ => None,
+    };
+    let mut axes: Vec<_> = factors(formula).into_iter().filter_map(axis).collect();
+    axes.sort_unstable();
+    axes.dedup();
+    axes
+}
+
+/// How far the address moves when this factor of one of its terms goes up by one.
+pub fn step(formula: &Formula, is_it: impl Fn(&Factor) -> bool) -> i64 {
+    let others = |term: &Term| {
+        let at = term.factors.iter().position(&is_it)?;
+        let rest = term.factors.iter().enumerate().filter(|(index, _)| *index != at);
+        Some(rest.fold(term.coefficient, |product, (_, other)| product.wrapping_mul(other.value)))
+    };
+    formula.terms.iter().filter_map(others).fold(0, i64::wrapping_add)
+}
+
+/// The size of what the address indexes: the largest number that divides each varying term's
+/// coefficient. For an array of structs it is the struct's size.
+pub fn unit(formula: &Formula) -> Option<u64> {
+    let varying = formula.terms.iter().filter(|term| term.factors.iter().any(varies));
+    varying.map(|term| term.coefficient).reduce(gcd).map(i64::unsigned_abs).filter(|unit| *unit > 0)
+}
+
+/// A test that keeps an index below something that is the same for all threads.
+pub struct Bound<'a> {
+    pub index: &'a Formula,
+    pub limit: &'a Formula,
+    pub inclusive: bool,
+}
+
+impl<'a> Bound<'a> {
+    pub fn of(condition: &'a Condition) -> Option<Self> {
+        let Condition { left, relation, right, .. } = condition;
+        let moves = |formula: &Formula| factors(formula).into_iter().any(varies);
+        let ordered = matches!(relation, Relation::Less | Relation::LessOrEqual);
+        let inclusive = *relation == Relation::LessOrEqual;
+        (ordered && moves(left) && !moves(right)).then_some(Self {
+            index: left,
+            limit: right,
+            inclusive,
+        })
+    }
+
+    /// The argument that is the limit, if one alone is.
+    pub fn argument(&self) -> Option<Span> {
+        match &self.limit.terms[..] {
+            [term] => span_of(lone(term)?),
+            _ => None,
+        }
+    }
+}

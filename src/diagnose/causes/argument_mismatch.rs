@@ -1,0 +1,177 @@
+//! Arguments are missing, surplus or in the wrong order.
+
+use crate::capsule::{Launch, Symptom, count};
+use crate::diagnose::extent::Extent;
+use crate::diagnose::hypothesis::set;
+use crate::diagnose::{Facts, Hypothesis, Standing};
+use crate::finding::{Cause, Prediction};
+use crate::trace::{Packing, Span};
+
+/// The most exchanges of two arguments that are replayed.
+const MOST_SWAPS: usize = 4;
+
+pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
+    let launch = facts.case.launch()?;
+    found.extend(bad_slot(facts, launch));
+    found.extend(wrong_length(facts, launch));
+    found.extend(pointer_elsewhere(facts, launch));
+    found.extend(exchanged_numbers(facts, launch));
+    Some(())
+}
+
+fn bad_slot(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
+    let Symptom::BadSlot { parameter, slot } = facts.case.symptom else { return None };
+    let span = launch.spans().nth(parameter as usize)?;
+    let (name, expected) =
+        (launch.argument(span), count(launch.signature.params.len() as u64, "parameter"));
+    let (summary, help) = match facts.case.live_at(slot) {
+        Some(buffer) => (
+            format!(
+                "the slot for {name} holds the pointer to {} itself, not the address of a variable",
+                buffer.name()
+            ),
+            "put &pointer in the array, not pointer",
+        ),
+        None => (
+            format!(
+                "the kernel has {expected}, but the slot for {name} holds {slot:#x}, which is no address"
+            ),
+            "give kernelParams one slot for each parameter, holding the address of its value",
+        ),
+    };
+    let hypothesis = Hypothesis::new(Cause::ArgumentMismatch, Standing::Seen, summary);
+    Some(
+        hypothesis
+            .argument(span)
+            .because("the launch call has to read through that slot, and cannot")
+            .help(help),
+    )
+}
+
+fn wrong_length(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
+    if !matches!(launch.call.packing, Packing::Extra | Packing::Legacy(_))
+        || launch.kernel.name.is_empty()
+    {
+        return None;
+    }
+    let (given, expected) = (launch.call.buffer.len() as u32, launch.signature.size());
+    let lengths =
+        format!("the host passes {given} bytes of arguments and the kernel takes {expected}");
+    let help = "pass the arguments that the kernel's signature has, in its order";
+    let hypothesis =
+        |standing, summary| Hypothesis::new(Cause::ArgumentMismatch, standing, summary).help(help);
+    if given > expected && matches!(facts.case.symptom, Symptom::Refused { .. }) {
+        return Some(
+            hypothesis(Standing::Seen, lengths)
+                .because("the driver refuses a buffer that is too long"),
+        );
+    }
+    let unwritten = |span: &Span| match &launch.call.packing {
+        _ if span.offset >= given => true,
+        Packing::Legacy(writes) => writes
+            .iter()
+            .all(|write| span.offset.wrapping_sub(write.span.offset) >= write.span.size),
+        _ => false,
+    };
+    let (missing, standing) = match facts.bad {
+        Some(_) => (facts.arguments_involved().into_iter().find(unwritten)?, Standing::Seen),
+        None => {
+            (launch.spans().find(unwritten).filter(|_| facts.evidence.reproduced)?, Standing::Fits)
+        }
+    };
+    let summary = format!("nothing was passed for {}", launch.argument(missing));
+    Some(
+        hypothesis(standing, summary)
+            .argument(missing)
+            .because("no call wrote those bytes")
+            .note((given < expected).then_some(lengths)),
+    )
+}
+
+fn exchange(
+    launch: &Launch,
+    a: Span,
+    b: Span,
+    standing: Standing,
+    expect: Prediction,
+) -> Hypothesis {
+    let (first, second) = if a.offset < b.offset { (a, b) } else { (b, a) };
+    let summary = format!(
+        "{} and {} are passed in each other's place",
+        launch.argument(first),
+        launch.argument(second)
+    );
+    Hypothesis::new(Cause::ArgumentMismatch, standing, summary)
+        .argument(a)
+        .help("pass the arguments in the order of the kernel's signature")
+        .repair("the two exchanged", vec![set(a, launch.value(b)), set(b, launch.value(a))], expect)
+}
+
+/// The parameter that the kernel uses as a pointer holds a number, and one for a number holds a
+/// pointer, or the lower half of one.
+fn pointer_elsewhere(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
+    facts.bad.filter(|bad| bad.owner.is_none())?;
+    let pointer = *facts.pointers().first().filter(|pointer| pointer.cell.is_none())?;
+    let span = pointer.argument.filter(|_| facts.case.resolve(pointer.value).is_none())?;
+    let others =
+        launch.spans().filter(|other| *other != span && facts.is_pointer(*other) != Some(true));
+    others.into_iter().find_map(|other| {
+        let (value, is_number) = (launch.value(other), facts.is_pointer(other) == Some(false));
+        let whole = match other.size {
+            8 if is_number || facts.bounds().any(|bound| bound.argument() == Some(other)) => {
+                facts.case.live_at(value).map(|_| value)
+            }
+            4 if value != 0 => facts
+                .widen(value as u32)
+                .filter(|(buffer, whole)| buffer.address.0 == *whole)
+                .map(|(_, whole)| whole),
+            _ => None,
+        }?;
+        let hypothesis = exchange(launch, span, other, Standing::Fits, Prediction::Clean);
+        let edits = vec![set(span, whole), set(other, pointer.value)];
+        let because = format!(
+            "{} holds a pointer and {} does not",
+            launch.argument(other),
+            launch.argument(span)
+        );
+        Some(hypothesis.because(because).repair("the two exchanged", edits, Prediction::Clean))
+    })
+}
+
+/// Two sizes, or two buffers, such that exchanging them makes the launch fit exactly.
+fn exchanged_numbers(facts: &Facts, launch: &Launch) -> Vec<Hypothesis> {
+    let Some(extent) = Extent::of(facts) else { return Vec::new() };
+    let whole = |span: &Span| launch.spans().any(|param| param == *span);
+    let counts: Vec<_> = facts.counts().into_iter().filter(|(span, _)| whole(span)).collect();
+    let involved = facts.arguments_involved();
+    let mut pairs = Vec::new();
+    // The larger of two numbers is the one that takes the kernel too far.
+    for &(a, large) in counts.iter().filter(|(span, _)| involved.contains(span)) {
+        let smaller = counts.iter().filter(|(b, small)| *small < large && b.size == a.size);
+        pairs.extend(smaller.map(|&(b, _)| (a, b, extent.fills(0))));
+    }
+    if let Some(a) =
+        extent.argument.filter(|span| whole(span) && launch.value(*span) == extent.buffer.address.0)
+    {
+        for b in launch.spans().filter(|b| b.size == 8) {
+            let other = facts
+                .case
+                .live_at(launch.value(b))
+                .filter(|other| other.size as i64 == extent.wanted.end);
+            let uses_no_more = |other| {
+                facts
+                    .usage(other)
+                    .and_then(|usage| usage.touched.clone())
+                    .is_some_and(|range| range.end == extent.buffer.size)
+            };
+            pairs
+                .extend(other.filter(|other| uses_no_more(other)).map(|_| (a, b, extent.fills(0))));
+        }
+    }
+    pairs.sort_by_key(|(a, b, _)| a.offset.abs_diff(b.offset));
+    pairs.truncate(MOST_SWAPS);
+    pairs
+        .into_iter()
+        .map(|(a, b, expect)| exchange(launch, a, b, Standing::Conjecture, expect))
+        .collect()
+}

@@ -1,0 +1,149 @@
+//! The entries of a table of pointers are wrong in offset or in width.
+
+use std::collections::HashMap;
+
+use crate::capsule::{Buffer, bytes, count};
+use crate::cuda::DeviceAddr;
+use crate::diagnose::facts::{Cell, Pointer};
+use crate::diagnose::table::Table;
+use crate::diagnose::{Facts, Hypothesis, Standing};
+use crate::finding::{Cause, Edit, Prediction};
+
+/// The sizes of types by which an offset may have been scaled once too often.
+const SCALES: [u64; 5] = [2, 4, 8, 12, 16];
+/// The most entries of a table whose width is questioned.
+const MOST_NARROW: u64 = 1 << 16;
+
+pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
+    let pointer = *facts.pointers().first()?;
+    let cell = pointer.cell.filter(|cell| cell.load.size == 8)?;
+    let table = Table::around(facts, cell)?;
+    let finish = |hypothesis: Hypothesis| {
+        let writer = facts.writer(&cell).and_then(|record| record.stack);
+        hypothesis.argument(pointer.argument).blame("the table is written here", writer)
+    };
+    found.extend(too_narrow(facts, &table).map(finish));
+    found.extend(scaled(facts, &table).map(finish));
+    found.extend(leads_nowhere(facts, &pointer, &table).map(finish));
+    Some(())
+}
+
+fn too_narrow(facts: &Facts, table: &Table) -> Option<Hypothesis> {
+    let Cell { buffer, .. } = table.cell;
+    let resolves = |entry: &u64| facts.case.resolve(*entry).is_some();
+    if !table.is_dense() || table.entries.iter().take(MOST_NARROW as usize).any(resolves) {
+        return None;
+    }
+    let read = |step: u64| {
+        let halves = (0..(buffer.size / step).min(MOST_NARROW))
+            .map_while(|n| facts.memory.number(buffer.id, n * step, 4));
+        halves
+            .map_while(|half| facts.widen(half as u32).filter(|_| half != 0))
+            .map(|(_, whole)| whole)
+            .collect::<Vec<_>>()
+    };
+    let name = facts.case.buffer_name(buffer);
+    let (packed, spaced) = (read(4), read(8));
+    let (whole, summary) = if packed.len() >= 2 && table.entries[0] >> 32 != 0xffff_ffff {
+        (
+            packed,
+            format!("{name} holds 4-byte entries, but the kernel reads 8-byte pointers from it"),
+        )
+    } else if spaced.len() >= table.entries.len().min(2) {
+        (spaced, format!("the pointers in {name} have lost their upper 4 bytes"))
+    } else {
+        return None;
+    };
+    let size = buffer.size.max(8 * whole.len() as u64);
+    let bytes = whole.iter().flat_map(|pointer| pointer.to_le_bytes()).collect();
+    let edits = vec![
+        Edit::Resize { buffer: buffer.id, size },
+        Edit::Memory { address: buffer.address, bytes },
+    ];
+    let first = facts.case.live_at(whole[0])?.name();
+    Some(
+        Hypothesis::new(Cause::BadPointerTable, Standing::Fits, summary)
+            .because(format!("{} are the lower halves of pointers, the first into {first}", count(whole.len() as u64, "entry")))
+            .help("build the table from pointers or CUdeviceptr, and size it with sizeof of that type")
+            .repair("the entries widened to 8 bytes", edits, Prediction::Clean),
+    )
+}
+
+/// For each entry, the buffer that it was computed from. An entry that strays may land anywhere,
+/// even on the start of another buffer, so one that continues an even run stays with the run.
+fn anchors<'a>(facts: &Facts<'a>, entries: &[u64]) -> Option<Vec<&'a Buffer>> {
+    let mut steps = HashMap::<u64, usize>::new();
+    entries
+        .windows(2)
+        .for_each(|pair| *steps.entry(pair[1].wrapping_sub(pair[0])).or_default() += 1);
+    let usual = steps
+        .into_iter()
+        .filter(|(_, times)| *times > 1)
+        .max_by_key(|&(step, times)| (times, step));
+    let starts: HashMap<DeviceAddr, &Buffer> =
+        facts.case.live().map(|buffer| (buffer.address, buffer)).collect();
+    let mut anchors = vec![facts.case.live_at(*entries.first()?)?];
+    for pair in entries.windows(2) {
+        let continues = usual.is_some_and(|(step, _)| pair[1].wrapping_sub(pair[0]) == step);
+        let fresh = starts.get(&DeviceAddr(pair[1])).copied().filter(|_| !continues);
+        anchors.push(fresh.unwrap_or(anchors[anchors.len() - 1]));
+    }
+    Some(anchors)
+}
+
+fn scaled(facts: &Facts, table: &Table) -> Option<Hypothesis> {
+    let anchors = anchors(facts, &table.entries)?;
+    let offsets = table
+        .entries
+        .iter()
+        .zip(&anchors)
+        .map(|(entry, anchor)| entry.wrapping_sub(anchor.address.0));
+    let offsets: Vec<_> = offsets.zip(anchors.iter().copied()).collect();
+    let outside =
+        |scale: u64| offsets.iter().filter(move |(offset, anchor)| offset / scale >= anchor.size);
+    let &(_, overrun) = outside(1).next()?;
+    let divides = |scale: u64| offsets.iter().all(|(offset, _)| offset % scale == 0);
+    let scale =
+        SCALES.into_iter().find(|&scale| divides(scale) && outside(scale).next().is_none())?;
+    let repaired: Vec<_> =
+        offsets.iter().map(|(offset, anchor)| anchor.address.0 + offset / scale).collect();
+    let name = facts.case.buffer_name(table.cell.buffer);
+    let summary = format!(
+        "the offsets in {name} are {scale} times too large: {} of its {} lie beyond their allocation",
+        outside(1).count(),
+        count(offsets.len() as u64, "entry"),
+    );
+    let step = offsets.iter().map(|(offset, _)| *offset).filter(|offset| *offset > 0).min()?;
+    let spacing = format!(
+        "entries are {} apart in {} {}",
+        bytes(step),
+        overrun.name(),
+        facts.case.particulars(overrun)
+    );
+    let edits = vec![table.rewritten(facts, &repaired)?];
+    // Each piece may have padding after it, but no more than it has data.
+    let expect = Prediction::Fills { buffer: overrun.id, slack: step / scale / 2 };
+    Some(
+        Hypothesis::new(Cause::BadPointerTable, Standing::Fits, summary)
+            .because(format!("divided by {scale}, every offset falls inside its allocation"))
+            .note(spacing)
+            .help("scale an offset once, by the size of the element that it counts")
+            .repair(format!("the offsets divided by {scale}"), edits, expect),
+    )
+}
+
+/// The entry is not null, freed or the host's, for each of which there is a better answer.
+fn leads_nowhere(facts: &Facts, pointer: &Pointer, table: &Table) -> Option<Hypothesis> {
+    let known = pointer.value == 0 || facts.case.resolve(pointer.value).is_some();
+    if known || facts.bad?.owner.is_some() {
+        return None;
+    }
+    let summary =
+        format!("{} is {:#x}, which points to no allocation", facts.name(pointer), pointer.value);
+    Some(
+        Hypothesis::new(Cause::BadPointerTable, Standing::Fits, summary)
+            .because(super::through_it(facts))
+            .note(facts.provenance(&table.cell))
+            .help("check that every entry which the kernel reads was filled, and with a device pointer"),
+    )
+}

@@ -1,0 +1,66 @@
+//! An assertion or a trap in the kernel fired.
+
+use crate::capsule::place;
+use crate::cuda::CuResult;
+use crate::diagnose::address::factors;
+use crate::diagnose::{Facts, Hypothesis, Standing};
+use crate::finding::{Atom, Cause, Condition, Formula, Mishap, Relation};
+
+pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
+    let asserted = facts.case.symptom.error() == Some(CuResult::ASSERT);
+    let summary = match (facts.mishap(), &facts.evidence.assertion) {
+        (Some(Mishap::Assert { message, file, line, .. }), _) => {
+            format!("the assertion `{message}` at {} failed", place(file, *line))
+        }
+        (Some(Mishap::Trap), _) => "the kernel ran a trap instruction".into(),
+        (None, Some(printed)) => match printed.split_once("Assertion ") {
+            Some((_, rest)) => format!("the assertion {}", rest.trim_end_matches('.')),
+            None => printed.clone(),
+        },
+        (None, None) if asserted => "an assertion in the kernel failed".into(),
+        _ => return None,
+    };
+    let mut hypothesis = Hypothesis::new(Cause::DeviceAssert, Standing::Seen, summary)
+        .because(if facts.evidence.reproduced { "it fires again in a replay" } else { "the driver says so" })
+        .note(facts.evidence.assertion.clone().filter(|_| facts.mishap().is_none()))
+        .help("the kernel caught bad input: follow the value that it tested back to where it was made");
+    if let Some(condition) = facts.explanation().and_then(|found| found.conditions.last()) {
+        hypothesis = with_values(facts, condition, hypothesis)?;
+    }
+    found.push(hypothesis);
+    Some(())
+}
+
+/// Adds the comparison that led to it, and where the value came from.
+fn with_values(facts: &Facts, condition: &Condition, hypothesis: Hypothesis) -> Option<Hypothesis> {
+    let launch = facts.case.launch()?;
+    let side = |formula: &Formula| match (launch.render(formula), formula.value().to_string()) {
+        (text, value) if text == value => value,
+        (text, value) => format!("{text} (which is {value})"),
+    };
+    let relation = match condition.relation {
+        Relation::Less => "<",
+        Relation::LessOrEqual => "<=",
+        Relation::Equal => "==",
+        Relation::NotEqual => "!=",
+    };
+    let mut used = [&condition.left, &condition.right].into_iter().flat_map(factors);
+    let loaded = used.clone().find_map(|factor| match &factor.atom {
+        Atom::Load(load) => Some((factor, facts.cell(load)?)),
+        _ => None,
+    });
+    let hypothesis = hypothesis.note(format!(
+        "the thread found {} {relation} {}",
+        side(&condition.left),
+        side(&condition.right)
+    ));
+    Some(match loaded {
+        Some((factor, cell)) => hypothesis.argument(facts.argument_behind(factor)).note(format!(
+            "{} is {}: {}",
+            facts.cell_name(&cell, "value"),
+            factor.value,
+            facts.provenance(&cell)
+        )),
+        None => hypothesis.argument(used.find_map(|factor| facts.argument_behind(factor))),
+    })
+}

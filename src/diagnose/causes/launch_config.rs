@@ -1,0 +1,79 @@
+//! The driver refused the launch, so it never ran.
+
+use crate::capsule::{Launch, Symptom, bytes};
+use crate::cuda::CuResult;
+use crate::diagnose::{Facts, Hypothesis, Standing};
+use crate::finding::{Cause, Confidence};
+
+// These limits are the same on every GPU since Kepler.
+const THREADS: u64 = 1024;
+const BLOCK_DEPTH: u32 = 64;
+const GRID_HEIGHT: u32 = 65535;
+const SHARED_WITHOUT_ASKING: u32 = 48 << 10;
+const MAX_DYNAMIC_SHARED_ATTRIBUTE: u32 = 8;
+
+pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
+    let Symptom::Refused { call, error } = &facts.case.symptom else { return None };
+    let hypothesis = |summary: String| {
+        let hypothesis = Hypothesis::new(Cause::LaunchConfig, Standing::Seen, summary);
+        hypothesis.because(format!("{call} returned {error}, and the kernel never ran"))
+    };
+    found.push(match reason(facts.case.launch()?, *error) {
+        Some((summary, help)) => hypothesis(summary).help(help),
+        None => hypothesis("the driver refused the launch".into())
+            .at_most(Confidence::Located)
+            .help("check the stream and the kernel's handle, its __launch_bounds__, and its static and dynamic shared memory together"),
+    });
+    Some(())
+}
+
+fn reason(launch: &Launch, error: CuResult) -> Option<(String, &'static str)> {
+    let (grid, block, shared) =
+        (launch.call.shape.grid, launch.call.shape.block, launch.call.shape.shared);
+    let asked = launch.kernel.attributes.iter().find(|(id, _)| *id == MAX_DYNAMIC_SHARED_ATTRIBUTE);
+    let shared_limit = asked.map_or(SHARED_WITHOUT_ASKING, |(_, limit)| *limit as u32);
+    let fewer = "use more blocks of fewer threads";
+    Some(if block.count() > THREADS {
+        (format!("a block of {} threads is over the limit of {THREADS}", block.count()), fewer)
+    } else if block.z > BLOCK_DEPTH {
+        (format!("blockDim.z is {}, over the limit of {BLOCK_DEPTH}", block.z), fewer)
+    } else if grid.count() == 0 || block.count() == 0 {
+        let which = if grid.count() == 0 { "grid" } else { "block" };
+        (
+            format!("the {which} is empty"),
+            "round the division up, and skip the launch when there is no work",
+        )
+    } else if grid.y.max(grid.z) > GRID_HEIGHT {
+        let (axis, size) = if grid.y > GRID_HEIGHT { ('y', grid.y) } else { ('z', grid.z) };
+        (
+            format!("gridDim.{axis} is {size}, over the limit of {GRID_HEIGHT}"),
+            "put the long side of the grid on x, or loop in the kernel",
+        )
+    } else if grid.x > i32::MAX as u32 {
+        (
+            format!("gridDim.x is {}, over the limit of 2^31 - 1", grid.x),
+            "check for a negative or wrapped block count",
+        )
+    } else if shared > shared_limit {
+        let summary = format!(
+            "{} of dynamic shared memory is over this kernel's limit of {}",
+            bytes(shared.into()),
+            bytes(shared_limit.into())
+        );
+        (summary, "use less, or raise cudaFuncAttributeMaxDynamicSharedMemorySize first")
+    } else if error == CuResult::LAUNCH_OUT_OF_RESOURCES {
+        let summary = format!(
+            "a block of {} threads of this kernel needs more registers than a multiprocessor has",
+            block.count()
+        );
+        (summary, "use a smaller block, or give the kernel __launch_bounds__")
+    } else if error == CuResult::COOPERATIVE_LAUNCH_TOO_LARGE {
+        let summary = format!(
+            "the {} blocks of a cooperative launch cannot all be resident at once",
+            grid.count()
+        );
+        (summary, "size the grid with cudaOccupancyMaxActiveBlocksPerMultiprocessor")
+    } else {
+        return None;
+    })
+}

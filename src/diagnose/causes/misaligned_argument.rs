@@ -1,0 +1,117 @@
+//! An argument is packed at the wrong offset of the parameter buffer.
+
+use crate::capsule::{Launch, Symptom, count};
+use crate::diagnose::{Facts, Hypothesis, Standing};
+use crate::finding::{Cause, Edit, Prediction};
+use crate::trace::{Packing, Span};
+
+pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
+    let launch = facts.case.launch()?;
+    found.extend(whole_arguments(facts, launch).or_else(|| struct_field(facts, launch)));
+    Some(())
+}
+
+/// Where the host put each argument, and how that is known.
+fn host_layout(facts: &Facts, launch: &Launch) -> Option<(Vec<Span>, &'static str)> {
+    let expected: Vec<_> = launch.spans().collect();
+    if let Packing::Legacy(writes) = &launch.call.packing {
+        let mut written: Vec<_> = writes.iter().map(|write| write.span).collect();
+        written.sort_by_key(|span| span.offset);
+        if written.iter().map(|span| span.size).eq(expected.iter().map(|span| span.size)) {
+            return Some((written, "each cuParamSet call's offset is on record"));
+        }
+    } else if launch.call.packing != Packing::Extra {
+        return None;
+    }
+    let pointers = |layout: &[Span]| {
+        let words = layout.iter().filter(|span| span.size == 8);
+        words.filter(|&&span| facts.case.live_at(launch.value(span)).is_some()).count()
+    };
+    let fits_length = |layout: &[Span]| {
+        let end = layout.last().map_or(0, |last| last.offset + last.size);
+        (end..=end.next_multiple_of(8)).contains(&(launch.call.buffer.len() as u32))
+    };
+    // With no padding, with 4-byte alignment for everything, and with a slot of 8 for each.
+    let packed = [1, 4, 8].map(|alignment| {
+        let place = |end: &mut u32, span: &Span| {
+            let offset = end.next_multiple_of(alignment);
+            *end = offset + span.size;
+            Some(Span { offset, size: span.size })
+        };
+        expected.iter().scan(0, place).collect::<Vec<_>>()
+    });
+    let score = |layout: &[Span]| (pointers(layout), fits_length(layout));
+    let best = packed.into_iter().rev().max_by_key(|layout| score(layout))?;
+    let how = "the buffer's length and the pointers in it show how the host packed it";
+    (score(&best) > score(&expected)).then_some((best, how))
+}
+
+fn whole_arguments(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
+    let (layout, how) = host_layout(facts, launch)?;
+    let moved: Vec<_> =
+        launch.spans().zip(layout.iter().copied()).filter(|(read, put)| read != put).collect();
+    let &(read, put) = moved.first()?;
+    let mut edits = Vec::new();
+    for (read, put) in &moved {
+        let bytes = launch.call.buffer.iter().skip(put.offset as usize).take(put.size as usize);
+        edits.push(Edit::Argument { offset: read.offset, bytes: bytes.copied().collect() });
+    }
+    let name = launch.argument(read);
+    let summary = format!(
+        "{name} is written at offset {} of the parameter buffer, but the kernel reads it at offset {}",
+        put.offset, read.offset
+    );
+    let write = match &launch.call.packing {
+        Packing::Legacy(writes) => writes.iter().find(|write| write.span == put),
+        _ => None,
+    };
+    let refused = matches!(facts.case.symptom, Symptom::Refused { .. });
+    let standing = if refused && write.is_some() { Standing::Seen } else { Standing::Fits };
+    let more = (moved.len() > 1).then(|| {
+        let verb = if moved.len() == 2 { "is" } else { "are" };
+        format!("{} after it {verb} misplaced too", count(moved.len() as u64 - 1, "argument"))
+    });
+    let mut hypothesis = Hypothesis::new(Cause::MisalignedArgument, standing, summary)
+        .argument(read)
+        .because(how)
+        .note(more)
+        .blame("written here", write.and_then(|write| write.stack))
+        .help("round each offset up to its argument's alignment and no further, or pass kernelParams and let the driver pack them")
+        .repair("the arguments repacked", edits, Prediction::Clean);
+    hypothesis.finding.host_layout = Some(layout);
+    Some(hypothesis)
+}
+
+/// The host and the kernel disagree about a struct's padding: the pointer that the kernel wants
+/// lies a few bytes from where it reads.
+fn struct_field(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
+    let bad = facts.bad.filter(|bad| bad.owner.is_none())?;
+    let read = crate::diagnose::address::span_of(bad.base?).filter(|span| span.size == 8)?;
+    let param = launch.spans().nth(launch.signature.param_at(read.offset)?)?;
+    let (start, end) = (param.offset, param.offset + param.size);
+    let nearby =
+        (read.offset.saturating_sub(7).max(start)..=read.offset + 7).filter(|at| at + 8 <= end);
+    let is_pointer = |span: &Span| facts.case.live_at(launch.value(*span)).is_some();
+    let put = nearby.map(|offset| Span { offset, size: 8 }).find(is_pointer)?;
+    let rest = end - read.offset.max(put.offset);
+    let bytes = launch.params()[put.offset as usize..][..rest as usize].to_vec();
+    let summary = format!(
+        "the host put a pointer at offset {} of {}, but the kernel reads it at offset {}",
+        put.offset - start,
+        launch.argument(param),
+        read.offset - start
+    );
+    Some(
+        Hypothesis::new(Cause::MisalignedArgument, Standing::Fits, summary)
+            .argument(read)
+            .because(
+                "the bytes there point to an allocation, and those that the kernel reads do not",
+            )
+            .help("give the struct the same fields and packing on both sides")
+            .repair(
+                "the struct repacked",
+                vec![Edit::Argument { offset: read.offset, bytes }],
+                Prediction::Clean,
+            ),
+    )
+}

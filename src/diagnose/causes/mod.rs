@@ -1,0 +1,69 @@
+//! One rule for each cause. `docs/causes.md` says what each means to a user.
+
+mod argument_mismatch;
+mod argument_size;
+mod bad_index;
+mod bad_pointer_table;
+mod device_assert;
+mod host_dereference;
+mod host_pointer;
+mod ignored_error;
+mod index_overflow;
+mod launch_config;
+mod misaligned_argument;
+mod misaligned_pointer;
+mod missing_bounds_check;
+mod null_pointer;
+mod out_of_bounds;
+mod oversized_stride;
+mod shared_memory_overrun;
+mod stack_overflow;
+mod stream_race;
+mod undersized_allocation;
+mod unexplained;
+mod use_after_free;
+
+use super::{Facts, Hypothesis, Standing};
+
+/// Adds the hypotheses that the facts support. The result only lets a rule give up with `?`.
+type Rule = fn(&Facts, &mut Vec<Hypothesis>) -> Option<()>;
+
+/// From the earliest kind of mistake to the latest, and then the two that name none.
+pub const RULES: [Rule; 22] = [
+    host_dereference::examine,
+    ignored_error::examine,
+    misaligned_argument::examine,
+    argument_size::examine,
+    argument_mismatch::examine,
+    launch_config::examine,
+    stream_race::examine,
+    bad_pointer_table::examine,
+    use_after_free::examine,
+    null_pointer::examine,
+    host_pointer::examine,
+    misaligned_pointer::examine,
+    device_assert::examine,
+    stack_overflow::examine,
+    shared_memory_overrun::examine,
+    index_overflow::examine,
+    bad_index::examine,
+    oversized_stride::examine,
+    missing_bounds_check::examine,
+    undersized_allocation::examine,
+    out_of_bounds::examine,
+    unexplained::examine,
+];
+
+/// A pointer that the interpreter saw the bad access go through is a fact. With only machine code
+/// it is one of the arguments that could be to blame.
+fn pointer_standing(facts: &Facts) -> Standing {
+    if facts.bad.is_some() { Standing::Seen } else { Standing::Fits }
+}
+
+/// What shows that a pointer is the bad one.
+fn through_it(facts: &Facts) -> &'static str {
+    match facts.bad {
+        Some(_) => "the replay's first bad access goes through that pointer",
+        None => "the launch faults again in a replay, but with no PTX the access cannot be traced",
+    }
+}

@@ -1,0 +1,50 @@
+//! A bad access was located, and no cause is shown.
+
+use crate::capsule::{bytes, words};
+use crate::diagnose::extent::Extent;
+use crate::diagnose::{Facts, Hypothesis, Standing};
+use crate::finding::{Cause, Confidence, Mishap, Side};
+use crate::ptx::Space;
+use crate::trace::Span;
+
+pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
+    let (case, launch) = (facts.case, facts.case.launch()?);
+    let located = |summary: String| {
+        Hypothesis::new(Cause::OutOfBounds, Standing::Fits, summary).at_most(Confidence::Located)
+    };
+    let checked = "a replay with a check before each access found it";
+    let in_buffer = "a buffer that is too small, a count, stride or index that is too large, or a missing guard would each do this";
+    let stray = facts.evidence.coverage.as_ref().and_then(|(_, coverage)| coverage.first?.access);
+    found.push(if let Some(extent) = Extent::of(facts) {
+        let (distance, side) = match extent.overrun() {
+            0 => (extent.wanted.start.unsigned_abs(), "before the start"),
+            overrun => (overrun, "past the end"),
+        };
+        located(format!("the launch goes {} {side} of {}", bytes(distance), extent.name)).argument(extent.argument).because(checked).note(in_buffer.to_owned())
+    } else if let Some(overrun) = &facts.evidence.overrun {
+        let buffer = case.buffer(overrun.buffer)?;
+        let side = if overrun.side == Side::After { "past the end" } else { "before the start" };
+        let reach = match overrun.reach.start {
+            0 => format!("up to {}", bytes(overrun.reach.end)),
+            least => format!("between {} and {}", bytes(least), bytes(overrun.reach.end)),
+        };
+        let argument = words(&launch.call.buffer, 8).find(|(_, word)| buffer.range().contains(word));
+        located(format!("the launch goes {reach} {side} of {} {}", case.buffer_name(buffer), case.particulars(buffer)))
+            .argument(argument.map(|(offset, _)| Span { offset: offset as u32, size: 8 }))
+            .because("it faults with that buffer's guard page any nearer, and runs clean with it further away")
+            .blame("allocated here", buffer.made.stack)
+            .note(in_buffer.to_owned())
+    } else if let Some(pointer) = facts.pointers().first().filter(|_| facts.bad.is_some()) {
+        located(format!("{} is {:#x}, which points to no allocation", facts.name(pointer), pointer.value))
+            .argument(pointer.argument)
+            .because(checked)
+            .note("a variable that was never set, an offset added on the host, or another context's pointer would each do this".to_owned())
+    } else if let Some(Mishap::Access { access, .. }) = facts.mishap().filter(|_| facts.bad.is_none()) {
+        let space = if access.space == Space::Local { "a local array" } else { "its arguments" };
+        located(format!("a thread indexes outside {space}")).because("the interpreter found it")
+    } else {
+        let address = facts.bad.map(|bad| bad.access).or(stray)?.address;
+        located(format!("the kernel accesses {address:#x}, which is in no allocation")).because(checked)
+    });
+    Some(())
+}

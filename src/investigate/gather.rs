@@ -1,0 +1,137 @@
+//! Replays the unrepaired launch: which suspect fails, at which access, and how it got there.
+
+use super::{Inquiry, describe, guards, side_by_side};
+use crate::capsule::{Capsule, count};
+use crate::cuda::CuResult;
+use crate::emulate::{Target, Unexplained};
+use crate::finding::{Coverage, Layout, Outcome, Side};
+use crate::replay::{Interpreter, Replayed, Replayer};
+
+const GUARDED: Layout = Layout::Guarded(Side::After);
+
+/// The first suspect that fails as the program did; or else the first that fails a check.
+pub fn find_culprit<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquiry<'a> {
+    let suspects = &capsule.case.suspects;
+    // The same call on the same memory would end the same way.
+    let distinct = (0..suspects.len())
+        .filter(|&n| suspects[..n].iter().all(|earlier| earlier.call != suspects[n].call));
+    let mut best: Option<Inquiry> = None;
+    for suspect in distinct {
+        let mut inquiry = Inquiry::new(capsule.narrowed(suspect), replayer);
+        inquiry.replay();
+        let strays = |inquiry: &Inquiry| {
+            inquiry.evidence.trials.iter().any(|trial| trial.outcome.is_failure())
+        };
+        let reproduced = inquiry.evidence.reproduced;
+        if reproduced || best.as_ref().is_none_or(|best| strays(&inquiry) && !strays(best)) {
+            best = Some(inquiry);
+        }
+        if reproduced {
+            break;
+        }
+    }
+    let mut inquiry = best.unwrap_or_else(|| Inquiry::new(capsule.clone(), replayer));
+    if let ([first, .., last], false) = (&suspects[..], inquiry.evidence.reproduced) {
+        let all = count(suspects.len() as u64, "launch");
+        let limit = format!(
+            "any of {all} from {} to {} may be the one: none failed again alone",
+            first.id, last.id
+        );
+        inquiry.evidence.limits.push(limit);
+    }
+    if inquiry.code.is_none() && inquiry.evidence.reproduced {
+        guards::locate(&mut inquiry);
+    }
+    inquiry
+}
+
+impl Inquiry<'_> {
+    fn replay(&mut self) {
+        let mut experiments = vec![(Layout::Recorded, false)];
+        experiments.extend(self.code.is_some().then_some((GUARDED, true)));
+        let mut results =
+            side_by_side(&experiments, |&(layout, checked)| self.run(layout, checked)).into_iter();
+        let plain = results.next().expect("one was asked for");
+        self.note_plain(Layout::Recorded, &plain);
+        if let Some(checked) = results.next() {
+            self.note_checked(GUARDED, checked);
+        }
+        // The program's neighbours may have been what it faulted on, or its addresses taken.
+        let strayed = self.evidence.explanation.is_some();
+        if !self.evidence.reproduced && (strayed || matches!(plain.outcome, Outcome::NotRun(_))) {
+            let guarded = self.run(GUARDED, false);
+            self.note_plain(GUARDED, &guarded);
+        }
+        if self.evidence.reproduced && self.evidence.explanation.is_none() {
+            self.interpret_blocks();
+        }
+    }
+
+    fn note_plain(&mut self, layout: Layout, replayed: &Replayed) {
+        self.note(describe(layout), replayed);
+        self.evidence.reproduced = self.matches(&replayed.outcome);
+        if replayed.outcome == Outcome::Failed(CuResult::ASSERT) {
+            self.evidence.assertion = replayed.printed.clone();
+        }
+    }
+
+    fn note_checked(&mut self, layout: Layout, replayed: Replayed) {
+        self.note(format!("{}, with a check before each access", describe(layout)), &replayed);
+        let Some(coverage) = replayed.coverage else { return };
+        let explained = coverage
+            .first
+            .and_then(|stray| self.interpreter().map(|block| block.explain(Target::Stray(stray))));
+        let only_when_moved =
+            matches!(explained, Some(Err(Unexplained::NotReached))) || self.left_behind(&coverage);
+        if layout != Layout::Recorded && only_when_moved {
+            // Which buffer some pointer belongs to was unclear, so the buffers stay where they were.
+            let again = self.run(Layout::Recorded, true);
+            if again.coverage.as_ref().is_some_and(|again| again.first.is_some())
+                || self.left_behind(&coverage)
+            {
+                return self.note_checked(Layout::Recorded, again);
+            }
+        }
+        self.evidence.coverage = Some((layout, coverage));
+        match explained {
+            Some(Ok(explanation)) => self.evidence.explanation = Some(explanation),
+            Some(Err(Unexplained::Unknown(why))) => {
+                self.evidence.limits.push(format!("the access cannot be traced: {why}"))
+            }
+            Some(Err(Unexplained::NotReached)) => {
+                self.evidence.limits.push(
+                    "the access depends on what other blocks do, so it cannot be traced".into(),
+                );
+            }
+            None => {}
+        }
+    }
+
+    /// Whether the first stray is a good access through a pointer that did not move with its buffer.
+    fn left_behind(&self, coverage: &Coverage) -> bool {
+        let Some(access) = coverage.first.and_then(|stray| stray.access) else { return false };
+        let unattributed = coverage.buffers.values().all(|usage| usage.strayed.is_none());
+        let last = access.address.saturating_add(u64::from(access.size)).saturating_sub(1);
+        let inside =
+            self.capsule.case.live().any(|buffer| {
+                [access.address, last].iter().all(|byte| buffer.range().contains(byte))
+            });
+        unattributed && inside && access.address % u64::from(access.size.max(1)) == 0
+    }
+
+    /// The checks do not see a thread's stack or its local arrays, but the interpreter does.
+    fn interpret_blocks(&mut self) {
+        let Some(grid) = self.capsule.case.launch().map(|launch| launch.call.shape.grid) else {
+            return;
+        };
+        let mut blocks = vec![0, grid.count().saturating_sub(1)];
+        blocks.dedup();
+        let explain =
+            |block| self.interpreter()?.explain(Target::FirstIn(grid.position(block))).ok();
+        self.evidence.explanation = blocks.into_iter().find_map(explain);
+    }
+
+    fn interpreter(&self) -> Option<Interpreter<'_>> {
+        Some(Interpreter::new(&self.capsule, self.capsule.case.launch()?, self.code.as_ref()?))
+    }
+}

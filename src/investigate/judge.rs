@@ -1,0 +1,149 @@
+//! Replays each hypothesis's repair, and decides which hypothesis is the finding.
+//!
+//! Many repairs stop a fault: a stride of 0, a huge buffer. So a clean replay counts only if the
+//! unrepaired one failed as the program did, and only if it also does what the repair predicted.
+
+use super::{Inquiry, describe, side_by_side};
+use crate::capsule::{Capsule, Symptom};
+use crate::diagnose::{Facts, Hypothesis, Standing};
+use crate::finding::{
+    Confidence, Coverage, Finding, Layout, Outcome, Prediction, Repair, Side, Trial,
+};
+use crate::trace::AllocationId;
+
+enum Verdict {
+    /// The repair did as predicted, in these words.
+    Proven(String),
+    Refuted,
+    Untested,
+}
+
+pub fn decide(
+    inquiry: &Inquiry,
+    facts: &Facts,
+    hypotheses: Vec<Hypothesis>,
+) -> (Finding, Vec<Trial>) {
+    let (mut trials, mut fallback) = (Vec::new(), None);
+    // Conjectures that follow each other are tried together, so that two that both hold are seen.
+    for group in hypotheses.chunk_by(|a, b| [a.standing, b.standing] == [Standing::Conjecture; 2]) {
+        let (verdicts, tried): (Vec<_>, Vec<_>) =
+            side_by_side(group, |hypothesis| test(inquiry, hypothesis.repair.as_ref()))
+                .into_iter()
+                .unzip();
+        trials.extend(tried.into_iter().flatten());
+        let mut standing = Vec::new();
+        for (hypothesis, verdict) in group.iter().zip(verdicts) {
+            match (hypothesis.standing, &verdict) {
+                (Standing::Conjecture, Verdict::Refuted | Verdict::Untested) => {}
+                (Standing::Fits, Verdict::Refuted) => _ = fallback.get_or_insert(hypothesis),
+                _ => standing.push((hypothesis.clone(), verdict)),
+            }
+        }
+        let mut standing = standing.into_iter();
+        let Some((mut best, verdict)) = standing.next() else { continue };
+        // A cause that fits but was not proven still says more than a place alone.
+        if let Some(fits) = fallback.filter(|_| best.finding.confidence == Confidence::Located) {
+            return (conclude(facts, fits.clone(), Verdict::Refuted), trials);
+        }
+        if let Some((rival, _)) =
+            standing.find(|(rival, _)| rival.finding.cause != best.finding.cause)
+        {
+            best = best.or_else(rival.finding.cause, rival.finding.summary);
+        }
+        return (conclude(facts, best, verdict), trials);
+    }
+    unreachable!("the last hypothesis has no repair to refute")
+}
+
+fn conclude(facts: &Facts, hypothesis: Hypothesis, verdict: Verdict) -> Finding {
+    let mut finding = hypothesis.finding;
+    let proven = matches!(verdict, Verdict::Proven(_)) || hypothesis.standing == Standing::Seen;
+    match verdict {
+        Verdict::Proven(words) => finding.proof = words,
+        Verdict::Refuted if hypothesis.standing != Standing::Seen => {
+            finding
+                .notes
+                .push("repairing this alone did not make the launch run as predicted".into());
+        }
+        _ => {}
+    }
+    let unreproduced = || {
+        (!facts.is_the_failure())
+            .then(|| "the replay did not end in the program's own error".to_owned())
+    };
+    let doubt = facts.doubt().or_else(unreproduced).filter(|_| proven);
+    if !proven || doubt.is_some() {
+        finding.confidence = finding.confidence.min(Confidence::Likely);
+    }
+    finding.notes.extend(doubt);
+    finding
+}
+
+/// A repair runs only in PTX with checks, where every loop also watches the clock: a changed
+/// argument could otherwise make a kernel run without end.
+fn test(inquiry: &Inquiry, repair: Option<&Repair>) -> (Verdict, Option<Trial>) {
+    let replayable =
+        inquiry.code.is_some() && matches!(inquiry.capsule.case.symptom, Symptom::Fault { .. });
+    let Some(repair) = repair.filter(|_| replayable) else { return (Verdict::Untested, None) };
+    let before = inquiry.evidence.coverage.as_ref();
+    let layout = before.map_or(Layout::Guarded(Side::After), |(layout, _)| *layout);
+    let repaired = inquiry.capsule.edited(&repair.edits);
+    let replayed = inquiry.replayer.run(&repaired, &inquiry.experiment(layout, true));
+    let what = format!("{}, with {}", describe(layout), repair.description);
+    let verdict = match (&replayed.outcome, &replayed.coverage) {
+        (Outcome::NotRun(_), _) => Verdict::Untested,
+        (Outcome::Clean, Some(after))
+            if holds(repair.prediction, &repaired, before.map(|(_, before)| before), after) =>
+        {
+            let (with, place) = (&repair.description, describe(layout));
+            Verdict::Proven(format!(
+                "with {with} the launch runs clean {place}{}",
+                fit(&repaired, after)
+            ))
+        }
+        _ => Verdict::Refuted,
+    };
+    (verdict, Some(Trial { what, outcome: replayed.outcome }))
+}
+
+/// How many bytes at a buffer's end a launch leaves untouched.
+fn slack(capsule: &Capsule, coverage: &Coverage, buffer: AllocationId) -> Option<u64> {
+    capsule
+        .case
+        .buffer(buffer)?
+        .size
+        .checked_sub(coverage.buffers.get(&buffer)?.touched.as_ref()?.end)
+}
+
+fn holds(
+    prediction: Prediction,
+    capsule: &Capsule,
+    before: Option<&Coverage>,
+    after: &Coverage,
+) -> bool {
+    let Prediction::Fills { buffer, slack: allowed } = prediction else { return true };
+    let fitted = before.into_iter().flat_map(|before| {
+        let clean = before.buffers.iter().filter(|(_, usage)| usage.strayed.is_none());
+        clean.map(|(id, _)| *id).filter(|&id| id != buffer && slack(capsule, before, id) == Some(0))
+    });
+    let mut promises = fitted.map(|id| (id, 0)).chain([(buffer, allowed)]);
+    promises.all(|(id, allowed)| slack(capsule, after, id).is_some_and(|slack| slack <= allowed))
+}
+
+/// As in " and covers both buffers exactly".
+fn fit(capsule: &Capsule, coverage: &Coverage) -> String {
+    let used = coverage
+        .buffers
+        .iter()
+        .filter_map(|(id, usage)| Some((capsule.case.buffer(*id)?, usage.touched.as_ref()?)));
+    let used: Vec<_> = used.filter(|(buffer, _)| buffer.variable().is_none()).collect();
+    let exact: Vec<_> =
+        used.iter().filter(|(buffer, touched)| **touched == (0..buffer.size)).collect();
+    match (&exact[..], used.len()) {
+        ([], _) => String::new(),
+        ([(only, _)], _) => format!(" and covers {} exactly", capsule.case.buffer_name(only)),
+        ([_, _], 2) => " and covers both buffers exactly".into(),
+        (exact, all) if exact.len() == all => format!(" and covers all {all} buffers exactly"),
+        (exact, all) => format!(" and covers {} of its {all} buffers exactly", exact.len()),
+    }
+}

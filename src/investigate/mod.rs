@@ -1,0 +1,100 @@
+//! The loop: replay, diagnose, try the repair.
+
+mod gather;
+mod guards;
+mod judge;
+
+use std::thread;
+
+use crate::capsule::{Capsule, Diagnosis, Reader, Symptom};
+use crate::diagnose::{Facts, hypotheses};
+use crate::finding::{Evidence, Layout, Outcome, Trial};
+use crate::ptx;
+use crate::replay::{Experiment, Interpreter, Replayed, Replayer};
+
+/// How many replays run side by side. Each has a process and a context of its own.
+const SIDE_BY_SIDE: usize = 6;
+
+/// Finds the launch that failed among a capsule's suspects, and why it did.
+pub fn investigate(capsule: &Capsule, replayer: &Replayer) -> Capsule {
+    let mut inquiry = match capsule.case.symptom {
+        Symptom::Fault { .. } => gather::find_culprit(capsule, replayer),
+        _ => Inquiry::new(capsule.narrowed(0), replayer),
+    };
+    let refused = inquiry.capsule.case.refused_module().and_then(|id| capsule.images.get(&id));
+    inquiry.evidence.jit_log = refused.and_then(|image| replayer.compile(image));
+
+    let Inquiry { capsule, code, evidence, .. } = &inquiry;
+    let memory = match (capsule.case.launch(), code) {
+        (Some(launch), Some(code)) => Interpreter::new(capsule, launch, code).reader(),
+        _ => Reader::new(capsule, Default::default()),
+    };
+    let facts = Facts::new(&capsule.case, evidence, &memory);
+    let (finding, trials) = judge::decide(&inquiry, &facts, hypotheses(&facts));
+    let Inquiry { mut capsule, mut evidence, .. } = inquiry;
+    evidence.trials.extend(trials);
+    capsule.diagnosis = Some(Diagnosis { evidence, finding });
+    capsule
+}
+
+/// One launch under investigation.
+struct Inquiry<'a> {
+    capsule: Capsule,
+    /// The launch's PTX, if it has any.
+    code: Option<ptx::Module>,
+    replayer: &'a Replayer<'a>,
+    evidence: Evidence,
+}
+
+impl<'a> Inquiry<'a> {
+    fn new(capsule: Capsule, replayer: &'a Replayer<'a>) -> Self {
+        let mut evidence = Evidence::default();
+        let named = capsule.case.launch().is_some_and(|launch| !launch.kernel.name.is_empty());
+        let parse = || capsule.ptx()?.map(|text| ptx::Module::parse(&text)).transpose();
+        let code = named.then(parse).transpose().unwrap_or_else(|error| {
+            evidence.limits.push(format!("the kernel's PTX cannot be read: {error:#}"));
+            None
+        });
+        Self { code: code.flatten(), capsule, replayer, evidence }
+    }
+
+    fn experiment(&self, layout: Layout, checked: bool) -> Experiment<'_> {
+        let ptx = self.code.as_ref().map(ptx::Module::text);
+        Experiment { layout, ptx, checked, room: Default::default() }
+    }
+
+    fn run(&self, layout: Layout, checked: bool) -> Replayed {
+        self.replayer.run(&self.capsule, &self.experiment(layout, checked))
+    }
+
+    fn note(&mut self, what: impl Into<String>, replayed: &Replayed) {
+        self.evidence.device = self.evidence.device.take().or(replayed.device.clone());
+        self.evidence.trials.push(Trial { what: what.into(), outcome: replayed.outcome.clone() });
+    }
+
+    /// Whether a replay without checks ended as the program did.
+    fn matches(&self, outcome: &Outcome) -> bool {
+        self.capsule.case.symptom.error().is_some_and(|error| *outcome == Outcome::Failed(error))
+    }
+}
+
+fn describe(layout: Layout) -> &'static str {
+    match layout {
+        Layout::Recorded => "at the recorded addresses",
+        Layout::Guarded(_) => "between guard pages",
+    }
+}
+
+/// Maps `items` in order, several at a time.
+fn side_by_side<T: Sync, R: Send>(items: &[T], each: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let batch = |batch: &[T]| {
+        thread::scope(|scope| {
+            let running: Vec<_> = batch.iter().map(|item| scope.spawn(|| each(item))).collect();
+            running
+                .into_iter()
+                .map(|one| one.join().expect("a replay does not panic"))
+                .collect::<Vec<_>>()
+        })
+    };
+    items.chunks(SIDE_BY_SIDE).flat_map(batch).collect()
+}
