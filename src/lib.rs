@@ -26,8 +26,29 @@ mod shim;
 #[cfg(any(feature = "tool", feature = "cpu-driver"))]
 mod finding;
 
+#[cfg(feature = "tool")]
+mod capsule;
+
 #[cfg(any(feature = "tool", feature = "cpu-driver"))]
 mod emulate;
+
+#[cfg(feature = "tool")]
+mod gpu;
+
+#[cfg(feature = "tool")]
+mod record;
+
+#[cfg(feature = "tool")]
+mod replay;
+
+#[cfg(feature = "tool")]
+mod diagnose;
+
+#[cfg(feature = "tool")]
+mod investigate;
+
+#[cfg(feature = "tool")]
+mod report;
 
 #[cfg(feature = "tool")]
 mod cli;

@@ -1,14 +1,28 @@
 //! The command line: one file a command.
 
+mod diagnose;
+mod explain;
+mod options;
+mod replay;
+mod report;
+mod run;
 mod signature;
+mod worker;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::record::NotStarted;
+use crate::report::printable;
+
+/// cufault's own failure, as for `env` and `timeout`.
+const OWN_FAILURE: u8 = 125;
+
 /// Finds out why a CUDA launch failed, and proves it by replay.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = "Start with `cufault demo`, or `cufault run -- ./your-program`.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -16,17 +30,62 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a program, and say why its launch failed
+    Run(run::Args),
+    /// Print the findings of a trace or a capsule
+    Report(report::Args),
+    /// Replay the launch in a capsule
+    Replay(replay::Args),
+    /// Replay and diagnose the failures that `run --no-replay` saved
+    Diagnose(diagnose::Args),
     /// List the kernels in a file, and where their parameters lie
     Signature(signature::Args),
+    /// Say what a cause or a CUDA error means, and how to fix it
+    Explain(explain::Args),
+    #[command(hide = true)]
+    Worker(worker::Args),
 }
 
 /// Runs the `cufault` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            _ = error.print();
+            return ExitCode::from(if error.use_stderr() { OWN_FAILURE } else { 0 });
+        }
+    };
+    let outcome = match cli.command {
+        Command::Run(args) => run::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Replay(args) => replay::run(args),
+        Command::Diagnose(args) => diagnose::run(args),
         Command::Signature(args) => signature::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Worker(args) => worker::run(args),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("cufault: {error:#}");
-        ExitCode::from(125)
+        complain(&error);
+        ExitCode::from(error.downcast_ref().map_or(OWN_FAILURE, NotStarted::status))
     })
+}
+
+fn complain(error: &anyhow::Error) {
+    tell(&format!("cufault: {}\n", printable(&format!("{error:#}"))));
+}
+
+/// Writes to standard error in one piece, since the program may be writing there too.
+fn tell(styled: &str) {
+    let stream = anstream::AutoStream::auto(io::stderr().lock());
+    let plain = stream.current_choice() == anstream::ColorChoice::Never;
+    let text = if plain { anstream::adapter::strip_str(styled).to_string() } else { styled.into() };
+    _ = stream.into_inner().write_all(text.as_bytes());
+}
+
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
+fn print(styled: &str) -> io::Result<()> {
+    match anstream::stdout().write_all(styled.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 use std::fs::{self, File};
-use std::io::{self, Write as _};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -12,6 +12,7 @@ use regex::Regex;
 
 use crate::module::{self, Image};
 use crate::ptx::Signature;
+use crate::report::printable;
 
 /// A larger file is not read for the names of parameters.
 const MAX_SOURCE: u64 = 16 << 20;
@@ -37,10 +38,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         signatures.iter().map(table).collect::<Vec<_>>().join("\n")
     };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
-        _ => {}
-    }
+    super::print(&text)?;
     if !signatures.is_empty() {
         return Ok(ExitCode::SUCCESS);
     }
@@ -117,10 +115,4 @@ fn table(signature: &Signature) -> String {
         let _ = writeln!(text, "{}", cells.collect::<String>().trim_end());
     }
     text
-}
-
-/// A name comes from the file, and must not be able to drive the terminal.
-fn printable(name: &str) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    name.chars().map(escape).collect()
 }

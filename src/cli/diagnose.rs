@@ -1,0 +1,74 @@
+//! `cufault diagnose`: replays the failures of a trace that have not been replayed.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::options::{Json, Replaying, or_latest};
+use super::{complain, print};
+use crate::capsule::{Capsule, Symptom};
+use crate::investigate::investigate;
+use crate::record::quote_evidence;
+use crate::replay::Replayer;
+use crate::report::{Failure, Report};
+use crate::trace::Trace;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A trace's folder [default: the latest]
+    trace: Option<PathBuf>,
+    #[command(flatten)]
+    replaying: Replaying,
+    #[command(flatten)]
+    json: Json,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let trace = Trace::open(&or_latest(args.trace)?)?;
+    let mut waiting = Report::open(trace.root())?.failures;
+    waiting.retain(|failure| failure.capsule.diagnosis.is_none());
+    if !waiting.is_empty() {
+        let workers = args.replaying.workers()?;
+        let replayer = Replayer::new(&workers, args.replaying.time_limit);
+        for Failure { path, capsule, .. } in waiting {
+            conclude(&trace, path, capsule, Some(&replayer));
+        }
+    }
+    let report = Report::open(trace.root())?;
+    print(&super::report::text(&report))?;
+    args.json.write(&report)?;
+    Ok(ExitCode::from(u8::from(!report.failures.is_empty())))
+}
+
+/// Saves a failure, investigates it if there is a replayer, and saves it again in its own place.
+/// If it cannot be saved, the user still gets the diagnosis.
+pub fn conclude(
+    trace: &Trace,
+    saved: Option<PathBuf>,
+    capsule: Capsule,
+    replayer: Option<&Replayer>,
+) -> Failure {
+    let save = |capsule: &Capsule| {
+        let name = match (&capsule.case.symptom, &capsule.case.suspects[..]) {
+            (Symptom::HostAccess { .. }, _) => "host-access".into(),
+            (_, [launch]) => format!("launch-{}", launch.id),
+            _ => "fault".into(),
+        };
+        let path = trace.new_capsule(&name).and_then(|path| capsule.save(&path).map(|()| path));
+        path.inspect_err(complain).ok()
+    };
+    let saved = saved.or_else(|| save(&capsule));
+    let Some(replayer) = replayer else { return Failure::new(saved, capsule) };
+    let mut diagnosed = investigate(&capsule, replayer);
+    if let Some(diagnosis) = &diagnosed.diagnosis {
+        quote_evidence(&mut diagnosed.case, &diagnosis.evidence);
+    }
+    let path = match saved {
+        Some(path) if capsule.case.suspects.len() <= 1 => {
+            diagnosed.save(&path).inspect_err(complain).ok().map(|()| path)
+        }
+        _ => save(&diagnosed).inspect(|_| _ = saved.map(std::fs::remove_file)),
+    };
+    Failure::new(path, diagnosed)
+}

@@ -1,0 +1,75 @@
+//! `cufault report`: prints what a trace or a capsule holds, without running anything.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use regex::Regex;
+
+use super::options::or_latest;
+use super::print;
+use crate::report::{self, Failure, Report};
+use crate::trace::{Log, Trace};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A trace's folder or a capsule's file [default: the latest trace]
+    #[arg(value_name = "TRACE|CAPSULE")]
+    path: Option<PathBuf>,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// Show only the kernels whose name matches
+    #[arg(long, value_name = "REGEX")]
+    kernel: Option<Regex>,
+    /// Print each record as a line of JSON, for working on cufault; its form may change
+    #[arg(long, hide = true)]
+    events: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let path = or_latest(args.path)?;
+    if args.events {
+        return events(&path);
+    }
+    let mut report = Report::open(&path)?;
+    if let Some(pattern) = &args.kernel {
+        let all = report.failures.len();
+        let matches = |failure: &Failure| {
+            failure
+                .capsule
+                .case
+                .launch()
+                .is_some_and(|launch| pattern.is_match(&launch.signature.name))
+        };
+        report.failures.retain(matches);
+        anyhow::ensure!(
+            all == 0 || !report.failures.is_empty(),
+            "there are findings, but none in a kernel that matches `{pattern}`"
+        );
+    }
+    print(&match args.format {
+        Format::Text => text(&report),
+        Format::Json => report::json(&report),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn text(report: &Report) -> String {
+    let findings: Vec<_> = report.failures.iter().map(report::finding).collect();
+    findings.join("\n") + &report::summary(report)
+}
+
+fn events(path: &Path) -> Result<ExitCode> {
+    for process in Trace::open(path)?.processes()? {
+        for (_, record) in Log::open(&process)?.records() {
+            print(&(serde_json::to_string(&record)? + "\n"))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,137 @@
+//! `cufault run`: wraps a program, and reports each failure as soon as it is seen.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::options::{Json, new_trace_folder, seconds};
+use super::{OWN_FAILURE, complain, diagnose, tell};
+use crate::capsule::Capsule;
+use crate::finding::Side;
+use crate::gpu::{Backend, Workers};
+use crate::record::{CaptureLimits, Guard, Program, Supervisor};
+use crate::replay::Replayer;
+use crate::report::{self, Report};
+use crate::trace::{Run, Trace};
+
+/// Any of these means that cufault runs once for each rank, and that the ranks share `-o`.
+const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "RANK"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Put each allocation against a guard page, so that small overruns fault too
+    #[arg(long)]
+    guard: bool,
+    /// Put the guard page before each allocation, to catch underruns; implies --guard
+    #[arg(long)]
+    guard_before: bool,
+    /// Align guarded allocations to this; 256 is what CUDA promises, and hides smaller overruns
+    #[arg(long, value_name = "BYTES", default_value = "16", value_parser = alignment)]
+    guard_align: u32,
+    /// Stop guarding when it would waste more GPU memory than this
+    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+    guard_budget: Option<u32>,
+    /// Where the program's kernels run; the CPU device serves driver-API programs with PTX
+    #[arg(long, value_enum, default_value = "gpu")]
+    device: Backend,
+    #[command(flatten)]
+    recording: Recording,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct Recording {
+    /// The trace's folder [default: cufault-out/run-N]
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    json: Json,
+    /// Save a failure without replaying it, for `cufault diagnose`
+    #[arg(long)]
+    no_replay: bool,
+    /// How long one replayed kernel may run
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    pub time_limit: Duration,
+    /// The most device memory to keep after a fault, once compressed
+    #[arg(long, value_name = "MIB", default_value = "256")]
+    capture_size: u32,
+    /// How long a failed process may be held while its memory is copied
+    #[arg(long, value_name = "SECONDS", default_value = "2", value_parser = seconds)]
+    capture_time: Duration,
+}
+
+fn alignment(text: &str) -> Result<u32> {
+    let bytes: u32 = text.parse()?;
+    ensure!(bytes.is_power_of_two() && bytes <= 4096, "it must be a power of two, at most 4096");
+    Ok(bytes)
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let guard = (args.guard || args.guard_before).then(|| Guard {
+        side: if args.guard_before { Side::Before } else { Side::After },
+        alignment: args.guard_align,
+        budget: args.guard_budget.map(|mebibytes| u64::from(mebibytes) << 20),
+    });
+    let program = Program { command: args.command, guard };
+    let ended = wrap(&program, &Workers::new(args.device)?, &args.recording)?;
+    Ok(ExitCode::from(match ended.status {
+        0 if !ended.report.failures.is_empty() => 1,
+        0 if ended.broke => OWN_FAILURE,
+        status => status,
+    }))
+}
+
+pub struct Ended {
+    pub status: u8,
+    pub report: Report,
+    /// Whether cufault lost a failure through a failure of its own.
+    pub broke: bool,
+}
+
+pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result<Ended> {
+    let folder = options.output.clone().map_or_else(new_trace_folder, Ok)?;
+    let shared = RANK_VARIABLES.iter().any(|name| std::env::var_os(name).is_some());
+    let trace = Trace::create(&folder, shared)?;
+    let command = program.command.iter().map(|word| word.to_string_lossy().into()).collect();
+    let mut run = Run { command, guard: program.guard.is_some(), status: None, notes: Vec::new() };
+    trace.save_run(&run)?;
+
+    let replayer = Replayer::new(workers, options.time_limit);
+    let (failures, broke) = (Mutex::new(Vec::new()), AtomicBool::new(false));
+    let on_failure = |capsule: Result<Capsule>| match capsule {
+        Ok(capsule) => {
+            let failure = diagnose::conclude(
+                &trace,
+                None,
+                capsule,
+                (!options.no_replay).then_some(&replayer),
+            );
+            tell(&report::finding(&failure));
+            failures.lock().unwrap().push(failure);
+        }
+        Err(error) => {
+            complain(&error.context("a failure could not be recorded"));
+            broke.store(true, Ordering::Relaxed);
+        }
+    };
+    let limits =
+        CaptureLimits { size: u64::from(options.capture_size) << 20, time: options.capture_time };
+    let (status, processes) =
+        Supervisor { trace: &trace, workers, limits, on_failure: &on_failure }.run(program)?;
+
+    let mut report = Report::new(Vec::new(), &processes, failures.into_inner().unwrap())?;
+    (run.status, run.notes) = (Some(status), program.notes(&report.processes));
+    // The program's own status matters more than a full disk does.
+    trace.save_run(&run).unwrap_or_else(|error| complain(&error));
+    report.runs.push(run);
+    tell(&report::summary(&report));
+    options.json.write(&report)?;
+    Ok(Ended { status, report, broke: broke.into_inner() })
+}

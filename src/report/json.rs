@@ -1,0 +1,78 @@
+//! The JSON report. Scripts rely on its keys: add to them, and never rename or remove one.
+
+use serde_json::{Value, json};
+
+use super::{Failure, Report, params, text};
+use crate::capsule::Case;
+use crate::finding::{Explanation, Mishap};
+use crate::trace::StackId;
+
+pub fn json(report: &Report) -> String {
+    let gaps = report.processes.iter().flat_map(|process| &process.gaps);
+    let value = json!({
+        "schema": 1,
+        "device": report.device(),
+        "observed": !report.processes.is_empty() || !report.failures.is_empty(),
+        "guard": report.runs.iter().any(|run| run.guard),
+        "launches": report.launches(),
+        "notes": report.runs.iter().flat_map(|run| &run.notes).chain(gaps).collect::<Vec<_>>(),
+        "findings": report.failures.iter().map(finding).collect::<Vec<_>>(),
+    });
+    format!("{value:#}\n")
+}
+
+fn finding(failure: &Failure) -> Value {
+    let (case, finding, evidence) =
+        (&failure.capsule.case, &failure.diagnosis.finding, &failure.diagnosis.evidence);
+    let launch = case.launch();
+    let rows = launch.into_iter().flat_map(|launch| params::rows(case, launch));
+    let row = |row: params::Row| {
+        json!({"offset": row.span.offset, "bytes": params::hex(&row.bytes), "parameter": row.param,
+               "signature": row.declared.trim(), "value": row.value})
+    };
+    let trial = |trial: &crate::finding::Trial| json!({"what": trial.what, "outcome": trial.outcome.to_string()});
+    json!({
+        "cause": finding.cause,
+        "confidence": finding.confidence,
+        "summary": finding.summary,
+        "kernel": launch.map(|launch| &launch.signature.name).filter(|name| !name.is_empty()),
+        "launch": launch.map(|launch| launch.id),
+        "parameter": launch.zip(finding.argument).and_then(|(launch, span)| launch.signature.param_at(span.offset)),
+        "error": case.symptom.error(),
+        "process": {"host": case.process.host, "pid": case.process.pid, "rank": case.process.rank},
+        "location": location(case, launch.map_or(case.seen.stack, |launch| launch.made.stack)),
+        "blame": finding.blame.as_ref().map(|blame| json!({"label": blame.label, "location": location(case, Some(blame.stack))})),
+        "access": evidence.explanation.as_ref().map(|explanation| access(failure, explanation)),
+        "arguments": rows.map(row).collect::<Vec<_>>(),
+        "proof": finding.proof,
+        "runner_up": finding.runner_up.as_ref().map(|(cause, how)| json!({"cause": cause, "summary": how})),
+        "notes": finding.notes.iter().chain(&evidence.limits).chain(&case.gaps).collect::<Vec<_>>(),
+        "help": finding.help,
+        "replayed_on": evidence.device,
+        "replays": evidence.trials.iter().map(trial).collect::<Vec<_>>(),
+        "capsule": failure.path.as_ref().map(|path| path.to_string_lossy()),
+    })
+}
+
+fn location(case: &Case, stack: Option<StackId>) -> Option<Value> {
+    case.frame(stack)
+        .map(|frame| json!({"function": frame.function, "file": frame.file, "line": frame.line}))
+}
+
+fn access(failure: &Failure, explanation: &Explanation) -> Value {
+    let formula = match (&explanation.mishap, failure.capsule.case.launch()) {
+        (Mishap::Access { address, .. }, Some(launch)) => Some(launch.render(address)),
+        _ => None,
+    };
+    let (block, thread, source) =
+        (explanation.block, explanation.thread, text::own_source(explanation));
+    json!({
+        "summary": text::mishap(failure, explanation),
+        "block": [block.x, block.y, block.z],
+        "thread": [thread.x, thread.y, thread.z],
+        "file": source.map(|source| &source.file),
+        "line": source.map(|source| source.line),
+        "ptx_line": explanation.ptx_line,
+        "address": formula,
+    })
+}

@@ -1,0 +1,127 @@
+//! Findings as text and as JSON.
+
+mod explain;
+mod json;
+mod params;
+mod style;
+mod summary;
+mod text;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+pub use explain::explain;
+pub use json::json;
+pub use style::printable;
+pub use summary::summary;
+pub use text::finding;
+
+use crate::capsule::{Capsule, Diagnosis};
+use crate::finding::{Cause, Confidence, Evidence, Finding};
+use crate::record::unreported;
+use crate::trace::{Device, Log, Run, State, Trace};
+
+/// What a run came to.
+#[derive(Default)]
+pub struct Report {
+    pub runs: Vec<Run>,
+    pub processes: Vec<State>,
+    /// The failure that was seen first comes first.
+    pub failures: Vec<Failure>,
+}
+
+pub struct Failure {
+    /// Where its capsule is, if it has been saved.
+    pub path: Option<PathBuf>,
+    pub capsule: Capsule,
+    pub diagnosis: Diagnosis,
+}
+
+impl Failure {
+    pub fn new(path: Option<PathBuf>, capsule: Capsule) -> Self {
+        let diagnosis = capsule.diagnosis.clone().unwrap_or_else(|| Diagnosis {
+            evidence: Evidence::default(),
+            finding: Finding {
+                proof: "the failure is on record".into(),
+                help: Some("run `cufault diagnose` on the trace".into()),
+                confidence: Confidence::Located,
+                ..Finding::new(Cause::Unexplained, "the launch has not been replayed yet".into())
+            },
+        });
+        Self { path, capsule, diagnosis }
+    }
+
+    /// What a report says of a replay in which it did not fail.
+    pub fn as_clean_process(&self) -> State {
+        let (case, name) = (&self.capsule.case, self.diagnosis.evidence.device.clone());
+        let device = Device { name: name.unwrap_or_default(), ..Device::default() };
+        State {
+            process: case.process.clone(),
+            devices: [(0, device)].into(),
+            launches: 1,
+            ..State::default()
+        }
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self::new(Some(path.to_owned()), Capsule::open(path)?))
+    }
+}
+
+impl Report {
+    pub fn new(runs: Vec<Run>, processes: &[PathBuf], mut failures: Vec<Failure>) -> Result<Self> {
+        let read = |folder: &PathBuf| {
+            let mut state = State::default();
+            Log::open(folder)?.records().for_each(|(_, record)| state.apply(&record));
+            Ok(state)
+        };
+        failures.sort_by_key(|failure| failure.capsule.case.time);
+        Ok(Self { runs, processes: processes.iter().map(read).collect::<Result<_>>()?, failures })
+    }
+
+    /// From a trace's folder or a capsule's file.
+    pub fn open(path: &Path) -> Result<Self> {
+        if !path.is_dir() {
+            return Ok(Failure::open(path)?.into());
+        }
+        let trace = Trace::open(path)?;
+        let mut failures: Vec<_> =
+            trace.capsules()?.iter().map(|path| Failure::open(path)).collect::<Result<_>>()?;
+        let folders = trace.processes()?;
+        let mut report = Self::new(trace.runs()?, &folders, Vec::new())?;
+        // If cufault was killed, a log may show a failure that has no capsule.
+        for (folder, state) in folders.iter().zip(&report.processes) {
+            let cases = failures.iter().map(|failure| &failure.capsule.case);
+            let saved: Vec<_> = cases
+                .filter(|case| case.process == state.process)
+                .map(|case| case.seen.seq)
+                .collect();
+            let unsaved = unreported(&trace, folder, &saved)?;
+            failures.extend(unsaved.into_iter().map(|capsule| Failure::new(None, capsule)));
+        }
+        failures.sort_by_key(|failure| failure.capsule.case.time);
+        report.failures = failures;
+        Ok(report)
+    }
+
+    /// For a capsule alone, the launches up to its own.
+    pub fn launches(&self) -> u64 {
+        let recorded =
+            self.processes.iter().map(|process| process.launches).reduce(u64::saturating_add);
+        let failed = self.failures.iter().filter_map(|failure| failure.capsule.case.launch());
+        recorded.or(failed.map(|launch| launch.id.0).max()).unwrap_or(0)
+    }
+
+    /// The device that the program ran on.
+    pub fn device(&self) -> Option<&str> {
+        let failed = self.failures.iter().map(|failure| &failure.capsule.case.device);
+        let used = self.processes.iter().flat_map(|process| process.devices.values());
+        failed.chain(used).map(|device| device.name.as_str()).find(|name| !name.is_empty())
+    }
+}
+
+impl From<Failure> for Report {
+    fn from(failure: Failure) -> Self {
+        Self { failures: vec![failure], ..Self::default() }
+    }
+}

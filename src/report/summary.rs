@@ -1,0 +1,78 @@
+//! The last lines of a report: what was and was not checked.
+
+use super::Report;
+use super::style::{BOLD, GOOD, PLAIN, Page, UNSURE};
+use crate::capsule::{bytes, count};
+use crate::trace::Tally;
+
+/// With ANSI styles, for `anstream` to keep or drop.
+pub fn summary(report: &Report) -> String {
+    let mut page = Page::default();
+    if let Some(first) = report.failures.first() {
+        if let Some(path) = &first.path {
+            let replay = first
+                .capsule
+                .case
+                .launch()
+                .map(|_| format!("    cufault replay {}", path.display()));
+            let explain = format!("    cufault explain {}", first.diagnosis.finding.cause);
+            page.labelled(BOLD, "next", (replay.unwrap_or_default() + &explain).trim_start());
+        }
+        return page.finish();
+    }
+    if report.processes.is_empty() {
+        page.line(&[
+            (UNSURE, "cufault: nothing was checked"),
+            (PLAIN, ", because no CUDA call was seen"),
+        ]);
+        page.labelled(
+            BOLD,
+            "note",
+            "a static or setuid program, or one that clears its environment, cannot be observed",
+        );
+        return page.finish();
+    }
+
+    let processes = match report.processes.len() {
+        1 => String::new(),
+        many => format!(" by {many} processes"),
+    };
+    let device = report.device().map_or(String::new(), |device| format!(" on {device}"));
+    let launches = format!(" in {}{processes}{device}", count(report.launches(), "launch"));
+    page.line(&[(GOOD, "cufault: no failure"), (PLAIN, &launches)]);
+    if report.runs.iter().any(|run| run.guard) {
+        let total = |of: fn(&Tally) -> u64| {
+            report.processes.iter().map(|process| of(&process.tally)).fold(0, u64::saturating_add)
+        };
+        let rest = match total(|tally| tally.unguarded) {
+            0 => String::new(),
+            number => format!(
+                "; {number} more ({}) had none",
+                bytes(total(|tally| tally.unguarded_bytes))
+            ),
+        };
+        page.labelled(
+            BOLD,
+            "checked",
+            &format!(
+                "{} had a guard page{rest}",
+                count(total(|tally| tally.guarded), "allocation")
+            ),
+        );
+    } else {
+        page.labelled(
+            BOLD,
+            "not checked",
+            "overruns that raise no error; `--guard` makes them fault",
+        );
+    }
+    if report.runs.iter().any(|run| run.status.is_none()) {
+        page.labelled(BOLD, "note", "the run has not ended, or cufault was killed");
+    }
+    let gaps = report.processes.iter().flat_map(|process| &process.gaps);
+    let mut notes: Vec<_> = report.runs.iter().flat_map(|run| &run.notes).chain(gaps).collect();
+    notes.sort();
+    notes.dedup();
+    notes.into_iter().for_each(|note| page.labelled(BOLD, "note", note));
+    page.finish()
+}

@@ -1,0 +1,279 @@
+//! One finding, as a person reads it.
+
+use super::Failure;
+use super::params::{self, Row};
+use super::style::{BAD, BOLD, FAINT, GOOD, GUTTER, PLAIN, Page, UNSURE};
+use crate::capsule::{Case, Launch, Reader, Symptom, bytes, place};
+use crate::diagnose::Facts;
+use crate::finding::{Atom, Confidence, Explanation, Finding, Mishap};
+use crate::module::is_library_source;
+use crate::ptx::{AccessKind, SourceLine, Space};
+use crate::trace::{Span, StackId};
+
+/// A longer parameter buffer is shown only where it holds a pointer or the mistake.
+const ROWS_IN_FULL: usize = 16;
+
+/// With ANSI styles, for `anstream` to keep or drop.
+pub fn finding(failure: &Failure) -> String {
+    let (case, finding) = (&failure.capsule.case, &failure.diagnosis.finding);
+    let mut page = Page::default();
+    page.line(&[
+        (BAD, &format!("error[{}]", finding.cause)),
+        (BOLD, ": "),
+        (BOLD, &finding.summary),
+    ]);
+    page.line(&[(PLAIN, "  "), (PLAIN, &symptom(case))]);
+
+    if let Symptom::HostAccess { .. } = case.symptom {
+        host_line(&mut page, case, case.seen.stack, "the CPU faults here");
+    }
+    if let (Some(launch), Some(explanation)) =
+        (case.launch(), &failure.diagnosis.evidence.explanation)
+    {
+        kernel_line(&mut page, failure, explanation);
+        if let Mishap::Access { address, .. } = &explanation.mishap {
+            page.gap();
+            page.line(&[(PLAIN, "  address = "), (PLAIN, &launch.render(address))]);
+        }
+    }
+    if let Some(launch) = case.launch() {
+        parameters(&mut page, case, launch, finding);
+    }
+    if let Some(blame) = &finding.blame {
+        host_line(&mut page, case, Some(blame.stack), &blame.label);
+    }
+    page.gap();
+    conclusion(&mut page, failure);
+    page.finish()
+}
+
+/// What the program saw, and where.
+pub fn symptom(case: &Case) -> String {
+    let launch = case.launch().map(|launch| {
+        let node = launch.node.as_ref().map_or(String::new(), |node| {
+            format!(", kernel {} of a graph launched", node.index + 1)
+        });
+        format!("launch {}, {}{node}{}", launch.id, launch.title(), case.at(launch.made.stack))
+    });
+    let rank = case
+        .process
+        .rank
+        .map_or(String::new(), |rank| format!("rank {rank} on {}: ", case.process.host));
+    let what = match (&case.symptom, launch) {
+        (Symptom::Fault { error, call: None }, Some(launch)) => {
+            format!("{launch}, ended in {error}, which the program never checked for")
+        }
+        (Symptom::Fault { error, .. }, Some(launch)) => format!("{launch}, ended in {error}"),
+        (Symptom::Refused { error, .. }, Some(launch)) => {
+            format!("{launch}, was refused with {error}")
+        }
+        (Symptom::BadSlot { .. }, Some(launch)) => {
+            format!("{launch}, crashed inside the launch call")
+        }
+        (Symptom::Fault { error, .. }, None) => {
+            format!("the program got {error}{}", case.at(case.seen.stack))
+        }
+        _ => format!("segmentation fault{}", case.at(case.seen.stack)),
+    };
+    rank + &what
+}
+
+fn excerpt(page: &mut Page, title: &str, number: Option<u32>, code: Option<&str>, label: &str) {
+    page.gap();
+    let (Some(number), Some(code)) = (number, code) else {
+        return page.line(&[(PLAIN, "  "), (GUTTER, title), (PLAIN, ": "), (PLAIN, label)]);
+    };
+    let (number, code) = (format!("  {number} |"), code.trim().replace('\t', " "));
+    let margin = " ".repeat(number.len() - 1);
+    page.line(&[(PLAIN, &margin[1..]), (GUTTER, "--> "), (PLAIN, title)]);
+    page.line(&[(GUTTER, &number), (PLAIN, " "), (PLAIN, &code)]);
+    page.line(&[(PLAIN, &margin), (GUTTER, "| "), (BAD, label)]);
+}
+
+fn host_line(page: &mut Page, case: &Case, stack: Option<StackId>, label: &str) {
+    if let Some(frame) = case.frame(stack) {
+        let code = frame
+            .file
+            .as_ref()
+            .zip(frame.line)
+            .and_then(|(file, line)| case.source_line(file, line));
+        excerpt(page, &frame.site(), frame.line, code, label);
+    }
+}
+
+/// The user's own line. One in the toolkit's headers, such as atomicAdd's, is not the mistake.
+pub fn own_source(explanation: &Explanation) -> Option<&SourceLine> {
+    let own = explanation.source.iter().find(|source| !is_library_source(&source.file));
+    own.or(explanation.source.first())
+}
+
+fn kernel_line(page: &mut Page, failure: &Failure, explanation: &Explanation) {
+    let (case, label) = (&failure.capsule.case, mishap(failure, explanation));
+    match own_source(explanation) {
+        Some(source) => {
+            let code = case.source_line(&source.file, source.line);
+            excerpt(page, &place(&source.file, source.line), Some(source.line), code, &label);
+        }
+        None => {
+            let ptx = failure.capsule.ptx().ok().flatten().unwrap_or_default();
+            let code = ptx.lines().nth((explanation.ptx_line as usize).wrapping_sub(1));
+            excerpt(
+                page,
+                &format!("PTX line {}", explanation.ptx_line),
+                Some(explanation.ptx_line),
+                code,
+                &label,
+            );
+        }
+    }
+}
+
+/// What the failing thread did, as in "thread 0 of block 0 reads just past the end of `in`".
+pub fn mishap(failure: &Failure, explanation: &Explanation) -> String {
+    let who = format!(
+        "thread {} of block {}",
+        explanation.thread.as_position(),
+        explanation.block.as_position()
+    );
+    let (access, address, iterations) = match &explanation.mishap {
+        Mishap::Access { access, address, iterations, .. } => (access, address, iterations),
+        Mishap::StackOverflow { .. } => return format!("{who} runs out of stack"),
+        Mishap::Assert { .. } => return format!("{who} fails the assertion"),
+        Mishap::Trap => return format!("{who} traps"),
+    };
+    let verb = match access.kind {
+        AccessKind::Read => "reads",
+        AccessKind::Write => "writes",
+        AccessKind::Atomic => "updates",
+    };
+    let case = &failure.capsule.case;
+    let memory = Reader::new(&failure.capsule, Default::default());
+    let owner =
+        Facts::new(case, &failure.diagnosis.evidence, &memory).bad.and_then(|bad| bad.owner);
+    let target = match (access.space, owner) {
+        (Space::Shared, _) => "outside shared memory".into(),
+        (Space::Local, _) => "outside a local array".into(),
+        (_, Some(buffer)) => {
+            let (offset, name) = (buffer.offset_of(access.address), case.buffer_name(buffer));
+            match offset.saturating_sub(buffer.size as i64) {
+                _ if offset < 0 => {
+                    format!("{} before the start of {name}", bytes(offset.unsigned_abs()))
+                }
+                0 => format!("just past the end of {name}"),
+                past if past > 0 => format!("{} past the end of {name}", bytes(past as u64)),
+                _ => format!("{} at byte {offset} of {name}", bytes(access.size.into())),
+            }
+        }
+        (_, None) => {
+            case.resolve(access.address).unwrap_or(format!("address {:#x}", access.address))
+        }
+    };
+    let mut factors = address.terms.iter().flat_map(|term| &term.factors);
+    let round = factors
+        .find(|factor| factor.atom == Atom::Iteration)
+        .map(|round| round.value.saturating_add(1));
+    let when = match (round, iterations) {
+        (Some(round), Some(all)) => format!(", in iteration {round} of {all}"),
+        (Some(round), None) => format!(", in iteration {round}"),
+        (None, _) => String::new(),
+    };
+    format!("{who} {verb} {target}{when}")
+}
+
+fn parameters(page: &mut Page, case: &Case, launch: &Launch, finding: &Finding) {
+    let overlaps = |a: Span, b: Span| {
+        a.offset < b.offset.saturating_add(b.size) && b.offset < a.offset.saturating_add(a.size)
+    };
+    let guilty = |row: &Row| finding.argument.is_some_and(|span| overlaps(span, row.span));
+    let mut rows = params::rows(case, launch);
+    let all = rows.len();
+    if all > ROWS_IN_FULL {
+        let telling = |row: &Row| {
+            guilty(row) || row.span.size == 8 && case.live_at(launch.value(row.span)).is_some()
+        };
+        let small =
+            |row: &Row| row.param.is_some_and(|param| launch.signature.params[param].size <= 8);
+        rows.retain(|row| telling(row) || small(row));
+    }
+    if rows.is_empty() {
+        return;
+    }
+    let width = rows
+        .iter()
+        .map(|row| row.declared.chars().count())
+        .chain(["signature".len()])
+        .max()
+        .unwrap_or(0);
+    page.gap();
+    page.line(&[(FAINT, &format!("  offset  {:23}  {:width$}  value", "bytes", "signature"))]);
+    for row in &rows {
+        let (offset, hex) = (format!("{:#04x}", row.span.offset), params::hex(&row.bytes));
+        let text = format!("  {offset:6}  {hex:23}  {:width$}  {}", row.declared, row.value);
+        match (guilty(row), row.param) {
+            (true, _) => page.line(&[(BOLD, &text), (BAD, "  <--")]),
+            (false, Some(_)) => page.line(&[(PLAIN, &text)]),
+            (false, None) => page.line(&[(FAINT, text.trim_end())]),
+        }
+    }
+    if rows.len() < all {
+        page.line(&[(FAINT, &format!("  ({} more rows hold no pointer)", all - rows.len()))]);
+    }
+    let moved =
+        launch.spans().zip(finding.host_layout.iter().flatten()).filter(|(read, put)| read != *put);
+    for (index, (read, put)) in moved.enumerate() {
+        if index == 0 {
+            page.gap();
+        }
+        let value = case.resolve(launch.value(*put)).unwrap_or(launch.value(*put).to_string());
+        page.line(&[(
+            PLAIN,
+            &format!(
+                "  the host wrote {} at {:#04x}, not {:#04x}: {value}",
+                launch.label(read),
+                put.offset,
+                read.offset
+            ),
+        )]);
+    }
+}
+
+fn conclusion(page: &mut Page, failure: &Failure) {
+    let (case, finding, evidence) =
+        (&failure.capsule.case, &failure.diagnosis.finding, &failure.diagnosis.evidence);
+    let style = if finding.confidence == Confidence::Confirmed { GOOD } else { UNSURE };
+    page.labelled(style, &finding.confidence.to_string(), &finding.proof);
+    if let Some((cause, how)) = &finding.runner_up {
+        page.labelled(BOLD, "or else", &format!("{cause}: {how}"));
+    }
+    let bare_kernel = evidence.explanation.as_ref().is_some_and(|found| found.source.is_empty());
+    let bare_host = case
+        .frame(case.launch().map_or(case.seen.stack, |launch| launch.made.stack))
+        .is_some_and(|frame| frame.line.is_none());
+    let flags = match (bare_kernel, bare_host) {
+        (true, true) => Some("build with `-lineinfo -g` for source lines and parameter names"),
+        (true, false) => {
+            Some("build the kernel with `-lineinfo` for its source lines and parameter names")
+        }
+        (false, true) => Some("build with `-g` for the host's source lines"),
+        (false, false) => None,
+    };
+    let notes = finding.notes.iter().chain(&evidence.limits).chain(&case.gaps).map(String::as_str);
+    notes.chain(flags).for_each(|note| page.labelled(BOLD, "note", note));
+    if finding.confidence == Confidence::Located {
+        evidence.trials.iter().for_each(|trial| {
+            page.labelled(BOLD, "tried", &format!("{}: {}", trial.what, trial.outcome))
+        });
+    }
+    if let Some(help) = &finding.help {
+        page.labelled(BOLD, "help", help);
+    }
+    let device = match (&case.device.name, &evidence.device) {
+        (recorded, Some(replayed)) if recorded != replayed => {
+            format!("{recorded}, replayed on {replayed}")
+        }
+        (recorded, _) => recorded.clone(),
+    };
+    if !device.is_empty() {
+        page.labelled(BOLD, "device", &device);
+    }
+}
