@@ -3,14 +3,15 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, MutexGuard};
 
 use super::exports::Entry;
 use super::log::{self, Origin};
 use super::session::{Session, State};
 use super::stacks::Thread;
-use super::{contexts, lock, peek};
+use super::streams::Stream;
+use super::{contexts, driver, lock, peek};
 use crate::cuda::CuResult;
 use crate::trace::{Attempt, Event, Failure, Seq};
 
@@ -26,6 +27,7 @@ pub struct Call<'a> {
     result: Cell<Option<CuResult>>,
     thread: RefCell<Box<Thread>>,
     here: OnceCell<Origin>,
+    context: OnceCell<u64>,
     /// What to record if the call fails; `None` where failing is an ordinary answer.
     attempt: Cell<Option<Attempt>>,
     is_launch: Cell<bool>,
@@ -84,6 +86,7 @@ fn run(
         result: Cell::new(None),
         thread: RefCell::new(thread.unwrap_or_else(|| Box::new(Thread::new(session)))),
         here: OnceCell::new(),
+        context: OnceCell::new(),
         attempt: Cell::new(Some(Attempt::Other)),
         is_launch: Cell::new(false),
     };
@@ -143,6 +146,20 @@ impl Call<'_> {
         lock(&self.session.state)
     }
 
+    /// The current context, or zero.
+    pub fn context_handle(&self) -> u64 {
+        *self.context.get_or_init(|| driver::get(driver::cuCtxGetCurrent).unwrap_or(0))
+    }
+
+    /// The stream that this thread used last, which most likely it is using now.
+    pub fn last_stream(&self) -> Option<Arc<Stream>> {
+        self.thread.borrow().last_stream.clone().filter(|stream| stream.is_alive())
+    }
+
+    pub fn set_last_stream(&self, stream: Arc<Stream>) {
+        self.thread.borrow_mut().last_stream = Some(stream);
+    }
+
     /// The calling thread, without its stack.
     pub fn thread(&self) -> Origin {
         Origin { thread: self.thread.borrow().id, stack: None }
@@ -180,12 +197,11 @@ impl Call<'_> {
     }
 
     fn failed(&self, error: CuResult) {
+        let is_routine = matches!(error, CuResult::NOT_READY | CuResult::DEINITIALIZED)
+            || lacks_context(error) && self.session.has_runtime.load(Relaxed);
         if error.is_fault() {
             self.session.report_fault(|| self.here(), Some(self.name()), error);
-        } else if !matches!(error, CuResult::NOT_READY | CuResult::DEINITIALIZED)
-            && !(lacks_context(error) && self.session.has_runtime.load(Relaxed))
-            && let Some(attempt) = self.attempt.take()
-        {
+        } else if !is_routine && let Some(attempt) = self.attempt.take() {
             self.record(Event::Failure(Failure { call: self.name().to_owned(), error, attempt }));
             if self.is_launch.get() {
                 self.session.report_refusal();

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::call::{self, Call};
 use super::driver::{self, get};
+use super::hashing::WordMap;
 use super::log::{self, Origin};
 use super::marks::Window;
 use super::session::Session;
@@ -31,7 +32,7 @@ pub struct Context {
 
 #[derive(Default)]
 pub struct Table {
-    known: HashMap<u64, Arc<Context>>,
+    known: WordMap<u64, Arc<Context>>,
     /// The contexts from `cuCtxCreate`. Any other ends with its device's primary context.
     created: HashSet<u64>,
     retains: HashMap<u32, u32>,
@@ -55,7 +56,9 @@ impl Context {
 }
 
 pub fn current(call: &Call) -> Arc<Context> {
-    find(call, get(driver::cuCtxGetCurrent).unwrap_or(0))
+    let handle = call.context_handle();
+    let last = call.last_stream().filter(|stream| stream.context.handle == handle);
+    last.map_or_else(|| find(call, handle), |stream| stream.context.clone())
 }
 
 pub fn find(call: &Call, handle: u64) -> Arc<Context> {

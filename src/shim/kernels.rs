@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::call::Call;
 use super::driver::{self, get};
+use super::hashing::WordMap;
 use super::{lock, modules, peek};
 use crate::cuda::CuResult;
 use crate::trace::{Event, Kernel, KernelId, ModuleId, Span};
@@ -34,7 +35,7 @@ struct Settings {
 
 #[derive(Default)]
 pub struct Table {
-    handles: HashMap<u64, Arc<Function>>,
+    handles: WordMap<u64, Arc<Function>>,
     named: HashMap<String, Vec<Arc<Function>>>,
     count: u32,
 }

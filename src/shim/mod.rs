@@ -25,6 +25,7 @@ mod lookup;
 
 // The process, and the record of it.
 mod allocations;
+mod hashing;
 mod images;
 mod log;
 mod marks;

@@ -1,17 +1,17 @@
 //! Hooks for what orders work: events, and waits by the host.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::call::Call;
 use super::contexts::{self, Context};
+use super::hashing::WordMap;
 use super::streams::{self, Stream};
 use crate::cuda::CuResult;
 use crate::trace::{Event, EventId, Order, Seq, Waited};
 
 #[derive(Default)]
 pub struct Table {
-    recorded: HashMap<u64, Recorded>,
+    recorded: WordMap<u64, Recorded>,
     count: u64,
     /// The last wait on record, and where.
     last_wait: Option<(Waited, Seq)>,

@@ -8,6 +8,7 @@ use super::allocations::{self, New};
 use super::call::Call;
 use super::contexts::{self, Context};
 use super::driver::{self, get};
+use super::hashing::WordMap;
 use super::physical::{self, Slot};
 use super::streams::Stream;
 use super::{lock, log, order};
@@ -63,7 +64,7 @@ struct Device {
 
 pub struct Books {
     arena: Option<Arena>,
-    devices: HashMap<u32, Device>,
+    devices: WordMap<u32, Device>,
     pub leases: BTreeMap<u64, Lease>,
     /// Freed by the program, and kept for its graphs.
     held: Vec<Lease>,
@@ -99,7 +100,7 @@ impl Guard {
     pub fn new(settings: Settings) -> Self {
         let books = Books {
             arena: None,
-            devices: HashMap::new(),
+            devices: WordMap::default(),
             leases: BTreeMap::new(),
             held: Vec::new(),
             peers: HashSet::new(),
@@ -175,8 +176,11 @@ impl Guard {
         let take = || self.pool(device, |pool| pool.take(room, size));
         let evict = || self.pool(device, Pool::evict).map(|slot| self.unmap(slot)).is_some();
 
-        self.sweep(call);
-        if let Some(slot) = take() {
+        let swept = || {
+            self.sweep(call);
+            take()
+        };
+        if let Some(slot) = take().or_else(swept) {
             return Ok(Some(slot));
         }
         if may_wait && cooling() > 0 && (!affords() || cooling() > MOST_COOLING) {

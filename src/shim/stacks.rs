@@ -3,16 +3,19 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use framehop::x86_64::UnwindRegsX86_64;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::hashing::WordMap;
 use super::lock;
 use super::log::Origin;
 use super::objects::{self, Objects};
 use super::python::{self, Interpreter};
 use super::session::Session;
+use super::streams::Stream;
 use super::unwind::{self, Native, Unwinder};
 use crate::trace::{Event, FileStamp, Object, Stack, StackId};
 
@@ -24,13 +27,14 @@ pub struct Table {
     objects: Option<Arc<Objects>>,
     /// The file last put on record at each address.
     recorded: HashMap<u64, FileStamp>,
-    known: HashMap<u64, StackId>,
+    known: WordMap<u64, StackId>,
     count: u32,
 }
 
 /// What one thread keeps between calls.
 pub struct Thread {
     pub id: u32,
+    pub last_stream: Option<Arc<Stream>>,
     session: &'static Session,
     name: String,
     name_hash: u64,
@@ -61,6 +65,7 @@ impl Thread {
         let name = rustix::thread::name().unwrap_or_default().to_string_lossy().into_owned();
         Self {
             id: thread_id(),
+            last_stream: None,
             session,
             name_hash: xxh3_64(name.as_bytes()),
             name,
@@ -88,12 +93,8 @@ impl Thread {
 
     /// The stack that these registers of the calling thread describe.
     pub fn at(&mut self, registers: UnwindRegsX86_64) -> Origin {
-        self.unwinder.take_if(|known| known.objects.generation != objects::generation());
-        let unwinder = self.unwinder.get_or_insert_with(|| {
-            self.interpreter = self.interpreter.take().or_else(Interpreter::find);
-            Unwinder::new(loaded(self.session), self.bounds.clone())
-        });
-        let native = unwinder.unwind(registers);
+        let known = self.unwinder.as_ref().and_then(|unwinder| unwinder.recall(&registers));
+        let native = known.unwrap_or_else(|| self.unwind(registers));
         self.python.clear();
         if let Some(interpreter) = &self.interpreter {
             interpreter.walk(&mut self.python);
@@ -101,6 +102,16 @@ impl Thread {
         let key = unwind::hash(self.python.as_flattened(), native.hash ^ self.name_hash);
         let known = lock(&self.session.state).stacks.known.get(&key).copied();
         Origin { thread: self.id, stack: Some(known.unwrap_or_else(|| self.record(key, &native))) }
+    }
+
+    #[cold]
+    fn unwind(&mut self, registers: UnwindRegsX86_64) -> Rc<Native> {
+        self.unwinder.take_if(|known| known.objects.generation != objects::generation());
+        let unwinder = self.unwinder.get_or_insert_with(|| {
+            self.interpreter = self.interpreter.take().or_else(Interpreter::find);
+            Unwinder::new(loaded(self.session), self.bounds.clone())
+        });
+        unwinder.unwind(registers)
     }
 
     #[cold]

@@ -1,6 +1,5 @@
 //! Streams: which one a handle means, the marks queued in it, and how far it has got.
 
-use std::collections::HashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -8,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use super::call::Call;
 use super::contexts::{self, Context};
 use super::driver::{self, get};
+use super::hashing::WordMap;
 use super::lock;
 use super::marks::Marks;
 use super::session::State;
@@ -18,8 +18,8 @@ use crate::guard::progress::{Mark, Progress};
 use crate::trace::link::MARK_WORDS;
 use crate::trace::{self, Event, StreamId, StreamKind};
 
-/// A mark costs about a third of an empty launch, so at this rate marks take under 1% of the time.
-const MARKS_PER_SECOND: u64 = 4000;
+/// A mark costs the host 2 to 4 µs, so at this rate marks take under 0.5% of its time.
+const MARKS_PER_SECOND: u64 = 1000;
 const MARK_BURST: u64 = 4096;
 
 pub struct Stream {
@@ -27,6 +27,7 @@ pub struct Stream {
     pub context: Arc<Context>,
     /// The last copy to the host, or from pinned memory, that the program did not wait for.
     pub last_host_copy: AtomicU64,
+    key: Key,
     handle: u64,
     word: Option<u32>,
     /// Held from a launch's record to its mark, so that a mark never overtakes an earlier record.
@@ -45,7 +46,7 @@ enum Key {
 }
 
 pub struct Table {
-    known: HashMap<Key, Arc<Stream>>,
+    known: WordMap<Key, Arc<Stream>>,
     /// Every stream that may have unfinished work, destroyed or not.
     busy: Vec<Arc<Stream>>,
     /// Streams that are gone, and whose words are free once their work has finished.
@@ -58,7 +59,7 @@ pub struct Table {
 impl Default for Table {
     fn default() -> Self {
         Self {
-            known: HashMap::new(),
+            known: WordMap::default(),
             busy: Vec::new(),
             retired: Vec::new(),
             free_words: (0..MARK_WORDS as u32).rev().collect(),
@@ -105,7 +106,10 @@ impl Table {
 
     fn retire(&mut self, is_gone: impl Fn(&Key, &Arc<Stream>) -> bool) {
         let gone = self.known.extract_if(|key, stream| is_gone(key, stream));
-        self.retired.extend(gone.map(|(_, stream)| stream).filter(|stream| stream.word.is_some()));
+        for (_, stream) in gone {
+            stream.destroyed.store(true, Relaxed);
+            self.retired.extend(stream.word.map(|_| stream));
+        }
     }
 
     fn take_word(&mut self, marks: &Marks) -> Option<u32> {
@@ -123,6 +127,11 @@ impl Table {
 }
 
 impl Stream {
+    /// Whether its handle and its context are still good.
+    pub fn is_alive(&self) -> bool {
+        self.context.handle != 0 && !self.destroyed.load(Relaxed)
+    }
+
     pub fn progress(&self, marks: &Marks) -> MutexGuard<'_, Progress> {
         let mut progress = lock(&self.progress);
         if let Some(word) = self.word {
@@ -138,7 +147,7 @@ impl Stream {
     /// Asks, from any thread, whether the stream's work has finished.
     pub fn query(&self, marks: &Marks) -> driver::Result {
         let ask = |handle| driver::within(self.context.handle, || driver::cuStreamQuery(handle));
-        if self.handle != PER_THREAD_STREAM && !self.destroyed.load(Relaxed) {
+        if self.handle != PER_THREAD_STREAM && self.is_alive() {
             return ask(self.handle);
         }
         // This stream cannot be named, but any other tells of a fault, and its mark of its end.
@@ -184,14 +193,18 @@ pub fn is_capturing(call: &Call, handle: u64) -> bool {
 
 pub fn find(call: &Call, handle: u64) -> Arc<Stream> {
     let handle = explicit(call, handle);
-    let context = || get(driver::cuCtxGetCurrent).unwrap_or(0);
+    let context = || call.context_handle();
     let key = match handle {
         LEGACY_STREAM => Key::Legacy { context: context() },
         PER_THREAD_STREAM => Key::PerThread { context: context(), thread: call.thread().thread },
         _ => Key::Created(handle),
     };
-    let known = call.state().streams.known.get(&key).cloned();
-    known.unwrap_or_else(|| meet(call, key, handle))
+    call.last_stream().filter(|last| last.key == key).unwrap_or_else(|| {
+        let known = call.state().streams.known.get(&key).cloned();
+        let stream = known.unwrap_or_else(|| meet(call, key, handle));
+        call.set_last_stream(stream.clone());
+        stream
+    })
 }
 
 #[cold]
@@ -227,6 +240,7 @@ fn meet(call: &Call, key: Key, handle: u64) -> Arc<Stream> {
         id,
         context,
         last_host_copy: AtomicU64::new(0),
+        key,
         handle,
         word,
         turn: Mutex::new(()),

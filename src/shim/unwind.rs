@@ -4,7 +4,6 @@
 //! the places of its return addresses, and is known again by reading only those.
 #![allow(unsafe_code)]
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -13,6 +12,7 @@ use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64};
 use framehop::{FrameAddress, Unwinder as _};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::hashing::WordMap;
 use super::objects::Objects;
 use super::peek;
 
@@ -35,34 +35,44 @@ pub struct Unwinder {
     bounds: Range<u64>,
     cache: CacheX86_64,
     /// By the instruction and the stack pointer at which they start.
-    known: HashMap<(u64, u64), Vec<Rc<Native>>>,
+    known: WordMap<(u64, u64), Vec<Rc<Native>>>,
     count: usize,
 }
 
 impl Unwinder {
     pub fn new(objects: Arc<Objects>, bounds: Range<u64>) -> Self {
-        Self { objects, bounds, cache: CacheX86_64::new(), known: HashMap::new(), count: 0 }
+        Self { objects, bounds, cache: CacheX86_64::new(), known: WordMap::default(), count: 0 }
     }
 
-    /// The stack that these registers of the calling thread describe, without the shim's frames.
-    pub fn unwind(&mut self, registers: UnwindRegsX86_64) -> Rc<Native> {
-        let start = (registers.ip(), registers.sp());
-        // A coroutine's stack has no known bounds.
-        if !self.bounds.contains(&registers.sp()) {
-            return Rc::new(self.walk(registers, peek::read));
-        }
-        let live = registers.sp()..self.bounds.end - 7;
-        let read = |address: u64| {
-            // SAFETY: this is the part of the calling thread's stack that is in use.
+    /// Reads the part of the calling thread's stack that is in use. A coroutine's stack has no
+    /// known bounds, and so no such reader.
+    fn reader(&self, registers: &UnwindRegsX86_64) -> Option<impl Fn(u64) -> Option<u64> + use<>> {
+        let live =
+            self.bounds.contains(&registers.sp()).then(|| registers.sp()..self.bounds.end - 7)?;
+        Some(move |address: u64| {
+            // SAFETY: everything between the stack pointer and the top of the stack is mapped.
             live.contains(&address).then(|| unsafe { (address as *const u64).read_unaligned() })
-        };
+        })
+    }
+
+    /// The stack that these registers of the calling thread describe, if it has been seen before.
+    pub fn recall(&self, registers: &UnwindRegsX86_64) -> Option<Rc<Native>> {
+        let read = self.reader(registers)?;
         let stands =
             |native: &Native| native.returns.iter().all(|&(at, was)| read(at) == Some(was));
-        if let Some(known) =
-            self.known.get(&start).into_iter().flatten().find(|known| stands(known))
-        {
-            return known.clone();
-        }
+        self.known
+            .get(&(registers.ip(), registers.sp()))?
+            .iter()
+            .find(|known| stands(known))
+            .cloned()
+    }
+
+    /// Works such a stack out, leaving out the shim's frames.
+    pub fn unwind(&mut self, registers: UnwindRegsX86_64) -> Rc<Native> {
+        let Some(read) = self.reader(&registers) else {
+            return Rc::new(self.walk(registers, peek::read));
+        };
+        let start = (registers.ip(), registers.sp());
         let native = Rc::new(self.walk(registers, read));
         self.count = (self.count + 1) % REMEMBERED;
         if self.count == 0 {

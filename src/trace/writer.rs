@@ -3,11 +3,12 @@
 
 use std::fs::OpenOptions;
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use memmap2::MmapMut;
+use memmap2::{Advice, MmapRaw};
 use rustix::fs::{FallocateFlags, fallocate};
 
 use super::segment::{EXTENSION, HEADER, LENGTH, MAGIC};
@@ -16,10 +17,13 @@ use super::{Record, VERSION};
 /// Files double from the first size to the second, so a short run leaves a small trace.
 const SEGMENT_SIZES: (usize, usize) = (64 << 10, 8 << 20);
 
+/// Only a program that is busy enough to need a file of this size is worth a thread.
+const PREPARED_FROM: usize = 1 << 20;
+
 pub struct Writer {
     folder: PathBuf,
     segments: u32,
-    map: Option<MmapMut>,
+    map: Option<Arc<MmapRaw>>,
     used: usize,
     encoded: Vec<u8>,
 }
@@ -39,7 +43,9 @@ impl Writer {
             _ => self.next_segment(needed)?,
         };
         let map = self.map.insert(map);
-        let (prefix, body) = map[self.used..][..needed].split_at_mut(LENGTH);
+        // SAFETY: the mapping is this long, and only this writer touches its bytes.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(map.as_mut_ptr(), map.len()) };
+        let (prefix, body) = bytes[self.used..][..needed].split_at_mut(LENGTH);
         body.copy_from_slice(&self.encoded);
         compiler_fence(Ordering::Release);
         prefix.copy_from_slice(&length.to_le_bytes());
@@ -47,7 +53,7 @@ impl Writer {
         Ok(())
     }
 
-    fn next_segment(&mut self, needed: usize) -> io::Result<MmapMut> {
+    fn next_segment(&mut self, needed: usize) -> io::Result<Arc<MmapRaw>> {
         let (first, largest) = SEGMENT_SIZES;
         let size = (first << self.segments.min(16)).min(largest).max(HEADER + needed);
         self.segments += 1;
@@ -59,11 +65,23 @@ impl Writer {
             Err(rustix::io::Errno::OPNOTSUPP) => io::Write::write_all(&mut &file, &vec![0; size])?,
             other => other?,
         }
-        // SAFETY: the file is new and private, and nothing else writes or shortens it.
-        let mut map = unsafe { MmapMut::map_mut(&file) }?;
-        map[..MAGIC.len()].copy_from_slice(MAGIC);
-        map[MAGIC.len()..HEADER].copy_from_slice(&VERSION.to_le_bytes());
+        file.write_all_at(&[&MAGIC[..], &VERSION.to_le_bytes()].concat(), 0)?;
+        let map = Arc::new(MmapRaw::map_raw(&file)?);
+        if size >= PREPARED_FROM {
+            prepare(map.clone());
+        }
         self.used = HEADER;
         Ok(map)
     }
+}
+
+/// Faults a file's pages in ahead of the writer, on a short-lived thread. A page fault costs more
+/// than all the records that fit in the page, above all in a virtual machine.
+fn prepare(map: Arc<MmapRaw>) {
+    // In small steps, since each holds up any `mmap` by the program.
+    const STEP: usize = 32 << 10;
+    let _ = std::thread::Builder::new().name("cufault-log".into()).spawn(move || {
+        let populate = |at| map.advise_range(Advice::PopulateWrite, at, STEP.min(map.len() - at));
+        (0..map.len()).step_by(STEP).try_for_each(populate)
+    });
 }
