@@ -1,0 +1,203 @@
+//! Uses the driver in the way that its argument names.
+#![allow(unsafe_op_in_unsafe_fn)]
+
+mod cuda;
+
+use std::ffi::{CStr, c_char};
+use std::ptr::null;
+
+use cuda::*;
+
+const SIGSEGV: i32 = 11;
+
+unsafe extern "C" {
+    fn dlopen(name: *const c_char, flags: i32) -> usize;
+    fn dlsym(scope: usize, name: *const c_char) -> usize;
+    fn signal(signal: i32, handler: usize) -> usize;
+    fn setrlimit(resource: u32, limits: &[u64; 2]) -> i32;
+    fn fork() -> i32;
+    fn wait(status: &mut i32) -> i32;
+    fn close(file: i32) -> i32;
+    fn _exit(status: i32) -> !;
+}
+
+fn main() {
+    unsafe {
+        match std::env::args().nth(1).unwrap().as_str() {
+            "routes" => routes(),
+            "launches" => launches(),
+            "memory" => memory(),
+            "threads" => threads(),
+            "fork" => forks(),
+            "handler" => handler(),
+            "bad-slot" => bad_slot(),
+            "unasked" => ok(Gpu::new().store(1, 0, 0, 1)),
+            "overrun" => overrun(),
+            "churn" => churn(),
+            "hoard" => hoard(),
+            "full-disk" => runs_on(|| {
+                const FILE_SIZE: u32 = 1;
+                const SIGXFSZ: i32 = 25;
+                signal(SIGXFSZ, 1);
+                setrlimit(FILE_SIZE, &[1, 1]);
+            }),
+            "hang-up" => runs_on(|| {
+                let is_socket = |file: &i32| {
+                    std::fs::read_link(format!("/proc/self/fd/{file}")).is_ok_and(|to| to.to_string_lossy().starts_with("socket:"))
+                };
+                (3..64).filter(is_socket).for_each(|file| _ = close(file));
+            }),
+            other => panic!("no such scenario: {other}"),
+        }
+    }
+}
+
+unsafe fn routes() {
+    let (gpu, name) = (Gpu::new(), c"cuLaunchKernel".as_ptr());
+    let driver = dlopen(c"libcuda.so.1".as_ptr(), 1);
+    let by_flags = |flags| get(|out| cuGetProcAddress_v2(name, out, 12040, flags, 0));
+    let (legacy_stream, own_stream) = (by_flags(1), by_flags(2));
+    let found = [cuLaunchKernel as Launch as usize, dlsym(driver, name), dlsym(0, name), legacy_stream, own_stream];
+    let out = allocate(4);
+    for (value, launch) in (1..).zip(found) {
+        ok(gpu.store_with(std::mem::transmute::<usize, Launch>(launch), 1, 0, out, value));
+        ok(cuCtxSynchronize());
+        assert_eq!(first_word(out), value);
+    }
+    let missing: &CStr = c"cuNoSuchFunction";
+    assert_eq!(dlsym(driver, missing.as_ptr()), 0);
+    let mut found = 0;
+    cuGetProcAddress_v2(missing.as_ptr(), &mut found, 12040, 0, 0);
+    assert_eq!(found, 0);
+}
+
+unsafe fn launches() {
+    let gpu = Gpu::new();
+    let (store, out) = (gpu.store, allocate(8));
+    ok(gpu.store(2, 0, out, 1));
+
+    let (packed, size) = ([out, 2], 12u64);
+    let extra = [1, address(&packed), 2, address(&size), 0];
+    ok(cuLaunchKernel(store, 1, 1, 1, 2, 1, 1, 0, 0, null(), extra.as_ptr()));
+
+    let priority = [8, 0, 0, 0, 0, 0, 0, 0, 0];
+    let config = Config { shape: [1, 1, 1, 2, 1, 1, 0], stream: 0, attributes: &priority, count: 1 };
+    ok(cuLaunchKernelEx(&config, store, [address(&out), address(&3u32)].as_ptr(), null()));
+    ok(cuLaunchCooperativeKernel(store, 1, 1, 1, 2, 1, 1, 0, 0, [address(&out), address(&4u32)].as_ptr()));
+
+    ok(cuParamSeti(store, 8, 99));
+    ok(cuParamSetv(store, 0, &out, 8));
+    ok(cuParamSeti(store, 8, 5));
+    ok(cuParamSetSize(store, 12));
+    ok(cuFuncSetBlockShape(store, 2, 1, 1));
+    ok(cuLaunchGrid(store, 1, 1));
+    assert_eq!(first_word(out), 5);
+}
+
+unsafe fn memory() {
+    assert_eq!(cuMemAlloc_v2(&mut 7, 32), 3);
+    let gpu = Gpu::new();
+    let limit = get(|out| cuModuleGetGlobal_v2(out, 0, gpu.module, c"limit".as_ptr()));
+    ok(cuMemcpy(limit, address(&0x0403_0201u32), 4));
+    let buffer = allocate(64);
+    ok(cuMemsetD8_v2(buffer, 0xab, 64));
+    let (stream, event) = (get(|out| cuStreamCreate(out, 1)), get(|out| cuEventCreate(out, 0)));
+    ok(cuEventRecord(event, 0));
+    ok(cuStreamWaitEvent(stream, event, 0));
+    ok(cuStreamSynchronize(stream));
+    ok(cuMemFree_v2(buffer));
+}
+
+unsafe fn threads() {
+    let (gpu, out) = (&Gpu::new(), allocate(4));
+    std::thread::scope(|scope| {
+        for thread in 0..32 {
+            scope.spawn(move || {
+                ok(cuCtxSetCurrent(gpu.context));
+                let stream = if thread % 2 == 0 { 0 } else { get(|out| cuStreamCreate(out, 0)) };
+                (0..200).for_each(|turn| ok(gpu.store(1, stream, out, 200 * thread + turn)));
+            });
+        }
+    });
+    ok(cuCtxSynchronize());
+}
+
+/// A real driver is of no use to a child once its parent has initialised it.
+unsafe fn forks() {
+    assert_ne!(cuMemAlloc_v2(&mut 0, 1), 0);
+    let run = |value| ok(Gpu::new().store(1, 0, allocate(4), value));
+    for uses_cuda in [true, false] {
+        if fork() == 0 {
+            if uses_cuda {
+                run(1);
+            }
+            std::process::exit(0);
+        }
+        let mut status = -1;
+        wait(&mut status);
+        assert_eq!(status, 0);
+    }
+    run(2);
+}
+
+unsafe fn handler() {
+    extern "C" fn early(_: i32) {}
+    extern "C" fn late(_: i32) {
+        unsafe { _exit(42) }
+    }
+    let [early, late] = [early, late].map(|handler: extern "C" fn(i32)| handler as usize);
+    signal(SIGSEGV, early);
+    Gpu::new();
+    let buffer = allocate(64);
+    assert_eq!(signal(SIGSEGV, late), early);
+    assert_eq!(signal(SIGSEGV, late), late);
+    ((buffer + 8) as *mut u32).write_volatile(1);
+}
+
+unsafe fn bad_slot() {
+    let (gpu, out) = (Gpu::new(), allocate(4));
+    let value_for_pointer = 1 << 20;
+    cuLaunchKernel(gpu.store, 1, 1, 1, 1, 1, 1, 0, 0, [address(&out), value_for_pointer].as_ptr(), null());
+}
+
+unsafe fn overrun() {
+    let (gpu, out) = (Gpu::new(), allocate(64));
+    let (mut start, mut size) = (0, 0);
+    ok(cuMemGetAddressRange_v2(&mut start, &mut size, out + 9));
+    assert_eq!((start, size), (out, 64));
+    assert_eq!(cuMemAlloc_v2(&mut 0, 1 << 50), 2);
+    assert_eq!(cuMemAlloc_v2(&mut 0, 0), 1);
+    assert_eq!(cuMemFree_v2(out + 16), 1);
+    ok(gpu.store(16, 0, out, 1));
+    ok(cuCtxSynchronize());
+    gpu.store(17, 0, out, 2);
+    println!("the overrun gave {}", cuCtxSynchronize());
+}
+
+unsafe fn churn() {
+    let (gpu, kept) = (Gpu::new(), allocate(64));
+    ok(gpu.store(16, 0, kept, 7));
+    for value in 0..1000 {
+        let out = allocate(64);
+        ok(gpu.store(16, 0, out, value));
+        ok(cuMemFree_v2(out));
+    }
+    assert_eq!(first_word(kept), 7);
+}
+
+unsafe fn hoard() {
+    let gpu = Gpu::new();
+    for value in 0..8 {
+        let out = allocate(64);
+        ok(gpu.store(16, 0, out, value));
+        assert_eq!(first_word(out), value);
+    }
+}
+
+unsafe fn runs_on(sabotage: impl FnOnce()) {
+    let (gpu, out) = (Gpu::new(), allocate(4));
+    sabotage();
+    (1..=5000).for_each(|value| ok(gpu.store(1, 0, out, value)));
+    println!("stored {}", first_word(out));
+    ok(cuMemFree_v2(out));
+}

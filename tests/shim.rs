@@ -1,0 +1,242 @@
+//! What the shim records of small programs, and that it leaves them unharmed.
+
+mod common;
+
+use std::collections::BTreeSet;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use common::{Ran, Scratch};
+use serde_json::{Value, json};
+
+static LINKED: LazyLock<PathBuf> = LazyLock::new(|| {
+    compile("linked", &[concat!("-Clink-arg=", env!("OUT_DIR"), "/cpu-driver.so")])
+});
+
+fn compile(name: &str, flags: &[&str]) -> PathBuf {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/programs/{name}.rs"));
+    let output = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("shim-{name}"));
+    let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    rustc.args(["--edition=2024", "-Dwarnings"]).args(flags).arg(source).arg("-o").arg(&output);
+    Ran::from(rustc.output().unwrap()).exits(0);
+    output
+}
+
+/// A run, and the records that it left.
+struct Recorded {
+    scratch: Scratch,
+    records: Vec<Value>,
+}
+
+impl Recorded {
+    fn of(prepare: impl FnOnce(&mut Command) -> &mut Command) -> (Ran, Self) {
+        let scratch = Scratch::new();
+        let mut command = scratch.command(&["run", "--device", "cpu", "--no-replay", "-o", "trace"]);
+        let ran = prepare(&mut command).output().unwrap().into();
+        let lines = scratch.cufault(&["report", "trace", "--events"]).exits(0).stdout;
+        let records = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        (ran, Self { scratch, records })
+    }
+
+    /// The records of one kind.
+    fn all(&self, kind: &str) -> Vec<&Value> {
+        self.records.iter().filter_map(|record| record["event"].get(kind)).collect()
+    }
+
+    /// One field of each record of a kind, named by a JSON pointer.
+    fn column(&self, kind: &str, field: &str) -> Value {
+        self.all(kind).iter().map(|event| event.pointer(field).cloned().unwrap_or_default()).collect()
+    }
+
+    /// The second argument of each launch of the programs' one kernel.
+    fn values(&self) -> Vec<u64> {
+        let byte = |launch: &Value, index: usize| launch["call"]["buffer"][index].as_u64().unwrap();
+        self.all("Launch").iter().map(|launch| byte(launch, 8) + 256 * byte(launch, 9)).collect()
+    }
+}
+
+fn run(options: &[&str], scenario: &str) -> (Ran, Recorded) {
+    Recorded::of(|command| command.args(options).arg("--").arg(&*LINKED).arg(scenario))
+}
+
+fn clean(options: &[&str], scenario: &str) -> Recorded {
+    let (ran, trace) = run(options, scenario);
+    ran.exits(0);
+    trace
+}
+
+#[test]
+fn every_route_to_the_driver_is_seen() {
+    let trace = clean(&[], "routes");
+    assert_eq!(trace.values(), [1, 2, 3, 4, 5]);
+    assert_eq!(trace.column("Launch", "/stream"), json!([1, 1, 1, 1, 2]));
+    assert_eq!(trace.column("Stream", "/kind"), json!(["Legacy", "PerThread"]));
+    assert_eq!(trace.column("Failure", ""), json!([]));
+}
+
+#[test]
+fn every_way_to_launch_gives_the_buffer_that_the_kernel_gets() {
+    let trace = clean(&[], "launches");
+    let out = trace.all("Allocation")[0]["address"].as_u64().unwrap().to_le_bytes();
+    let buffers = (1..=5u32).map(|value| [&out[..], &value.to_le_bytes()].concat());
+    assert_eq!(trace.column("Launch", "/call/buffer"), buffers.collect::<Value>());
+    assert_eq!(trace.column("Launch", "/call/shape/block/x"), json!([2, 2, 2, 2, 2]));
+    assert_eq!(trace.column("Launch", "/call/attributes/0/id"), json!([null, null, 8, 2, null]));
+    assert_eq!(trace.column("Launch", "/marked"), json!([true, true, true, true, true]));
+    assert_eq!(trace.column("Kernel", "/name"), json!(["store"]));
+
+    let packings = trace.column("Launch", "/call/packing");
+    assert_eq!(packings.as_array().unwrap()[..4], ["Slots", "Extra", "Slots", "Slots"]);
+    let writes = packings[4]["Legacy"].as_array().unwrap();
+    let offsets: Vec<_> = writes.iter().map(|write| &write["span"]["offset"]).collect();
+    assert_eq!(offsets, [0, 8], "the write that was overwritten is gone");
+    assert_ne!(writes[0]["stack"], writes[1]["stack"]);
+}
+
+#[test]
+fn an_image_in_the_program_is_not_copied() {
+    let trace = clean(&[], "launches");
+    let image = &trace.all("Module")[0]["image"]["InFile"];
+    let [offset, size] = ["offset", "size"].map(|field| image[field].as_u64().unwrap() as usize);
+    let file = std::fs::read(image["file"]["path"].as_str().unwrap()).unwrap();
+    let text = str::from_utf8(&file[offset..][..size]).unwrap();
+    assert!(text.starts_with("\n.version") && text.ends_with("ret;\n}"), "{text}");
+}
+
+#[test]
+fn memory_and_order_are_recorded_from_before_initialisation() {
+    let trace = clean(&[], "memory");
+    let attempt = json!({"Allocate": {"size": 32, "left": 7}});
+    let failure = json!({"call": "cuMemAlloc", "error": 3, "attempt": attempt});
+    assert_eq!(trace.all("Failure"), [&failure]);
+    assert_eq!(trace.column("Symbol", "/size"), json!([4]));
+    assert_eq!(trace.column("Copy", "/to/Device"), trace.column("Symbol", "/address"));
+    assert_eq!(trace.column("Copy", "/contents"), json!([[1, 2, 3, 4]]));
+    assert_eq!(trace.column("Fill", "/pattern"), json!([0xabab_ababu32]));
+    assert_eq!(trace.column("Free", "/id"), trace.column("Allocation", "/id"));
+    assert_eq!(trace.column("Stream", "/kind"), json!(["Legacy", "NonBlocking"]));
+    let order = trace.all("Order");
+    assert_eq!(order[0]["RecordEvent"], json!({"event": 1, "stream": 1}));
+    assert_eq!(order[1]["StreamWaits"], json!({"event": 1, "stream": 2}));
+    assert_eq!(order[2]["HostWaited"]["on"], json!({"Stream": 2}));
+}
+
+#[test]
+fn thirty_two_threads_lose_no_record() {
+    let trace = clean(&[], "threads");
+    let mut values = trace.values();
+    values.sort();
+    assert_eq!(values, Vec::from_iter(0..6400));
+    assert_eq!(trace.column("Launch", "/id"), (1..=6400).collect::<Value>());
+    assert!(trace.records.iter().zip(1..).all(|(record, seq)| record["seq"] == seq));
+}
+
+#[test]
+fn a_forked_child_has_a_private_log_of_its_own_if_it_uses_cuda() {
+    let trace = clean(&[], "fork");
+    assert_eq!(BTreeSet::from_iter(trace.values()), [1, 2].into());
+    assert_eq!(trace.column("Launch", "/id"), json!([1, 1]));
+    assert_eq!(trace.all("Process").len(), 2);
+    for process in trace.all("Process") {
+        let name = format!("trace/{}-{}", process["host"].as_str().unwrap(), process["pid"]);
+        assert_eq!(trace.scratch.path(name).metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    }
+}
+
+#[test]
+fn a_program_without_the_driver_finds_none_and_leaves_nothing() {
+    let (ran, trace) = Recorded::of(|command| command.arg("--").arg(compile("unlinked", &[])));
+    ran.exits(0);
+    assert_eq!(trace.records, Vec::<Value>::new());
+}
+
+#[test]
+fn another_preloaded_library_keeps_its_place_in_line() {
+    let library = compile("preloaded", &[]);
+    let (ran, trace) =
+        Recorded::of(|command| command.env("LD_PRELOAD", library).arg("--").arg(&*LINKED).arg("launches"));
+    assert_eq!(ran.exits(0).stdout, "the other tool saw cuInit\n");
+    assert_eq!(trace.values(), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn a_host_access_is_recorded_and_then_reaches_the_programs_handler() {
+    let (ran, trace) = run(&[], "handler");
+    ran.exits(42);
+    let address = trace.all("Allocation")[0]["address"].as_u64().unwrap() + 8;
+    assert_eq!(trace.all("HostAccess"), [&json!({"address": address, "write": true})]);
+    let program = trace.all("Object").into_iter().find(|object| object["file"]["path"] == LINKED.to_str().unwrap());
+    let [start, end] = ["start", "end"].map(|field| program.unwrap()[field].as_u64().unwrap());
+    let frames = trace.all("Stack").last().unwrap()["native"].as_array().unwrap();
+    assert!(frames[..3].iter().all(|frame| (start..end).contains(&frame.as_u64().unwrap())));
+}
+
+#[test]
+fn a_bad_slot_is_on_record_before_the_driver_meets_it() {
+    let (_, trace) = run(&[], "bad-slot");
+    let packing = json!({"BadSlot": {"parameter": 1, "slot": 1 << 20}});
+    assert_eq!(trace.column("Launch", "/call/packing"), json!([packing]));
+}
+
+#[test]
+fn a_fault_that_the_program_never_asks_about_is_seen() {
+    let (ran, trace) = run(&[], "unasked");
+    ran.exits(1);
+    assert_eq!(trace.all("Fault"), [&json!({"call": null, "error": 700})]);
+}
+
+#[test]
+fn a_guarded_buffer_answers_as_usual_and_faults_one_word_past_its_end() {
+    let (ran, trace) = run(&["--guard"], "overrun");
+    ran.exits(1).says("the overrun gave 700");
+    assert_eq!(trace.column("Allocation", "/guarded"), json!([true]));
+    assert_eq!(trace.column("Failure", "/error"), json!([2, 1, 1]));
+}
+
+#[test]
+fn slots_are_unmapped_while_frees_are_rare_and_recycled_when_they_are_hot() {
+    let trace = clean(&["--guard"], "churn");
+    let allocations = trace.all("Allocation");
+    let distinct = |some: &[&Value]| BTreeSet::from_iter(some.iter().map(|one| one["address"].as_u64())).len();
+    assert!(allocations.iter().all(|allocation| allocation["guarded"] == true));
+    assert_eq!(distinct(&allocations[..100]), 100);
+    assert!(distinct(&allocations) < allocations.len());
+}
+
+#[test]
+fn past_its_budget_guarding_gives_way_and_says_so() {
+    let trace = clean(&["--guard", "--guard-budget", "5"], "hoard");
+    let expected: Value = (0..8).map(|index| index < 2).collect();
+    assert_eq!(trace.column("Allocation", "/guarded"), expected);
+    assert!(matches!(&trace.all("Gap")[..], [gap] if gap.as_str().unwrap().contains("budget")));
+}
+
+#[test]
+fn when_recording_cannot_go_on_the_program_does() {
+    for (scenario, reason) in [("full-disk", "cannot write the trace"), ("hang-up", "lost the supervisor")] {
+        for options in [&[][..], &["--guard"]] {
+            let (ran, trace) = run(options, scenario);
+            let ran = ran.says("stored 5000").says(reason);
+            assert_eq!(ran.stderr.matches("recording stopped").count(), 1, "{}", ran.stderr);
+            assert!((1..5000).contains(&trace.all("Launch").len()));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs CPython 3.10 to 3.13 as python3"]
+fn python_frames_come_with_the_native_ones() {
+    let script = "import ctypes
+def größe():
+    padding = [1,
+               2]
+    ctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), 1)
+list(map(lambda _: größe(), [0]))";
+    let (ran, trace) = Recorded::of(|command| command.args(["--", "python3", "-c", script]));
+    ran.exits(0);
+    let frames = [("größe", 5), ("<lambda>", 6), ("<module>", 6)]
+        .map(|(function, line)| json!({"function": function, "file": "<string>", "line": line}));
+    assert_eq!(trace.column("Stack", "/python"), json!([frames]));
+}
