@@ -33,7 +33,8 @@ struct Recorded {
 impl Recorded {
     fn of(prepare: impl FnOnce(&mut Command) -> &mut Command) -> (Ran, Self) {
         let scratch = Scratch::new();
-        let mut command = scratch.command(&["run", "--device", "cpu", "--no-replay", "-o", "trace"]);
+        let mut command =
+            scratch.command(&["run", "--device", "cpu", "--no-replay", "-o", "trace"]);
         let ran = prepare(&mut command).output().unwrap().into();
         let lines = scratch.cufault(&["report", "trace", "--events"]).exits(0).stdout;
         let records = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -47,7 +48,10 @@ impl Recorded {
 
     /// One field of each record of a kind, named by a JSON pointer.
     fn column(&self, kind: &str, field: &str) -> Value {
-        self.all(kind).iter().map(|event| event.pointer(field).cloned().unwrap_or_default()).collect()
+        self.all(kind)
+            .iter()
+            .map(|event| event.pointer(field).cloned().unwrap_or_default())
+            .collect()
     }
 
     /// The second argument of each launch of the programs' one kernel.
@@ -141,7 +145,10 @@ fn a_forked_child_has_a_private_log_of_its_own_if_it_uses_cuda() {
     assert_eq!(trace.all("Process").len(), 2);
     for process in trace.all("Process") {
         let name = format!("trace/{}-{}", process["host"].as_str().unwrap(), process["pid"]);
-        assert_eq!(trace.scratch.path(name).metadata().unwrap().permissions().mode() & 0o777, 0o700);
+        assert_eq!(
+            trace.scratch.path(name).metadata().unwrap().permissions().mode() & 0o777,
+            0o700
+        );
     }
 }
 
@@ -155,8 +162,9 @@ fn a_program_without_the_driver_finds_none_and_leaves_nothing() {
 #[test]
 fn another_preloaded_library_keeps_its_place_in_line() {
     let library = compile("preloaded", &[]);
-    let (ran, trace) =
-        Recorded::of(|command| command.env("LD_PRELOAD", library).arg("--").arg(&*LINKED).arg("launches"));
+    let (ran, trace) = Recorded::of(|command| {
+        command.env("LD_PRELOAD", library).arg("--").arg(&*LINKED).arg("launches")
+    });
     assert_eq!(ran.exits(0).stdout, "the other tool saw cuInit\n");
     assert_eq!(trace.values(), [1, 2, 3, 4, 5]);
 }
@@ -167,7 +175,10 @@ fn a_host_access_is_recorded_and_then_reaches_the_programs_handler() {
     ran.exits(42);
     let address = trace.all("Allocation")[0]["address"].as_u64().unwrap() + 8;
     assert_eq!(trace.all("HostAccess"), [&json!({"address": address, "write": true})]);
-    let program = trace.all("Object").into_iter().find(|object| object["file"]["path"] == LINKED.to_str().unwrap());
+    let program = trace
+        .all("Object")
+        .into_iter()
+        .find(|object| object["file"]["path"] == LINKED.to_str().unwrap());
     let [start, end] = ["start", "end"].map(|field| program.unwrap()[field].as_u64().unwrap());
     let frames = trace.all("Stack").last().unwrap()["native"].as_array().unwrap();
     assert!(frames[..3].iter().all(|frame| (start..end).contains(&frame.as_u64().unwrap())));
@@ -199,7 +210,8 @@ fn a_guarded_buffer_answers_as_usual_and_faults_one_word_past_its_end() {
 fn slots_are_unmapped_while_frees_are_rare_and_recycled_when_they_are_hot() {
     let trace = clean(&["--guard"], "churn");
     let allocations = trace.all("Allocation");
-    let distinct = |some: &[&Value]| BTreeSet::from_iter(some.iter().map(|one| one["address"].as_u64())).len();
+    let distinct =
+        |some: &[&Value]| BTreeSet::from_iter(some.iter().map(|one| one["address"].as_u64())).len();
     assert!(allocations.iter().all(|allocation| allocation["guarded"] == true));
     assert_eq!(distinct(&allocations[..100]), 100);
     assert!(distinct(&allocations) < allocations.len());
@@ -215,7 +227,9 @@ fn past_its_budget_guarding_gives_way_and_says_so() {
 
 #[test]
 fn when_recording_cannot_go_on_the_program_does() {
-    for (scenario, reason) in [("full-disk", "cannot write the trace"), ("hang-up", "lost the supervisor")] {
+    for (scenario, reason) in
+        [("full-disk", "cannot write the trace"), ("hang-up", "lost the supervisor")]
+    {
         for options in [&[][..], &["--guard"]] {
             let (ran, trace) = run(options, scenario);
             let ran = ran.says("stored 5000").says(reason);

@@ -198,7 +198,7 @@ impl Call<'_> {
 
     fn failed(&self, error: CuResult) {
         let is_routine = matches!(error, CuResult::NOT_READY | CuResult::DEINITIALIZED)
-            || lacks_context(error) && self.session.has_runtime.load(Relaxed);
+            || lacks_context(error) && self.is_first_try();
         if error.is_fault() {
             self.session.report_fault(|| self.here(), Some(self.name()), error);
         } else if !is_routine && let Some(attempt) = self.attempt.take() {

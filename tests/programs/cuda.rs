@@ -21,7 +21,19 @@ pub const PTX: &CStr = c"
     ret;
 }";
 
-pub type Launch = unsafe extern "C" fn(u64, u32, u32, u32, u32, u32, u32, u32, u64, *const u64, *const u64) -> u32;
+pub type Launch = unsafe extern "C" fn(
+    u64,
+    u32,
+    u32,
+    u32,
+    u32,
+    u32,
+    u32,
+    u32,
+    u64,
+    *const u64,
+    *const u64,
+) -> u32;
 
 #[repr(C)]
 pub struct Config {
@@ -33,7 +45,13 @@ pub struct Config {
 
 unsafe extern "C" {
     pub fn cuInit(flags: u32) -> u32;
-    pub fn cuGetProcAddress_v2(name: *const c_char, out: &mut usize, version: i32, flags: u64, status: u64) -> u32;
+    pub fn cuGetProcAddress_v2(
+        name: *const c_char,
+        out: &mut usize,
+        version: i32,
+        flags: u64,
+        status: u64,
+    ) -> u32;
     pub fn cuDevicePrimaryCtxRetain(out: &mut u64, device: i32) -> u32;
     pub fn cuCtxSetCurrent(context: u64) -> u32;
     pub fn cuCtxSynchronize() -> u32;
@@ -50,9 +68,37 @@ unsafe extern "C" {
     pub fn cuEventCreate(out: &mut u64, flags: u32) -> u32;
     pub fn cuEventRecord(event: u64, stream: u64) -> u32;
     pub fn cuStreamWaitEvent(stream: u64, event: u64, flags: u32) -> u32;
-    pub fn cuLaunchKernel(function: u64, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: u64, slots: *const u64, extra: *const u64) -> u32;
-    pub fn cuLaunchCooperativeKernel(function: u64, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: u64, slots: *const u64) -> u32;
-    pub fn cuLaunchKernelEx(config: &Config, function: u64, slots: *const u64, extra: *const u64) -> u32;
+    pub fn cuLaunchKernel(
+        function: u64,
+        gx: u32,
+        gy: u32,
+        gz: u32,
+        bx: u32,
+        by: u32,
+        bz: u32,
+        shared: u32,
+        stream: u64,
+        slots: *const u64,
+        extra: *const u64,
+    ) -> u32;
+    pub fn cuLaunchCooperativeKernel(
+        function: u64,
+        gx: u32,
+        gy: u32,
+        gz: u32,
+        bx: u32,
+        by: u32,
+        bz: u32,
+        shared: u32,
+        stream: u64,
+        slots: *const u64,
+    ) -> u32;
+    pub fn cuLaunchKernelEx(
+        config: &Config,
+        function: u64,
+        slots: *const u64,
+        extra: *const u64,
+    ) -> u32;
     pub fn cuParamSetv(function: u64, offset: u32, bytes: &u64, size: u32) -> u32;
     pub fn cuParamSeti(function: u64, offset: u32, value: u32) -> u32;
     pub fn cuParamSetSize(function: u64, size: u32) -> u32;
@@ -97,13 +143,26 @@ impl Gpu {
             let context = get(|out| cuDevicePrimaryCtxRetain(out, 0));
             ok(cuCtxSetCurrent(context));
             let module = get(|out| cuModuleLoadData(out, PTX.as_ptr()));
-            Self { context, module, store: get(|out| cuModuleGetFunction(out, module, c"store".as_ptr())) }
+            Self {
+                context,
+                module,
+                store: get(|out| cuModuleGetFunction(out, module, c"store".as_ptr())),
+            }
         }
     }
 
-    pub fn store_with(&self, launch: Launch, threads: u32, stream: u64, out: u64, value: u32) -> u32 {
+    pub fn store_with(
+        &self,
+        launch: Launch,
+        threads: u32,
+        stream: u64,
+        out: u64,
+        value: u32,
+    ) -> u32 {
         let slots = [address(&out), address(&value)];
-        unsafe { launch(self.store, 1, 1, 1, threads, 1, 1, 0, stream, slots.as_ptr(), std::ptr::null()) }
+        unsafe {
+            launch(self.store, 1, 1, 1, threads, 1, 1, 0, stream, slots.as_ptr(), std::ptr::null())
+        }
     }
 
     pub fn store(&self, threads: u32, stream: u64, out: u64, value: u32) -> u32 {

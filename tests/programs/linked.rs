@@ -43,7 +43,8 @@ fn main() {
             }),
             "hang-up" => runs_on(|| {
                 let is_socket = |file: &i32| {
-                    std::fs::read_link(format!("/proc/self/fd/{file}")).is_ok_and(|to| to.to_string_lossy().starts_with("socket:"))
+                    std::fs::read_link(format!("/proc/self/fd/{file}"))
+                        .is_ok_and(|to| to.to_string_lossy().starts_with("socket:"))
                 };
                 (3..64).filter(is_socket).for_each(|file| _ = close(file));
             }),
@@ -57,7 +58,13 @@ unsafe fn routes() {
     let driver = dlopen(c"libcuda.so.1".as_ptr(), 1);
     let by_flags = |flags| get(|out| cuGetProcAddress_v2(name, out, 12040, flags, 0));
     let (legacy_stream, own_stream) = (by_flags(1), by_flags(2));
-    let found = [cuLaunchKernel as Launch as usize, dlsym(driver, name), dlsym(0, name), legacy_stream, own_stream];
+    let found = [
+        cuLaunchKernel as Launch as usize,
+        dlsym(driver, name),
+        dlsym(0, name),
+        legacy_stream,
+        own_stream,
+    ];
     let out = allocate(4);
     for (value, launch) in (1..).zip(found) {
         ok(gpu.store_with(std::mem::transmute::<usize, Launch>(launch), 1, 0, out, value));
@@ -81,9 +88,21 @@ unsafe fn launches() {
     ok(cuLaunchKernel(store, 1, 1, 1, 2, 1, 1, 0, 0, null(), extra.as_ptr()));
 
     let priority = [8, 0, 0, 0, 0, 0, 0, 0, 0];
-    let config = Config { shape: [1, 1, 1, 2, 1, 1, 0], stream: 0, attributes: &priority, count: 1 };
+    let config =
+        Config { shape: [1, 1, 1, 2, 1, 1, 0], stream: 0, attributes: &priority, count: 1 };
     ok(cuLaunchKernelEx(&config, store, [address(&out), address(&3u32)].as_ptr(), null()));
-    ok(cuLaunchCooperativeKernel(store, 1, 1, 1, 2, 1, 1, 0, 0, [address(&out), address(&4u32)].as_ptr()));
+    ok(cuLaunchCooperativeKernel(
+        store,
+        1,
+        1,
+        1,
+        2,
+        1,
+        1,
+        0,
+        0,
+        [address(&out), address(&4u32)].as_ptr(),
+    ));
 
     ok(cuParamSeti(store, 8, 99));
     ok(cuParamSetv(store, 0, &out, 8));
@@ -157,7 +176,19 @@ unsafe fn handler() {
 unsafe fn bad_slot() {
     let (gpu, out) = (Gpu::new(), allocate(4));
     let value_for_pointer = 1 << 20;
-    cuLaunchKernel(gpu.store, 1, 1, 1, 1, 1, 1, 0, 0, [address(&out), value_for_pointer].as_ptr(), null());
+    cuLaunchKernel(
+        gpu.store,
+        1,
+        1,
+        1,
+        1,
+        1,
+        1,
+        0,
+        0,
+        [address(&out), value_for_pointer].as_ptr(),
+        null(),
+    );
 }
 
 unsafe fn overrun() {
