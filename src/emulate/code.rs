@@ -214,6 +214,10 @@ pub enum WarpKind {
     MatchAny,
     MatchAll,
     Reduce(Reduction),
+    /// `ldmatrix` or `stmatrix`.
+    Matrices {
+        transposed: bool,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq)]

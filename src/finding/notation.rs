@@ -93,12 +93,20 @@ fn divide(mut terms: Vec<Term>, names: Names) -> Vec<Summand> {
     terms.sort_by_key(|term| term.coefficient < 0);
     let uses = |factor: &Factor| terms.iter().filter(|term| term.factors.contains(factor)).count();
     let factors = terms.iter().flat_map(|term| &term.factors).rev();
-    let Some(shared) =
-        factors.max_by_key(|factor| uses(factor)).filter(|factor| uses(factor) > 1).cloned()
-    else {
-        return terms.iter().map(|term| product(term, None, names)).collect();
+    let shared =
+        factors.max_by_key(|factor| uses(factor)).filter(|factor| uses(factor) > 1).cloned();
+    let repeats = |coefficient: &i64| {
+        terms.iter().filter(|term| term.coefficient == *coefficient).count() > 1
     };
-    let (with, without) = terms.into_iter().partition(|term| term.factors.contains(&shared));
+    let repeated =
+        terms.iter().map(|term| term.coefficient).filter(|c| c.unsigned_abs() > 1).find(repeats);
+    let (with, without) = match (shared, repeated) {
+        (Some(shared), _) => terms.into_iter().partition(|term| term.factors.contains(&shared)),
+        (_, Some(repeated)) if repeated != i64::MIN => {
+            terms.into_iter().partition(|term| term.coefficient == repeated)
+        }
+        _ => return terms.iter().map(|term| product(term, None, names)).collect(),
+    };
     factorise(with, names).into_iter().chain(divide(without, names)).collect()
 }
 

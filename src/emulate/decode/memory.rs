@@ -1,7 +1,7 @@
 //! Loads, stores and asynchronous copies.
 
-use super::Decoder;
-use crate::emulate::code::{Meaning, Op, Src};
+use super::{Decoder, only};
+use crate::emulate::code::{Meaning, Op, Src, WarpKind};
 use crate::ptx::{Class, Instruction, Literal, Operand, Space, Type};
 
 /// Whether a modifier only names the space or the shape, or tunes caching and ordering, which mean
@@ -76,5 +76,21 @@ fn copy(d: &mut Decoder, i: &Instruction) -> Option<()> {
     }
     let ty = Type::new(Class::Bits, 8 * size.min(8) as u8);
     d.emit(Op::Copy { to, from, size: size as u32 }, ty, [], [length]);
+    Some(())
+}
+
+pub fn matrices(d: &mut Decoder, i: &Instruction) -> Option<()> {
+    only(i, &["sync", "aligned", "m8n8", "x1", "x2", "x4", "trans", "shared", "shared::cta"])?;
+    let (dsts, address, stored) = match (i.opcode(), &i.operands[..]) {
+        ("ldmatrix", [registers, address]) => (d.dsts(registers)?, address, Vec::new()),
+        (_, [address, registers]) => (Vec::new(), address, d.srcs(registers, Type::U32)?),
+        _ => return None,
+    };
+    (1..=4).contains(&(dsts.len() + stored.len())).then_some(())?;
+    let (address, row) = (d.address(address, i.space())?, d.temporary(64));
+    let srcs = [address.base, Src::Constant(address.offset as u64)];
+    d.assign((Type::U64, Meaning::Add), row, srcs, |[a, b, ..]| a.wrapping_add(b));
+    let op = Op::Warp { kind: WarpKind::Matrices { transposed: i.has("trans") }, unmasked: true };
+    d.emit(op, Type::U32, dsts, [vec![row.into()], stored].concat());
     Some(())
 }

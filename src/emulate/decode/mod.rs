@@ -196,6 +196,7 @@ impl<'a> Decoder<'a> {
             "ld" | "ldu" | "st" | "cp" | "prefetch" | "prefetchu" | "createpolicy" => {
                 memory::decode(self, i)
             }
+            "ldmatrix" | "stmatrix" => memory::matrices(self, i),
             "atom" | "red" => atomic::decode(self, i),
             "cvt" => convert::decode(self, i),
             "setp" | "set" => compare::decode(self, i),

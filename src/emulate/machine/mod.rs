@@ -5,6 +5,7 @@
 
 mod barrier;
 mod call;
+mod matrix;
 mod memory;
 mod printf;
 mod step;
@@ -161,7 +162,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
                     self.give_turn(thread)?;
                 }
             }
-            threads.chunks_mut(WARP).for_each(|lanes| self.release_warp(lanes));
+            threads.chunks_mut(WARP).try_for_each(|lanes| self.release_warp(lanes))?;
             self.release_barriers(threads);
             if !threads.iter().any(is_ready) {
                 return match threads.iter().find(|thread| thread.state != State::Ended) {

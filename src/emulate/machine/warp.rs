@@ -2,13 +2,18 @@
 
 use super::{Machine, State, Thread, WARP};
 use crate::emulate::code::{Op, WarpKind};
-use crate::emulate::tracker::{Tracker, Value};
+use crate::emulate::tracker::{Halt, Tracker, Value};
 
 impl<'p, T: Tracker<'p>> Machine<'p, T> {
     /// Completes each instruction for which all the lanes that take part have arrived.
-    pub(super) fn release_warp(&mut self, lanes: &mut [Thread<'p, T>]) {
+    pub(super) fn release_warp(&mut self, lanes: &mut [Thread<'p, T>]) -> Result<(), Halt> {
         for lane in 0..lanes.len() {
             let Some((kind, group)) = company(lanes, lane) else { continue };
+            if let WarpKind::Matrices { transposed } = kind {
+                self.move_matrices(lanes, &group, transposed)?;
+                group.iter().for_each(|&lane| lanes[lane].state = State::Ready);
+                continue;
+            }
             let results: Vec<_> =
                 group.iter().map(|&lane| result(kind, lanes, &group, lane)).collect();
             for (&lane, (value, flag)) in group.iter().zip(results) {
@@ -20,6 +25,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
                 }
             }
         }
+        Ok(())
     }
 }
 
@@ -65,7 +71,7 @@ fn result<'p, T: Tracker<'p>>(
     let ballot = || those(&|other| offer(other) & 1 == 1);
     let alike = || those(&|other| offer(other) == offer(lane));
     let (bits, flag) = match kind {
-        WarpKind::Sync => return Default::default(),
+        WarpKind::Sync | WarpKind::Matrices { .. } => return Default::default(),
         WarpKind::ShuffleUp
         | WarpKind::ShuffleDown
         | WarpKind::ShuffleXor

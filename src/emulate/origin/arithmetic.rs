@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use super::loops::{self, Loop};
-use super::pieces;
 use super::poly::{Overflow, Poly, Term};
 use super::trail::{Mark, Trail};
 use super::value::{Comparison, Misfit, Node, Origin, Value, leaf, operation, signed, unsigned};
+use super::{division, pieces};
 use crate::emulate::code::{Meaning, mask};
 use crate::finding::Relation;
 use crate::ptx::{Class, Type};
@@ -187,6 +187,14 @@ impl Computation<'_> {
             return self.named(">>", u64::MAX);
         };
         let value = self.arg(0);
+        // Signed division corrects for the sign, which is no part of the story where it is clear.
+        if shift + 1 == self.ty.bits.into() && self.mark.value == 0 {
+            return Poly::default();
+        }
+        if let Some(operands) = division::recognise(&value, shift as u32, self.ty, self.mark.value)
+        {
+            return leaf(operation("/", operands), self.mark.value, self.width).into();
+        }
         // The compiler's way to widen the low half of a register.
         let is_raised = |term: &Term| term.coefficient.trailing_zeros() >= 32;
         if self.ty.bits == 64 && shift <= 32 && value.terms().iter().all(is_raised) {
@@ -224,7 +232,10 @@ impl Computation<'_> {
     }
 
     fn named(&self, name: &'static str, possible: u64) -> Poly {
-        let operands = self.args.iter().map(|arg| self.operand(arg)).collect();
+        let operands: Vec<_> = self.args.iter().map(|arg| self.operand(arg)).collect();
+        if operands.iter().all(Poly::is_constant) {
+            return (signed(self.width).extend(self.mark.value) as i64).into();
+        }
         let mut result = leaf(operation(name, operands), self.mark.value, self.width);
         result.possible = if result.value < 0 { possible | !mask(self.width) } else { possible };
         result.into()

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::loops::Loop;
-use super::poly::Poly;
+use super::poly::{Leaf, Poly};
 use super::sweep::{self, Sweep};
 use super::tracer::{address_of, unknown};
 use super::value::{Comparison, Origin, Value};
@@ -57,12 +57,19 @@ struct Found {
     explanation: Explanation,
     /// For an access.
     address: Poly,
-    /// The highest value seen of the innermost count in the address.
+    /// The highest value seen of the main count in the address.
     furthest: Option<(Loop, i64)>,
     /// Whether the thread was followed to the end of its loop.
     complete: bool,
     /// Whether it took a branch that could not be followed.
     lost: bool,
+}
+
+impl Found {
+    /// The loop of the main count, if that is around the access's own loop.
+    fn outer(&self, own: &Sweep) -> Option<Loop> {
+        self.furthest.map(|(counted, _)| counted).filter(|&counted| own.is_inside(counted))
+    }
 }
 
 impl<'p> Inquiry<'p> {
@@ -179,12 +186,11 @@ impl<'p> Inquiry<'p> {
         };
         let is_own = line == found.explanation.ptx_line;
         if let (true, Some((counted, furthest))) = (is_own, &mut found.furthest) {
-            let now = sweep::counter(address).filter(|(within, _)| within == counted);
-            *furthest = now.map_or(*furthest, |(_, count)| count.max(*furthest));
+            *furthest = sweep::count_of(*counted, address).unwrap_or(0).max(*furthest);
         }
         match known {
             Some(sweep) if sweep.continues(address) => sweep.extend(address.clone()),
-            Some(sweep) if is_own && sweep.has_moved() => {
+            Some(sweep) if is_own && sweep.has_moved() && found.outer(sweep).is_none() => {
                 found.complete = true;
                 return Err(Halt::Satisfied);
             }
@@ -219,7 +225,7 @@ impl<'p> Inquiry<'p> {
                 Mishap::Access { access, address: address.formula(), within, iterations: None };
             let found = self.find(at, mishap);
             found.explanation.steps = base.trail().steps();
-            (found.furthest, found.address) = (sweep::counter(&address), address);
+            (found.furthest, found.address) = (sweep::main_counter(&address), address);
         }
         // Until then, other threads get the 0 that they got from the checked kernel.
         if self.found.is_none() { Origin::Opaque } else { unknown(at, "reads out of bounds") }
@@ -317,7 +323,7 @@ impl<'p> Inquiry<'p> {
         };
         let line = found.explanation.ptx_line;
         let sweeps = &self.histories[thread].sweeps;
-        if let Mishap::Access { access, address, iterations, .. } = &mut found.explanation.mishap
+        if let Mishap::Access { access, .. } = found.explanation.mishap
             && let Some(own) = sweeps.get(&(line, access.space as u8))
         {
             let source = self.launch.module.source_line(line);
@@ -328,11 +334,19 @@ impl<'p> Inquiry<'p> {
                     && self.launch.module.source_line(other.line) == source
             };
             let siblings: Vec<_> = sweeps.values().filter(is_sibling).collect();
-            let mut total = found.furthest.map(|(_, count)| count as u64 + 1);
-            if let Some((looped, count)) = sweep::as_loop(&found.address, own, &siblings) {
-                (*address, total) = (looped.formula(), Some(count));
+            let (looped, total) = match found.outer(own) {
+                Some(outer) => {
+                    let is_inner =
+                        |leaf: &Leaf| leaf.iterates().is_some_and(|other| other != outer);
+                    (found.address.evaluating(is_inner), None)
+                }
+                None => sweep::as_loop(&found.address, own, &siblings)
+                    .map_or((found.address, None), |(looped, total)| (looped, Some(total))),
+            };
+            let total = total.or(found.furthest.map(|(_, count)| count as u64 + 1));
+            if let Mishap::Access { address, iterations, .. } = &mut found.explanation.mishap {
+                (*address, *iterations) = (looped.formula(), total.filter(|_| found.complete));
             }
-            *iterations = total.filter(|_| found.complete);
         }
         Ok(found.explanation)
     }

@@ -1,6 +1,7 @@
 //! Runs one block with every value carrying its origin, to say how a thread came to go wrong.
 
 mod arithmetic;
+mod division;
 mod inquiry;
 mod loops;
 mod pieces;

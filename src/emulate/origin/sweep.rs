@@ -43,6 +43,10 @@ impl Sweep {
         trip(address) == trip(&self.latest)
     }
 
+    pub fn is_inside(&self, outer: Loop) -> bool {
+        self.within.is_some_and(|own| outer.encloses(own))
+    }
+
     pub fn has_moved(&self) -> bool {
         self.latest.value() != self.first.value()
     }
@@ -64,13 +68,22 @@ impl Sweep {
     }
 }
 
-/// The innermost count anywhere in an address.
-pub fn counter(address: &Poly) -> Option<(Loop, i64)> {
+/// The count that moves an address in the largest steps; failing that, one within a leaf.
+pub fn main_counter(address: &Poly) -> Option<(Loop, i64)> {
+    let counters = address.leaves().filter(|leaf| leaf.iterates().is_some());
+    match counters.max_by_key(|leaf| address.multiplier(leaf).value().unsigned_abs()) {
+        Some(leaf) => Some((leaf.iterates()?, leaf.value)),
+        None => address.leaves().flat_map(|leaf| leaf.kind.inner()).find_map(main_counter),
+    }
+}
+
+/// The highest count of this loop anywhere in an address.
+pub fn count_of(within: Loop, address: &Poly) -> Option<i64> {
     let each = address.leaves().flat_map(|leaf| {
-        let own = leaf.iterates().map(|within| (within, leaf.value));
-        own.into_iter().chain(leaf.kind.inner().iter().filter_map(counter))
+        let own = (leaf.iterates() == Some(within)).then_some(leaf.value);
+        leaf.kind.inner().iter().filter_map(|inner| count_of(within, inner)).chain(own)
     });
-    each.reduce(|outer, next| if outer.0.encloses(next.0) { next } else { outer })
+    each.max()
 }
 
 /// `address`, which `own` used, counted in the source's steps; and how many of those there are.
@@ -118,10 +131,8 @@ pub fn as_loop(address: &Poly, own: &Sweep, siblings: &[&Sweep]) -> Option<(Poly
     let after = on_steps().map(|(_, end)| end).max()? / step;
     let (before, after) = (i64::try_from(before).ok()?, u64::try_from(after).ok()?);
 
-    let is_folded =
-        |leaf: &Leaf| own.counts(leaf) && along(&address.multiplier(leaf), &unit).is_some();
     let unit = unit.with_coefficients(|coefficient| coefficient / parts);
-    let start = address.evaluating(is_folded).minus(&unit.scaled(before));
+    let start = address.evaluating(|leaf| leaf.iterates().is_some()).minus(&unit.scaled(before));
     let count = loops::iteration(own.within.unwrap_or(Loop::ELSEWHERE), before);
     let total = u64::try_from(before).ok()?.checked_add(after)?.checked_add(1)?;
     Some((start.plus(&unit.times(&count)), total))

@@ -70,6 +70,14 @@ fn origins_survive_the_journey() {
             "b + 4*n",
         ),
         ("mul.lo.s32 %r2, %t, %n; shfl.sync.idx.b32 %r1, %r2, 3, 31, 255", "b + 4*n*t"),
+        (
+            "mul.wide.u32 %d1, %n, 0xcccccccd; shr.u64 %d1, %d1, 34; cvt.u32.u64 %r1, %d1; add.s32 %r1, %r1, %n",
+            "b + 4*((n / 5) + n)",
+        ),
+        (
+            "mul.hi.s32 %r2, %n, 0x66666667; shr.u32 %r3, %r2, 31; shr.s32 %r2, %r2, 1; mad.lo.s32 %r1, %r2, 4, %r3",
+            "b + 16*(n / 5)",
+        ),
         ("call (%r1), twice, (%n)", "b + 8*n"),
         ("mov.b64 {%r2, %r3}, %b; mov.b64 %b, {%r2, %r3}; mov.b32 %r1, %n", "b + 4*n"),
         ("mma.future {%r5}, %n; add.s32 %r6, %r5, 1; mov.b32 %r1, %n", "b + 4*n"),
@@ -119,6 +127,12 @@ fn loops_read_as_loops_however_they_were_unrolled() {
             assert_eq!(address("", &body, n), format!("b + 4*n*iteration at {at} of 9"), "{body}");
         }
     }
+    let nested = format!(
+        "{start}L: mov.u32 %r2, 0;\nK: mad.wide.u32 %d3, %r2, 4, %b; st.u32 [%d3], 0;
+        add.u32 %r2, %r2, 1; setp.lt.u32 %p2, %r2, 4; @%p2 bra K;\nadd.u64 %b, %b, %d1; {}",
+        again(9)
+    );
+    assert_eq!(address("", &nested, 21), "b + 4*n*iteration + 4 at 3 of 9");
     let early = format!(
         "{start}L: add.u64 %b, %b, 8; st.u32 [%b+248], 0;\nst.u32 [%b+252], 0; {}",
         again(3)

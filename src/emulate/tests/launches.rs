@@ -111,3 +111,15 @@ fn never_guesses() {
         assert!(found.starts_with(&format!("PTX line 10 {reason}")), "{found}");
     }
 }
+
+#[test]
+fn a_matrix_is_spread_over_a_warp() {
+    let body = "mov.u32 %r2, s; mad.lo.u32 %r3, %t, 2, %r2; st.shared.u16 [%r3], %t; bar.sync 0;
+        mad.lo.u32 %r3, %t, 16, %r2; and.b32 %r3, %r3, 127;
+        ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%r1}, [%r3];";
+    let element = |t: u32| t % 4 * 16 + t % 32 / 4;
+    assert_eq!(
+        results(".shared .align 16 .u16 s[64];", body),
+        each(|t| element(t) | (element(t) + 8) << 16)
+    );
+}

@@ -1,6 +1,7 @@
 //! Tests that run small kernels, and what they share.
 
 mod checked;
+mod compiled;
 mod explanations;
 mod instructions;
 mod launches;
@@ -108,14 +109,12 @@ impl Bench {
     }
 
     fn place_variables(&mut self) {
-        let new: Vec<_> = (self.module.variables().iter())
-            .filter(|v| v.space != ptx::Space::Shared && !self.variables.contains_key(&v.name))
-            .collect();
-        for variable in &new {
-            let address = self.memory.add(vec![0; variable.size as usize]);
-            self.variables.insert(variable.name.clone(), address);
+        let in_memory = self.module.variables().iter().filter(|v| v.space != ptx::Space::Shared);
+        for variable in in_memory.clone() {
+            let add = || self.memory.add(vec![0; variable.size as usize]);
+            self.variables.entry(variable.name.clone()).or_insert_with(add);
         }
-        for variable in new {
+        for variable in in_memory {
             let bytes = initial_bytes(&self.module, &variable.name, &self.variables).unwrap();
             self.memory.write(self.variables[&variable.name], &bytes).unwrap();
         }
