@@ -1,6 +1,7 @@
 //! One failure with its launch, memory, history and finding, as one file.
 
 mod address_map;
+mod assignment;
 mod case;
 mod contents;
 mod describe;
