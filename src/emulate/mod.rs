@@ -6,6 +6,8 @@
 
 mod code;
 mod decode;
+#[cfg(feature = "cpu-driver")]
+mod driver;
 mod layout;
 mod machine;
 mod origin;

@@ -1,0 +1,119 @@
+//! What the CPU device asks of the operating system: addresses that trap, and memory to share.
+
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::ptr;
+
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::mm::{self, MapFlags, ProtFlags};
+
+use super::{Outcome, require};
+use crate::cuda::CuResult;
+
+/// A range of addresses that nothing else can take, and that the CPU cannot touch.
+pub struct Reservation {
+    pub start: u64,
+    pub size: u64,
+}
+
+impl Reservation {
+    /// At `hint` if that is free, and otherwise anywhere.
+    pub fn new(hint: u64, size: u64, alignment: u64) -> Outcome<Self> {
+        let exact = Self::map(hint, size)?;
+        if exact.start.is_multiple_of(alignment) {
+            return Ok(exact);
+        }
+        drop(exact);
+        let mut wide = Self::map(0, size.checked_add(alignment).ok_or(CuResult::OUT_OF_MEMORY)?)?;
+        let (start, end) = (wide.start.next_multiple_of(alignment), wide.start + wide.size);
+        drop(Self { start: start + size, size: end - start - size });
+        wide.size = start - wide.start;
+        Ok(Self { start, size })
+    }
+
+    fn map(hint: u64, size: u64) -> Outcome<Self> {
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
+        // SAFETY: without `MAP_FIXED` the kernel replaces no mapping.
+        let start =
+            unsafe { mm::mmap_anonymous(hint as _, size as usize, ProtFlags::empty(), flags) };
+        Ok(Self { start: start.map_err(|_| CuResult::OUT_OF_MEMORY)? as u64, size })
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        // SAFETY: this value owns the range, and nothing can refer into inaccessible pages.
+        let _ = unsafe { mm::munmap(self.start as _, self.size as usize) };
+    }
+}
+
+/// Physical memory, which the driver reaches at an address of its own.
+pub struct Pages {
+    start: u64,
+    size: u64,
+    file: Option<File>,
+    _mapping: Option<MmapRaw>,
+}
+
+impl Pages {
+    pub fn private(size: u64) -> Outcome<Self> {
+        let mapping = MmapOptions::new().len(size as usize).no_reserve_swap().map_anon();
+        Ok(Self::own(mapping.map_err(|_| CuResult::OUT_OF_MEMORY)?.into(), None))
+    }
+
+    /// Memory that another process can map, given its file.
+    pub fn shareable(size: u64) -> Outcome<Self> {
+        let file = memfd_create("cufault-device-memory", MemfdFlags::CLOEXEC);
+        let file = File::from(file.map_err(|_| CuResult::OUT_OF_MEMORY)?);
+        file.set_len(size).map_err(|_| CuResult::OUT_OF_MEMORY)?;
+        Self::import(file)
+    }
+
+    pub fn import(file: File) -> Outcome<Self> {
+        let mapping = MmapRaw::map_raw(&file).map_err(|_| CuResult::INVALID_VALUE)?;
+        require(mapping.len() > 0)?;
+        Ok(Self::own(mapping, Some(file)))
+    }
+
+    /// The program's own memory.
+    ///
+    /// # Safety
+    /// It must stay mapped for as long as the result lives.
+    pub unsafe fn borrowed(start: u64, size: u64) -> Self {
+        Self { start, size, file: None, _mapping: None }
+    }
+
+    fn own(mapping: MmapRaw, file: Option<File>) -> Self {
+        let (start, size) = (mapping.as_ptr() as u64, mapping.len() as u64);
+        Self { start, size, file, _mapping: Some(mapping) }
+    }
+
+    pub fn host_address(&self) -> u64 {
+        self.start
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn file(&self) -> Option<&File> {
+        self.file.as_ref()
+    }
+
+    pub fn read(&self, offset: u64, bytes: &mut [u8]) {
+        // SAFETY: `at` checks that the range is inside the mapping, and `copy` allows overlap.
+        unsafe { ptr::copy(self.at(offset, bytes.len()), bytes.as_mut_ptr(), bytes.len()) }
+    }
+
+    pub fn write(&self, offset: u64, bytes: &[u8]) {
+        // SAFETY: as in `read`; no reference into the mapping outlives a call.
+        unsafe { ptr::copy(bytes.as_ptr(), self.at(offset, bytes.len()), bytes.len()) }
+    }
+
+    fn at(&self, offset: u64, length: usize) -> *mut u8 {
+        assert!(offset <= self.size && length as u64 <= self.size - offset);
+        (self.start + offset) as *mut u8
+    }
+}

@@ -1,0 +1,130 @@
+//! The device's page table: which addresses lead to which memory.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::pages::{Pages, Reservation};
+use super::{GRANULE, Outcome, require};
+use crate::cuda::CuResult;
+
+/// Device addresses are taken from here up, far from where Linux puts heaps and libraries. Each
+/// process starts elsewhere, so that a replay finds the recorded addresses free.
+const FIRST_ADDRESS: u64 = 0x3000_2400_0000;
+const PROCESS_STRIDE: u64 = 8 << 30;
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Permission {
+    None,
+    Read,
+    ReadWrite,
+}
+
+pub struct Mapping {
+    pub pages: Arc<Pages>,
+    pub size: u64,
+    pub permission: Permission,
+}
+
+#[derive(Default)]
+pub struct AddressSpace {
+    mappings: BTreeMap<u64, Mapping>,
+    /// How much has ever been reserved without a hint.
+    handed_out: u64,
+}
+
+impl AddressSpace {
+    /// With no hint, ranges follow one another, as they tend to on a GPU.
+    pub fn reserve(&mut self, hint: u64, size: u64, alignment: u64) -> Outcome<Reservation> {
+        if hint != 0 {
+            return Reservation::new(hint, size, alignment);
+        }
+        // A huge range would cover the addresses of other processes.
+        if size >= PROCESS_STRIDE {
+            return Reservation::new(0, size, alignment);
+        }
+        let first = FIRST_ADDRESS + u64::from(std::process::id() % 2048) * PROCESS_STRIDE;
+        let reservation = Reservation::new(first + self.handed_out, size, alignment)?;
+        self.handed_out += size.next_multiple_of(GRANULE);
+        Ok(reservation)
+    }
+
+    pub fn map(&mut self, start: u64, mapping: Mapping) -> Outcome {
+        require(mapping.size > 0 && mapping.size <= mapping.pages.size())?;
+        require(
+            self.is_unmapped(
+                start..start.checked_add(mapping.size).ok_or(CuResult::INVALID_VALUE)?,
+            ),
+        )?;
+        self.mappings.insert(start, mapping);
+        Ok(())
+    }
+
+    pub fn unmap(&mut self, start: u64, size: u64) -> Outcome {
+        for start in self.covering(start, size)? {
+            self.mappings.remove(&start);
+        }
+        Ok(())
+    }
+
+    pub fn protect(&mut self, start: u64, size: u64, permission: Permission) -> Outcome {
+        for start in self.covering(start, size)? {
+            self.mappings.entry(start).and_modify(|mapping| mapping.permission = permission);
+        }
+        Ok(())
+    }
+
+    pub fn is_unmapped(&self, range: Range<u64>) -> bool {
+        let last = self.mappings.range(..range.end).next_back();
+        last.is_none_or(|(start, mapping)| start + mapping.size <= range.start)
+    }
+
+    /// The mapping that holds `address`, and where it starts.
+    pub fn find(&self, address: u64) -> Option<(u64, &Mapping)> {
+        let (&start, mapping) = self.mappings.range(..=address).next_back()?;
+        (address - start < mapping.size).then_some((start, mapping))
+    }
+
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> Outcome {
+        self.walk(address, bytes.len(), Permission::Read, |pages, offset, part| {
+            pages.read(offset, &mut bytes[part]);
+        })
+    }
+
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Outcome {
+        self.walk(address, bytes.len(), Permission::ReadWrite, |pages, offset, part| {
+            pages.write(offset, &bytes[part]);
+        })
+    }
+
+    /// Visits the part of a range that lies in each mapping, until one is missing or forbidden.
+    fn walk(
+        &self,
+        address: u64,
+        length: usize,
+        needed: Permission,
+        mut visit: impl FnMut(&Pages, u64, Range<usize>),
+    ) -> Outcome {
+        let mut done = 0;
+        while done < length {
+            let at = address + done as u64;
+            let found = self.find(at).filter(|(_, mapping)| mapping.permission >= needed);
+            let (start, mapping) = found.ok_or(CuResult::INVALID_VALUE)?;
+            let count = (length - done).min((start + mapping.size - at) as usize);
+            visit(&mapping.pages, at - start, done..done + count);
+            done += count;
+        }
+        Ok(())
+    }
+
+    /// The starts of the whole mappings that make up exactly this range.
+    fn covering(&self, start: u64, size: u64) -> Outcome<Vec<u64>> {
+        let (mut starts, mut done) = (Vec::new(), 0);
+        while done < size {
+            starts.push(start + done);
+            done += self.mappings.get(&(start + done)).ok_or(CuResult::INVALID_VALUE)?.size;
+        }
+        require(size > 0 && done == size)?;
+        Ok(starts)
+    }
+}
