@@ -51,6 +51,9 @@ mod investigate;
 mod report;
 
 #[cfg(feature = "tool")]
+mod samples;
+
+#[cfg(feature = "tool")]
 mod cli;
 
 #[cfg(feature = "tool")]

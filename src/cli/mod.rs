@@ -6,6 +6,7 @@ mod options;
 mod replay;
 mod report;
 mod run;
+mod sample;
 mod signature;
 mod worker;
 
@@ -44,6 +45,8 @@ enum Command {
     Explain(explain::Args),
     #[command(hide = true)]
     Worker(worker::Args),
+    #[command(hide = true)]
+    Sample(sample::Args),
 }
 
 /// Runs the `cufault` command with this process's arguments.
@@ -63,6 +66,7 @@ pub fn main() -> ExitCode {
         Command::Signature(args) => signature::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Worker(args) => worker::run(args),
+        Command::Sample(args) => sample::run(args),
     };
     outcome.unwrap_or_else(|error| {
         complain(&error);

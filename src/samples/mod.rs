@@ -1,0 +1,105 @@
+//! Small programs that each make one mistake, and the same programs without it.
+//!
+//! They use the driver through cudarc, as a user's program would, and run alike on a GPU and on the
+//! CPU device. Their kernels are in `sample_kernels`. There is none for `stream-race`, since
+//! the CPU device's streams never race, or for `unexplained`.
+
+mod argument_mismatch;
+mod argument_size;
+mod bad_index;
+mod bad_pointer_table;
+mod device_assert;
+mod host_dereference;
+mod host_pointer;
+mod ignored_error;
+mod index_overflow;
+mod launch_config;
+mod misaligned_argument;
+mod misaligned_pointer;
+mod missing_bounds_check;
+mod null_pointer;
+mod out_of_bounds;
+mod oversized_stride;
+mod shared_memory_overrun;
+mod stack_overflow;
+mod support;
+mod undersized_allocation;
+mod use_after_free;
+
+pub struct Sample {
+    pub cause: &'static str,
+    /// The mistake raises no error unless the allocations have guard pages.
+    pub needs_guard: bool,
+    pub run: fn(fixed: bool) -> anyhow::Result<()>,
+}
+
+pub const ALL: &[Sample] = &[
+    loud("oversized-stride", oversized_stride::run),
+    loud("misaligned-argument", misaligned_argument::run),
+    loud("argument-size", argument_size::run),
+    loud("argument-mismatch", argument_mismatch::run),
+    loud("misaligned-pointer", misaligned_pointer::run),
+    loud("host-dereference", host_dereference::run),
+    loud("host-pointer", host_pointer::run),
+    silent("bad-pointer-table", bad_pointer_table::run),
+    loud("null-pointer", null_pointer::run),
+    loud("ignored-error", ignored_error::run),
+    silent("undersized-allocation", undersized_allocation::run),
+    silent("missing-bounds-check", missing_bounds_check::run),
+    loud("bad-index", bad_index::run),
+    loud("index-overflow", index_overflow::run),
+    loud("use-after-free", use_after_free::run),
+    loud("shared-memory-overrun", shared_memory_overrun::run),
+    loud("stack-overflow", stack_overflow::run),
+    loud("device-assert", device_assert::run),
+    loud("launch-config", launch_config::run),
+    loud("out-of-bounds", out_of_bounds::run),
+];
+
+const fn loud(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Sample {
+    Sample { cause, needs_guard: false, run }
+}
+
+const fn silent(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Sample {
+    Sample { cause, needs_guard: true, run }
+}
+
+/// The text of a sample's kernel, by the path that its PTX gives.
+pub fn source(path: &str) -> Option<&'static str> {
+    macro_rules! sources {
+        ($($name:literal)*) => {
+            match path {
+                $(concat!("sample_kernels/", $name, ".cu") => {
+                    Some(include_str!(concat!("../../sample_kernels/", $name, ".cu")))
+                })*
+                _ => None,
+            }
+        };
+    }
+    sources! {
+        "apply_gains" "dim_image" "fill_ramp" "look_up_prices" "mark_buckets" "mark_rows"
+        "negate" "number_tiles" "reverse" "square" "sum_levels" "sum_quads" "take_roots" "to_kelvin"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::ptx::Module;
+
+    #[test]
+    fn every_kernel_can_be_quoted_from_the_path_in_its_ptx() {
+        let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sample_kernels")).unwrap();
+        let paths = folder.map(|entry| entry.unwrap().path());
+        for path in paths.filter(|path| path.extension().is_some_and(|it| it == "ptx")) {
+            let module = Module::parse(&fs::read_to_string(path).unwrap()).unwrap();
+            for kernel in module.signatures() {
+                let at = module.kernel_source(&kernel.symbol).unwrap();
+                let line = source(&at.file).unwrap().lines().nth(at.line as usize - 1).unwrap();
+                assert!(line.contains(&kernel.symbol), "{} is stale", at.file);
+            }
+        }
+    }
+}
