@@ -226,6 +226,24 @@ fn past_its_budget_guarding_gives_way_and_says_so() {
 }
 
 #[test]
+fn the_programs_own_mappings_can_be_read_after_a_fault() {
+    let trace = clean(&[], "mappings");
+    assert_eq!(trace.column("Allocation", "/share/Physical/key"), json!([1, 2]));
+    assert_eq!(trace.column("Free", "/id"), json!([1, 2]));
+}
+
+#[test]
+fn a_buffer_can_be_shared_with_another_process_guarded_or_not() {
+    for options in [&[][..], &["--guard"]] {
+        let trace = clean(options, "ipc");
+        let kinds =
+            BTreeSet::from_iter(trace.all("Allocation").iter().map(|one| one["kind"].as_str()));
+        assert_eq!(kinds, [Some("Device"), Some("Imported")].into());
+        assert_eq!(trace.all("Free").len(), 2);
+    }
+}
+
+#[test]
 fn when_recording_cannot_go_on_the_program_does() {
     for (scenario, reason) in
         [("full-disk", "cannot write the trace"), ("hang-up", "lost the supervisor")]

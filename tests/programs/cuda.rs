@@ -36,6 +36,10 @@ pub type Launch = unsafe extern "C" fn(
 ) -> u32;
 
 #[repr(C)]
+#[derive(Default)]
+pub struct IpcHandle(pub [[u8; 32]; 2]);
+
+#[repr(C)]
 pub struct Config {
     pub shape: [u32; 7],
     pub stream: u64,
@@ -59,6 +63,20 @@ unsafe extern "C" {
     pub fn cuModuleGetFunction(out: &mut u64, module: u64, name: *const c_char) -> u32;
     pub fn cuModuleGetGlobal_v2(out: &mut u64, size: u64, module: u64, name: *const c_char) -> u32;
     pub fn cuMemAlloc_v2(out: &mut u64, size: u64) -> u32;
+    pub fn cuIpcGetMemHandle(out: &mut IpcHandle, address: u64) -> u32;
+    pub fn cuIpcOpenMemHandle_v2(out: &mut u64, handle: IpcHandle, flags: u32) -> u32;
+    pub fn cuIpcCloseMemHandle(address: u64) -> u32;
+    pub fn cuMemAddressReserve(
+        out: &mut u64,
+        size: u64,
+        alignment: u64,
+        hint: u64,
+        flags: u64,
+    ) -> u32;
+    pub fn cuMemCreate(out: &mut u64, size: u64, properties: &[u32; 8], flags: u64) -> u32;
+    pub fn cuMemRelease(handle: u64) -> u32;
+    pub fn cuMemMap(address: u64, size: u64, offset: u64, handle: u64, flags: u64) -> u32;
+    pub fn cuMemUnmap(address: u64, size: u64) -> u32;
     pub fn cuMemFree_v2(address: u64) -> u32;
     pub fn cuMemGetAddressRange_v2(start: &mut u64, size: &mut u64, address: u64) -> u32;
     pub fn cuMemcpy(to: u64, from: u64, size: u64) -> u32;

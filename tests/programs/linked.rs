@@ -4,6 +4,7 @@
 mod cuda;
 
 use std::ffi::{CStr, c_char};
+use std::io::{Read, Write};
 use std::ptr::null;
 
 use cuda::*;
@@ -35,6 +36,8 @@ fn main() {
             "overrun" => overrun(),
             "churn" => churn(),
             "hoard" => hoard(),
+            "mappings" => mappings(),
+            "ipc" => ipc(),
             "full-disk" => runs_on(|| {
                 const FILE_SIZE: u32 = 1;
                 const SIGXFSZ: i32 = 25;
@@ -71,8 +74,9 @@ unsafe fn routes() {
         ok(cuCtxSynchronize());
         assert_eq!(first_word(out), value);
     }
-    let missing: &CStr = c"cuNoSuchFunction";
-    assert_eq!(dlsym(driver, missing.as_ptr()), 0);
+    // The shim has a wrapper for this, and the CPU device has no such function.
+    let missing: &CStr = c"cuMemcpy3DBatchAsync";
+    assert_eq!([driver, 0].map(|scope| dlsym(scope, missing.as_ptr())), [0, 0]);
     let mut found = 0;
     cuGetProcAddress_v2(missing.as_ptr(), &mut found, 12040, 0, 0);
     assert_eq!(found, 0);
@@ -223,6 +227,38 @@ unsafe fn hoard() {
         ok(gpu.store(16, 0, out, value));
         assert_eq!(first_word(out), value);
     }
+}
+
+unsafe fn mappings() {
+    const PAGE: u64 = 2 << 20;
+    Gpu::new();
+    let start = get(|out| cuMemAddressReserve(out, 2 * PAGE, 0, 0, 0));
+    for page in [start, start + PAGE] {
+        let handle = get(|out| cuMemCreate(out, PAGE, &[1, 0, 1, 0, 0, 0, 0, 0], 0));
+        ok(cuMemMap(page, PAGE, 0, handle, 0));
+        ok(cuMemRelease(handle));
+    }
+    ok(cuMemUnmap(start, 2 * PAGE));
+}
+
+unsafe fn ipc() {
+    let (mut reader, mut writer) = std::io::pipe().unwrap();
+    let is_child = fork() == 0;
+    let gpu = Gpu::new();
+    if is_child {
+        drop(writer);
+        let mut handle = IpcHandle::default();
+        reader.read_exact(handle.0.as_flattened_mut()).unwrap();
+        let shared = get(|out| cuIpcOpenMemHandle_v2(out, handle, 1));
+        ok(gpu.store(16, 0, shared, 5));
+        return ok(cuIpcCloseMemHandle(shared));
+    }
+    let buffer = allocate(64);
+    writer.write_all(get(|out| cuIpcGetMemHandle(out, buffer)).0.as_flattened()).unwrap();
+    let mut status = -1;
+    wait(&mut status);
+    assert_eq!((status, first_word(buffer)), (0, 5));
+    ok(cuMemFree_v2(buffer));
 }
 
 unsafe fn runs_on(sabotage: impl FnOnce()) {
