@@ -7,6 +7,8 @@ use crate::emulate::code::Meaning;
 use crate::emulate::rounding::{Format, Mode, Real};
 use crate::ptx::{Instruction, Type};
 
+type Operation = fn([f64; 3], Mode) -> Real;
+
 /// How an instruction reads its operands and finishes its result.
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -56,7 +58,7 @@ pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
         "testp" => return test(d, i, ty, style.format),
         _ => only(i, &["rn", "rz", "rm", "rp", "ftz", "sat", "relu", "approx", "full"])?,
     }
-    let (arity, operation): (usize, fn([f64; 3], Mode) -> Real) = match i.opcode() {
+    let (arity, operation): (usize, Operation) = match i.opcode() {
         "add" => (2, |[a, b, _], mode| Real::sum(a, b, mode)),
         "sub" => (2, |[a, b, _], mode| Real::sum(a, -b, mode)),
         "mul" => (2, |[a, b, _], _| Real::product(a, b)),

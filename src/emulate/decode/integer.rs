@@ -38,7 +38,9 @@ pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
     match i.opcode() {
         "sub" => d.compute(i, &[ty; 2], Meaning::Sub, |[a, b, ..]| a.wrapping_sub(b)),
         "neg" => d.compute(i, &[ty], Meaning::Neg, |[a, ..]| a.wrapping_neg()),
-        "abs" => d.compute(i, &[ty], Meaning::Named("abs"), move |[a, ..]| number(a).abs() as u64),
+        "abs" => d.compute(i, &[ty], Meaning::Named("abs"), move |[a, ..]| {
+            number(a).unsigned_abs() as u64
+        }),
         // Division by zero does not fault; PTX leaves its result open.
         "div" => d.compute(i, &[ty; 2], Meaning::Named("/"), move |[a, b, ..]| {
             number(a).checked_div(number(b)).unwrap_or(-1) as u64

@@ -6,7 +6,7 @@ use super::*;
 use crate::ptx::{Access, AccessKind, Checked, Space, Stray, Survey, Touched};
 
 impl Bench {
-    /// Runs a checked copy of the kernel, allowing each buffer. The last range is `Checked::SYMBOL`.
+    /// Runs a checked copy of the kernel, allowing each buffer. The copy's variables come last.
     pub fn survey_within(&mut self, limit: Duration) -> Survey {
         let checked = ptx::instrument(&self.module, &self.kernel).unwrap();
         let original = std::mem::replace(&mut self.module, Module::parse(&checked.text).unwrap());
@@ -49,6 +49,7 @@ fn reports_the_lowest_thread_and_what_was_touched() {
         touched: vec![
             Some(Touched { range: a + 12..a + 32, written: false }),
             Some(Touched { range: b..b + 44, written: true }),
+            None,
             None,
         ],
         reach: vec![(11, a + 32..a + 56), (12, b + 44..b + 48)],

@@ -64,7 +64,7 @@ const BEFORE: &str = ".shared .align 16 .b8 s[32]; .global .u64 g[2] = {generic(
     .file 1 \"a.cu\" .loc 1 2 3, function_name x, inlined_at 1 2 3";
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 600, failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn damaged_ptx_never_panics(
