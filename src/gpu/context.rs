@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Context as _, Result, ensure};
 use cudarc::driver::sys;
@@ -21,6 +22,14 @@ pub(super) use driver;
 
 pub(super) fn checked(code: u32) -> Result<(), CuResult> {
     Some(CuResult(code)).filter(|result| !result.is_ok()).map_or(Ok(()), Err)
+}
+
+/// cudarc panics when the driver lacks an entry point. Here that is an error like any other.
+pub fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map_or("the worker panicked", String::as_str);
+        Err(anyhow::anyhow!("{message}"))
+    })
 }
 
 /// Current on the thread that opened it, for the life of the process.

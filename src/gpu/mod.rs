@@ -10,7 +10,7 @@ mod pages;
 mod tests;
 mod worker;
 
-pub use context::Context;
+pub use context::{Context, caught};
 pub use kernel::LoadedModule;
 pub use pages::{AddressTaken, PAGE, Pages, Shared};
 pub use worker::{Backend, Channel, Job, Worker, Workers, prepend, read_inherited};

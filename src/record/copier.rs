@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::capsule::{AddressMap, CHUNK, Contents, Data, Extent};
-use crate::gpu::{Channel, Context, Pages, Shared, read_inherited};
+use crate::gpu::{Channel, Context, Pages, Shared, caught, read_inherited};
 use crate::trace::{AllocationId, Share};
 
 /// How much is copied at a time, and then packed by several threads.
@@ -56,7 +56,7 @@ pub type Captured = BTreeMap<AllocationId, Result<Contents, String>>;
 
 pub fn serve(channel: &Channel) -> Result<()> {
     let order: Order = channel.request()?;
-    let captured = Context::open(order.device).map(|context| Copier::new(&context, &order).run());
+    let captured = caught(|| Ok(Copier::new(&Context::open(order.device)?, &order).run()));
     channel.reply(&captured.map_err(|error| format!("{error:#}")))?;
     // Waits to be ended.
     channel.request()

@@ -11,7 +11,7 @@ use super::scene::{Region, Replayed, Reply, Request, Scene};
 use crate::capsule::Data;
 use crate::cuda::CuResult;
 use crate::finding::{Layout, Outcome, Side};
-use crate::gpu::{AddressTaken, Channel, Context, LoadedModule, PAGE, Pages};
+use crate::gpu::{AddressTaken, Channel, Context, LoadedModule, PAGE, Pages, caught};
 use crate::ptx::{self, Checked};
 
 /// How far outside a variable an access still counts as a stray from it.
@@ -23,7 +23,7 @@ pub fn serve(channel: &Channel) -> Result<()> {
     let mut opened = None;
     loop {
         let request = channel.request()?;
-        let reply = answer(channel, request, &mut opened).unwrap_or_else(|error| {
+        let reply = caught(|| answer(channel, request, &mut opened)).unwrap_or_else(|error| {
             let taken = error.is::<AddressTaken>();
             if taken { Reply::AddressTaken } else { Reply::Error(format!("{error:#}")) }
         });
