@@ -120,7 +120,7 @@ impl Computation<'_> {
             }
             Meaning::Multiply { wide } => self.product(wide),
             Meaning::Convert { from } => self.converted(from),
-            Meaning::Shl => match self.constant(1).filter(|&shift| shift < self.ty.bits.into()) {
+            Meaning::Shl => match self.constant(1).filter(|&shift| shift < u64::from(self.ty.bits)) {
                 Some(shift) => self.arg(0).scaled(1 << shift),
                 None => self.named("<<", u64::MAX),
             },
@@ -183,12 +183,12 @@ impl Computation<'_> {
     }
 
     fn shifted_right(&self) -> Poly {
-        let Some(shift) = self.constant(1).filter(|&shift| shift < self.ty.bits.into()) else {
+        let Some(shift) = self.constant(1).filter(|&shift| shift < u64::from(self.ty.bits)) else {
             return self.named(">>", u64::MAX);
         };
         let value = self.arg(0);
         // Signed division corrects for the sign, which is no part of the story where it is clear.
-        if shift + 1 == self.ty.bits.into() && self.mark.value == 0 {
+        if shift + 1 == u64::from(self.ty.bits) && self.mark.value == 0 {
             return Poly::default();
         }
         if let Some(operands) = division::recognise(&value, shift as u32, self.ty, self.mark.value)
