@@ -1,5 +1,6 @@
 //! The command line: one file a command.
 
+mod demo;
 mod diagnose;
 mod explain;
 mod options;
@@ -33,6 +34,8 @@ struct Cli {
 enum Command {
     /// Run a program, and say why its launch failed
     Run(run::Args),
+    /// Do the same on a built-in faulty program; needs no GPU
+    Demo(demo::Args),
     /// Print the findings of a trace or a capsule
     Report(report::Args),
     /// Replay the launch in a capsule
@@ -44,9 +47,9 @@ enum Command {
     /// Say what a cause or a CUDA error means, and how to fix it
     Explain(explain::Args),
     #[command(hide = true)]
-    Worker(worker::Args),
-    #[command(hide = true)]
     Sample(sample::Args),
+    #[command(hide = true)]
+    Worker(worker::Args),
 }
 
 /// Runs the `cufault` command with this process's arguments.
@@ -60,13 +63,14 @@ pub fn main() -> ExitCode {
     };
     let outcome = match cli.command {
         Command::Run(args) => run::run(args),
+        Command::Demo(args) => demo::run(args),
         Command::Report(args) => report::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Diagnose(args) => diagnose::run(args),
         Command::Signature(args) => signature::run(args),
         Command::Explain(args) => explain::run(args),
-        Command::Worker(args) => worker::run(args),
         Command::Sample(args) => sample::run(args),
+        Command::Worker(args) => worker::run(args),
     };
     outcome.unwrap_or_else(|error| {
         complain(&error);

@@ -6,6 +6,7 @@ use std::fs;
 use crate::capsule::Case;
 use crate::finding::Evidence;
 use crate::module::{Symbolizer, name_params};
+use crate::samples;
 use crate::trace::{AllocationId, Packing, StackId, State};
 
 /// How many lines on each side are kept of a host call, and of a place in a kernel.
@@ -26,7 +27,7 @@ impl Sources {
                 (ordinary.is_file() && ordinary.len() < LARGEST_SOURCE).then(|| fs::read(file))?;
             Some(String::from_utf8_lossy(&bytes.ok()?).into_owned())
         };
-        let load = read;
+        let load = || read().or_else(|| samples::source(file).map(String::from));
         self.0.entry(file.to_owned()).or_insert_with(load).as_deref()
     }
 

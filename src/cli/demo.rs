@@ -1,0 +1,49 @@
+//! `cufault demo`: `run`, on a built-in faulty program.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
+
+use super::options::Replaying;
+use super::run::{Recording, wrap};
+use crate::finding::Side;
+use crate::gpu::Backend;
+use crate::record::{Guard, Program};
+use crate::samples;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The mistake that the program makes
+    #[arg(default_value = "oversized-stride", value_parser = PossibleValuesParser::new(samples::ALL.iter().map(|sample| sample.cause)))]
+    cause: String,
+    /// Run the corrected program instead
+    #[arg(long)]
+    fixed: bool,
+    /// Where kernels run [default: the GPU if there is one, else the CPU device]
+    #[arg(long, value_enum)]
+    device: Option<Backend>,
+    #[command(flatten)]
+    recording: Recording,
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let sample =
+        samples::ALL.iter().find(|sample| sample.cause == args.cause).context("no such demo")?;
+    let workers =
+        Replaying { device: args.device, time_limit: args.recording.time_limit }.workers()?;
+    let mut command = vec![std::env::current_exe()?.into(), "sample".into(), sample.cause.into()];
+    command.extend(args.fixed.then(|| "--fixed".into()));
+    let guard =
+        sample.needs_guard.then_some(Guard { side: Side::After, alignment: 16, budget: None });
+    let ended = wrap(&Program { command, guard }, &workers, &args.recording)?;
+    if args.fixed {
+        ensure!(
+            ended.status == 0 && ended.report.failures.is_empty(),
+            "the corrected program failed"
+        );
+    } else {
+        ensure!(!ended.report.failures.is_empty(), "the demo's mistake was not found");
+    }
+    Ok(ExitCode::SUCCESS)
+}
