@@ -176,6 +176,33 @@ pub struct HostRange {
 }
 
 impl Case {
+    /// A case with no launch, buffer or history yet.
+    pub fn new(
+        process: Process,
+        device: Device,
+        symptom: Symptom,
+        seen: Moment,
+        time: u64,
+    ) -> Self {
+        let (suspects, buffers, history, kernels, host_memory, stacks, sources, gaps) =
+            Default::default();
+        Self {
+            process,
+            device,
+            symptom,
+            seen,
+            time,
+            suspects,
+            buffers,
+            history,
+            kernels,
+            host_memory,
+            stacks,
+            sources,
+            gaps,
+        }
+    }
+
     /// The launch that failed, or the first suspect.
     pub fn launch(&self) -> Option<&Launch> {
         self.suspects.first()

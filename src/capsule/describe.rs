@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Buffer, Case, Launch};
-use crate::cuda::Dim3;
+use crate::cuda::{Dim3, Shape};
 use crate::finding::{Atom, Formula};
 use crate::module::{Frame, demangle};
 use crate::trace::{Span, StackId};
@@ -41,6 +41,11 @@ fn file_name(path: &str) -> &str {
     Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
 }
 
+/// The frame that the user would change: their own innermost one.
+pub fn own_frame(frames: &[Frame]) -> Option<&Frame> {
+    frames.iter().find(|frame| frame.user).or(frames.first())
+}
+
 impl Frame {
     /// As short as can be: `vector.cu:36`, or else `main+0x8b`, or else `libfoo.so+0x1234`.
     pub fn site(&self) -> String {
@@ -71,14 +76,19 @@ impl Dim3 {
     }
 }
 
+impl Shape {
+    /// As in `<<<16, 256>>>`.
+    pub fn chevrons(self) -> String {
+        let shared = if self.shared > 0 { format!(", {}", self.shared) } else { String::new() };
+        format!("<<<{}, {}{shared}>>>", self.grid.as_size(), self.block.as_size())
+    }
+}
+
 impl Launch {
     /// As in `scale<<<16, 256>>>`.
     pub fn title(&self) -> String {
-        let shape = self.call.shape;
-        let shared = if shape.shared > 0 { format!(", {}", shape.shared) } else { String::new() };
         let name = Some(self.signature.name.as_str()).filter(|name| !name.is_empty());
-        let (grid, block) = (shape.grid.as_size(), shape.block.as_size());
-        format!("{}<<<{grid}, {block}{shared}>>>", name.unwrap_or("(no kernel)"))
+        format!("{}{}", name.unwrap_or("(no kernel)"), self.call.shape.chevrons())
     }
 
     /// What a formula calls these bytes: `stride`, `param3`, or `settings@8` for a struct's field.
@@ -132,10 +142,8 @@ impl Buffer {
 }
 
 impl Case {
-    /// The frame that the user would change: their own innermost one.
     pub fn frame(&self, stack: Option<StackId>) -> Option<&Frame> {
-        let frames = self.stacks.get(&stack?)?;
-        frames.iter().find(|frame| frame.user).or(frames.first())
+        own_frame(self.stacks.get(&stack?)?)
     }
 
     /// " at vector.cu:36", or nothing.

@@ -17,7 +17,7 @@ pub use address_map::AddressMap;
 use anyhow::{Context, Result};
 pub use case::*;
 pub use contents::{CHUNK, Contents, Data, Extent};
-pub use describe::{bytes, count, place};
+pub use describe::{bytes, count, own_frame, place};
 pub use memory::{Reader, words};
 use serde::{Deserialize, Serialize};
 pub use writes::Write;

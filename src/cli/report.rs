@@ -1,5 +1,6 @@
 //! `cufault report`: prints what a trace or a capsule holds, without running anything.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -8,6 +9,7 @@ use regex::Regex;
 
 use super::options::or_latest;
 use super::print;
+use crate::report::timeline::{Listing, Timeline, list_launches};
 use crate::report::{self, Failure, Report};
 use crate::trace::{Log, Trace};
 
@@ -21,6 +23,12 @@ pub struct Args {
     /// Show only the kernels whose name matches
     #[arg(long, value_name = "REGEX")]
     kernel: Option<Regex>,
+    /// List every launch and what became of it, in place of the findings
+    #[arg(long)]
+    launches: bool,
+    /// Show each launch's parameter buffer, byte by byte; implies --launches
+    #[arg(long)]
+    params: bool,
     /// Print each record as a line of JSON, for working on cufault; its form may change
     #[arg(long, hide = true)]
     events: bool,
@@ -36,6 +44,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let path = or_latest(args.path)?;
     if args.events {
         return events(&path);
+    }
+    if args.launches || args.params {
+        let json = matches!(args.format, Format::Json);
+        return launches(
+            &path,
+            &Listing { kernel: args.kernel.as_ref(), params: args.params, json },
+        );
     }
     let mut report = Report::open(&path)?;
     if let Some(pattern) = &args.kernel {
@@ -63,6 +78,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
 pub fn text(report: &Report) -> String {
     let findings: Vec<_> = report.failures.iter().map(report::finding).collect();
     findings.join("\n") + &report::summary(report)
+}
+
+fn launches(path: &Path, listing: &Listing) -> Result<ExitCode> {
+    let timeline = Timeline::open(path)?;
+    let mut out = io::BufWriter::new(anstream::stdout().lock());
+    match list_launches(&timeline, listing, &mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }
 
 fn events(path: &Path) -> Result<ExitCode> {

@@ -3,13 +3,14 @@
 //! Each cause is one rule in `causes`. A rule reasons from where the address came from, from the
 //! history of the memory and from stream order, never from a name or a particular size.
 
-mod address;
+pub mod address;
 mod causes;
 mod extent;
 mod facts;
 mod hypothesis;
 mod table;
 
+pub use causes::strays;
 pub use facts::Facts;
 pub use hypothesis::{Hypothesis, Standing};
 

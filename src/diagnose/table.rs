@@ -36,6 +36,11 @@ impl<'a> Table<'a> {
         (!entries.is_empty()).then_some(Self { cell, first, step, entries })
     }
 
+    /// Where in the buffer each entry is.
+    pub fn offsets(&self) -> impl Iterator<Item = u64> {
+        (self.first..).step_by(self.step as usize).take(self.entries.len())
+    }
+
     /// Whether nothing lies between the entries.
     pub fn is_dense(&self) -> bool {
         self.step == u64::from(self.cell.load.size)

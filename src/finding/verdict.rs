@@ -39,6 +39,8 @@ pub struct Finding {
     pub argument: Option<Span>,
     /// Where the host put each argument, if that is not where the kernel reads it.
     pub host_layout: Option<Vec<Span>>,
+    /// Where the host put `argument`, if that is a struct's field and the kernel reads it elsewhere.
+    pub host_field: Option<Span>,
     /// The host call that made the mistake, if that is not the launch.
     pub blame: Option<Blame>,
     pub notes: Vec<String>,
@@ -57,6 +59,7 @@ impl Finding {
             proof: String::new(),
             argument: None,
             host_layout: None,
+            host_field: None,
             blame: None,
             notes: Vec::new(),
             help: None,

@@ -13,4 +13,4 @@ mod worker;
 pub use context::{Context, caught};
 pub use kernel::LoadedModule;
 pub use pages::{AddressTaken, PAGE, Pages, Shared};
-pub use worker::{Backend, Channel, Job, Worker, Workers, prepend, read_inherited};
+pub use worker::{Backend, Cancel, Channel, Job, Worker, Workers, prepend, read_inherited};

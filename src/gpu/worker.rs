@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::time::Duration;
 use std::{env, fs, thread};
 
@@ -81,7 +81,7 @@ impl Workers {
             };
         }
         let child = command.spawn().context("cannot start a worker process")?;
-        Ok(Worker { child: Some(child), socket: ours, dying: self.dying.clone() })
+        Ok(Worker { child: Some(child), socket: Arc::new(ours), dying: self.dying.clone() })
     }
 }
 
@@ -103,7 +103,7 @@ impl Drop for Workers {
 /// Killed on drop, which also ends its kernel.
 pub struct Worker {
     child: Option<Child>,
-    socket: UnixStream,
+    socket: Arc<UnixStream>,
     dying: Arc<Mutex<Vec<Child>>>,
 }
 
@@ -131,6 +131,34 @@ impl Drop for Worker {
             _ = child.kill();
             child
         }));
+    }
+}
+
+/// Lets another thread hang up on workers. Each then exits, and whoever waits for it gets an error.
+#[derive(Clone, Default)]
+pub struct Cancel(Arc<Mutex<Watched>>);
+
+#[derive(Default)]
+struct Watched {
+    cancelled: bool,
+    sockets: Vec<Weak<UnixStream>>,
+}
+
+impl Cancel {
+    /// Fails if it is too late for that.
+    pub fn watch(&self, worker: Worker) -> Result<Worker> {
+        let mut watched = self.0.lock().unwrap();
+        anyhow::ensure!(!watched.cancelled, "it was cancelled");
+        watched.sockets.push(Arc::downgrade(&worker.socket));
+        Ok(worker)
+    }
+
+    pub fn cancel(&self) {
+        let mut watched = self.0.lock().unwrap();
+        watched.cancelled = true;
+        for socket in watched.sockets.iter().filter_map(Weak::upgrade) {
+            _ = socket.shutdown(std::net::Shutdown::Both);
+        }
     }
 }
 

@@ -59,21 +59,11 @@ impl Draft {
         let stream = suspects.first().and_then(|suspect| state.streams.get(&suspect.stream));
         let device = stream.and_then(|stream| state.devices.get(&stream.device));
         let (buffers, pieces) = allocations(&state, &suspects);
-        let case = Case {
-            process: state.process.clone(),
-            device: device.or(state.devices.values().next()).cloned().unwrap_or_default(),
-            symptom: failed.symptom.clone(),
-            seen: Moment { seq: failed.seq, stack: failed.stack },
-            time: failed.time,
-            suspects: Vec::new(),
-            buffers,
-            history: Vec::new(),
-            kernels: BTreeMap::new(),
-            host_memory: Vec::new(),
-            stacks: BTreeMap::new(),
-            sources: BTreeMap::new(),
-            gaps: state.gaps.clone(),
-        };
+        let device = device.or(state.devices.values().next()).cloned().unwrap_or_default();
+        let seen = Moment { seq: failed.seq, stack: failed.stack };
+        let bare =
+            Case::new(state.process.clone(), device, failed.symptom.clone(), seen, failed.time);
+        let case = Case { buffers, gaps: state.gaps.clone(), ..bare };
         let mut capsule =
             Capsule { case, diagnosis: None, images: BTreeMap::new(), memory: BTreeMap::new() };
         let mut described = HashMap::new();
@@ -192,7 +182,7 @@ fn add_image(capsule: &mut Capsule, trace: &Trace, state: &State, module: Module
 }
 
 /// A kernel's signature and place in the source. Adds its module and variables to the capsule.
-fn describe(
+pub fn describe(
     capsule: &mut Capsule,
     trace: &Trace,
     state: &State,

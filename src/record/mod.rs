@@ -16,11 +16,11 @@ use std::sync::{Arc, Mutex, Weak};
 use std::{io, thread};
 
 use anyhow::{Context, Result};
-pub use assemble::unreported;
+pub use assemble::{describe, unreported};
 pub use copier::{CaptureLimits, serve};
 pub use program::{Guard, NotStarted, Program};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
-pub use sources::quote_evidence;
+pub use sources::{KERNEL_CONTEXT, Sources, quote_evidence};
 
 use crate::capsule::Capsule;
 use crate::gpu::Workers;

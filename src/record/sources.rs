@@ -11,16 +11,16 @@ use crate::trace::{AllocationId, Packing, StackId, State};
 
 /// How many lines on each side are kept of a host call, and of a place in a kernel.
 const HOST_CONTEXT: u32 = 4;
-const KERNEL_CONTEXT: u32 = 24;
+pub const KERNEL_CONTEXT: u32 = 24;
 /// With no more buffers than this, the stacks of all are kept: a repair may lead to any.
 const FEW_BUFFERS: usize = 64;
 const LARGEST_SOURCE: u64 = 16 << 20;
 
 #[derive(Default)]
-struct Sources(HashMap<String, Option<String>>);
+pub struct Sources(HashMap<String, Option<String>>);
 
 impl Sources {
-    fn text(&mut self, file: &str) -> Option<&str> {
+    pub fn text(&mut self, file: &str) -> Option<&str> {
         let read = || {
             let ordinary = fs::metadata(file).ok()?;
             let bytes =
@@ -31,7 +31,7 @@ impl Sources {
         self.0.entry(file.to_owned()).or_insert_with(load).as_deref()
     }
 
-    fn quote(&mut self, case: &mut Case, file: &str, line: u32, context: u32) {
+    pub fn quote(&mut self, case: &mut Case, file: &str, line: u32, context: u32) {
         let Some(text) = self.text(file) else { return };
         let near =
             (1u32..).zip(text.lines()).filter(|(number, _)| number.abs_diff(line) <= context);

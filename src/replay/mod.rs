@@ -16,7 +16,7 @@ pub use stage::serve;
 
 use crate::capsule::Capsule;
 use crate::finding::Outcome;
-use crate::gpu::{Job, Worker, Workers};
+use crate::gpu::{Cancel, Job, Worker, Workers};
 
 /// For everything but the kernel itself: starting the driver, compiling PTX, copying memory in.
 const SET_UP_LIMIT: Duration = Duration::from_secs(180);
@@ -30,11 +30,17 @@ pub struct Replayer<'a> {
     workers: &'a Workers,
     idle: Mutex<Vec<Worker>>,
     time_limit: Duration,
+    cancel: Cancel,
 }
 
 impl<'a> Replayer<'a> {
     pub fn new(workers: &'a Workers, time_limit: Duration) -> Self {
-        Self { workers, idle: Mutex::default(), time_limit }
+        Self { workers, idle: Mutex::default(), time_limit, cancel: Cancel::default() }
+    }
+
+    /// Once `cancel` is used, its workers are killed and each experiment ends as not run.
+    pub fn cancelled_by(self, cancel: Cancel) -> Self {
+        Self { cancel, ..self }
     }
 
     pub fn run(&self, capsule: &Capsule, experiment: &Experiment) -> Replayed {
@@ -62,7 +68,7 @@ impl<'a> Replayer<'a> {
 
     fn worker(&self) -> Result<Worker> {
         let idle = self.idle.lock().unwrap().pop();
-        idle.map_or_else(|| self.workers.start(Job::Replay, Vec::new()), Ok)
+        idle.map_or_else(|| self.cancel.watch(self.workers.start(Job::Replay, Vec::new())?), Ok)
     }
 
     fn ask(&self, request: &Request) -> Result<Reply> {

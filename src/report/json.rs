@@ -25,11 +25,6 @@ fn finding(failure: &Failure) -> Value {
     let (case, finding, evidence) =
         (&failure.capsule.case, &failure.diagnosis.finding, &failure.diagnosis.evidence);
     let launch = case.launch();
-    let rows = launch.into_iter().flat_map(|launch| params::rows(case, launch));
-    let row = |row: params::Row| {
-        json!({"offset": row.span.offset, "bytes": params::hex(&row.bytes), "parameter": row.param,
-               "signature": row.declared.trim(), "value": row.value})
-    };
     let trial = |trial: &crate::finding::Trial| json!({"what": trial.what, "outcome": trial.outcome.to_string()});
     json!({
         "cause": finding.cause,
@@ -43,7 +38,7 @@ fn finding(failure: &Failure) -> Value {
         "location": location(case, launch.map_or(case.seen.stack, |launch| launch.made.stack)),
         "blame": finding.blame.as_ref().map(|blame| json!({"label": blame.label, "location": location(case, Some(blame.stack))})),
         "access": evidence.explanation.as_ref().map(|explanation| access(failure, explanation)),
-        "arguments": rows.map(row).collect::<Vec<_>>(),
+        "arguments": arguments(case),
         "proof": finding.proof,
         "runner_up": finding.runner_up.as_ref().map(|(cause, how)| json!({"cause": cause, "summary": how})),
         "notes": finding.notes.iter().chain(&evidence.limits).chain(&case.gaps).collect::<Vec<_>>(),
@@ -54,7 +49,16 @@ fn finding(failure: &Failure) -> Value {
     })
 }
 
-fn location(case: &Case, stack: Option<StackId>) -> Option<Value> {
+pub fn arguments(case: &Case) -> Vec<Value> {
+    let rows = case.launch().into_iter().flat_map(|launch| params::rows(case, launch));
+    let row = |row: params::Row| {
+        json!({"offset": row.span.offset, "bytes": params::hex(&row.bytes), "parameter": row.param,
+               "signature": row.declared.trim(), "value": row.value})
+    };
+    rows.map(row).collect()
+}
+
+pub fn location(case: &Case, stack: Option<StackId>) -> Option<Value> {
     case.frame(stack)
         .map(|frame| json!({"function": frame.function, "file": frame.file, "line": frame.line}))
 }

@@ -2,10 +2,11 @@
 
 mod explain;
 mod json;
-mod params;
+pub mod params;
 mod style;
 mod summary;
 mod text;
+pub mod timeline;
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ pub use explain::explain;
 pub use json::json;
 pub use style::printable;
 pub use summary::summary;
-pub use text::finding;
+pub use text::{finding, mishap, notes, own_source};
 
 use crate::capsule::{Capsule, Diagnosis};
 use crate::finding::{Cause, Confidence, Evidence, Finding};

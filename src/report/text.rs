@@ -181,10 +181,7 @@ pub fn mishap(failure: &Failure, explanation: &Explanation) -> String {
 }
 
 fn parameters(page: &mut Page, case: &Case, launch: &Launch, finding: &Finding) {
-    let overlaps = |a: Span, b: Span| {
-        a.offset < b.offset.saturating_add(b.size) && b.offset < a.offset.saturating_add(a.size)
-    };
-    let guilty = |row: &Row| finding.argument.is_some_and(|span| overlaps(span, row.span));
+    let guilty = |row: &Row| finding.argument.is_some_and(|span| span.overlaps(row.span));
     let mut rows = params::rows(case, launch);
     let all = rows.len();
     if all > ROWS_IN_FULL {
@@ -198,23 +195,8 @@ fn parameters(page: &mut Page, case: &Case, launch: &Launch, finding: &Finding) 
     if rows.is_empty() {
         return;
     }
-    let width = rows
-        .iter()
-        .map(|row| row.declared.chars().count())
-        .chain(["signature".len()])
-        .max()
-        .unwrap_or(0);
     page.gap();
-    page.line(&[(FAINT, &format!("  offset  {:23}  {:width$}  value", "bytes", "signature"))]);
-    for row in &rows {
-        let (offset, hex) = (format!("{:#04x}", row.span.offset), params::hex(&row.bytes));
-        let text = format!("  {offset:6}  {hex:23}  {:width$}  {}", row.declared, row.value);
-        match (guilty(row), row.param) {
-            (true, _) => page.line(&[(BOLD, &text), (BAD, "  <--")]),
-            (false, Some(_)) => page.line(&[(PLAIN, &text)]),
-            (false, None) => page.line(&[(FAINT, text.trim_end())]),
-        }
-    }
+    table(page, &rows, finding.argument);
     if rows.len() < all {
         page.line(&[(FAINT, &format!("  ({} more rows hold no pointer)", all - rows.len()))]);
     }
@@ -237,6 +219,26 @@ fn parameters(page: &mut Page, case: &Case, launch: &Launch, finding: &Finding) 
     }
 }
 
+/// Points at the rows that overlap `guilty`.
+pub fn table(page: &mut Page, rows: &[Row], guilty: Option<Span>) {
+    let width = rows
+        .iter()
+        .map(|row| row.declared.chars().count())
+        .chain(["signature".len()])
+        .max()
+        .unwrap_or(0);
+    page.line(&[(FAINT, &format!("  offset  {:23}  {:width$}  value", "bytes", "signature"))]);
+    for row in rows {
+        let (offset, hex) = (format!("{:#04x}", row.span.offset), params::hex(&row.bytes));
+        let text = format!("  {offset:6}  {hex:23}  {:width$}  {}", row.declared, row.value);
+        match (guilty.is_some_and(|span| span.overlaps(row.span)), row.param) {
+            (true, _) => page.line(&[(BOLD, &text), (BAD, "  <--")]),
+            (false, Some(_)) => page.line(&[(PLAIN, &text)]),
+            (false, None) => page.line(&[(FAINT, text.trim_end())]),
+        }
+    }
+}
+
 fn conclusion(page: &mut Page, failure: &Failure) {
     let (case, finding, evidence) =
         (&failure.capsule.case, &failure.diagnosis.finding, &failure.diagnosis.evidence);
@@ -245,20 +247,7 @@ fn conclusion(page: &mut Page, failure: &Failure) {
     if let Some((cause, how)) = &finding.runner_up {
         page.labelled(BOLD, "or else", &format!("{cause}: {how}"));
     }
-    let bare_kernel = evidence.explanation.as_ref().is_some_and(|found| found.source.is_empty());
-    let bare_host = case
-        .frame(case.launch().map_or(case.seen.stack, |launch| launch.made.stack))
-        .is_some_and(|frame| frame.line.is_none());
-    let flags = match (bare_kernel, bare_host) {
-        (true, true) => Some("build with `-lineinfo -g` for source lines and parameter names"),
-        (true, false) => {
-            Some("build the kernel with `-lineinfo` for its source lines and parameter names")
-        }
-        (false, true) => Some("build with `-g` for the host's source lines"),
-        (false, false) => None,
-    };
-    let notes = finding.notes.iter().chain(&evidence.limits).chain(&case.gaps).map(String::as_str);
-    notes.chain(flags).for_each(|note| page.labelled(BOLD, "note", note));
+    notes(failure).for_each(|note| page.labelled(BOLD, "note", note));
     if finding.confidence == Confidence::Located {
         evidence.trials.iter().for_each(|trial| {
             page.labelled(BOLD, "tried", &format!("{}: {}", trial.what, trial.outcome))
@@ -276,4 +265,24 @@ fn conclusion(page: &mut Page, failure: &Failure) {
     if !device.is_empty() {
         page.labelled(BOLD, "device", &device);
     }
+}
+
+/// What else a reader should know, and what would have made the report say more.
+pub fn notes(failure: &Failure) -> impl Iterator<Item = &str> {
+    let (case, finding, evidence) =
+        (&failure.capsule.case, &failure.diagnosis.finding, &failure.diagnosis.evidence);
+    let bare_kernel = evidence.explanation.as_ref().is_some_and(|found| found.source.is_empty());
+    let bare_host = case
+        .frame(case.launch().map_or(case.seen.stack, |launch| launch.made.stack))
+        .is_some_and(|frame| frame.line.is_none());
+    let flags = match (bare_kernel, bare_host) {
+        (true, true) => Some("build with `-lineinfo -g` for source lines and parameter names"),
+        (true, false) => {
+            Some("build the kernel with `-lineinfo` for its source lines and parameter names")
+        }
+        (false, true) => Some("build with `-g` for the host's source lines"),
+        (false, false) => None,
+    };
+    let notes = finding.notes.iter().chain(&evidence.limits).chain(&case.gaps).map(String::as_str);
+    notes.chain(flags)
 }

@@ -27,6 +27,16 @@ pub struct Span {
     pub size: u32,
 }
 
+impl Span {
+    pub fn contains(self, offset: u32) -> bool {
+        offset.wrapping_sub(self.offset) < self.size
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.contains(other.offset) || other.contains(self.offset)
+    }
+}
+
 /// Everything that the host says to start one kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct KernelCall {

@@ -8,6 +8,7 @@ use crate::diagnose::facts::{Cell, Pointer};
 use crate::diagnose::table::Table;
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Cause, Edit, Prediction};
+use crate::trace::AllocationId;
 
 /// The sizes of types by which an offset may have been scaled once too often.
 const SCALES: [u64; 5] = [2, 4, 8, 12, 16];
@@ -89,6 +90,16 @@ fn anchors<'a>(facts: &Facts<'a>, entries: &[u64]) -> Option<Vec<&'a Buffer>> {
         anchors.push(fresh.unwrap_or(anchors[anchors.len() - 1]));
     }
     Some(anchors)
+}
+
+/// The table from which the bad pointer was loaded, and the offset of each entry in it that lies
+/// outside the buffer that it was computed from.
+pub fn strays(facts: &Facts) -> Option<(AllocationId, Vec<u64>)> {
+    let cell = facts.pointers().first()?.cell.filter(|cell| cell.load.size == 8)?;
+    let table = Table::around(facts, cell)?;
+    let entries = table.entries.iter().zip(anchors(facts, &table.entries)?).zip(table.offsets());
+    let outside = entries.filter(|((entry, anchor), _)| !anchor.range().contains(entry));
+    Some((cell.buffer.id, outside.map(|(_, offset)| offset).collect()))
 }
 
 fn scaled(facts: &Facts, table: &Table) -> Option<Hypothesis> {

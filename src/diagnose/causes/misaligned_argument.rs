@@ -101,17 +101,15 @@ fn struct_field(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
         launch.argument(param),
         read.offset - start
     );
-    Some(
-        Hypothesis::new(Cause::MisalignedArgument, Standing::Fits, summary)
-            .argument(read)
-            .because(
-                "the bytes there point to an allocation, and those that the kernel reads do not",
-            )
-            .help("give the struct the same fields and packing on both sides")
-            .repair(
-                "the struct repacked",
-                vec![Edit::Argument { offset: read.offset, bytes }],
-                Prediction::Clean,
-            ),
-    )
+    let mut hypothesis = Hypothesis::new(Cause::MisalignedArgument, Standing::Fits, summary)
+        .argument(read)
+        .because("the bytes there point to an allocation, and those that the kernel reads do not")
+        .help("give the struct the same fields and packing on both sides")
+        .repair(
+            "the struct repacked",
+            vec![Edit::Argument { offset: read.offset, bytes }],
+            Prediction::Clean,
+        );
+    hypothesis.finding.host_field = Some(put);
+    Some(hypothesis)
 }

@@ -23,6 +23,8 @@ mod undersized_allocation;
 mod unexplained;
 mod use_after_free;
 
+pub use bad_pointer_table::strays;
+
 use super::{Facts, Hypothesis, Standing};
 
 /// Adds the hypotheses that the facts support. The result only lets a rule give up with `?`.

@@ -120,7 +120,8 @@ impl Computation<'_> {
             }
             Meaning::Multiply { wide } => self.product(wide),
             Meaning::Convert { from } => self.converted(from),
-            Meaning::Shl => match self.constant(1).filter(|&shift| shift < u64::from(self.ty.bits)) {
+            Meaning::Shl => match self.constant(1).filter(|&shift| shift < u64::from(self.ty.bits))
+            {
                 Some(shift) => self.arg(0).scaled(1 << shift),
                 None => self.named("<<", u64::MAX),
             },
