@@ -58,10 +58,10 @@ fn a_failure_with_no_capsule_is_diagnosed_from_the_log() {
 }
 
 #[test]
-fn memory_that_was_not_captured_is_unknown_and_not_zero() {
+fn a_recent_small_copy_stands_in_for_memory_that_was_not_captured() {
     let scratch = record(&["bad-index", "--capture-size", "0", "--json", "run.json"]);
     let finding = &scratch.json("run.json")["findings"][0];
-    assert_ne!(finding["confidence"], "confirmed");
+    assert_eq!([&finding["cause"], &finding["confidence"]], ["bad-index", "confirmed"]);
     assert!(finding["notes"].to_string().contains("--capture-size"), "{finding}");
 }
 

@@ -89,6 +89,8 @@ pub struct Launch {
     pub after: Clock,
     /// Whether an earlier launch from its module could have written the module's variables.
     pub follows_sibling: bool,
+    /// The launch before it in any stream. Nothing but copies and fills wrote memory after that.
+    pub previous: Seq,
 }
 
 /// A launch's place in a graph.

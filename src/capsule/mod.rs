@@ -102,6 +102,7 @@ impl Capsule {
             let buffers = &mut narrow.case.buffers;
             buffers.retain(|buffer| buffer.variable().is_none() || buffer.is_variable_of(&launch));
             narrow.catch_up(self.case.now()..launch.made.seq);
+            narrow.restore_inputs();
             let reachable = narrow.reachable();
             narrow.memory.retain(|id, _| reachable.contains(id));
         }

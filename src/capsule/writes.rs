@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::{AddressMap, Buffer, Capsule, Case, Contents, Data, Extent, words};
-use crate::trace::{Event, Place, Record, Seq};
+use super::{AddressMap, Buffer, BufferKind, Capsule, Case, Contents, Data, Extent, Launch, words};
+use crate::trace::{Event, MemoryKind, Place, Record, Seq};
 
 /// What a copy or a fill does to device memory.
 pub struct Write<'a> {
@@ -68,9 +68,54 @@ impl Capsule {
             }
         }
     }
+
+    /// Memory is captured as the fault left it, and the launch's stray writes may have hit its own
+    /// input. This puts back what is known to have been there when it started.
+    pub fn restore_inputs(&mut self) {
+        let map = self.case.address_map();
+        for buffer in self.case.live() {
+            let Some(captured) = self.memory.get_mut(&buffer.id) else { continue };
+            let mut input = Contents::default();
+            let writes = self.case.history.iter().filter(|record| self.case.is_recent(record));
+            for record in writes.filter(|record| record.seq > buffer.made.seq) {
+                match Write::of(&record.event) {
+                    Some(write) if self.case.is_input(buffer, record) => {
+                        write.apply(buffer, &mut input, &map)
+                    }
+                    Some(write) => {
+                        Write { value: Value::Unknown, ..write }.apply(buffer, &mut input, &map)
+                    }
+                    None => {}
+                }
+            }
+            input.extents.into_iter().for_each(|extent| captured.put(extent));
+            captured.pointers.extend(input.pointers);
+        }
+    }
 }
 
 impl Case {
+    fn is_recent(&self, record: &Record) -> bool {
+        self.launch()
+            .is_some_and(|launch| launch.previous < record.seq && record.seq < launch.made.seq)
+    }
+
+    /// Whether `record` wrote known bytes that nothing else can have changed before the
+    /// launch started.
+    pub fn is_input(&self, buffer: &Buffer, record: &Record) -> bool {
+        let stream = match &record.event {
+            Event::Copy(copy) if copy.contents.is_some() => copy.stream,
+            Event::Fill(fill) if fill.pattern.is_some() => fill.stream,
+            _ => return false,
+        };
+        let shared = matches!(
+            buffer.kind,
+            BufferKind::Allocation(MemoryKind::Managed | MemoryKind::Pinned | MemoryKind::Imported)
+        );
+        let ordered = |launch: &Launch| launch.after.covers(stream, record.seq);
+        !shared && self.is_recent(record) && self.launch().is_some_and(ordered)
+    }
+
     /// The earlier work that may have written `bytes` of `buffer`, latest first: copies and fills
     /// that overlap them, and launches that were given a pointer to write the buffer through.
     pub fn writers(&self, buffer: &Buffer, bytes: Range<u64>) -> impl Iterator<Item = &Record> {

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::options::{Json, Replaying, or_latest};
+use super::progress::Progress;
 use super::{complain, print};
 use crate::capsule::{Capsule, Symptom};
 use crate::investigate::investigate;
@@ -30,7 +31,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     waiting.retain(|failure| failure.capsule.diagnosis.is_none());
     if !waiting.is_empty() {
         let workers = args.replaying.workers()?;
-        let replayer = Replayer::new(&workers, args.replaying.time_limit);
+        let progress = Progress::new();
+        let on_step = |step: &str| progress.step(step);
+        let replayer = Replayer::new(&workers, args.replaying.time_limit).announcing_to(&on_step);
         for Failure { path, capsule, .. } in waiting {
             conclude(&trace, path, capsule, Some(&replayer));
         }

@@ -1,9 +1,12 @@
 //! The command line: one file a command.
 
+mod completions;
 mod demo;
 mod diagnose;
+mod doctor;
 mod explain;
 mod options;
+mod progress;
 mod replay;
 mod report;
 mod run;
@@ -46,6 +49,10 @@ enum Command {
     Signature(signature::Args),
     /// Say what a cause or a CUDA error means, and how to fix it
     Explain(explain::Args),
+    /// Check the driver, the GPU and the shim on this machine
+    Doctor(doctor::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
     #[command(hide = true)]
     Sample(sample::Args),
     #[command(hide = true)]
@@ -69,6 +76,8 @@ pub fn main() -> ExitCode {
         Command::Diagnose(args) => diagnose::run(args),
         Command::Signature(args) => signature::run(args),
         Command::Explain(args) => explain::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Completions(args) => completions::run(args),
         Command::Sample(args) => sample::run(args),
         Command::Worker(args) => worker::run(args),
     };

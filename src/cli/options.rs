@@ -28,7 +28,7 @@ impl Replaying {
     /// Starts on the device that was asked for, or on the best that there is.
     pub fn workers(&self) -> Result<Workers> {
         let asked = Workers::new(self.device.unwrap_or(Backend::Gpu))?;
-        let probe = Replayer::new(&asked, self.time_limit).device();
+        let probe = Replayer::new(&asked, self.time_limit).abilities();
         match (probe, self.device) {
             (Ok(_), _) => Ok(asked),
             (Err(error), Some(_)) => Err(error.context("cannot use that device")),

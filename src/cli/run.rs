@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::options::{Json, new_trace_folder, seconds};
+use super::progress::Progress;
 use super::{OWN_FAILURE, complain, diagnose, tell};
 use crate::capsule::Capsule;
 use crate::finding::Side;
@@ -103,28 +104,29 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let mut run = Run { command, guard: program.guard.is_some(), status: None, notes: Vec::new() };
     trace.save_run(&run)?;
 
-    let replayer = Replayer::new(workers, options.time_limit);
+    let (progress, replays) = (Progress::new(), !options.no_replay);
+    let on_step = &|step: &str| progress.step(step);
     let (failures, broke) = (Mutex::new(Vec::new()), AtomicBool::new(false));
     let on_failure = |capsule: Result<Capsule>| match capsule {
         Ok(capsule) => {
-            let failure = diagnose::conclude(
-                &trace,
-                None,
-                capsule,
-                (!options.no_replay).then_some(&replayer),
-            );
+            // One for each failure, so that no worker keeps GPU memory while the program runs on.
+            let replayer = Replayer::new(workers, options.time_limit).announcing_to(on_step);
+            let failure = diagnose::conclude(&trace, None, capsule, replays.then_some(&replayer));
+            progress.done();
             tell(&report::finding(&failure));
             failures.lock().unwrap().push(failure);
         }
         Err(error) => {
+            progress.done();
             complain(&error.context("a failure could not be recorded"));
             broke.store(true, Ordering::Relaxed);
         }
     };
     let limits =
         CaptureLimits { size: u64::from(options.capture_size) << 20, time: options.capture_time };
+    let on_failure = &on_failure;
     let (status, processes) =
-        Supervisor { trace: &trace, workers, limits, on_failure: &on_failure }.run(program)?;
+        Supervisor { trace: &trace, workers, limits, replays, on_step, on_failure }.run(program)?;
 
     let mut report = Report::new(Vec::new(), &processes, failures.into_inner().unwrap())?;
     (run.status, run.notes) = (Some(status), program.notes(&report.processes));

@@ -15,9 +15,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let channel = Channel::open()?;
-    match args.job {
-        Job::Capture => record::serve(&channel)?,
-        Job::Replay => replay::serve(&channel)?,
+    if let Job::Capture = args.job {
+        record::serve(&channel)?;
     }
+    replay::serve(&channel)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -200,7 +200,9 @@ impl<'a> Facts<'a> {
                 .writer(cell)
                 .is_some_and(|record| crate::capsule::Write::of(&record.event).is_none());
             let by_sibling = cell.buffer.variable().is_some() && launch.follows_sibling;
-            if self.usage(cell.buffer).is_some_and(|usage| usage.written) {
+            if self.writer(cell).is_some_and(|record| self.case.is_input(cell.buffer, record)) {
+                None
+            } else if self.usage(cell.buffer).is_some_and(|usage| usage.written) {
                 Some(format!("the address depends on {name}, which this launch also writes"))
             } else if self.memory.is_rebuilt(cell.buffer.id) && (by_kernel || by_sibling) {
                 Some(format!(

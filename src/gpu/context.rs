@@ -32,14 +32,15 @@ pub fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     })
 }
 
-/// Current on the thread that opened it, for the life of the process.
+/// Current on the thread that opened it, until another is opened. It is never released.
 pub struct Context {
     pub(super) device: sys::CUdevice,
     name: String,
 }
 
 impl Context {
-    /// Opens the device with this UUID, or the first one if this machine has none such.
+    /// Opens the device with this UUID, or the first one if this machine has none such. Only the
+    /// first time takes long.
     pub fn open(uuid: [u8; 16]) -> Result<Self> {
         // SAFETY: each call is given pointers to locals of the types and lengths that it fills.
         unsafe {

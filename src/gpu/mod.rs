@@ -3,6 +3,7 @@
 //! A fault is sticky, so none of it runs in cufault's own process. `Workers` starts the processes
 //! that do, on the GPU or on the CPU device.
 
+mod abilities;
 mod context;
 mod kernel;
 mod pages;
@@ -10,7 +11,8 @@ mod pages;
 mod tests;
 mod worker;
 
+pub use abilities::Abilities;
 pub use context::{Context, caught};
 pub use kernel::LoadedModule;
 pub use pages::{AddressTaken, PAGE, Pages, Shared};
-pub use worker::{Backend, Cancel, Channel, Job, Worker, Workers, prepend, read_inherited};
+pub use worker::{Backend, Cancel, Channel, Job, Worker, Workers, inherited, prepend};

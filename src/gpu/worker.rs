@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -29,6 +29,7 @@ pub enum Backend {
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Job {
+    /// Goes on to serve replays.
     Capture,
     Replay,
 }
@@ -39,6 +40,7 @@ pub struct Workers {
     cpu_driver: Option<TempDir>,
     /// Killed, but the driver takes a while to let go of a process, so they are waited for last.
     dying: Arc<Mutex<Vec<Child>>>,
+    spare: Mutex<Vec<Worker>>,
 }
 
 impl Workers {
@@ -51,7 +53,7 @@ impl Workers {
         };
         let cpu_driver = (backend == Backend::Cpu).then(unpack).transpose();
         let cpu_driver = cpu_driver.context("cannot unpack the CPU device")?;
-        Ok(Self { cpu_driver, dying: Arc::default() })
+        Ok(Self { cpu_driver, dying: Arc::default(), spare: Mutex::default() })
     }
 
     /// Makes `command` find this backend's driver.
@@ -59,6 +61,17 @@ impl Workers {
         if let Some(folder) = &self.cpu_driver {
             prepend(command, "LD_LIBRARY_PATH", folder.path());
         }
+    }
+
+    /// Keeps a worker that has done its job for the replays that follow, since starting the driver
+    /// takes longer than most of them do.
+    pub fn spare(&self, worker: Worker) {
+        self.spare.lock().unwrap().push(worker);
+    }
+
+    pub fn for_replay(&self) -> Result<Worker> {
+        let spare = self.spare.lock().unwrap().pop();
+        spare.map_or_else(|| self.start(Job::Replay, Vec::new()), Ok)
     }
 
     /// Starts a worker that has the descriptors in `inherit` under the same numbers.
@@ -70,6 +83,8 @@ impl Workers {
         // Its own group keeps Ctrl-C from it, and a replayed kernel's printf goes nowhere.
         command.process_group(0).stdin(OwnedFd::from(theirs));
         command.stdout(Stdio::null()).stderr(Stdio::null());
+        // It uses one stream, and each further channel to the device takes time to open.
+        command.env("CUDA_DEVICE_MAX_CONNECTIONS", "1");
         self.configure(&mut command);
         if !inherit.is_empty() {
             // SAFETY: the hook only calls fcntl, on descriptors that the caller keeps open.
@@ -96,6 +111,7 @@ pub fn prepend(command: &mut Command, variable: &str, path: &std::path::Path) {
 
 impl Drop for Workers {
     fn drop(&mut self) {
+        self.spare.lock().unwrap().clear();
         self.dying.lock().unwrap().iter_mut().for_each(|child| _ = child.wait());
     }
 }
@@ -204,9 +220,8 @@ fn receive(mut socket: &UnixStream) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Reads from a descriptor that `Workers::start` passed to this worker.
-pub fn read_inherited(file: RawFd, offset: u64, into: &mut [u8]) -> io::Result<()> {
-    // SAFETY: inherited descriptors stay open for the life of the worker.
-    let file = unsafe { BorrowedFd::borrow_raw(file) }.try_clone_to_owned()?;
-    std::os::unix::fs::FileExt::read_exact_at(&fs::File::from(file), into, offset)
+/// Takes a descriptor that `Workers::start` passed to this worker. Each may be taken once.
+pub fn inherited(file: RawFd) -> fs::File {
+    // SAFETY: the supervisor left it open across exec, and nothing else in this process owns it.
+    unsafe { fs::File::from_raw_fd(file) }
 }

@@ -1,6 +1,6 @@
 //! Replays the unrepaired launch: which suspect fails, at which access, and how it got there.
 
-use super::{Inquiry, describe, guards, side_by_side};
+use super::{Inquiry, describe, guards};
 use crate::capsule::{Capsule, count};
 use crate::cuda::CuResult;
 use crate::emulate::{Target, Unexplained};
@@ -13,23 +13,18 @@ const GUARDED: Layout = Layout::Guarded(Side::After);
 pub fn find_culprit<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquiry<'a> {
     let suspects = &capsule.case.suspects;
     // The same call on the same memory would end the same way.
-    let distinct = (0..suspects.len())
-        .filter(|&n| suspects[..n].iter().all(|earlier| earlier.call != suspects[n].call));
-    let mut best: Option<Inquiry> = None;
-    for suspect in distinct {
-        let mut inquiry = Inquiry::new(capsule.narrowed(suspect), replayer);
-        inquiry.replay();
-        let strays = |inquiry: &Inquiry| {
-            inquiry.evidence.trials.iter().any(|trial| trial.outcome.is_failure())
-        };
-        let reproduced = inquiry.evidence.reproduced;
-        if reproduced || best.as_ref().is_none_or(|best| strays(&inquiry) && !strays(best)) {
-            best = Some(inquiry);
-        }
-        if reproduced {
-            break;
-        }
-    }
+    let distinct: Vec<_> = (0..suspects.len())
+        .filter(|&n| suspects[..n].iter().all(|earlier| earlier.call != suspects[n].call))
+        .collect();
+    let inquiries = || distinct.iter().map(|&n| Inquiry::new(capsule.narrowed(n), replayer));
+    let fails_as_it_is = |mut inquiry: Inquiry<'a>| {
+        inquiry.reproduce();
+        inquiry.evidence.reproduced.then(|| inquiry.check())?;
+        Some(inquiry)
+    };
+    // Checks take time to compile, so several suspects are first run without them.
+    let quickly = (distinct.len() > 1).then(|| inquiries().find_map(fails_as_it_is));
+    let best = quickly.flatten().or_else(|| check_each(inquiries()));
     let mut inquiry = best.unwrap_or_else(|| Inquiry::new(capsule.clone(), replayer));
     if let ([first, .., last], false) = (&suspects[..], inquiry.evidence.reproduced) {
         let all = count(suspects.len() as u64, "launch");
@@ -39,37 +34,72 @@ pub fn find_culprit<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquir
         );
         inquiry.evidence.limits.push(limit);
     }
-    if inquiry.code.is_none() && inquiry.evidence.reproduced {
+    if inquiry.evidence.reproduced && inquiry.code.is_none() {
         guards::locate(&mut inquiry);
+    } else if inquiry.evidence.reproduced && inquiry.evidence.explanation.is_none() {
+        inquiry.interpret_blocks();
     }
     inquiry
 }
 
-impl Inquiry<'_> {
-    fn replay(&mut self) {
-        let mut experiments = vec![(Layout::Recorded, false)];
-        experiments.extend(self.code.is_some().then_some((GUARDED, true)));
-        let mut results =
-            side_by_side(&experiments, |&(layout, checked)| self.run(layout, checked)).into_iter();
-        let plain = results.next().expect("one was asked for");
-        self.note_plain(Layout::Recorded, &plain);
-        if let Some(checked) = results.next() {
-            self.note_checked(GUARDED, checked);
+fn check_each<'a>(inquiries: impl Iterator<Item = Inquiry<'a>>) -> Option<Inquiry<'a>> {
+    let strays =
+        |inquiry: &Inquiry| inquiry.evidence.trials.iter().any(|trial| trial.outcome.is_failure());
+    let mut best: Option<Inquiry> = None;
+    for mut inquiry in inquiries {
+        inquiry.check();
+        // A real fault kills the worker, and a new one takes longer to start than most replays take
+        // to run. So the repairs, whose results are remembered, go first.
+        if inquiry.evidence.explanation.is_some() {
+            inquiry.decide();
         }
+        inquiry.reproduce();
+        if inquiry.evidence.reproduced {
+            return Some(inquiry);
+        }
+        if best.as_ref().is_none_or(|best| strays(&inquiry) && !strays(best)) {
+            best = Some(inquiry);
+        }
+    }
+    best
+}
+
+/// Whether one launch can end in either error. A wild address is often both unmapped and
+/// misaligned, and whichever thread is first decides. Old drivers say 719 for any of them.
+fn alike(one: CuResult, other: CuResult) -> bool {
+    let bad_access =
+        [CuResult::ILLEGAL_ADDRESS, CuResult::MISALIGNED_ADDRESS, CuResult::LAUNCH_FAILED];
+    one == other || [one, other].iter().all(|error| bad_access.contains(error))
+}
+
+impl Inquiry<'_> {
+    /// Runs the launch with a check before each access, if it has PTX.
+    fn check(&mut self) {
+        if self.code.is_some() {
+            self.replayer.announce("replaying with a check before each access");
+            self.note_checked(GUARDED, self.run(GUARDED, true));
+        }
+    }
+
+    /// Runs the launch as it is, to see it fail as the program did.
+    fn reproduce(&mut self) {
+        self.replayer.announce("reproducing the fault");
+        let checked = std::mem::take(&mut self.evidence.trials);
+        let plain = self.run(Layout::Recorded, false);
+        self.note_plain(Layout::Recorded, &plain);
+        self.evidence.trials.extend(checked);
         // The program's neighbours may have been what it faulted on, or its addresses taken.
         let strayed = self.evidence.explanation.is_some();
         if !self.evidence.reproduced && (strayed || matches!(plain.outcome, Outcome::NotRun(_))) {
-            let guarded = self.run(GUARDED, false);
-            self.note_plain(GUARDED, &guarded);
-        }
-        if self.evidence.reproduced && self.evidence.explanation.is_none() {
-            self.interpret_blocks();
+            self.note_plain(GUARDED, &self.run(GUARDED, false));
         }
     }
 
     fn note_plain(&mut self, layout: Layout, replayed: &Replayed) {
         self.note(describe(layout), replayed);
-        self.evidence.reproduced = self.matches(&replayed.outcome);
+        let error = self.capsule.case.symptom.error();
+        self.evidence.reproduced = matches!(replayed.outcome,
+            Outcome::Failed(again) if error.is_some_and(|error| alike(error, again)));
         if replayed.outcome == Outcome::Failed(CuResult::ASSERT) {
             self.evidence.assertion = replayed.printed.clone();
         }

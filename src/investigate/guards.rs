@@ -43,6 +43,7 @@ pub fn locate(inquiry: &mut Inquiry) -> Option<()> {
             .replayer
             .run(&inquiry.capsule, &Experiment { room, ..inquiry.experiment(layout, false) })
     };
+    inquiry.replayer.announce("moving the guard pages, to find the buffer and the reach");
     let roomy = probe(inquiry, None);
     inquiry.note(format!("with {} of room around each buffer", bytes(FAR)), &roomy);
     (roomy.outcome == Outcome::Clean).then_some(())?;

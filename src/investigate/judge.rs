@@ -3,12 +3,15 @@
 //! Many repairs stop a fault: a stride of 0, a huge buffer. So a clean replay counts only if the
 //! unrepaired one failed as the program did, and only if it also does what the repair predicted.
 
+use std::sync::Mutex;
+
 use super::{Inquiry, describe, side_by_side};
 use crate::capsule::{Capsule, Symptom};
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{
-    Confidence, Coverage, Finding, Layout, Outcome, Prediction, Repair, Side, Trial,
+    Confidence, Coverage, Edit, Finding, Layout, Outcome, Prediction, Repair, Side, Trial,
 };
+use crate::replay::{Experiment, Replayed};
 use crate::trace::AllocationId;
 
 enum Verdict {
@@ -18,16 +21,47 @@ enum Verdict {
     Untested,
 }
 
-pub fn decide(
+/// The repairs that have been replayed, each with whether it was given only a moment.
+#[derive(Default)]
+pub struct Repairs(Mutex<Vec<(Vec<Edit>, bool, Replayed)>>);
+
+impl Repairs {
+    fn recall(&self, edits: &[Edit], brief: bool) -> Option<Replayed> {
+        let tried = self.0.lock().unwrap();
+        let answers = |(same, was_brief, replayed): &&(Vec<Edit>, bool, Replayed)| {
+            same == edits && (brief || !was_brief || replayed.outcome != Outcome::TimedOut)
+        };
+        tried.iter().find(answers).map(|(.., replayed)| replayed.clone())
+    }
+}
+
+/// A wrong conjecture, such as a size swapped with a loop's count, can run for very long. So each
+/// gets only a moment, and the full time only if nothing else is confirmed.
+pub fn decide(inquiry: &Inquiry, facts: &Facts, all: &[Hypothesis]) -> (Finding, Vec<Trial>) {
+    match weigh(inquiry, facts, all, true) {
+        (finding, trials)
+            if finding.confidence != Confidence::Confirmed
+                && facts.is_the_failure()
+                && trials.iter().any(|trial| trial.outcome == Outcome::TimedOut) =>
+        {
+            weigh(inquiry, facts, all, false)
+        }
+        decided => decided,
+    }
+}
+
+fn weigh(
     inquiry: &Inquiry,
     facts: &Facts,
-    hypotheses: Vec<Hypothesis>,
+    hypotheses: &[Hypothesis],
+    hurried: bool,
 ) -> (Finding, Vec<Trial>) {
     let (mut trials, mut fallback) = (Vec::new(), None);
     // Conjectures that follow each other are tried together, so that two that both hold are seen.
     for group in hypotheses.chunk_by(|a, b| [a.standing, b.standing] == [Standing::Conjecture; 2]) {
+        let brief = hurried && group[0].standing == Standing::Conjecture;
         let (verdicts, tried): (Vec<_>, Vec<_>) =
-            side_by_side(group, |hypothesis| test(inquiry, hypothesis.repair.as_ref()))
+            side_by_side(group, |hypothesis| test(inquiry, hypothesis.repair.as_ref(), brief))
                 .into_iter()
                 .unzip();
         trials.extend(tried.into_iter().flatten());
@@ -81,14 +115,20 @@ fn conclude(facts: &Facts, hypothesis: Hypothesis, verdict: Verdict) -> Finding 
 
 /// A repair runs only in PTX with checks, where every loop also watches the clock: a changed
 /// argument could otherwise make a kernel run without end.
-fn test(inquiry: &Inquiry, repair: Option<&Repair>) -> (Verdict, Option<Trial>) {
+fn test(inquiry: &Inquiry, repair: Option<&Repair>, brief: bool) -> (Verdict, Option<Trial>) {
     let replayable =
         inquiry.code.is_some() && matches!(inquiry.capsule.case.symptom, Symptom::Fault { .. });
     let Some(repair) = repair.filter(|_| replayable) else { return (Verdict::Untested, None) };
     let before = inquiry.evidence.coverage.as_ref();
     let layout = before.map_or(Layout::Guarded(Side::After), |(layout, _)| *layout);
     let repaired = inquiry.capsule.edited(&repair.edits);
-    let replayed = inquiry.replayer.run(&repaired, &inquiry.experiment(layout, true));
+    let replayed = inquiry.repairs.recall(&repair.edits, brief).unwrap_or_else(|| {
+        inquiry.replayer.announce(&format!("replaying with {}", repair.description));
+        let experiment = Experiment { brief, ..inquiry.experiment(layout, true) };
+        let replayed = inquiry.replayer.run(&repaired, &experiment);
+        inquiry.repairs.0.lock().unwrap().push((repair.edits.clone(), brief, replayed.clone()));
+        replayed
+    });
     let what = format!("{}, with {}", describe(layout), repair.description);
     let verdict = match (&replayed.outcome, &replayed.coverage) {
         (Outcome::NotRun(_), _) => Verdict::Untested,

@@ -8,7 +8,7 @@ use std::thread;
 
 use crate::capsule::{Capsule, Diagnosis, Reader, Symptom};
 use crate::diagnose::{Facts, hypotheses};
-use crate::finding::{Evidence, Layout, Outcome, Trial};
+use crate::finding::{Evidence, Finding, Layout, Trial};
 use crate::ptx;
 use crate::replay::{Experiment, Interpreter, Replayed, Replayer};
 
@@ -24,13 +24,7 @@ pub fn investigate(capsule: &Capsule, replayer: &Replayer) -> Capsule {
     let refused = inquiry.capsule.case.refused_module().and_then(|id| capsule.images.get(&id));
     inquiry.evidence.jit_log = refused.and_then(|image| replayer.compile(image));
 
-    let Inquiry { capsule, code, evidence, .. } = &inquiry;
-    let memory = match (capsule.case.launch(), code) {
-        (Some(launch), Some(code)) => Interpreter::new(capsule, launch, code).reader(),
-        _ => Reader::new(capsule, Default::default()),
-    };
-    let facts = Facts::new(&capsule.case, evidence, &memory);
-    let (finding, trials) = judge::decide(&inquiry, &facts, hypotheses(&facts));
+    let (finding, trials) = inquiry.decide();
     let Inquiry { mut capsule, mut evidence, .. } = inquiry;
     evidence.trials.extend(trials);
     capsule.diagnosis = Some(Diagnosis { evidence, finding });
@@ -44,6 +38,7 @@ struct Inquiry<'a> {
     code: Option<ptx::Module>,
     replayer: &'a Replayer<'a>,
     evidence: Evidence,
+    repairs: judge::Repairs,
 }
 
 impl<'a> Inquiry<'a> {
@@ -55,12 +50,23 @@ impl<'a> Inquiry<'a> {
             evidence.limits.push(format!("the kernel's PTX cannot be read: {error:#}"));
             None
         });
-        Self { code: code.flatten(), capsule, replayer, evidence }
+        Self { code: code.flatten(), capsule, replayer, evidence, repairs: Default::default() }
+    }
+
+    /// The finding that the evidence so far supports, and the repairs that were tried for it.
+    fn decide(&self) -> (Finding, Vec<Trial>) {
+        let Self { capsule, code, evidence, .. } = self;
+        let memory = match (capsule.case.launch(), code) {
+            (Some(launch), Some(code)) => Interpreter::new(capsule, launch, code).reader(),
+            _ => Reader::new(capsule, Default::default()),
+        };
+        let facts = Facts::new(&capsule.case, evidence, &memory);
+        judge::decide(self, &facts, &hypotheses(&facts))
     }
 
     fn experiment(&self, layout: Layout, checked: bool) -> Experiment<'_> {
         let ptx = self.code.as_ref().map(ptx::Module::text);
-        Experiment { layout, ptx, checked, room: Default::default() }
+        Experiment { layout, ptx, checked, room: Default::default(), brief: false }
     }
 
     fn run(&self, layout: Layout, checked: bool) -> Replayed {
@@ -70,11 +76,6 @@ impl<'a> Inquiry<'a> {
     fn note(&mut self, what: impl Into<String>, replayed: &Replayed) {
         self.evidence.device = self.evidence.device.take().or(replayed.device.clone());
         self.evidence.trials.push(Trial { what: what.into(), outcome: replayed.outcome.clone() });
-    }
-
-    /// Whether a replay without checks ended as the program did.
-    fn matches(&self, outcome: &Outcome) -> bool {
-        self.capsule.case.symptom.error().is_some_and(|error| *outcome == Outcome::Failed(error))
     }
 }
 

@@ -86,6 +86,7 @@ impl Draft {
                 stack_limit: limit.copied().unwrap_or(DEFAULT_STACK),
                 after: Default::default(),
                 follows_sibling: false,
+                previous: Seq::default(),
             });
         }
         let history = History::read(&log, &mut capsule);

@@ -60,10 +60,14 @@ fn copy_memory(draft: &mut Draft, held: &Held, supervisor: &Supervisor) -> Resul
         limits: supervisor.limits,
     };
     let inherit = order.files.values().copied().chain(order.host_memory).collect();
+    (supervisor.on_step)("copying the failed process's memory");
     let worker = supervisor.workers.start(Job::Capture, inherit)?;
     worker.send(&order)?;
     let reply = worker.receive::<Result<Captured, String>>(START_UP + supervisor.limits.time)?;
     let captured = reply.context("the driver did not answer")?.map_err(anyhow::Error::msg)?;
+    if supervisor.replays {
+        supervisor.workers.spare(worker);
+    }
 
     let (mut wanted, mut got) = (0, 0);
     for (id, contents) in captured {

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
+use std::fs::File;
 use std::os::fd::RawFd;
+use std::os::unix::fs::FileExt;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -10,7 +12,7 @@ use anyhow::{Context as _, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::capsule::{AddressMap, CHUNK, Contents, Data, Extent};
-use crate::gpu::{Channel, Context, Pages, Shared, caught, read_inherited};
+use crate::gpu::{Channel, Context, Pages, Shared, caught, inherited};
 use crate::trace::{AllocationId, Share};
 
 /// How much is copied at a time, and then packed by several threads.
@@ -56,15 +58,18 @@ pub type Captured = BTreeMap<AllocationId, Result<Contents, String>>;
 
 pub fn serve(channel: &Channel) -> Result<()> {
     let order: Order = channel.request()?;
-    let captured = caught(|| Ok(Copier::new(&Context::open(order.device)?, &order).run()));
-    channel.reply(&captured.map_err(|error| format!("{error:#}")))?;
-    // Waits to be ended.
-    channel.request()
+    // Closing them lets the process's memory go, since this worker lives on.
+    let physical: Vec<_> = order.files.values().copied().map(inherited).collect();
+    let host = order.host_memory.map(inherited);
+    let captured = caught(|| Ok(Copier::new(&Context::open(order.device)?, &order, host).run()));
+    drop(physical);
+    channel.reply(&captured.map_err(|error| format!("{error:#}")))
 }
 
 struct Copier<'a> {
     context: &'a Context,
     order: &'a Order,
+    host: Option<File>,
     pages: Pages<'a>,
     /// The address here of each piece that has been opened.
     opened: HashMap<(AllocationId, u64), u64>,
@@ -75,9 +80,18 @@ struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    fn new(context: &'a Context, order: &'a Order) -> Self {
+    fn new(context: &'a Context, order: &'a Order, host: Option<File>) -> Self {
         let (opened, waiting, followed, captured) = Default::default();
-        Self { context, order, pages: Pages::new(context), opened, waiting, followed, captured }
+        Self {
+            context,
+            order,
+            host,
+            pages: Pages::new(context),
+            opened,
+            waiting,
+            followed,
+            captured,
+        }
     }
 
     fn run(mut self) -> Captured {
@@ -140,8 +154,8 @@ impl<'a> Copier<'a> {
             if from < to {
                 let into = &mut into[(from - start) as usize..(to - start) as usize];
                 if let Share::Host(address) = piece.share {
-                    let memory = self.order.host_memory.context("the process may not be read")?;
-                    read_inherited(memory, address + (from - piece.offset), into)?;
+                    let memory = self.host.as_ref().context("the process may not be read")?;
+                    memory.read_exact_at(into, address + (from - piece.offset))?;
                 } else {
                     self.context.download(self.open(id, piece)? + (from - piece.offset), into)?;
                 }

@@ -47,7 +47,7 @@ impl History {
             (Progress::default(), VecDeque::new(), Vec::new());
         let (mut modules, mut launched) = (HashMap::new(), HashSet::new());
         let mut refused = HashSet::new();
-        let mut writes = Vec::new();
+        let (mut writes, mut previous) = (Vec::new(), Seq::default());
         for (position, record) in
             log.records().take_while(|(_, record)| record.seq <= case.seen.seq)
         {
@@ -61,7 +61,12 @@ impl History {
                 for suspect in case.suspects.iter_mut().filter(|suspect| suspect.made.seq == at.0) {
                     suspect.after = progress.clock(suspect.stream);
                     suspect.follows_sibling = !launched.insert(suspect.kernel.module);
+                    // A graph's own copies are not on record.
+                    suspect.previous = if suspect.node.is_some() { at.0 } else { previous };
                 }
+            }
+            if matches!(record.event, Event::Launch(_) | Event::GraphLaunch(_)) {
+                previous = record.seq;
             }
             match &record.event {
                 Event::Kernel(kernel) => _ = modules.insert(kernel.id, kernel.module),

@@ -30,6 +30,10 @@ pub struct Supervisor<'a> {
     pub trace: &'a Trace,
     pub workers: &'a Workers,
     pub limits: CaptureLimits,
+    /// Whether `on_failure` replays, and so has a use for the worker that captured.
+    pub replays: bool,
+    /// Is told what takes time between a failure and `on_failure`.
+    pub on_step: &'a (dyn Fn(&str) + Sync),
     /// Is given each failure, on a thread of its own, once the process has been let go.
     pub on_failure: &'a (dyn Fn(Result<Capsule>) + Sync),
 }

@@ -37,17 +37,18 @@ impl Slot {
         let used = (before + size.max(1) + room.after).next_multiple_of(ALIGNMENT);
         let slot = used.next_multiple_of(PAGE);
         let buffer = before + if flush == Side::After { slot - used } else { 0 };
-        Self { buffer, pages: pages_of(buffer..buffer + size.max(1)), size: slot }
+        Self { buffer, pages: rounded(buffer..buffer + size.max(1), PAGE), size: slot }
     }
 }
 
-pub fn pages_of(bytes: Range<u64>) -> Range<u64> {
-    bytes.start / PAGE * PAGE..bytes.end.next_multiple_of(PAGE)
+fn rounded(bytes: Range<u64>, unit: u64) -> Range<u64> {
+    bytes.start / unit * unit..bytes.end.next_multiple_of(unit)
 }
 
-/// The fewest runs of whole pages that hold all of `ranges`.
-pub fn page_runs(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
-    let mut runs: Vec<_> = ranges.map(pages_of).filter(|run| !run.is_empty()).collect();
+/// The fewest runs of whole units that hold all of `ranges`.
+pub fn runs(ranges: impl Iterator<Item = Range<u64>>, unit: u64) -> Vec<Range<u64>> {
+    let whole = ranges.map(|range| rounded(range, unit));
+    let mut runs: Vec<_> = whole.filter(|run| !run.is_empty()).collect();
     runs.sort_by_key(|run| run.start);
     runs.dedup_by(|next, run| {
         let joins = next.start <= run.end;
@@ -173,7 +174,7 @@ mod tests {
     #[test]
     fn neighbours_share_their_pages() {
         let ranges = [5 * PAGE..5 * PAGE + 1, 10..20, PAGE - 8..PAGE + 8];
-        assert_eq!(page_runs(ranges.into_iter()), [0..2 * PAGE, 5 * PAGE..6 * PAGE]);
+        assert_eq!(runs(ranges.into_iter(), PAGE), [0..2 * PAGE, 5 * PAGE..6 * PAGE]);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::capsule::{Capsule, Contents};
 use crate::finding::{Coverage, Layout, Outcome};
+use crate::gpu::Abilities;
 use crate::trace::{AllocationId, Kernel, KernelCall};
 
 #[derive(Clone, Debug)]
@@ -19,6 +20,8 @@ pub struct Experiment<'a> {
     pub checked: bool,
     /// Moves the guard pages away from these buffers.
     pub room: BTreeMap<AllocationId, Room>,
+    /// Stops the kernel after a moment, and not at the time limit.
+    pub brief: bool,
 }
 
 /// Accessible bytes around a buffer.
@@ -33,7 +36,7 @@ pub enum Request {
     /// Answered with `Name` as the kernel starts, and then with `Ran`.
     Run(Box<Scene>),
     Compile(Vec<u8>),
-    Name,
+    Abilities,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,11 +44,12 @@ pub enum Reply {
     Name(String),
     Ran(Replayed),
     Log(String),
+    Abilities(Abilities),
     AddressTaken,
     Error(String),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Replayed {
     pub outcome: Outcome,
     /// From an experiment with checks that ran to its end.

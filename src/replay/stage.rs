@@ -6,24 +6,25 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context as _, Result, bail, ensure};
 use rustix::fs::MemfdFlags;
 
-use super::placement::{Placed, Placement, Slot, gap_between, page_runs};
+use super::placement::{Placed, Placement, Slot, gap_between, runs};
 use super::scene::{Region, Replayed, Reply, Request, Scene};
 use crate::capsule::Data;
 use crate::cuda::CuResult;
 use crate::finding::{Layout, Outcome, Side};
-use crate::gpu::{AddressTaken, Channel, Context, LoadedModule, PAGE, Pages, caught};
+use crate::gpu::{Abilities, AddressTaken, Channel, Context, LoadedModule, PAGE, Pages, caught};
 use crate::ptx::{self, Checked};
 
 /// How far outside a variable an access still counts as a stray from it.
 const VARIABLE_CLAIM: u64 = 1 << 20;
+/// The driver takes addresses from the system in aligned blocks of this size.
+const RESERVATION: u64 = 32 << 20;
 /// No device has as much, so a capsule that asks for it is damaged.
 const LARGEST_REGION: u64 = 1 << 44;
 
 pub fn serve(channel: &Channel) -> Result<()> {
-    let mut opened = None;
     loop {
         let request = channel.request()?;
-        let reply = caught(|| answer(channel, request, &mut opened)).unwrap_or_else(|error| {
+        let reply = caught(|| answer(channel, request)).unwrap_or_else(|error| {
             let taken = error.is::<AddressTaken>();
             if taken { Reply::AddressTaken } else { Reply::Error(format!("{error:#}")) }
         });
@@ -31,14 +32,11 @@ pub fn serve(channel: &Channel) -> Result<()> {
     }
 }
 
-fn answer(channel: &Channel, request: Request, opened: &mut Option<Context>) -> Result<Reply> {
+fn answer(channel: &Channel, request: Request) -> Result<Reply> {
     let uuid = if let Request::Run(scene) = &request { scene.device } else { [0; 16] };
-    let context = match opened {
-        Some(context) => context,
-        None => opened.insert(Context::open(uuid)?),
-    };
+    let context = &Context::open(uuid)?;
     Ok(match request {
-        Request::Name => Reply::Name(context.name().into()),
+        Request::Abilities => Reply::Abilities(Abilities::of(context)?),
         Request::Compile(image) => {
             let refusal = LoadedModule::load(context, &image, None).err();
             Reply::Log(refusal.map(|refusal| refusal.log).unwrap_or_default())
@@ -133,16 +131,16 @@ fn load(context: &Context, scene: &Scene) -> Result<(LoadedModule, Option<Checke
     }
 }
 
-fn allocations(scene: &Scene) -> impl Iterator<Item = &Region> {
+fn allocations(scene: &Scene) -> impl Iterator<Item = &Region> + Clone {
     scene.regions.iter().filter(|region| region.symbol.is_none())
 }
 
 fn place_as_recorded(pages: &mut Pages, scene: &Scene) -> Result<Vec<Placed>> {
     let ranges = allocations(scene).map(|region| region.address..region.address + region.size);
-    for run in page_runs(ranges) {
+    for run in runs(ranges.clone(), RESERVATION) {
         pages.reserve(run.end - run.start, Some(run.start))?;
-        pages.map(run)?;
     }
+    runs(ranges, PAGE).into_iter().try_for_each(|run| pages.map(run))?;
     let claim = gap_between(1) / 2;
     let place = |&Region { id, address, size, .. }: &Region| Placed {
         id,

@@ -1,5 +1,6 @@
 //! Findings as text and as JSON.
 
+mod checklist;
 mod explain;
 mod json;
 pub mod params;
@@ -11,6 +12,7 @@ pub mod timeline;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+pub use checklist::{Check, checklist};
 pub use explain::explain;
 pub use json::json;
 pub use style::printable;
