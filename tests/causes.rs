@@ -5,7 +5,7 @@ mod common;
 use common::Scratch;
 
 /// The causes that have no sample. The CPU device runs work in order, so it shows no race.
-const WITHOUT_SAMPLE: [&str; 2] = ["stream-race", "unexplained"];
+const WITHOUT_SAMPLE: [&str; 1] = ["stream-race"];
 
 /// Gives the text of the report.
 fn diagnosed(cause: &str, confidence: &str, device: &str) -> String {
@@ -39,6 +39,7 @@ fn steady(check: impl FnOnce()) {
         ),
         (r"(?m)^(  0x\w+ +)(\w\w ){4}( +\((padding|not in the signature)\))", "$1[bytes]     $3"),
         (r"0x[0-9a-f]{4,}", "0x[address]"),
+        (r"(?m)^  note: .* were captured within .*\n", ""),
     ];
     insta::with_settings!({filters => filters, omit_expression => true}, { check() });
 }
@@ -75,7 +76,7 @@ causes! {
     host_pointer: "confirmed",
     bad_pointer_table: "confirmed",
     null_pointer: "confirmed",
-    ignored_error: "confirmed",
+    ignored_error: "likely",
     undersized_allocation: "confirmed",
     missing_bounds_check: "confirmed",
     bad_index: "confirmed",
@@ -86,6 +87,7 @@ causes! {
     device_assert: "confirmed",
     launch_config: "confirmed",
     out_of_bounds: "located",
+    unexplained: "located",
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Output};
 
 /// Each cause, and the error in which its faulty form ends; 0 if it goes unnoticed.
-const ENDINGS: [(&str, u32); 19] = [
+const ENDINGS: [(&str, u32); 20] = [
     ("oversized-stride", 700),
     ("misaligned-argument", 700),
     ("argument-size", 700),
@@ -26,6 +26,7 @@ const ENDINGS: [(&str, u32); 19] = [
     ("device-assert", 710),
     ("launch-config", 1),
     ("out-of-bounds", 700),
+    ("unexplained", 718),
 ];
 
 fn sample(arguments: &[&str]) -> Output {

@@ -1,8 +1,8 @@
 //! Small programs that each make one mistake, and the same programs without it.
 //!
 //! They use the driver through cudarc, as a user's program would, and run alike on a GPU and on the
-//! CPU device. Their kernels are in `sample_kernels`. There is none for `stream-race`, since
-//! the CPU device's streams never race, or for `unexplained`.
+//! CPU device. Their kernels are in `sample_kernels`. Only `stream-race` needs a GPU, since the
+//! CPU device's streams never race.
 
 mod argument_mismatch;
 mod argument_size;
@@ -22,8 +22,10 @@ mod out_of_bounds;
 mod oversized_stride;
 mod shared_memory_overrun;
 mod stack_overflow;
+mod stream_race;
 mod support;
 mod undersized_allocation;
+mod unexplained;
 mod use_after_free;
 
 pub struct Sample {
@@ -49,11 +51,13 @@ pub const ALL: &[Sample] = &[
     loud("bad-index", bad_index::run),
     loud("index-overflow", index_overflow::run),
     loud("use-after-free", use_after_free::run),
+    loud("stream-race", stream_race::run),
     loud("shared-memory-overrun", shared_memory_overrun::run),
     loud("stack-overflow", stack_overflow::run),
     loud("device-assert", device_assert::run),
     loud("launch-config", launch_config::run),
     loud("out-of-bounds", out_of_bounds::run),
+    loud("unexplained", unexplained::run),
 ];
 
 const fn loud(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Sample {
@@ -77,8 +81,9 @@ pub fn source(path: &str) -> Option<&'static str> {
         };
     }
     sources! {
-        "apply_gains" "dim_image" "fill_ramp" "look_up_prices" "mark_buckets" "mark_rows"
-        "negate" "number_tiles" "reverse" "square" "sum_levels" "sum_quads" "take_roots" "to_kelvin"
+        "apply_filter" "apply_gains" "dim_image" "draw_products" "fill_ramp" "look_up_prices"
+        "mark_buckets" "mark_rows" "negate" "number_tiles" "reverse" "square" "sum_levels"
+        "sum_quads" "take_roots" "to_kelvin"
     }
 }
 

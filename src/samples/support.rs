@@ -79,16 +79,19 @@ macro_rules! upload {
 /// Launches a kernel with `kernelParams`, given its blocks, threads and dynamic shared bytes.
 #[collapse_debuginfo(yes)]
 macro_rules! launch {
-    ($kernel:expr, $shape:expr, $($argument:expr),+) => {
+    (in $stream:expr, $kernel:expr, $shape:expr, $($argument:expr),+) => {
         let (kernel, (blocks, threads, shared)) = ($kernel, $shape);
         // Borrowing in a `let` keeps each temporary alive until the launch.
         let values = [$(&$argument as &dyn cudarc::driver::DeviceRepr),+];
         let slots = &mut values.map(|value| std::ptr::from_ref(value) as *mut std::ffi::c_void);
-        let (grid, block, stream) = ((blocks, 1, 1), (threads, 1, 1), std::ptr::null_mut());
+        let (grid, block, stream) = ((blocks, 1, 1), (threads, 1, 1), $stream);
         #[allow(unsafe_code)]
         // SAFETY: each sample passes a value of the right size for each parameter.
         let launched = unsafe { cudarc::driver::result::launch_kernel(kernel, grid, block, shared, stream, slots) };
         launched?;
+    };
+    ($($rest:expr),+) => {
+        super::support::launch!(in std::ptr::null_mut(), $($rest),+)
     };
 }
 

@@ -11,7 +11,9 @@ use crate::cuda::CuResult;
 /// Device addresses are taken from here up, far from where Linux puts heaps and libraries. Each
 /// process starts elsewhere, so that a replay finds the recorded addresses free.
 const FIRST_ADDRESS: u64 = 0x3000_2400_0000;
-const PROCESS_STRIDE: u64 = 8 << 30;
+/// The upper half of an address stays a multiple of 4, so a kernel that takes it for a whole
+/// pointer ends in the same error in every process.
+const PROCESS_STRIDE: u64 = 16 << 30;
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Permission {
