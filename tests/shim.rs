@@ -15,6 +15,8 @@ static LINKED: LazyLock<PathBuf> = LazyLock::new(|| {
     compile("linked", &[concat!("-Clink-arg=", env!("OUT_DIR"), "/cpu-driver.so")])
 });
 
+static PRELOADED: LazyLock<PathBuf> = LazyLock::new(|| compile("preloaded", &[]));
+
 fn compile(name: &str, flags: &[&str]) -> PathBuf {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/programs/{name}.rs"));
     let output = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("shim-{name}"));
@@ -161,9 +163,8 @@ fn a_program_without_the_driver_finds_none_and_leaves_nothing() {
 
 #[test]
 fn another_preloaded_library_keeps_its_place_in_line() {
-    let library = compile("preloaded", &[]);
     let (ran, trace) = Recorded::of(|command| {
-        command.env("LD_PRELOAD", library).arg("--").arg(&*LINKED).arg("launches")
+        command.env("LD_PRELOAD", &*PRELOADED).arg("--").arg(&*LINKED).arg("launches")
     });
     assert_eq!(ran.exits(0).stdout, "the other tool saw cuInit\n");
     assert_eq!(trace.values(), [1, 2, 3, 4, 5]);
@@ -215,6 +216,43 @@ fn slots_are_unmapped_while_frees_are_rare_and_recycled_when_they_are_hot() {
     assert!(allocations.iter().all(|allocation| allocation["guarded"] == true));
     assert_eq!(distinct(&allocations[..100]), 100);
     assert!(distinct(&allocations) < allocations.len());
+}
+
+#[test]
+fn a_pointer_into_a_slot_that_awaits_recycling_faults_only_if_it_is_used() {
+    let (ran, trace) = run(&["--guard"], "stale");
+    ran.exits(1).says("the stale pointer gave 700");
+    let diagnosed = trace.scratch.cufault(&["diagnose", "--device", "cpu", "trace"]);
+    diagnosed.says("error[use-after-free]").says("launch 2, store");
+}
+
+#[test]
+fn only_pytorch_without_its_pool_is_spared_a_fault_when_it_frees() {
+    run(&["--guard"], "free-after-fault").0.says("the frees gave [700, 700], and the wait 700");
+    let scratch = Scratch::new();
+    std::fs::copy(&*PRELOADED, scratch.path("libc10_cuda.so")).unwrap();
+    let (ran, trace) = Recorded::of(|command| {
+        command.env("LD_PRELOAD", scratch.path("libc10_cuda.so"));
+        command.arg("--guard").arg(&*LINKED).arg("free-after-fault")
+    });
+    ran.exits(1).says("the frees gave [0, 0], and the wait 700");
+    assert_eq!(trace.column("Fault", "/error"), json!([700]));
+}
+
+#[test]
+fn a_launchers_signal_ends_a_failed_process_only_once_its_memory_is_captured() {
+    let (ran, _) = run(&["--guard"], "ended-while-held");
+    let ran = ran.exits(128 + 15).says("launch 2, store");
+    assert!(!ran.stderr.contains("captured"), "{}", ran.stderr);
+}
+
+#[test]
+fn stacks_are_the_same_exactly_where_the_callers_are() {
+    let trace = clean(&[], "callers");
+    let launches = trace.records.iter().filter(|record| record["event"].get("Launch").is_some());
+    let stacks: Vec<_> = launches.map(|record| record["stack"].as_u64().unwrap()).collect();
+    assert_eq!(BTreeSet::from_iter(&stacks).len(), 8);
+    assert_eq!(BTreeSet::from_iter(trace.values().into_iter().zip(&stacks)).len(), 8);
 }
 
 #[test]
@@ -271,4 +309,29 @@ list(map(lambda _: größe(), [0]))";
     let frames = [("größe", 5), ("<lambda>", 6), ("<module>", 6)]
         .map(|(function, line)| json!({"function": function, "file": "<string>", "line": line}));
     assert_eq!(trace.column("Stack", "/python"), json!([frames]));
+}
+
+#[test]
+#[ignore = "needs CPython 3.10 to 3.13 as python3"]
+fn a_backward_thread_takes_the_frames_of_the_one_thread_that_waits_for_it() {
+    let script = "import ctypes, _thread, sys, time
+def work(waiting):
+    ctypes.CDLL(None).prctl(15, b'pt_autograd_0')
+    while sum(f.f_code.co_name == '_engine_run_backward' for f in sys._current_frames().values()) < waiting:
+        time.sleep(0.001)
+    ctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), 1)
+    done.release()
+def _engine_run_backward(lock):
+    lock.acquire()
+done, never = _thread.allocate_lock(), _thread.allocate_lock()
+done.acquire(), never.acquire()
+for waiting in 1, 2:
+    _thread.start_new_thread(work, (waiting,))
+    _engine_run_backward(done)
+    _thread.start_new_thread(_engine_run_backward, (never,))";
+    let (ran, trace) = Recorded::of(|command| command.args(["--", "python3", "-c", script]));
+    ran.exits(0);
+    let frames = [("work", 6), ("_engine_run_backward", 9), ("<module>", 14)]
+        .map(|(function, line)| json!({"function": function, "file": "<string>", "line": line}));
+    assert_eq!(trace.column("Stack", "/python"), json!([frames, frames[..1]]));
 }

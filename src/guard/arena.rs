@@ -28,6 +28,12 @@ impl Arena {
         self.range.contains(&address)
     }
 
+    pub fn slot_at(&self, address: u64) -> Option<Range<u64>> {
+        self.contains(address).then_some(())?;
+        let (&start, &end) = self.slots.range(..=address).next_back()?;
+        (address < end).then_some(start..end)
+    }
+
     /// Finds room for `size` bytes, a whole number of pages.
     pub fn place(&mut self, size: u64) -> Option<u64> {
         let start = self.search(size).or_else(|| {

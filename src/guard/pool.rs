@@ -55,6 +55,21 @@ impl<S> Pool<S> {
         self.cooling.push_back(Cooling { slot, room, after, fate });
     }
 
+    /// Has the slots that are `meant` unmapped once they have cooled, and counts them.
+    pub fn condemn(&mut self, meant: impl Fn(&S) -> bool) -> usize {
+        for (room, slots) in std::mem::take(&mut self.idle) {
+            for slot in slots {
+                if meant(&slot) {
+                    self.cooling.push_front(Cooling { slot, room, after: 0, fate: Fate::Unmap });
+                } else {
+                    self.idle.entry(room).or_default().push_back(slot);
+                }
+            }
+        }
+        let condemned = self.cooling.iter_mut().filter(|entry| meant(&entry.slot));
+        condemned.map(|entry| entry.fate = Fate::Unmap).count()
+    }
+
     pub fn cooling(&self) -> usize {
         self.cooling.len()
     }
@@ -111,6 +126,16 @@ mod tests {
         assert_eq!((pool.advance(4), pool.take(8, 3), pool.evict()), (vec![], None, None));
         assert_eq!((pool.advance(5), pool.take(8, 3), pool.cooling()), (vec![], Some('a'), 1));
         assert_eq!((pool.advance(7), pool.take(8, 3)), (vec!['b'], None));
+    }
+
+    #[test]
+    fn a_condemned_slot_is_unmapped_as_soon_as_it_is_cool() {
+        let slots = [('a', 1), ('b', 2), ('c', 8), ('d', 9)];
+        let mut pool = pool_of(&slots.map(|(slot, at)| (slot, 8, at, Fate::Recycle)));
+        pool.advance(2);
+        assert_eq!(pool.condemn(|slot| ['b', 'd'].contains(slot)), 2);
+        assert_eq!([pool.advance(2), pool.advance(9)], [['b'], ['d']]);
+        assert_eq!([(); 3].map(|()| pool.take(8, 8)), [Some('a'), Some('c'), None]);
     }
 
     #[test]

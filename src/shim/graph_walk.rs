@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use super::allocations::{self, New};
 use super::call::Call;
 use super::driver::{self, get};
+use super::kernels::{self, Function};
 use super::{contexts, graphs, launches, memory, peek};
 use crate::cuda::CuResult;
 use crate::cuda::structs::{AllocationNode, Attribute, KernelNode, KernelNodeV2};
@@ -23,6 +25,7 @@ pub struct Node {
     /// The child graph nodes that it lies in, outermost first, and then its own handle.
     pub path: Vec<u64>,
     pub is_enabled: bool,
+    pub function: Arc<Function>,
     pub record: GraphNode,
 }
 
@@ -79,9 +82,7 @@ fn descend(call: &Call, graph: u64, parents: &[u64], nodes: &mut Vec<Node>) -> d
     for handle in in_order(graph)? {
         let path = [parents, &[handle]].concat();
         match get(|kind| driver::cuGraphNodeGetType(handle, kind))? {
-            KERNEL => {
-                nodes.push(Node { path, is_enabled: true, record: kernel_node(call, handle)? })
-            }
+            KERNEL => nodes.push(kernel_node(call, handle, path)?),
             CHILD => {
                 let child = get(|child| driver::cuGraphChildGraphNodeGetGraph(handle, child))?;
                 descend(call, child, &path, nodes)?;
@@ -98,7 +99,7 @@ fn descend(call: &Call, graph: u64, parents: &[u64], nodes: &mut Vec<Node>) -> d
     Ok(())
 }
 
-fn kernel_node(call: &Call, handle: u64) -> driver::Result<GraphNode> {
+fn kernel_node(call: &Call, handle: u64, path: Vec<u64>) -> driver::Result<Node> {
     let node = with_handle(call, get(|node| driver::cuGraphKernelNodeGetParams_v2(handle, node))?);
     // These two change what a kernel does; the others only when and how fast.
     let attributes = [COOPERATIVE, CLUSTER_DIMENSION].into_iter().filter_map(|id| {
@@ -108,7 +109,9 @@ fn kernel_node(call: &Call, handle: u64) -> driver::Result<GraphNode> {
         value.iter().any(|&byte| byte != 0).then_some(LaunchAttribute { id, value })
     });
     let gathered = KernelCall { attributes: attributes.collect(), ..launches::gather(call, &node) };
-    Ok(GraphNode { stack: graphs::origin(call, node.function, &gathered), call: gathered })
+    let record =
+        GraphNode { stack: graphs::origin(call, node.function, &gathered), call: gathered };
+    Ok(Node { path, is_enabled: true, function: kernels::find(call, node.function), record })
 }
 
 /// A captured allocation is on record already; one added by hand is not.

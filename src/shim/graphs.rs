@@ -6,8 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::call::Call;
 use super::graph_walk::{self, Node, NodeParameters};
+use super::slots::Guard;
+use super::stale::Stale;
 use super::streams::{self, Manner};
-use super::{kernels, launches, peek};
+use super::{kernels, launches, lock, peek};
 use crate::cuda::CuResult;
 use crate::trace::{Event, Graph, GraphId, GraphLaunch, GraphNode};
 use crate::trace::{KernelCall, LaunchId, StackId, StreamId};
@@ -36,6 +38,8 @@ struct Executable {
     /// How many nodes its record has; `None` if it has changed since. The next launch records it,
     /// so that many updates make one record.
     on_record: Option<u32>,
+    /// How many guarded buffers had been freed when its arguments were last searched.
+    searched: u64,
 }
 
 fn fingerprint(call: &Call, function: u64, gathered: &KernelCall) -> u64 {
@@ -106,7 +110,7 @@ pub fn instantiate(call: &Call, out: u64, graph: u64) -> CuResult {
         table.round += 1;
         table.count += 1;
         let id = GraphId(table.count);
-        table.executables.insert(handle, Executable { id, nodes, on_record: None });
+        table.executables.insert(handle, Executable { id, nodes, on_record: None, searched: 0 });
     })
 }
 
@@ -115,7 +119,7 @@ fn change(call: &Call, handle: u64, within: Option<u64>, change: impl FnMut(&mut
     let table = &mut call.state().graphs;
     table.round += 1;
     if let Some(executable) = table.executables.get_mut(&handle) {
-        executable.on_record = None;
+        (executable.on_record, executable.searched) = (None, 0);
         let is_meant = |node: &&mut Node| within.is_none_or(|within| node.path.contains(&within));
         executable.nodes.iter_mut().filter(is_meant).for_each(change);
     }
@@ -126,7 +130,7 @@ fn replace(call: &Call, handle: u64, within: Option<u64>, graph: u64) {
     let mut newer = graph_walk::walk(call, graph).into_iter();
     change(call, handle, within, |node| {
         if let Some(newer) = newer.next() {
-            node.record = newer.record;
+            (node.function, node.record) = (newer.function, newer.record);
         }
     });
 }
@@ -143,7 +147,9 @@ pub fn update_node(call: &Call, handle: u64, node: u64, parameters: NodeParamete
             replace(call, handle, Some(node), graph);
         } else if let Some(kernel) = parameters.kernel(call) {
             let (gathered, stack) = (launches::gather(call, &kernel), call.here().stack);
+            let function = kernels::find(call, kernel.function);
             change(call, handle, Some(node), |node| {
+                node.function = function.clone();
                 let attributes = std::mem::take(&mut node.record.call.attributes);
                 node.record =
                     GraphNode { call: KernelCall { attributes, ..gathered.clone() }, stack };
@@ -174,6 +180,9 @@ pub fn launch(call: &Call, handle: u64, stream: u64) -> CuResult {
         return call.forward();
     }
     let Some((graph, count)) = put_on_record(call, handle) else { return call.forward() };
+    if let Some(guard) = &call.session.guard {
+        stale_in(call, guard, handle).unmap(call, guard);
+    }
     let stream = streams::find(call, stream);
     streams::launch(call, &stream, Manner::default(), |state, marked| {
         let first = LaunchId(state.launches + 1);
@@ -182,9 +191,21 @@ pub fn launch(call: &Call, handle: u64, stream: u64) -> CuResult {
     })
 }
 
+fn stale_in(call: &Call, guard: &Guard, handle: u64) -> Stale {
+    let (mut stale, frees) = (Stale::default(), lock(&guard.books).frees);
+    if let Some(executable) = call.state().graphs.executables.get_mut(&handle)
+        && std::mem::replace(&mut executable.searched, frees) != frees
+    {
+        for node in executable.nodes.iter().filter(|node| node.is_enabled) {
+            stale.search(guard, &node.function, &node.record.call.buffer);
+        }
+    }
+    stale
+}
+
 fn put_on_record(call: &Call, handle: u64) -> Option<(GraphId, u32)> {
     let state = &mut *call.state();
-    let Executable { id, nodes, on_record } = state.graphs.executables.get_mut(&handle)?;
+    let Executable { id, nodes, on_record, .. } = state.graphs.executables.get_mut(&handle)?;
     let count = on_record.get_or_insert_with(|| {
         let enabled = nodes.iter().filter(|node| node.is_enabled);
         let nodes: Vec<_> = enabled.map(|node| node.record.clone()).collect();

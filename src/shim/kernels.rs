@@ -1,6 +1,7 @@
 //! What a `CUfunction` or `CUkernel` stands for: its module, name, parameters and attributes.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::call::Call;
@@ -21,6 +22,8 @@ const VARIANTS: usize = 64;
 pub struct Function {
     module: Option<ModuleId>,
     pub name: String,
+    /// A bit for each structure among its parameters that held a freed address to no harm.
+    pub littered: AtomicU64,
     layout: OnceLock<Vec<Span>>,
     settings: Mutex<Settings>,
 }
@@ -123,14 +126,19 @@ fn identify(call: &Call, handle: u64) -> Option<Arc<Function>> {
 }
 
 impl Function {
-    /// The kernel's id with its attributes as they are now, and where its parameters lie.
-    pub fn on_record(&self, call: &Call, handle: u64) -> (KernelId, &[Span]) {
+    /// Where its parameters lie, once it is on record.
+    pub fn layout(&self) -> &[Span] {
+        self.layout.get().map_or(&[], Vec::as_slice)
+    }
+
+    /// The kernel's id with its attributes as they are now.
+    pub fn on_record(&self, call: &Call, handle: u64) -> KernelId {
         let layout = self.layout.get().unwrap_or_else(|| {
             let layout = if self.name.is_empty() { Vec::new() } else { layout(call, handle) };
             self.layout.get_or_init(|| layout)
         });
         let settings = &mut *lock(&self.settings);
-        let id = *settings.current.get_or_insert_with(|| {
+        *settings.current.get_or_insert_with(|| {
             let state = &mut *call.state();
             state.kernels.count += 1;
             let id = KernelId(state.kernels.count);
@@ -147,8 +155,7 @@ impl Function {
                 settings.earlier.insert(settings.attributes.clone(), id);
             }
             id
-        });
-        (id, layout)
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::call::Call;
 use super::kernels::{self, LARGEST_BUFFER};
+use super::stale::Stale;
 use super::streams::{self, Manner};
 use super::{graphs, peek};
 use crate::cuda::structs::{Attribute, Dimensions, KernelNode, LaunchConfig};
@@ -63,6 +64,11 @@ pub fn submit(call: &Call, stream: u64, function: u64, gathered: KernelCall) -> 
     if call.is_first_try() {
         return call.forward();
     }
+    if let Some(guard) = &call.session.guard {
+        let mut stale = Stale::default();
+        stale.search(guard, &kernels::find(call, function), &gathered.buffer);
+        stale.unmap(call, guard);
+    }
     let is_set = |attribute: &LaunchAttribute| attribute.value.iter().any(|&byte| byte != 0);
     let manner = Manner {
         dependent: (gathered.attributes.iter())
@@ -80,10 +86,10 @@ pub fn submit(call: &Call, stream: u64, function: u64, gathered: KernelCall) -> 
 /// Reads all of a launch but its attributes.
 pub fn gather(call: &Call, node: &KernelNode) -> KernelCall {
     let function = kernels::find(call, node.function);
-    let (kernel, layout) = function.on_record(call, node.function);
+    let kernel = function.on_record(call, node.function);
     let (buffer, packing) = match (node.slots, node.extra) {
         (0, extra @ 1..) => (packed(extra).unwrap_or_default(), Packing::Extra),
-        (slots, _) => from_slots(slots, layout),
+        (slots, _) => from_slots(slots, function.layout()),
     };
     let [gx, gy, gz, bx, by, bz, shared] = node.dimensions;
     let shape = Shape { grid: Dim3::new(gx, gy, gz), block: Dim3::new(bx, by, bz), shared };

@@ -83,7 +83,7 @@ pub fn set_shared(call: &Call, function: u64, size: u32) -> CuResult {
 }
 
 pub fn launch(call: &Call, function: u64, x: u32, y: u32, stream: u64) -> CuResult {
-    let (kernel, _) = kernels::find(call, function).on_record(call, function);
+    let kernel = kernels::find(call, function).on_record(call, function);
     let pending = call.state().legacy.0.get(&function).cloned().unwrap_or_default();
     let Pending { block, shared, size, bytes: mut buffer, writes } = pending;
     buffer.resize(size as usize, 0);

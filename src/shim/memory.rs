@@ -5,7 +5,7 @@ use super::call::Call;
 use super::contexts::{self, Context};
 use super::driver::{self, get};
 use super::slots::Request;
-use super::{peek, streams};
+use super::{peek, stacks, streams};
 use crate::cuda::CuResult;
 use crate::trace::{Attempt, MemoryKind, Share};
 
@@ -132,8 +132,15 @@ pub fn unpin(call: &Call, host: u64) -> CuResult {
 }
 
 pub fn free(call: &Call, address: u64) -> CuResult {
-    let guarded = call.session.guard.as_ref().and_then(|guard| guard.free(call, address, None));
-    guarded.unwrap_or_else(|| forward_free(call, address))
+    let Some(guard) = &call.session.guard else { return forward_free(call, address) };
+    let result = guard.free(call, address, None).unwrap_or_else(|| forward_free(call, address));
+    // PyTorch's pool, which is switched off, would have taken the memory back without a word. An
+    // error reaches a destructor, and aborts a program that could have handled the fault.
+    if result.is_fault() && stacks::loaded(call.session).includes("libc10_cuda.so") {
+        call.session.report_fault(|| call.here(), Some(call.name()), result);
+        return CuResult::SUCCESS;
+    }
+    result
 }
 
 /// Leaves a free to the driver.

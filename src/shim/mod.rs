@@ -55,6 +55,7 @@ mod modules;
 mod order;
 mod physical;
 mod slots;
+mod stale;
 mod streams;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -101,6 +101,10 @@ impl Objects {
         Some(())
     }
 
+    pub fn includes(&self, file: &str) -> bool {
+        self.loaded.iter().any(|object| object.name.ends_with(file))
+    }
+
     pub fn at(&self, address: u64) -> Option<&Loaded> {
         let after = self.loaded.partition_point(|object| object.range.start <= address);
         self.loaded[..after].last().filter(|object| object.range.contains(&address))

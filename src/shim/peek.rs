@@ -1,6 +1,6 @@
 //! Reads and writes the program's memory through pointers that may be bad.
 //!
-//! One routine does the copying. If it faults, the signal handler makes it return `false`.
+//! Two routines make every access. If one faults, the signal handler makes it return zero.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
@@ -9,8 +9,11 @@ use crate::cuda::structs as cuda;
 
 // Short copies go by words, since `rep movsb` is slow to start.
 std::arch::global_asm!(
-    ".globl cufault_copy, cufault_copy_failed",
-    ".hidden cufault_copy, cufault_copy_failed",
+    ".globl cufault_word, cufault_copy, cufault_copy_failed",
+    ".hidden cufault_word, cufault_copy, cufault_copy_failed",
+    "cufault_word:",
+    "    mov rax, [rdi]",
+    "    ret",
     "cufault_copy:",
     "    cmp rdx, 128",
     "    ja 4f",
@@ -38,16 +41,17 @@ std::arch::global_asm!(
 );
 
 unsafe extern "C" {
+    fn cufault_word(from: u64) -> u64;
     fn cufault_copy(to: u64, from: u64, size: usize) -> bool;
     fn cufault_copy_failed();
 }
 
 const PAGE: u64 = 4096;
 
-/// Where to resume, if the instruction that faulted is the copy routine's.
+/// Where to resume, if the instruction that faulted is one of theirs.
 pub fn recovery(instruction: u64) -> Option<u64> {
     let failed = cufault_copy_failed as *const () as u64;
-    (cufault_copy as *const () as u64..failed).contains(&instruction).then_some(failed)
+    (cufault_word as *const () as u64..failed).contains(&instruction).then_some(failed)
 }
 
 /// A type for which any bytes are a value.
@@ -74,6 +78,12 @@ pub fn read<T: Plain>(address: u64) -> Option<T> {
         (address >= PAGE && cufault_copy(value.as_mut_ptr() as u64, address, size_of::<T>()))
             .then(|| value.assume_init())
     }
+}
+
+/// The quickest way to follow a pointer. What cannot be read is zero.
+pub fn word(address: u64) -> u64 {
+    // SAFETY: the routine survives a bad source.
+    if address < PAGE { 0 } else { unsafe { cufault_word(address) } }
 }
 
 /// Reads from an array.

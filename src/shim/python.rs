@@ -1,13 +1,24 @@
 //! Reads the calling thread's Python stack from CPython's own structures.
 //!
-//! This needs no GIL: a thread's frames cannot change while it is inside a driver call, and they
-//! keep their code objects alive. Every read goes through `peek` all the same.
+//! This needs no GIL: a thread's frames cannot change while it is inside a driver call or waits for
+//! a backward pass, and they keep their code objects alive. Every read goes through `peek`, since
+//! the search for the thread that waits passes others that are running.
 #![allow(unsafe_code)]
 
+use std::ops::Range;
+
+use super::hashing::WordMap;
 use super::{driver, peek};
 use crate::trace::PythonFrame;
 
 const DEPTH: usize = 128;
+
+/// PyTorch runs a backward pass on threads with this name, while its caller waits in this function.
+const BACKWARD_THREAD: &str = "pt_autograd";
+const BACKWARD_CALL: &str = "_engine_run_backward";
+
+/// With more threads than this, looking for the one that waits would slow every launch.
+const MOST_THREADS: usize = 64;
 
 /// A code object, an instruction in it, and its line table, which tells it from an earlier code
 /// object at the same address.
@@ -76,21 +87,56 @@ const OWNED_BY_C: u8 = 3;
 const LENGTH: u64 = 16;
 const BODY: u64 = 32;
 
+/// Where a `PyThreadState` points to the next.
+const NEXT_THREAD: u64 = 8;
+
 pub struct Interpreter {
     layout: &'static Layout,
     this_thread: extern "C" fn() -> u64,
+    backward: Option<Backward>,
+}
+
+/// How a thread that runs backward passes finds the one that it works for.
+struct Backward {
+    interpreter: u64,
+    first_thread: extern "C" fn(u64) -> u64,
+    /// Whether the function with this code object and line table is `BACKWARD_CALL`.
+    is_call: WordMap<[u64; 2], bool>,
 }
 
 fn field<T: peek::Plain>(object: u64, offset: u64) -> Option<T> {
     peek::read(object.checked_add(offset)?)
 }
 
+fn follow(object: u64, offset: u64) -> u64 {
+    peek::word(object.wrapping_add(offset))
+}
+
+/// The items of a linked list.
+fn chain(first: u64, next: u64) -> impl Iterator<Item = u64> {
+    std::iter::successors(Some(first), move |&item| Some(follow(item, next)))
+        .take_while(|&item| item != 0)
+}
+
+/// The machine code that runs Python's frames.
+pub fn evaluator() -> Option<Range<u64>> {
+    const SYMBOL: i32 = 1;
+    let start = driver::find(libc::RTLD_DEFAULT, c"_PyEval_EvalFrameDefault")?;
+    // SAFETY: the loader fills in both outputs, the second with a pointer into a symbol table.
+    let size = unsafe {
+        let (mut object, mut symbol) = (std::mem::zeroed(), std::ptr::null_mut());
+        libc::dladdr1(start as *const _, &mut object, &mut symbol, SYMBOL);
+        symbol.cast::<libc::Elf64_Sym>().as_ref()?.st_size
+    };
+    Some(start as u64..start as u64 + size)
+}
+
 impl Interpreter {
-    /// The process's CPython, if it has one of a known version.
-    pub fn find() -> Option<Self> {
+    /// The process's CPython, if it has one of a known version, for a thread with this name.
+    pub fn find(thread: &str) -> Option<Self> {
         let function = |name| {
             let address = driver::find(libc::RTLD_DEFAULT, name)?;
-            // SAFETY: both functions take nothing, return a pointer, and need no GIL.
+            // SAFETY: these functions take nothing, return a pointer, and need no GIL.
             Some(unsafe { std::mem::transmute::<usize, extern "C" fn() -> u64>(address) })
         };
         let version = peek::name(function(c"Py_GetVersion")?());
@@ -101,49 +147,81 @@ impl Interpreter {
             "3.13." => &V3_13,
             _ => return None,
         };
-        Some(Self { layout, this_thread: function(c"PyGILState_GetThisThreadState")? })
-    }
-
-    /// Appends the calling thread's frames, innermost first.
-    pub fn walk(&self, positions: &mut Vec<Position>) {
-        let layout = self.layout;
-        let first = layout.to_frame.iter().try_fold((self.this_thread)(), |at, &to| field(at, to));
-        let frames = std::iter::successors(first, |&frame| field(frame, layout.frame_previous));
-        positions.extend(frames.take(DEPTH).filter_map(|frame| self.position(frame)));
-    }
-
-    fn position(&self, frame: u64) -> Option<Position> {
-        let layout = self.layout;
-        if layout.frame_owner.is_some_and(|owner| field(frame, owner) == Some(OWNED_BY_C)) {
-            return None;
-        }
-        let code: u64 = field(frame, layout.frame_code)?;
-        let instruction = match layout.code_instructions {
-            Some(start) => {
-                let pointer: u64 = field(frame, layout.frame_instruction)?;
-                pointer.saturating_sub(code.checked_add(start)?) / 2
-            }
-            None => field::<i32>(frame, layout.frame_instruction)?.max(0) as u64,
+        let backward = || {
+            let interpreter =
+                Some(function(c"PyInterpreterState_Main")?()).filter(|&at| at != 0)?;
+            let address = driver::find(libc::RTLD_DEFAULT, c"PyInterpreterState_ThreadHead")?;
+            // SAFETY: it reads one field of the interpreter, and needs no GIL.
+            let first_thread =
+                unsafe { std::mem::transmute::<usize, extern "C" fn(u64) -> u64>(address) };
+            Some(Backward { interpreter, first_thread, is_call: WordMap::default() })
         };
-        Some([code, instruction, field(code, layout.code_lines)?])
+        let backward = thread.starts_with(BACKWARD_THREAD).then(backward).flatten();
+        Some(Self { layout, this_thread: function(c"PyGILState_GetThisThreadState")?, backward })
+    }
+
+    /// Appends the calling thread's frames, innermost first, and those of the thread it works for.
+    pub fn walk(&mut self, positions: &mut Vec<Position>) {
+        let (layout, own) = (self.layout, (self.this_thread)());
+        for thread in [Some(own), self.employer(own)].into_iter().flatten() {
+            layout.positions(thread).for_each(|position| positions.push(position));
+        }
+    }
+
+    /// The other thread that waits for a backward pass, unless it could be one of several.
+    fn employer(&mut self, own: u64) -> Option<u64> {
+        let (layout, backward) = (self.layout, self.backward.as_mut()?);
+        let (mut threads, mut waiting) =
+            (chain((backward.first_thread)(backward.interpreter), NEXT_THREAD), None);
+        if backward.is_call.len() > 1 << 12 {
+            backward.is_call.clear();
+        }
+        for thread in threads.by_ref().take(MOST_THREADS).filter(|&thread| thread != own) {
+            let Some([code, _, lines]) = layout.positions(thread).next() else { continue };
+            let is_call =
+                || layout.string(follow(code, layout.code_name)).as_deref() == Some(BACKWARD_CALL);
+            if *backward.is_call.entry([code, lines]).or_insert_with(is_call)
+                && waiting.replace(thread).is_some()
+            {
+                return None;
+            }
+        }
+        waiting.filter(|_| threads.next().is_none())
     }
 
     pub fn describe(&self, positions: &[Position]) -> Vec<PythonFrame> {
-        positions.iter().filter_map(|&position| self.frame(position)).collect()
+        positions.iter().filter_map(|&position| self.layout.frame(position)).collect()
+    }
+}
+
+impl Layout {
+    fn positions(&self, thread: u64) -> impl Iterator<Item = Position> {
+        let first = self.to_frame.iter().fold(thread, |at, &to| follow(at, to));
+        let is_python = |&frame: &u64| {
+            self.frame_owner.is_none_or(|owner| follow(frame, owner) as u8 != OWNED_BY_C)
+        };
+        chain(first, self.frame_previous).take(DEPTH).filter(is_python).map(|frame| {
+            let (code, at) =
+                (follow(frame, self.frame_code), follow(frame, self.frame_instruction));
+            let instruction = match self.code_instructions {
+                Some(start) => at.saturating_sub(code.wrapping_add(start)) / 2,
+                None => (at as i32).max(0) as u64,
+            };
+            [code, instruction, follow(code, self.code_lines)]
+        })
     }
 
     fn frame(&self, [code, instruction, lines]: Position) -> Option<PythonFrame> {
-        let layout = self.layout;
         let size = field::<u64>(lines, LENGTH).filter(|&size| size < 1 << 24)?;
         let table = peek::bytes(lines + BODY, size)?;
-        let distance = match layout.code_instructions {
+        let distance = match self.code_instructions {
             Some(_) => lines_by_locations(&table, instruction),
             None => lines_by_pairs(&table, instruction),
         };
-        let first: u32 = field(code, layout.code_first_line)?;
+        let first: u32 = field(code, self.code_first_line)?;
         Some(PythonFrame {
-            function: self.string(field(code, layout.code_name)?)?,
-            file: self.string(field(code, layout.code_file)?)?,
+            function: self.string(field(code, self.code_name)?)?,
+            file: self.string(field(code, self.code_file)?)?,
             line: first.saturating_add_signed(distance),
         })
     }
@@ -153,7 +231,7 @@ impl Interpreter {
         let flags: u8 = field(object, BODY)?;
         let (width, compact, ascii) = (flags >> 2 & 7, flags & 0x20 != 0, flags & 0x40 != 0);
         (compact && matches!(width, 1 | 2 | 4)).then_some(())?;
-        let (short, long) = self.layout.string_headers;
+        let (short, long) = self.string_headers;
         let bytes =
             peek::bytes(object + if ascii { short } else { long }, length * u64::from(width))?;
         let point = |unit: &[u8]| unit.iter().rfold(0, |point, &byte| point << 8 | u32::from(byte));

@@ -168,7 +168,7 @@ impl Session {
 
     fn send_failed(&self) {
         if !log::stopped() {
-            self.supervisor.ask(&Message::Failed, None);
+            signals::uninterrupted(|| self.supervisor.ask(&Message::Failed, None));
         }
     }
 

@@ -115,6 +115,34 @@ macro_rules! signal {
 signal!(signal, c"signal", libc::SA_RESTART);
 signal!(__sysv_signal, c"__sysv_signal", SA_RESETHAND | libc::SA_NODEFER);
 
+/// Runs `act` with the signals by which a launcher ends its ranks put off until it is done.
+pub fn uninterrupted(act: impl FnOnce()) {
+    static PUT_OFF: AtomicU64 = AtomicU64::new(0);
+    extern "C" fn put_off(signal: i32) {
+        PUT_OFF.fetch_or(1 << signal, SeqCst);
+    }
+    let exchange = |signal, new: &Action| {
+        let mut old = action(SIG_DFL, 0);
+        // SAFETY: both actions are valid.
+        unsafe { real_sigaction()(signal, new, &mut old) };
+        old
+    };
+    // Any thread may be given such a signal, so blocking it in this one would not do.
+    let ours = action(put_off as *const () as usize, libc::SA_RESTART);
+    let chosen = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM].map(|it| (it, exchange(it, &ours)));
+    act();
+    for (signal, theirs) in chosen {
+        let meanwhile = exchange(signal, &theirs);
+        if meanwhile.sa_sigaction != ours.sa_sigaction {
+            exchange(signal, &meanwhile);
+        }
+        if PUT_OFF.fetch_and(!(1 << signal), SeqCst) & 1 << signal != 0 {
+            // SAFETY: the process sends itself the signal that it was sent.
+            unsafe { libc::kill(libc::getpid(), signal) };
+        }
+    }
+}
+
 /// May unwind, because some programs throw from their handler.
 unsafe extern "C-unwind" fn on_signal(signal: i32, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes valid details, and the handler is called as its flags ask.

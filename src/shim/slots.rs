@@ -67,13 +67,14 @@ pub struct Books {
     devices: WordMap<u32, Device>,
     pub leases: BTreeMap<u64, Lease>,
     /// Freed by the program, and kept for its graphs.
-    held: Vec<Lease>,
+    held: BTreeMap<u64, Lease>,
     /// Each pair is a device, and another that may use its memory.
     pub peers: HashSet<(u32, u32)>,
     /// The program's pools, each with its device if slots can stand in for its memory.
     pub pools: HashMap<u64, Option<u32>>,
     rare: Bucket,
     count: u64,
+    pub frees: u64,
 }
 
 pub struct Guard {
@@ -87,7 +88,21 @@ impl Books {
         (address - lease.buffer.address < lease.buffer.size).then_some(lease)
     }
 
+    /// The start of the slot at this address, if it is mapped and holds no buffer.
+    pub fn vacant_slot_at(&self, address: u64) -> Option<u64> {
+        let slot = self.arena.as_ref()?.slot_at(address)?;
+        let is_let = |leases: &BTreeMap<u64, Lease>| leases.range(slot.clone()).next().is_some();
+        (!is_let(&self.leases) && !is_let(&self.held)).then_some(slot.start)
+    }
+
+    /// Has these slots unmapped once they have cooled. Returns whether any has been freed.
+    pub fn condemn(&mut self, starts: &[u64]) -> bool {
+        let pools = self.devices.values_mut().map(|device| &mut device.pool);
+        pools.map(|pool| pool.condemn(|slot| starts.contains(&slot.start))).sum::<usize>() > 0
+    }
+
     fn give_back(&mut self, lease: Lease, after: u64, fate: Fate) {
+        self.frees += 1;
         let Lease { buffer, slot, .. } = lease;
         if let Some(device) = self.devices.get_mut(&slot.device) {
             let room = slot.room;
@@ -102,11 +117,12 @@ impl Guard {
             arena: None,
             devices: WordMap::default(),
             leases: BTreeMap::new(),
-            held: Vec::new(),
+            held: BTreeMap::new(),
             peers: HashSet::new(),
             pools: HashMap::new(),
             rare: Bucket::new(UNMAP_BURST, UNMAPS_PER_SECOND),
             count: 0,
+            frees: 0,
         };
         Self { settings, books: Mutex::new(books) }
     }
@@ -301,7 +317,7 @@ impl Guard {
             call.state().ipc.withdraw(lease.buffer.serial);
         }
         if is_capturing || lease.is_for_graph {
-            lock(&self.books).held.push(lease);
+            lock(&self.books).held.insert(address, lease);
             return Some(CuResult::SUCCESS);
         }
         allocations::remove(call, allocations::find(call, address), stream.map(|stream| stream.id));
@@ -320,7 +336,7 @@ impl Guard {
     /// Frees what was kept for graphs, now that there are none.
     pub fn release_held(&self, call: &Call) {
         let held = std::mem::take(&mut lock(&self.books).held);
-        self.release(call, held);
+        self.release(call, held.into_values().collect());
     }
 
     /// Frees what the driver would have freed with this context.
@@ -328,10 +344,12 @@ impl Guard {
         let ends = |lease: &Lease| lease.buffer.context == context && !lease.is_ordered;
         let ended = {
             let books = &mut *lock(&self.books);
-            let all = std::mem::take(&mut books.leases).into_values();
-            let (mut ended, kept): (Vec<_>, Vec<_>) = all.partition(ends);
-            books.leases.extend(kept.into_iter().map(|lease| (lease.buffer.address, lease)));
-            ended.extend(books.held.extract_if(.., |lease| ends(lease)));
+            let mut ended = Vec::new();
+            for leases in [&mut books.leases, &mut books.held] {
+                for (address, lease) in std::mem::take(leases) {
+                    if ends(&lease) { ended.push(lease) } else { _ = leases.insert(address, lease) }
+                }
+            }
             ended
         };
         self.release(call, ended);
@@ -351,7 +369,7 @@ impl Guard {
 }
 
 /// Waits for a context's work, as the driver's own free does.
-fn wait(call: &Call, context: &Context) -> driver::Result {
+pub fn wait(call: &Call, context: &Context) -> driver::Result {
     let since = call.state().log.last();
     driver::within(context.handle, driver::cuCtxSynchronize)?;
     order::context_finished(call, context, since);

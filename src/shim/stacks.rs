@@ -3,7 +3,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use framehop::x86_64::UnwindRegsX86_64;
@@ -93,33 +92,35 @@ impl Thread {
 
     /// The stack that these registers of the calling thread describe.
     pub fn at(&mut self, registers: UnwindRegsX86_64) -> Origin {
-        let known = self.unwinder.as_ref().and_then(|unwinder| unwinder.recall(&registers));
-        let native = known.unwrap_or_else(|| self.unwind(registers));
+        let recalled = self.unwinder.as_ref().and_then(|unwinder| unwinder.recall(&registers));
+        let native = recalled.unwrap_or_else(|| self.unwind(registers).hash);
         self.python.clear();
-        if let Some(interpreter) = &self.interpreter {
+        if let Some(interpreter) = &mut self.interpreter {
             interpreter.walk(&mut self.python);
         }
-        let key = unwind::hash(self.python.as_flattened(), native.hash ^ self.name_hash);
+        let key = unwind::hash(self.python.as_flattened(), native ^ self.name_hash);
         let known = lock(&self.session.state).stacks.known.get(&key).copied();
-        Origin { thread: self.id, stack: Some(known.unwrap_or_else(|| self.record(key, &native))) }
+        Origin { thread: self.id, stack: known.or_else(|| Some(self.record(key, registers))) }
     }
 
     #[cold]
-    fn unwind(&mut self, registers: UnwindRegsX86_64) -> Rc<Native> {
+    fn unwind(&mut self, registers: UnwindRegsX86_64) -> Native {
         self.unwinder.take_if(|known| known.objects.generation != objects::generation());
         let unwinder = self.unwinder.get_or_insert_with(|| {
-            self.interpreter = self.interpreter.take().or_else(Interpreter::find);
-            Unwinder::new(loaded(self.session), self.bounds.clone())
+            self.interpreter = self.interpreter.take().or_else(|| Interpreter::find(&self.name));
+            let evaluator = self.interpreter.as_ref().and_then(|_| python::evaluator());
+            Unwinder::new(loaded(self.session), self.bounds.clone(), evaluator.unwrap_or_default())
         });
         unwinder.unwind(registers)
     }
 
     #[cold]
-    fn record(&self, key: u64, native: &Native) -> StackId {
+    fn record(&mut self, key: u64, registers: UnwindRegsX86_64) -> StackId {
+        let native = self.unwind(registers).frames;
         let objects = loaded(self.session);
         let python = self.interpreter.as_ref().map(|found| found.describe(&self.python));
         let mut seen = HashSet::new();
-        let used = native.frames.iter().filter_map(|&address| objects.at(address));
+        let used = native.iter().filter_map(|&address| objects.at(address));
         let used = used.filter(|object| seen.insert(object.range.start));
         let used: Vec<_> = used.filter_map(|object| Some((object, object.file()?))).collect();
 
@@ -140,7 +141,7 @@ impl Thread {
         table.count += 1;
         let id = StackId(table.count);
         table.known.insert(key, id);
-        let (native, thread_name) = (native.frames.clone(), self.name.clone());
+        let thread_name = self.name.clone();
         let stack = Stack { id, native, python: python.unwrap_or_default(), thread_name };
         state.log.put(by, Event::Stack(stack));
         id

@@ -1,11 +1,10 @@
 //! Unwinds the calling thread's native stack.
 //!
-//! A program launches from the same few places again and again. So each stack is remembered with
-//! the places of its return addresses, and is known again by reading only those.
+//! A program launches from the same few places again and again. So the stacks that a thread has had
+//! form a tree of return addresses, and one is known again by reading only the places that held them.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64};
@@ -18,30 +17,56 @@ use super::peek;
 
 const DEPTH: usize = 96;
 
-/// How many stacks a thread remembers, and how many of those may start at one place.
-const REMEMBERED: usize = 2048;
-const ALIKE: usize = 64;
+/// How many return addresses a thread remembers.
+const REMEMBERED: usize = 1 << 16;
+
+/// A frame of varying size forks the tree once for each size, so the search has to give up.
+const MOST_FORKS: usize = 48;
+
+/// A frame may align the stack to this, and then its size depends on the stack pointer.
+const WIDEST_ALIGNMENT: u64 = 64;
 
 pub struct Native {
     pub frames: Vec<u64>,
     pub hash: u64,
-    /// Where on the stack each return address lay, and what it was.
-    returns: Vec<(u64, u64)>,
+}
+
+enum Step {
+    /// This far above the stack pointer lay this return address.
+    Return {
+        offset: u32,
+        was: u64,
+    },
+    End {
+        hash: u64,
+    },
+}
+
+/// The step that did not hold and what was found instead; or, for a root, where the stack starts.
+type Fork = (u64, u64);
+
+/// Where a stack left the tree, and how many of its return addresses had been as expected.
+struct Unknown {
+    fork: Option<Fork>,
+    depth: usize,
 }
 
 /// Good for one thread, and for as long as the same objects are loaded.
 pub struct Unwinder {
     pub objects: Arc<Objects>,
     bounds: Range<u64>,
+    /// The code of an interpreter, whose own frames tell the rest of the stack better.
+    interpreter: Range<u64>,
     cache: CacheX86_64,
-    /// By the instruction and the stack pointer at which they start.
-    known: WordMap<(u64, u64), Vec<Rc<Native>>>,
-    count: usize,
+    /// The branches of the tree, one after another.
+    steps: Vec<Step>,
+    forks: WordMap<Fork, usize>,
 }
 
 impl Unwinder {
-    pub fn new(objects: Arc<Objects>, bounds: Range<u64>) -> Self {
-        Self { objects, bounds, cache: CacheX86_64::new(), known: WordMap::default(), count: 0 }
+    pub fn new(objects: Arc<Objects>, bounds: Range<u64>, interpreter: Range<u64>) -> Self {
+        let (cache, steps, forks) = Default::default();
+        Self { objects, bounds, interpreter, cache, steps, forks }
     }
 
     /// Reads the part of the calling thread's stack that is in use. A coroutine's stack has no
@@ -55,45 +80,64 @@ impl Unwinder {
         })
     }
 
-    /// The stack that these registers of the calling thread describe, if it has been seen before.
-    pub fn recall(&self, registers: &UnwindRegsX86_64) -> Option<Rc<Native>> {
-        let read = self.reader(registers)?;
-        let stands =
-            |native: &Native| native.returns.iter().all(|&(at, was)| read(at) == Some(was));
-        self.known
-            .get(&(registers.ip(), registers.sp()))?
-            .iter()
-            .find(|known| stands(known))
-            .cloned()
+    /// The hash of the stack that these registers of the calling thread describe, if it is known.
+    pub fn recall(&self, registers: &UnwindRegsX86_64) -> Option<u64> {
+        self.search(registers).ok()
+    }
+
+    fn search(&self, registers: &UnwindRegsX86_64) -> Result<u64, Unknown> {
+        let read = self.reader(registers).ok_or(Unknown { fork: None, depth: 0 })?;
+        let (mut fork, mut depth) = ((!(registers.sp() % WIDEST_ALIGNMENT), registers.ip()), 0);
+        for _ in 0..MOST_FORKS {
+            let start = *self.forks.get(&fork).ok_or(Unknown { fork: Some(fork), depth })?;
+            for (step, index) in self.steps[start..].iter().zip(start as u64..) {
+                match *step {
+                    Step::End { hash } => return Ok(hash),
+                    Step::Return { offset, was } => {
+                        let found = read(registers.sp() + u64::from(offset)).unwrap_or(0);
+                        if found != was {
+                            fork = (index, found);
+                            break;
+                        }
+                    }
+                }
+                depth += 1;
+            }
+        }
+        Err(Unknown { fork: None, depth })
     }
 
     /// Works such a stack out, leaving out the shim's frames.
-    pub fn unwind(&mut self, registers: UnwindRegsX86_64) -> Rc<Native> {
-        let Some(read) = self.reader(&registers) else {
-            return Rc::new(self.walk(registers, peek::read));
-        };
-        let start = (registers.ip(), registers.sp());
-        let native = Rc::new(self.walk(registers, read));
-        self.count = (self.count + 1) % REMEMBERED;
-        if self.count == 0 {
-            self.known.clear();
+    pub fn unwind(&mut self, registers: UnwindRegsX86_64) -> Native {
+        if self.steps.len() > REMEMBERED {
+            (self.steps, self.forks) = Default::default();
         }
-        let alike = self.known.entry(start).or_default();
-        alike.truncate(ALIKE - 1);
-        alike.insert(0, native.clone());
-        native
+        let (frames, returns) = match self.reader(&registers) {
+            Some(read) => self.walk(registers, read),
+            None => self.walk(registers, peek::read),
+        };
+        // An address means something else once a library has been unloaded.
+        let hash = hash(&frames, self.objects.generation.1);
+        if let Err(Unknown { fork: Some(fork), depth }) = self.search(&registers) {
+            self.forks.insert(fork, self.steps.len());
+            self.steps.extend(returns.into_iter().skip(depth).chain([Step::End { hash }]));
+        }
+        Native { frames, hash }
     }
 
     fn walk(
         &mut self,
         mut registers: UnwindRegsX86_64,
         read: impl Fn(u64) -> Option<u64>,
-    ) -> Native {
-        let (mut frames, mut returns) = (Vec::new(), Vec::new());
+    ) -> (Vec<u64>, Vec<Step>) {
+        let (mut frames, mut returns, start) = (Vec::new(), Vec::new(), registers.sp());
         let mut read = |address| read(address).ok_or(());
         let mut frame = FrameAddress::InstructionPointer(registers.ip());
         while frames.len() < DEPTH && returns.len() < 2 * DEPTH {
             let address = frame.address_for_lookup();
+            if self.interpreter.contains(&address) {
+                break;
+            }
             frames.extend((!self.objects.shim.contains(&address)).then_some(address));
             let unwinder = &self.objects.unwinder;
             let caller = unwinder.unwind_frame(frame, &mut registers, &mut self.cache, &mut read);
@@ -101,11 +145,11 @@ impl Unwinder {
             else {
                 break;
             };
-            returns.push((registers.sp().wrapping_sub(8), caller.address()));
+            let offset = registers.sp().wrapping_sub(start).wrapping_sub(8) as u32;
+            returns.push(Step::Return { offset, was: caller.address() });
             frame = caller;
         }
-        // An address means something else once a library has been unloaded.
-        Native { hash: hash(&frames, self.objects.generation.1), frames, returns }
+        (frames, returns)
     }
 }
 

@@ -1,14 +1,17 @@
-//! The driver's functions, linked directly, and the kernel that the test programs launch.
+//! The driver's functions, linked directly, and the kernels that the test programs launch.
 #![allow(dead_code)]
 
 use std::ffi::{CStr, c_char};
 
-/// Each thread stores `value` at its own index in `out`.
+/// In `store`, each thread stores `value` at its own index in `out`.
 pub const PTX: &CStr = c"
 .version 8.0
 .target sm_75
 .address_size 64
 .visible .global .align 4 .u32 limit;
+.visible .entry ignore(.param .u64 unused) {
+    ret;
+}
 .visible .entry store(.param .u64 out, .param .u32 value) {
     .reg .u32 %r<2>;
     .reg .u64 %rd<3>;
@@ -152,6 +155,7 @@ pub struct Gpu {
     pub context: u64,
     pub module: u64,
     pub store: u64,
+    pub ignore: u64,
 }
 
 impl Gpu {
@@ -161,11 +165,9 @@ impl Gpu {
             let context = get(|out| cuDevicePrimaryCtxRetain(out, 0));
             ok(cuCtxSetCurrent(context));
             let module = get(|out| cuModuleLoadData(out, PTX.as_ptr()));
-            Self {
-                context,
-                module,
-                store: get(|out| cuModuleGetFunction(out, module, c"store".as_ptr())),
-            }
+            let [store, ignore] = [c"store", c"ignore"]
+                .map(|name| get(|out| cuModuleGetFunction(out, module, name.as_ptr())));
+            Self { context, module, store, ignore }
         }
     }
 

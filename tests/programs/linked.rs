@@ -10,12 +10,14 @@ use std::ptr::null;
 use cuda::*;
 
 const SIGSEGV: i32 = 11;
+const SIGTERM: i32 = 15;
 
 unsafe extern "C" {
     fn dlopen(name: *const c_char, flags: i32) -> usize;
     fn dlsym(scope: usize, name: *const c_char) -> usize;
     fn signal(signal: i32, handler: usize) -> usize;
     fn setrlimit(resource: u32, limits: &[u64; 2]) -> i32;
+    fn kill(process: u32, signal: i32) -> i32;
     fn fork() -> i32;
     fn wait(status: &mut i32) -> i32;
     fn close(file: i32) -> i32;
@@ -35,6 +37,10 @@ fn main() {
             "unasked" => ok(Gpu::new().store(1, 0, 0, 1)),
             "overrun" => overrun(),
             "churn" => churn(),
+            "stale" => stale(),
+            "free-after-fault" => free_after_fault(),
+            "ended-while-held" => ended_while_held(),
+            "callers" => callers(),
             "hoard" => hoard(),
             "mappings" => mappings(),
             "ipc" => ipc(),
@@ -218,6 +224,55 @@ unsafe fn churn() {
         ok(cuMemFree_v2(out));
     }
     assert_eq!(first_word(kept), 7);
+}
+
+/// Passes a freed pointer to a kernel when frees are hot.
+unsafe fn stale() {
+    let gpu = Gpu::new();
+    let buffers: Vec<_> = (0..200).map(|_| allocate(64)).collect();
+    buffers.iter().for_each(|&buffer| ok(cuMemFree_v2(buffer)));
+    ok(cuLaunchKernel(gpu.ignore, 1, 1, 1, 1, 1, 1, 0, 0, [address(&buffers[198])].as_ptr(), null()));
+    ok(cuCtxSynchronize());
+    gpu.store(1, 0, buffers[199], 1);
+    println!("the stale pointer gave {}", cuCtxSynchronize());
+}
+
+unsafe fn free_after_fault() {
+    let (gpu, buffers) = (Gpu::new(), [allocate(64), allocate(64)]);
+    gpu.store(17, 0, buffers[0], 1);
+    let frees = buffers.map(|buffer| cuMemFree_v2(buffer));
+    println!("the frees gave {frees:?}, and the wait {}", cuCtxSynchronize());
+}
+
+/// Is sent SIGTERM as soon as the supervisor has been told of its fault.
+unsafe fn ended_while_held() {
+    let (gpu, out) = (Gpu::new(), allocate(64));
+    ok(gpu.store(16, 0, out, 1));
+    let trace = std::env::var("CUFAULT_TRACE").unwrap();
+    std::thread::spawn(move || {
+        let has_marks = |entry: std::fs::DirEntry| entry.path().join("marks").exists();
+        while !std::fs::read_dir(&trace).unwrap().flatten().any(has_marks) {
+            std::thread::sleep(std::time::Duration::from_micros(200));
+        }
+        kill(std::process::id(), SIGTERM);
+    });
+    gpu.store(17, 0, out, 2);
+    cuCtxSynchronize();
+    std::thread::sleep(std::time::Duration::from_secs(60));
+}
+
+/// Launches with the value `100 * outer + depth` by as many ways, each several times.
+unsafe fn callers() {
+    #[inline(never)]
+    fn descend(depth: u32, launch: &dyn Fn()) {
+        if depth == 0 { launch() } else { descend(depth - 1, launch) }
+    }
+    let (gpu, out) = (Gpu::new(), allocate(4));
+    for depth in (0..12).map(|turn| turn % 4) {
+        let launch = |outer: u32| ok(gpu.store(1, 0, out, 100 * outer + depth));
+        descend(depth, &|| launch(0));
+        descend(depth, &|| launch(1));
+    }
 }
 
 unsafe fn hoard() {
