@@ -56,5 +56,9 @@ mod samples;
 #[cfg(feature = "tool")]
 mod cli;
 
+#[cfg(all(feature = "tool", any(test, fuzzing)))]
+#[doc(hidden)]
+pub mod hostile;
+
 #[cfg(feature = "tool")]
 pub use cli::main;

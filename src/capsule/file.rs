@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,14 +11,15 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::contents::blob;
-use super::{Capsule, Case, Contents, Diagnosis};
+use super::{Capsule, Case, Contents, Diagnosis, bytes};
 use crate::trace::{AllocationId, ModuleId, Span};
 
 const MAGIC: &[u8; 16] = b"cufault capsule\n";
 const VERSION: u32 = 1;
 
-/// The most that the story or an image may unpack to.
-const UNPACKED_LIMIT: u64 = 1 << 30;
+/// The most that the story, and that all the images together, may unpack to.
+const STORY_LIMIT: u64 = 128 << 20;
+const IMAGES_LIMIT: u64 = 1 << 30;
 /// The driver takes no larger parameter buffer.
 const PARAMS_LIMIT: u32 = 32 << 10;
 
@@ -44,10 +45,14 @@ impl Packed {
         Ok(Self(zstd::bulk::compress(bytes, 0)?.into()))
     }
 
-    fn unpack(&self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        zstd::Decoder::new(&self.0[..])?.take(UNPACKED_LIMIT + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= UNPACKED_LIMIT, "a part of it unpacks to over 1 GiB");
+    /// Takes what it unpacks to out of `room`.
+    fn unpack(&self, room: &mut u64) -> Result<Vec<u8>> {
+        let size = zstd::zstd_safe::get_frame_content_size(&self.0).ok().flatten();
+        let size = size.context("a part of it is damaged")?;
+        let left = room.checked_sub(size);
+        *room =
+            left.with_context(|| format!("a part of it unpacks to {}, too much", bytes(size)))?;
+        let bytes = zstd::bulk::decompress(&self.0, size as usize)?;
         Ok(bytes)
     }
 }
@@ -75,7 +80,10 @@ impl Capsule {
     }
 
     pub fn open(path: &Path) -> Result<Self> {
-        let open = || Self::decode(&fs::read(path)?);
+        let open = || {
+            ensure!(path.metadata()?.is_file(), "it is not a regular file");
+            Self::decode(&fs::read(path)?)
+        };
         open().with_context(|| format!("cannot read {}", path.display()))
     }
 
@@ -89,11 +97,14 @@ impl Capsule {
         ensure!(intact, "it is damaged or cut short: the checksum does not match");
 
         let body: Body = postcard::from_bytes(body)?;
-        let Story { case, diagnosis } = serde_json::from_slice(&body.story.unpack()?)?;
+        let [mut for_story, mut for_images] = [STORY_LIMIT, IMAGES_LIMIT];
+        let Story { case, diagnosis } =
+            serde_json::from_slice(&body.story.unpack(&mut for_story)?)?;
         let fits = |span: Span| span.offset.saturating_add(span.size) <= PARAMS_LIMIT;
         let sane = case.suspects.iter().all(|launch| launch.spans().all(fits));
         ensure!(sane, "its kernel has more than 32 KiB of parameters");
-        let images = body.images.iter().map(|(id, image)| Ok((*id, image.unpack()?.into())));
+        let images =
+            body.images.iter().map(|(id, image)| Ok((*id, image.unpack(&mut for_images)?.into())));
         Ok(Self { case, diagnosis, images: images.collect::<Result<_>>()?, memory: body.memory })
     }
 }

@@ -9,6 +9,7 @@ use super::options::{Json, Replaying, or_latest};
 use super::progress::Progress;
 use super::{complain, print};
 use crate::capsule::{Capsule, Symptom};
+use crate::gpu::caught;
 use crate::investigate::investigate;
 use crate::record::quote_evidence;
 use crate::replay::Replayer;
@@ -28,7 +29,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let trace = Trace::open(&or_latest(args.trace)?)?;
     let mut waiting = Report::open(trace.root())?.failures;
-    waiting.retain(|failure| failure.capsule.diagnosis.is_none());
+    waiting.retain(|failure| failure.capsule.diagnosis.is_none() || failure.found_device_busy());
     if !waiting.is_empty() {
         let workers = args.replaying.workers()?;
         let progress = Progress::new();
@@ -63,7 +64,14 @@ pub fn conclude(
     };
     let saved = saved.or_else(|| save(&capsule));
     let Some(replayer) = replayer else { return Failure::new(saved, capsule) };
-    let mut diagnosed = investigate(&capsule, replayer);
+    // Whatever goes wrong in here, the evidence is saved and the program's status is passed on.
+    let mut diagnosed = match caught(|| Ok(investigate(&capsule, replayer))) {
+        Ok(diagnosed) => diagnosed,
+        Err(error) => {
+            complain(&error.context("the diagnosis failed, which is a bug in cufault"));
+            return Failure::new(saved, capsule);
+        }
+    };
     if let Some(diagnosis) = &diagnosed.diagnosis {
         quote_evidence(&mut diagnosed.case, &diagnosis.evidence);
     }

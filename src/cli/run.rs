@@ -17,7 +17,7 @@ use crate::finding::Side;
 use crate::gpu::{Backend, Workers};
 use crate::record::{CaptureLimits, Guard, Program, Supervisor};
 use crate::replay::Replayer;
-use crate::report::{self, Report};
+use crate::report::{self, Failure, Report};
 use crate::trace::{Run, Trace};
 
 /// Any of these means that cufault runs once for each rank, and that the ranks share `-o`.
@@ -107,13 +107,17 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let (progress, replays) = (Progress::new(), !options.no_replay);
     let on_step = &|step: &str| progress.step(step);
     let (failures, broke) = (Mutex::new(Vec::new()), AtomicBool::new(false));
+    let conclude = |saved, capsule| {
+        // One for each failure, so that no worker keeps GPU memory while the program runs on.
+        let replayer = Replayer::new(workers, options.time_limit).announcing_to(on_step);
+        let failure = diagnose::conclude(&trace, saved, capsule, replays.then_some(&replayer));
+        progress.done();
+        tell(&report::finding(&failure));
+        failure
+    };
     let on_failure = |capsule: Result<Capsule>| match capsule {
         Ok(capsule) => {
-            // One for each failure, so that no worker keeps GPU memory while the program runs on.
-            let replayer = Replayer::new(workers, options.time_limit).announcing_to(on_step);
-            let failure = diagnose::conclude(&trace, None, capsule, replays.then_some(&replayer));
-            progress.done();
-            tell(&report::finding(&failure));
+            let failure = conclude(None, capsule);
             failures.lock().unwrap().push(failure);
         }
         Err(error) => {
@@ -128,11 +132,20 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let (status, processes) =
         Supervisor { trace: &trace, workers, limits, replays, on_step, on_failure }.run(program)?;
 
-    let mut report = Report::new(Vec::new(), &processes, failures.into_inner().unwrap())?;
+    let again = |failure: Failure| {
+        if !failure.found_device_busy() {
+            return failure;
+        }
+        tell("cufault: the program has let go of the GPU, so the replay is tried again\n");
+        conclude(failure.path, failure.capsule)
+    };
+    let failures = failures.into_inner().unwrap().into_iter().map(again).collect();
+    let mut report = Report::new(Vec::new(), &processes, failures)?;
     (run.status, run.notes) = (Some(status), program.notes(&report.processes));
     // The program's own status matters more than a full disk does.
     trace.save_run(&run).unwrap_or_else(|error| complain(&error));
     report.runs.push(run);
+    report.find_in_flight(&trace, &processes).unwrap_or_else(|error| complain(&error));
     tell(&report::summary(&report));
     options.json.write(&report)?;
     Ok(Ended { status, report, broke: broke.into_inner() })

@@ -27,7 +27,7 @@ pub(super) fn checked(code: u32) -> Result<(), CuResult> {
 /// cudarc panics when the driver lacks an entry point. Here that is an error like any other.
 pub fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map_or("the worker panicked", String::as_str);
+        let message = panic.downcast_ref::<String>().map_or("it panicked", String::as_str);
         Err(anyhow::anyhow!("{message}"))
     })
 }

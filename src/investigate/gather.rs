@@ -26,6 +26,12 @@ pub fn find_culprit<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquir
     let quickly = (distinct.len() > 1).then(|| inquiries().find_map(fails_as_it_is));
     let best = quickly.flatten().or_else(|| check_each(inquiries()));
     let mut inquiry = best.unwrap_or_else(|| Inquiry::new(capsule.clone(), replayer));
+    let trials = &inquiry.evidence.trials;
+    let none_ran = trials.iter().all(|trial| matches!(trial.outcome, Outcome::NotRun(_)));
+    if none_ran && suspects.len() > 1 {
+        // They all stay in the capsule, for a later diagnosis to choose from.
+        inquiry.capsule = capsule.clone();
+    }
     if let ([first, .., last], false) = (&suspects[..], inquiry.evidence.reproduced) {
         let all = count(suspects.len() as u64, "launch");
         let limit = format!(
@@ -36,7 +42,7 @@ pub fn find_culprit<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquir
     }
     if inquiry.evidence.reproduced && inquiry.code.is_none() {
         guards::locate(&mut inquiry);
-    } else if inquiry.evidence.reproduced && inquiry.evidence.explanation.is_none() {
+    } else if (inquiry.evidence.reproduced || none_ran) && inquiry.evidence.explanation.is_none() {
         inquiry.interpret_blocks();
     }
     inquiry
@@ -149,7 +155,8 @@ impl Inquiry<'_> {
         unattributed && inside && access.address % u64::from(access.size.max(1)) == 0
     }
 
-    /// The checks do not see a thread's stack or its local arrays, but the interpreter does.
+    /// The checks do not see a thread's stack or its local arrays, but the interpreter does. It also
+    /// needs no device.
     fn interpret_blocks(&mut self) {
         let Some(grid) = self.capsule.case.launch().map(|launch| launch.call.shape.grid) else {
             return;

@@ -52,6 +52,12 @@ pub fn unreported(trace: &Trace, process: &Path, reported: &[Seq]) -> Result<Vec
     failures.iter().filter(|failed| !reported.contains(&failed.seq)).map(capsule).collect()
 }
 
+/// A case whose suspects are the launches that may have been running when the process ended.
+pub fn in_flight(trace: &Trace, process: &Path) -> Result<Option<Case>> {
+    let draft = Draft::new(trace, process, &Failed::at_end(&Log::open(process)?))?;
+    Ok(draft.capsule.case.launch().is_some().then(|| draft.finish().case))
+}
+
 impl Draft {
     pub fn new(trace: &Trace, process: &Path, failed: &Failed) -> Result<Self> {
         let log = Log::open(process)?;

@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::{io, thread};
 
 use anyhow::{Context, Result};
-pub use assemble::{describe, unreported};
+pub use assemble::{describe, in_flight, unreported};
 pub use copier::{CaptureLimits, serve};
 pub use program::{Guard, NotStarted, Program};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};

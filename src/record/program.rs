@@ -1,8 +1,10 @@
 //! Starts the wrapped program, and passes its signals on.
 
 use std::ffi::OsString;
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -12,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{self, Pid, Resource, Signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::finding::Side;
 use crate::gpu::prepend;
@@ -66,13 +69,9 @@ impl Program {
         (self.guard.is_some() && python).then(|| note.into()).into_iter().collect()
     }
 
-    /// Unpacks what the program needs into the folder that holds the supervisor's socket.
     pub(super) fn command(&self, socket: &Path, trace: &Trace) -> Result<Command> {
         let (program, arguments) = self.command.split_first().context("no program was given")?;
-        let shim = socket.with_file_name("shim.so");
-        let splits = shim.to_string_lossy().contains([' ', ':']);
-        ensure!(!splits, "LD_PRELOAD cannot hold a space or a colon: set TMPDIR to a plainer path");
-        fs::write(&shim, SHIM).context("cannot unpack the shim")?;
+        let shim = unpack_shim().context("cannot unpack the shim")?;
         let mut command = Command::new(program);
         prepend(command.args(arguments), "LD_PRELOAD", &shim);
         command.env(link::SOCKET_VARIABLE, socket);
@@ -89,6 +88,26 @@ impl Program {
         }
         Ok(command)
     }
+}
+
+/// The shim outlives the run, in a folder of the user's own. A daemon that the program leaves behind
+/// keeps `LD_PRELOAD`, and the loader would complain of a missing file in each of its children.
+fn unpack_shim() -> Result<PathBuf> {
+    let user = process::geteuid().as_raw();
+    let folder = std::path::absolute(std::env::temp_dir())?.join(format!("cufault-shims-{user}"));
+    let splits = folder.to_string_lossy().contains([' ', ':']);
+    ensure!(!splits, "LD_PRELOAD cannot hold a space or a colon: set TMPDIR to a plainer path");
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    let found = folder.symlink_metadata()?;
+    let own = found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0;
+    ensure!(own, "others can write to {}: remove it, or set TMPDIR", folder.display());
+    let path = folder.join(format!("{:016x}.so", xxh3_64(SHIM)));
+    if !fs::read(&path).is_ok_and(|there| there == SHIM) {
+        let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+        file.write_all(SHIM)?;
+        file.persist(&path)?;
+    }
+    Ok(path)
 }
 
 /// Runs the program, and gives its status as a shell would.

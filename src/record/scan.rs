@@ -5,6 +5,7 @@ use std::mem::{discriminant, replace};
 use std::rc::Rc;
 
 use crate::capsule::{Node, Symptom};
+use crate::cuda::CuResult;
 use crate::trace::{
     Attempt, Event, Failure, Graph, GraphId, GraphNode, KernelCall, Launch, LaunchId, Log, Moment,
     Packing, Position, Progress, Record, Seq, StackId, State, StreamId,
@@ -27,6 +28,12 @@ pub struct Failed {
 }
 
 impl Failed {
+    /// As if the GPU faulted where the log ends: the suspects are then the launches in flight.
+    pub fn at_end(log: &Log) -> Self {
+        let symptom = Symptom::Fault { call: None, error: CuResult::SUCCESS };
+        Self { seq: log.last_seq(), stack: None, time: 0, symptom, launch: None }
+    }
+
     pub fn is_refusal(&self) -> bool {
         matches!(self.symptom, Symptom::Refused { .. })
     }

@@ -13,12 +13,25 @@ pub fn json(report: &Report) -> String {
         "schema": 1,
         "device": report.device(),
         "observed": !report.processes.is_empty() || !report.failures.is_empty(),
+        "stopped": report.stopped,
         "guard": report.runs.iter().any(|run| run.guard),
         "launches": report.launches(),
         "notes": report.runs.iter().flat_map(|run| &run.notes).chain(gaps).collect::<Vec<_>>(),
         "findings": report.failures.iter().map(finding).collect::<Vec<_>>(),
+        "in_flight": report.in_flight.iter().flat_map(in_flight).collect::<Vec<_>>(),
     });
     format!("{value:#}\n")
+}
+
+fn in_flight(case: &Case) -> impl Iterator<Item = Value> {
+    case.suspects.iter().map(|launch| {
+        json!({"kernel": launch.signature.name, "launch": launch.id, "process": process(case),
+               "location": location(case, launch.made.stack)})
+    })
+}
+
+pub fn process(case: &Case) -> Value {
+    json!({"host": case.process.host, "pid": case.process.pid, "rank": case.process.rank})
 }
 
 fn finding(failure: &Failure) -> Value {
@@ -34,7 +47,7 @@ fn finding(failure: &Failure) -> Value {
         "launch": launch.map(|launch| launch.id),
         "parameter": launch.zip(finding.argument).and_then(|(launch, span)| launch.signature.param_at(span.offset)),
         "error": case.symptom.error(),
-        "process": {"host": case.process.host, "pid": case.process.pid, "rank": case.process.rank},
+        "process": process(case),
         "location": location(case, launch.map_or(case.seen.stack, |launch| launch.made.stack)),
         "blame": finding.blame.as_ref().map(|blame| json!({"label": blame.label, "location": location(case, Some(blame.stack))})),
         "access": evidence.explanation.as_ref().map(|explanation| access(failure, explanation)),

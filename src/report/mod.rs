@@ -19,10 +19,11 @@ pub use style::printable;
 pub use summary::summary;
 pub use text::{finding, mishap, notes, own_source};
 
-use crate::capsule::{Capsule, Diagnosis};
-use crate::finding::{Cause, Confidence, Evidence, Finding};
-use crate::record::unreported;
-use crate::trace::{Device, Log, Run, State, Trace};
+use crate::capsule::{Capsule, Case, Diagnosis};
+use crate::cuda::CuResult;
+use crate::finding::{Cause, Confidence, Evidence, Finding, Outcome};
+use crate::record::{in_flight, unreported};
+use crate::trace::{Device, Log, Run, STOPPED_FILE, State, Trace};
 
 /// What a run came to.
 #[derive(Default)]
@@ -31,6 +32,10 @@ pub struct Report {
     pub processes: Vec<State>,
     /// The failure that was seen first comes first.
     pub failures: Vec<Failure>,
+    /// Recording stopped in some process, and what it did after that was not checked.
+    pub stopped: bool,
+    /// If the program ended badly with no failure, what each process had running.
+    pub in_flight: Vec<Case>,
 }
 
 pub struct Failure {
@@ -54,6 +59,12 @@ impl Failure {
         Self { path, capsule, diagnosis }
     }
 
+    /// Whether replays could not run for want of the device's memory, or of a turn on it.
+    pub fn found_device_busy(&self) -> bool {
+        let trials = &self.diagnosis.evidence.trials;
+        trials.iter().any(|trial| matches!(&trial.outcome, Outcome::NotRun(why) if is_busy(why)))
+    }
+
     /// What a report says of a replay in which it did not fail.
     pub fn as_clean_process(&self) -> State {
         let (case, name) = (&self.capsule.case, self.diagnosis.evidence.device.clone());
@@ -71,6 +82,11 @@ impl Failure {
     }
 }
 
+fn is_busy(why: &str) -> bool {
+    let busy = [CuResult::OUT_OF_MEMORY, CuResult::DEVICE_UNAVAILABLE];
+    busy.iter().any(|error| why.ends_with(&error.to_string()))
+}
+
 impl Report {
     pub fn new(runs: Vec<Run>, processes: &[PathBuf], mut failures: Vec<Failure>) -> Result<Self> {
         let read = |folder: &PathBuf| {
@@ -79,7 +95,23 @@ impl Report {
             Ok(state)
         };
         failures.sort_by_key(|failure| failure.capsule.case.time);
-        Ok(Self { runs, processes: processes.iter().map(read).collect::<Result<_>>()?, failures })
+        let stopped = processes.iter().any(|folder| folder.join(STOPPED_FILE).exists());
+        let processes = processes.iter().map(read).collect::<Result<_>>()?;
+        Ok(Self { runs, processes, failures, stopped, in_flight: Vec::new() })
+    }
+
+    /// The first status other than 0 that a program ended with.
+    pub fn bad_status(&self) -> Option<u8> {
+        self.runs.iter().filter_map(|run| run.status).find(|status| *status != 0)
+    }
+
+    /// A hung kernel shows as nothing else than this.
+    pub fn find_in_flight(&mut self, trace: &Trace, processes: &[PathBuf]) -> Result<()> {
+        if self.failures.is_empty() && !self.stopped && self.bad_status().is_some() {
+            let found = processes.iter().filter_map(|folder| in_flight(trace, folder).transpose());
+            self.in_flight = found.collect::<Result<_>>()?;
+        }
+        Ok(())
     }
 
     /// From a trace's folder or a capsule's file.
@@ -104,6 +136,7 @@ impl Report {
         }
         failures.sort_by_key(|failure| failure.capsule.case.time);
         report.failures = failures;
+        report.find_in_flight(&trace, &folders)?;
         Ok(report)
     }
 

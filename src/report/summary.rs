@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::style::{BOLD, GOOD, PLAIN, Page, UNSURE};
-use crate::capsule::{bytes, count};
+use crate::capsule::{Case, Launch, bytes, count};
 use crate::trace::Tally;
 
 /// With ANSI styles, for `anstream` to keep or drop.
@@ -39,7 +39,16 @@ pub fn summary(report: &Report) -> String {
     };
     let device = report.device().map_or(String::new(), |device| format!(" on {device}"));
     let launches = format!(" in {}{processes}{device}", count(report.launches(), "launch"));
-    page.line(&[(GOOD, "cufault: no failure"), (PLAIN, &launches)]);
+    if report.stopped {
+        let rest = format!(": it saw no failure{launches}, and nothing after that was checked");
+        page.line(&[(UNSURE, "cufault: recording stopped early"), (PLAIN, &rest)]);
+    } else if let Some(status) = report.bad_status() {
+        let ended = format!("; the program ended with status {status}");
+        page.line(&[(UNSURE, "cufault: no CUDA failure"), (PLAIN, &launches), (PLAIN, &ended)]);
+    } else {
+        page.line(&[(GOOD, "cufault: no failure"), (PLAIN, &launches)]);
+    }
+    report.in_flight.iter().for_each(|case| in_flight(&mut page, case));
     if report.runs.iter().any(|run| run.guard) {
         let total = |of: fn(&Tally) -> u64| {
             report.processes.iter().map(|process| of(&process.tally)).fold(0, u64::saturating_add)
@@ -75,4 +84,15 @@ pub fn summary(report: &Report) -> String {
     notes.dedup();
     notes.into_iter().for_each(|note| page.labelled(BOLD, "note", note));
     page.finish()
+}
+
+fn in_flight(page: &mut Page, case: &Case) {
+    const SHOWN: usize = 8;
+    let rank = case.process.rank.map_or(String::new(), |rank| format!("rank {rank}: "));
+    let line = |launch: &Launch| {
+        format!("{rank}launch {}, {}{}", launch.id, launch.title(), case.at(launch.made.stack))
+    };
+    let mut lines: Vec<_> = case.suspects.iter().take(SHOWN).map(line).collect();
+    lines.extend(case.suspects.get(SHOWN + 1..).map(|more| format!("and {} more", more.len() + 1)));
+    page.labelled(UNSURE, "in flight", &lines.join("\n"));
 }

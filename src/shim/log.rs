@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt::Display;
+use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,8 +10,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use super::session::Session;
 use super::supervisor::Supervisor;
-use crate::trace::{Event, Record, Seq, StackId, Writer};
+use crate::trace::{Event, Record, STOPPED_FILE, Seq, StackId, Writer};
 
 /// How many records pass between checks that somebody still wants them.
 const CHECK_EVERY: u64 = 1024;
@@ -26,6 +28,8 @@ pub fn stop(reason: impl Display) {
     if !STOPPED.swap(true, Relaxed) {
         let warning = format!("cufault: recording stopped, and the program runs on: {reason}\n");
         let _ = std::io::stderr().write_all(warning.as_bytes());
+        // An empty file, which even a full disk has room for.
+        let _ = Session::current().map(|session| File::create(session.folder.join(STOPPED_FILE)));
     }
 }
 

@@ -133,7 +133,11 @@ impl Trace {
             }
             Image::InFile { file, offset, size } => {
                 let same = FileStamp::of(file.path.clone()).is_ok_and(|now| now == *file);
-                ensure!(same, "{} has changed since it ran", file.path.display());
+                ensure!(
+                    same && file.path.is_file(),
+                    "{} has changed since it ran",
+                    file.path.display()
+                );
                 let (mut source, mut bytes) = (File::open(&file.path)?, Vec::new());
                 source.seek(SeekFrom::Start(*offset))?;
                 source.take(*size).read_to_end(&mut bytes)?;
@@ -144,7 +148,7 @@ impl Trace {
     }
 
     fn files(&self, extension: &str) -> Result<Vec<PathBuf>> {
-        self.entries(|path| path.extension().is_some_and(|found| found == extension))
+        self.entries(|path| path.extension().is_some_and(|it| it == extension) && path.is_file())
     }
 
     fn entries(&self, wanted: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {

@@ -34,3 +34,5 @@ pub const VERSION: u32 = 1;
 
 /// The trace's subfolder for module images that no file on disk holds.
 pub const IMAGES: &str = "images";
+/// In a process's folder, says that recording stopped before the process did.
+pub const STOPPED_FILE: &str = "stopped";

@@ -78,7 +78,7 @@ impl Log {
 
 pub(super) fn segments_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     let mut paths: Vec<_> = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|found| found == EXTENSION));
+    paths.retain(|path| path.extension().is_some_and(|it| it == EXTENSION) && path.is_file());
     paths.sort();
     Ok(paths)
 }

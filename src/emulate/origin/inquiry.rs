@@ -18,7 +18,7 @@ use crate::finding::{Condition, Explanation, Mishap, Window};
 use crate::ptx::{Access, Space, Stray};
 
 /// How many instructions the block may run before the moment comes, and after it.
-const BUDGET: u64 = 24_000_000;
+const BUDGET: u64 = if cfg!(fuzzing) { 50_000 } else { 24_000_000 };
 const RUN_ON: u64 = 3_000_000;
 
 /// How far a stack that has overflowed is followed, in calls and in bytes.

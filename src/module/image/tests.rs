@@ -1,7 +1,5 @@
 //! Tests on containers that nvcc made from `tests/fixtures/layout.cu`.
 
-use proptest::prelude::*;
-
 use super::*;
 
 const PTX: &[u8] = include_bytes!("../../../tests/fixtures/layout.ptx");
@@ -86,24 +84,5 @@ fn an_entry_cannot_claim_a_huge_size() {
         bytes[72..80].copy_from_slice(&size.to_le_bytes());
         let error = Image::parse(&bytes).unwrap().signatures().unwrap_err();
         assert!(format!("{error:#}").contains(expected), "{error:#}");
-    }
-}
-
-proptest! {
-    #[test]
-    fn damaged_containers_never_panic(
-        original in prop::sample::select(&ALL[..]),
-        edits in prop::collection::vec(any::<(prop::sample::Index, bool, u8)>(), 1..8),
-        cut in prop::option::weighted(0.1, any::<prop::sample::Index>()),
-    ) {
-        let mut bytes = original.to_vec();
-        for (index, in_header, value) in edits {
-            bytes[index.index(if in_header { 96 } else { original.len() })] = value;
-        }
-        bytes.truncate(cut.map_or(original.len(), |cut| cut.index(original.len())));
-        for image in images(&bytes).unwrap_or_default() {
-            let _ = (image.signatures(), image.signature(SCALE, 90), image.ptx(SCALE, 90));
-            image.kernel_source(SCALE, 90);
-        }
     }
 }

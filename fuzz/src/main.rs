@@ -1,0 +1,13 @@
+//! Feeds libFuzzer's input to the reader that `READER` names. `scripts/fuzz.sh` builds and runs it.
+#![no_main]
+
+use std::sync::LazyLock;
+
+use cufault::hostile::{READERS, Reading};
+
+static READER: LazyLock<Reading> = LazyLock::new(|| {
+    let wanted = std::env::var("READER").expect("READER is set");
+    READERS.iter().find(|(name, _)| *name == wanted).expect("READER names a reader").1
+});
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| READER(bytes));

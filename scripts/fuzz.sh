@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Fuzzes one reader of src/hostile: scripts/fuzz.sh READER [SECONDS]. Needs a C++ compiler.
+# An input that breaks it is left in target/fuzz/READER. Once fixed, keep it as
+# tests/hostile/READER/NAME.input.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+reader=${1:?name a reader: ptx, container, log, story or manifest}
+work=target/fuzz/$reader
+
+case $reader in
+    ptx) seeds=(sample_kernels/*.ptx tests/fixtures/*.ptx tests/kernels/sm_90/*.ptx tests/kernels/library.ptx) ;;
+    container) seeds=(tests/fixtures/*.fatbin tests/fixtures/*.cubin) ;;
+    log) seeds=(tests/formats/*/*/*/*.events) ;;
+    manifest) seeds=(tests/formats/*.toml) ;;
+    *) seeds=() ;;
+esac
+mkdir -p "$work/corpus"
+for seed in "${seeds[@]}"; do
+    cp "$seed" "$work/corpus/${seed//\//-}"
+done
+
+coverage=(-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-{level=4,inline-8bit-counters,pc-table,trace-compares})
+target=x86_64-unknown-linux-gnu
+cp Cargo.lock fuzz/
+RUSTFLAGS="--cfg fuzzing ${coverage[*]}" cargo build --quiet --release --target $target \
+    --manifest-path fuzz/Cargo.toml --target-dir target/fuzz
+READER=$reader target/fuzz/$target/release/cufault-fuzz "$work/corpus" -artifact_prefix="$work/" \
+    -max_total_time="${2:-600}" -max_len=16384 -timeout=10 -rss_limit_mb=3072 -print_final_stats=1

@@ -1,0 +1,197 @@
+//! Takes untrusted bytes as far into cufault as they go without a device.
+//!
+//! None of these may panic, hang or allocate without bound. The tests below try that on damaged
+//! samples, and `scripts/fuzz.sh` with a coverage-guided fuzzer.
+
+mod mutate;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use crate::capsule::{Capsule, Reader};
+use crate::cuda::{Dim3, Shape};
+use crate::diagnose::{Facts, hypotheses};
+use crate::emulate::{self, Absent, Target};
+use crate::module::{self, name_params};
+use crate::replay::Interpreter;
+use crate::report::timeline::{Listing, Timeline, list_launches};
+use crate::report::{self, Report};
+use crate::{ptx, trace};
+
+pub type Reading = fn(&[u8]);
+
+pub const READERS: &[(&str, Reading)] =
+    &[("ptx", ptx), ("container", container), ("log", log), ("story", story)];
+
+/// Every address holds ones.
+struct Everywhere;
+
+impl emulate::Memory for Everywhere {
+    fn read(&mut self, _: u64, into: &mut [u8]) -> Result<(), Absent> {
+        into.fill(1);
+        Ok(())
+    }
+
+    fn write(&mut self, address: u64, _: &[u8]) -> Result<(), Absent> {
+        if address % 4096 < 2048 { Ok(()) } else { Err(Absent::Unmapped) }
+    }
+}
+
+fn ptx(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let Ok(module) = &ptx::Module::parse(&text) else { return };
+    let variables = &module.variables().iter().map(|it| (it.name.clone(), 4096)).collect();
+    for variable in module.variables().iter().take(4) {
+        _ = emulate::initial_bytes(module, &variable.name, variables);
+    }
+    for mut signature in module.signatures().into_iter().take(2) {
+        let kernel = &signature.symbol.clone();
+        _ = (module.kernel_source(kernel), ptx::instrument(module, kernel));
+        name_params(&mut signature, &text, None);
+        let shape = Shape { grid: Dim3::new(2, 1, 1), block: Dim3::new(2, 1, 1), shared: 64 };
+        let params = &8u64.to_le_bytes().repeat(8);
+        let launch = emulate::Launch { module, kernel, shape, params, variables, stack_limit: 256 };
+        _ = emulate::explain(&launch, &mut Everywhere, Target::FirstIn(Dim3::default()));
+    }
+}
+
+/// A fatbin, a cubin, a library or an executable.
+fn container(bytes: &[u8]) {
+    for image in module::images(bytes).unwrap_or_default() {
+        for signature in image.signatures().unwrap_or_default().iter().take(4) {
+            let symbol = &signature.symbol;
+            _ = (image.signature(symbol, 90), image.ptx(symbol, 90));
+            image.kernel_source(symbol, 90);
+        }
+    }
+}
+
+/// One process's log in a trace.
+fn log(bytes: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let trace = trace::Trace::create(folder.path(), false).unwrap();
+    trace.save_run(&trace::Run { status: Some(130), ..Default::default() }).unwrap();
+    fs::create_dir(folder.path().join("process")).unwrap();
+    fs::write(folder.path().join("process/00000001.events"), bytes).unwrap();
+    show(folder.path());
+}
+
+/// Steers changes to a sample capsule's story, which a checksum keeps random damage from.
+fn story(steering: &[u8]) {
+    static SAMPLES: LazyLock<Vec<Capsule>> = LazyLock::new(|| {
+        samples("capsule").iter().map(|path| Capsule::open(path).unwrap()).collect()
+    });
+    let Some((&which, steering)) = steering.split_first() else { return };
+    let sample = &SAMPLES[usize::from(which) % SAMPLES.len()];
+    let Some((case, diagnosis)) = mutate::changed(&(&sample.case, &sample.diagnosis), steering)
+    else {
+        return;
+    };
+    let file = tempfile::NamedTempFile::new().unwrap();
+    Capsule { case, diagnosis, ..sample.clone() }.save(file.path()).unwrap();
+    show(file.path());
+    // A rule may wrap around on impossible numbers, which only a release build lets it do.
+    if let (Ok(capsule), true) = (Capsule::open(file.path()), cfg!(fuzzing)) {
+        diagnose(&capsule.narrowed(0));
+    }
+}
+
+fn diagnose(capsule: &Capsule) {
+    let mut evidence = capsule.diagnosis.clone().map(|found| found.evidence).unwrap_or_default();
+    let code = capsule.ptx().ok().flatten().and_then(|text| ptx::Module::parse(&text).ok());
+    let stray = evidence.coverage.as_ref().and_then(|(_, coverage)| coverage.first);
+    if let (Some(launch), Some(code), Some(stray)) = (capsule.case.launch(), &code, stray) {
+        let explained = Interpreter::new(capsule, launch, code).explain(Target::Stray(stray));
+        evidence.explanation = explained.ok();
+    }
+    let memory = Reader::new(capsule, Default::default());
+    let found = hypotheses(&Facts::new(&capsule.case, &evidence, &memory));
+    for repair in found.iter().filter_map(|hypothesis| hypothesis.repair.as_ref()) {
+        capsule.edited(&repair.edits).reachable();
+    }
+}
+
+/// Makes every report of a trace or a capsule.
+fn show(path: &Path) {
+    if let Ok(report) = Report::open(path) {
+        report.failures.iter().for_each(|failure| _ = report::finding(failure));
+        _ = (report::summary(&report), report::json(&report));
+    }
+    if let Ok(timeline) = Timeline::open(path) {
+        let listing = Listing { kernel: None, params: true, json: false };
+        // A full buffer ends the listing.
+        _ = list_launches(&timeline, &listing, &mut &mut [0; 8192][..]);
+    }
+}
+
+/// The files under `tests` that have this extension.
+fn samples(extension: &str) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    let mut waiting = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("tests")];
+    while let Some(path) = waiting.pop() {
+        waiting
+            .extend(fs::read_dir(&path).into_iter().flatten().map(|entry| entry.unwrap().path()));
+        found.extend(path.extension().is_some_and(|it| it == extension).then_some(path));
+    }
+    found.sort();
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn damaged(extensions: &[&str]) -> impl Strategy<Value = Vec<u8>> + use<> {
+        let files = extensions.iter().flat_map(|extension| samples(extension));
+        let files: Vec<_> = files.map(|path| fs::read(path).unwrap()).collect();
+        let edits = prop::collection::vec(any::<(Index, bool, u8)>(), 1..8);
+        let cut = prop::option::weighted(0.1, any::<Index>());
+        (select(files), edits, cut).prop_map(|(mut bytes, edits, cut)| {
+            let length = bytes.len();
+            for (index, in_header, value) in edits {
+                bytes[index.index(if in_header { length.min(96) } else { length })] = value;
+            }
+            bytes.truncate(cut.map_or(length, |cut| cut.index(length)));
+            bytes
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn damaged_containers_never_panic(bytes in damaged(&["fatbin", "cubin"])) {
+            container(&bytes);
+        }
+
+        #[test]
+        fn damaged_logs_never_panic(bytes in damaged(&["events"])) {
+            log(&bytes);
+        }
+
+        #[test]
+        fn impossible_stories_never_panic(steering in prop::collection::vec(any::<u8>(), 5..40)) {
+            story(&steering);
+        }
+    }
+
+    /// Each file in `tests/hostile` once broke the reader that its folder is named after.
+    #[test]
+    fn what_fuzzing_found_stays_fixed() {
+        let found = samples("input");
+        assert!(!found.is_empty());
+        for path in found {
+            let is_its = |(name, _): &&(&str, Reading)| path.parent().unwrap().ends_with(name);
+            READERS.iter().find(is_its).unwrap().1(&fs::read(&path).unwrap());
+        }
+    }
+}
