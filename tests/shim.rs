@@ -4,27 +4,17 @@ mod common;
 
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use common::{Ran, Scratch};
+use common::{CPU_DRIVER, Ran, Scratch, compile};
 use serde_json::{Value, json};
 
-static LINKED: LazyLock<PathBuf> = LazyLock::new(|| {
-    compile("linked", &[concat!("-Clink-arg=", env!("OUT_DIR"), "/cpu-driver.so")])
-});
+static LINKED: LazyLock<PathBuf> =
+    LazyLock::new(|| compile("linked", &[&format!("-Clink-arg={CPU_DRIVER}")]));
 
 static PRELOADED: LazyLock<PathBuf> = LazyLock::new(|| compile("preloaded", &[]));
-
-fn compile(name: &str, flags: &[&str]) -> PathBuf {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/programs/{name}.rs"));
-    let output = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("shim-{name}"));
-    let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
-    rustc.args(["--edition=2024", "-Dwarnings"]).args(flags).arg(source).arg("-o").arg(&output);
-    Ran::from(rustc.output().unwrap()).exits(0);
-    output
-}
 
 /// A run, and the records that it left.
 struct Recorded {

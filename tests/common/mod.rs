@@ -12,6 +12,18 @@ pub fn binary() -> PathBuf {
     std::env::var_os("CUFAULT").map_or(env!("CARGO_BIN_EXE_cufault").into(), PathBuf::from)
 }
 
+pub const CPU_DRIVER: &str = concat!(env!("OUT_DIR"), "/cpu-driver.so");
+
+/// Builds one of `tests/programs`.
+pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/programs/{name}.rs"));
+    let output = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("program-{name}"));
+    let mut rustc = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()));
+    rustc.args(["--edition=2024", "-Dwarnings"]).args(flags).arg(source).arg("-o").arg(&output);
+    Ran::from(rustc.output().unwrap()).exits(0);
+    output
+}
+
 pub struct Scratch(TempDir);
 
 pub struct Ran {

@@ -231,7 +231,19 @@ unsafe fn stale() {
     let gpu = Gpu::new();
     let buffers: Vec<_> = (0..200).map(|_| allocate(64)).collect();
     buffers.iter().for_each(|&buffer| ok(cuMemFree_v2(buffer)));
-    ok(cuLaunchKernel(gpu.ignore, 1, 1, 1, 1, 1, 1, 0, 0, [address(&buffers[198])].as_ptr(), null()));
+    ok(cuLaunchKernel(
+        gpu.ignore,
+        1,
+        1,
+        1,
+        1,
+        1,
+        1,
+        0,
+        0,
+        [address(&buffers[198])].as_ptr(),
+        null(),
+    ));
     ok(cuCtxSynchronize());
     gpu.store(1, 0, buffers[199], 1);
     println!("the stale pointer gave {}", cuCtxSynchronize());

@@ -1,0 +1,3 @@
+//! Is linked statically, so that nothing can be preloaded into it.
+
+fn main() {}
