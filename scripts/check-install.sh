@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Installs what is committed in each way that is named, and runs the demo outside the checkout:
+#     scripts/check-install.sh [--debug] git path crate wheel
+# --debug builds without optimisation, which is quicker. A wheel needs maturin.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$checkout/target/install}
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+cargo_profile=() wheel_profile=(--release)
+if [[ ${1:-} == --debug ]]; then
+    cargo_profile=(--debug) wheel_profile=()
+    shift
+fi
+
+install() {
+    cargo install --quiet --locked --root "$scratch/$way" "${cargo_profile[@]}" "$@"
+}
+
+for way in "${@:?name a way to install: git, path, crate or wheel}"; do
+    source=$scratch/$way-source
+    git clone --quiet "$checkout" "$source"
+    cd "$source"
+    case $way in
+        git) install --git "file://$source" cufault ;;
+        path) install --path . ;;
+        crate)
+            cargo package --quiet --locked --no-verify --target-dir packaged
+            tar -xzf packaged/package/cufault-*.crate -C "$scratch"
+            install --path "$scratch"/cufault-*/
+            ;;
+        wheel)
+            maturin build --quiet "${wheel_profile[@]}" --out wheels
+            python3 -m venv "$scratch/$way"
+            "$scratch/$way/bin/pip" install --quiet --no-index wheels/*.whl
+            ;;
+        *) echo "$way is no way to install" >&2 && exit 2 ;;
+    esac
+    cd "$scratch/$way"
+    rm -rf "$source" "$scratch"/cufault-*/
+    bin/cufault demo --json report.json
+    grep -q '"confidence": "confirmed"' report.json
+    echo "installed from $way, and the demo ran"
+done
