@@ -47,6 +47,7 @@ fn finding(failure: &Failure) -> Value {
         "launch": launch.map(|launch| launch.id),
         "parameter": launch.zip(finding.argument).and_then(|(launch, span)| launch.signature.param_at(span.offset)),
         "error": case.symptom.error(),
+        "time": case.time as f64 / 1e9,
         "process": process(case),
         "location": location(case, launch.map_or(case.seen.stack, |launch| launch.made.stack)),
         "blame": finding.blame.as_ref().map(|blame| json!({"label": blame.label, "location": location(case, Some(blame.stack))})),
