@@ -62,6 +62,7 @@ pub enum Stop {
 }
 
 /// Runs the whole grid, one block after another.
+#[cfg_attr(feature = "tool", allow(dead_code, reason = "it serves the CPU driver"))]
 pub fn run(launch: &Launch, memory: &mut dyn Memory) -> Result<(), Stop> {
     let program = decode::decode(launch).map_err(Stop::Unsupported)?;
     let mut machine = Machine::new(launch, &program, memory, Plain);

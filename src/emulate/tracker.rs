@@ -142,6 +142,7 @@ pub trait Tracker<'p> {
 }
 
 /// Behaves as a GPU does, or says that it cannot.
+#[cfg_attr(feature = "tool", allow(dead_code, reason = "it serves the CPU driver"))]
 pub struct Plain;
 
 impl<'p> Tracker<'p> for Plain {

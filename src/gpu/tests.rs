@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 
-use super::{Context, LoadedModule, PAGE, Pages};
+use super::{Abilities, Context, LoadedModule, PAGE, Pages};
 use crate::cuda::{Dim3, Shape};
 use crate::emulate::{self, Absent};
 use crate::ptx::{self, Checked, Space};
@@ -138,7 +138,10 @@ fn differences(kernel: &str, ours: &[u8], theirs: &[u8]) -> Vec<String> {
 fn the_interpreter_and_the_checked_copy_compute_what_the_gpu_does() {
     let context = Context::open([0; 16]).unwrap();
     context.set_stack_limit(8192).unwrap();
-    let files = fs::read_dir("tests/kernels").unwrap().map(|entry| entry.unwrap().path());
+    let recent = Abilities::of(&context).unwrap().architecture >= 90;
+    let folders = ["tests/kernels"].into_iter().chain(recent.then_some("tests/kernels/sm_90"));
+    let files =
+        folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|it| it.unwrap().path());
     let (mut compared, mut wrong) = (0, Vec::new());
     for path in files.filter(|path| path.extension().is_some_and(|extension| extension == "ptx")) {
         let module = ptx::Module::parse(&fs::read_to_string(path).unwrap()).unwrap();

@@ -53,6 +53,7 @@ pub enum Share {
 }
 
 /// The most bytes of a copy from the host that a record keeps. Tables and symbols fit.
+#[cfg(feature = "shim")]
 pub const KEPT_BYTES: u64 = 64 << 10;
 
 /// A copy, on record before it is made. Only the rows' extent is kept of a 2D or 3D copy.
