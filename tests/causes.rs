@@ -4,8 +4,9 @@ mod common;
 
 use common::Scratch;
 
-/// The causes that have no sample. The CPU device runs work in order, so it shows no race.
-const WITHOUT_SAMPLE: [&str; 1] = ["stream-race"];
+/// The causes that have no sample. The CPU device runs work in order, so it shows no race, and
+/// `guard-alignment` is cufault's own doing.
+const WITHOUT_SAMPLE: [&str; 2] = ["stream-race", "guard-alignment"];
 
 /// Gives the text of the report.
 fn diagnosed(cause: &str, confidence: &str, device: &str) -> String {

@@ -33,6 +33,10 @@ impl Recorded {
         (ran, Self { scratch, records })
     }
 
+    fn diagnose(&self) -> Ran {
+        self.scratch.cufault(&["diagnose", "--device", "cpu", "trace"]).exits(1)
+    }
+
     /// The records of one kind.
     fn all(&self, kind: &str) -> Vec<&Value> {
         self.records.iter().filter_map(|record| record["event"].get(kind)).collect()
@@ -212,8 +216,20 @@ fn slots_are_unmapped_while_frees_are_rare_and_recycled_when_they_are_hot() {
 fn a_pointer_into_a_slot_that_awaits_recycling_faults_only_if_it_is_used() {
     let (ran, trace) = run(&["--guard"], "stale");
     ran.exits(1).says("the stale pointer gave 700");
-    let diagnosed = trace.scratch.cufault(&["diagnose", "--device", "cpu", "trace"]);
-    diagnosed.says("error[use-after-free]").says("launch 2, store");
+    trace.diagnose().says("error[use-after-free]").says("launch 2, store");
+}
+
+#[test]
+fn a_misalignment_is_the_programs_only_if_cudas_own_alignment_does_not_cure_it() {
+    let diagnosed = |scenario| run(&["--guard", "--guard-align", "2"], scenario).1.diagnose();
+    diagnosed("odd-size").says("error[guard-alignment]").says("confirmed: ");
+    diagnosed("odd-offset").says("error[misaligned-pointer]");
+}
+
+#[test]
+fn a_collective_is_named_and_not_replayed() {
+    let diagnosed = run(&[], "collective").1.diagnose();
+    diagnosed.says("launch 1, ncclDevKernel_Generic").says("replayed: it is one of NCCL's kernels");
 }
 
 #[test]

@@ -182,6 +182,7 @@ mod tests {
             stack_limit: 0,
             after: Default::default(),
             follows_sibling: false,
+            is_given_texture: false,
             previous: Default::default(),
         }
     }

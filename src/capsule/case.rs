@@ -89,6 +89,9 @@ pub struct Launch {
     pub after: Clock,
     /// Whether an earlier launch from its module could have written the module's variables.
     pub follows_sibling: bool,
+    /// Whether an argument equals the handle of one of the program's textures or surfaces.
+    #[serde(default)]
+    pub is_given_texture: bool,
     /// The launch before it in any stream. Nothing but copies and fills wrote memory after that.
     pub previous: Seq,
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Buffer, Case, Launch};
 use crate::cuda::{Dim3, Shape};
 use crate::finding::{Atom, Formula};
-use crate::module::{Frame, demangle};
+use crate::module::{Frame, demangle, test_in};
 use crate::trace::{Span, StackId};
 
 /// A size, exact where a binary unit divides it or it is small.
@@ -144,6 +144,12 @@ impl Buffer {
 impl Case {
     pub fn frame(&self, stack: Option<StackId>) -> Option<&Frame> {
         own_frame(self.stacks.get(&stack?)?)
+    }
+
+    /// The test that made the failing call, under `cargo test`, pytest or unittest.
+    pub fn test(&self) -> Option<&str> {
+        let stack = self.launch().map_or(self.seen.stack, |launch| launch.made.stack);
+        test_in(self.stacks.get(&stack?)?)
     }
 
     /// " at vector.cu:36", or nothing.

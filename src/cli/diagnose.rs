@@ -53,16 +53,7 @@ pub fn conclude(
     capsule: Capsule,
     replayer: Option<&Replayer>,
 ) -> Failure {
-    let save = |capsule: &Capsule| {
-        let name = match (&capsule.case.symptom, &capsule.case.suspects[..]) {
-            (Symptom::HostAccess { .. }, _) => "host-access".into(),
-            (_, [launch]) => format!("launch-{}", launch.id),
-            _ => "fault".into(),
-        };
-        let path = trace.new_capsule(&name).and_then(|path| capsule.save(&path).map(|()| path));
-        path.inspect_err(complain).ok()
-    };
-    let saved = saved.or_else(|| save(&capsule));
+    let saved = saved.or_else(|| save(trace, &capsule));
     let Some(replayer) = replayer else { return Failure::new(saved, capsule) };
     // Whatever goes wrong in here, the evidence is saved and the program's status is passed on.
     let mut diagnosed = match caught(|| Ok(investigate(&capsule, replayer))) {
@@ -79,7 +70,17 @@ pub fn conclude(
         Some(path) if capsule.case.suspects.len() <= 1 => {
             diagnosed.save(&path).inspect_err(complain).ok().map(|()| path)
         }
-        _ => save(&diagnosed).inspect(|_| _ = saved.map(std::fs::remove_file)),
+        _ => save(trace, &diagnosed).inspect(|_| _ = saved.map(std::fs::remove_file)),
     };
     Failure::new(path, diagnosed)
+}
+
+pub fn save(trace: &Trace, capsule: &Capsule) -> Option<PathBuf> {
+    let name = match (&capsule.case.symptom, &capsule.case.suspects[..]) {
+        (Symptom::HostAccess { .. }, _) => "host-access".into(),
+        (_, [launch]) => format!("launch-{}", launch.id),
+        _ => "fault".into(),
+    };
+    let path = trace.new_capsule(&name).and_then(|path| capsule.save(&path).map(|()| path));
+    path.inspect_err(complain).ok()
 }

@@ -15,7 +15,7 @@ use super::{OWN_FAILURE, complain, diagnose, tell};
 use crate::capsule::Capsule;
 use crate::finding::Side;
 use crate::gpu::{Backend, Workers};
-use crate::record::{CaptureLimits, Guard, Program, Supervisor};
+use crate::record::{CaptureLimits, Guard, Program, Supervisor, Unsaved};
 use crate::replay::Replayer;
 use crate::report::{self, Failure, Report};
 use crate::trace::{Run, Trace};
@@ -115,9 +115,11 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
         tell(&report::finding(&failure));
         failure
     };
-    let on_failure = |capsule: Result<Capsule>| match capsule {
+    let on_failure = |capsule: Result<Capsule>, unsaved: Unsaved| match capsule {
         Ok(capsule) => {
-            let failure = conclude(None, capsule);
+            let saved = diagnose::save(&trace, &capsule);
+            drop(unsaved);
+            let failure = conclude(saved, capsule);
             failures.lock().unwrap().push(failure);
         }
         Err(error) => {

@@ -67,6 +67,8 @@ macro_rules! hooked {
         cuMemHostAlloc(out, size, flags: u32) => memory::allocate_pinned(out, size);
         cuMemHostRegister_v2(address, size, flags: u32) => memory::pin(address, size);
         cuMemFreeHost | cuMemHostUnregister(address) => memory::unpin(address);
+        cuTexObjectCreate(out, resource, texture, view) => memory::create_texture(out);
+        cuSurfObjectCreate(out, resource) => memory::create_texture(out);
         cuMemGetInfo_v2(free, total) => call::plain();
         cuMemPrefetchAsync | cuMemPrefetchAsync_ptsz(address, size, device: u32, stream) => call::plain();
         cuMemPrefetchAsync_v2 | cuMemPrefetchAsync_v2_ptsz(address, size, location, flags: u32, stream) => call::plain();

@@ -44,6 +44,7 @@ causes! {
     StackOverflow = "stack-overflow",
     DeviceAssert = "device-assert",
     LaunchConfig = "launch-config",
+    GuardAlignment = "guard-alignment",
     OutOfBounds = "out-of-bounds",
     Unexplained = "unexplained",
 }

@@ -22,6 +22,9 @@ pub struct Evidence {
     pub explanation: Option<Explanation>,
     /// What moving the guards found, where there is only machine code.
     pub overrun: Option<Overrun>,
+    /// Whether it fails as `--guard` aligned its buffers, and not as CUDA would have.
+    #[serde(default)]
+    pub needs_alignment: bool,
     /// What the driver printed of a failed assertion.
     pub assertion: Option<String>,
     /// What the driver's compiler says of a module that it refused.
@@ -40,6 +43,12 @@ pub enum Layout {
     Recorded,
     /// Each in its own slot, far from the others and against a guard page on this side.
     Guarded(Side),
+    /// As `Guarded(Side::After)`, and each with the alignment that CUDA promises.
+    Aligned,
+}
+
+impl Layout {
+    pub const PROMISED_ALIGNMENT: u64 = 256;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

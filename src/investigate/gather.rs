@@ -9,7 +9,8 @@ use crate::replay::{Interpreter, Replayed, Replayer};
 
 const GUARDED: Layout = Layout::Guarded(Side::After);
 
-/// The first suspect that fails as the program did; or else the first that fails a check.
+/// The first suspect that fails as the program did; or else the first that fails a check; or else
+/// the first that no replay could clear.
 pub fn find_culprit<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquiry<'a> {
     let suspects = &capsule.case.suspects;
     // The same call on the same memory would end the same way.
@@ -40,6 +41,9 @@ pub fn find_culprit<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquir
         );
         inquiry.evidence.limits.push(limit);
     }
+    if inquiry.evidence.reproduced {
+        inquiry.realign();
+    }
     if inquiry.evidence.reproduced && inquiry.code.is_none() {
         guards::locate(&mut inquiry);
     } else if (inquiry.evidence.reproduced || none_ran) && inquiry.evidence.explanation.is_none() {
@@ -49,8 +53,10 @@ pub fn find_culprit<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquir
 }
 
 fn check_each<'a>(inquiries: impl Iterator<Item = Inquiry<'a>>) -> Option<Inquiry<'a>> {
-    let strays =
-        |inquiry: &Inquiry| inquiry.evidence.trials.iter().any(|trial| trial.outcome.is_failure());
+    let suspicion = |inquiry: &Inquiry| {
+        let outcomes = || inquiry.evidence.trials.iter().map(|trial| &trial.outcome);
+        (outcomes().any(Outcome::is_failure), outcomes().all(|outcome| *outcome != Outcome::Clean))
+    };
     let mut best: Option<Inquiry> = None;
     for mut inquiry in inquiries {
         inquiry.check();
@@ -63,7 +69,7 @@ fn check_each<'a>(inquiries: impl Iterator<Item = Inquiry<'a>>) -> Option<Inquir
         if inquiry.evidence.reproduced {
             return Some(inquiry);
         }
-        if best.as_ref().is_none_or(|best| strays(&inquiry) && !strays(best)) {
+        if best.as_ref().is_none_or(|best| suspicion(&inquiry) > suspicion(best)) {
             best = Some(inquiry);
         }
     }
@@ -98,6 +104,25 @@ impl Inquiry<'_> {
         let strayed = self.evidence.explanation.is_some();
         if !self.evidence.reproduced && (strayed || matches!(plain.outcome, Outcome::NotRun(_))) {
             self.note_plain(GUARDED, &self.run(GUARDED, false));
+        }
+    }
+
+    /// Sees whether the launch fails only because `--guard` aligns buffers less than CUDA does.
+    fn realign(&mut self) {
+        let (case, reachable) = (&self.capsule.case, self.capsule.reachable());
+        let is_shifted = case.live().any(|buffer| {
+            let is_aligned = buffer.address.0.is_multiple_of(Layout::PROMISED_ALIGNMENT);
+            buffer.guarded && !is_aligned && reachable.contains(&buffer.id)
+        });
+        // Aligning a buffer leaves room after it, where only the checks still see an overrun.
+        let checked = self.code.is_some();
+        if is_shifted && (checked || case.symptom.error() != Some(CuResult::ILLEGAL_ADDRESS)) {
+            let aligned = self.run(Layout::Aligned, checked);
+            if aligned.outcome == Outcome::Clean && self.run(GUARDED, checked).outcome.is_failure()
+            {
+                self.note(describe(Layout::Aligned), &aligned);
+                self.evidence.needs_alignment = true;
+            }
         }
     }
 

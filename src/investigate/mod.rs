@@ -8,9 +8,9 @@ use std::thread;
 
 use crate::capsule::{Capsule, Diagnosis, Reader, Symptom};
 use crate::diagnose::{Facts, hypotheses};
-use crate::finding::{Evidence, Finding, Layout, Trial};
+use crate::finding::{Evidence, Finding, Layout, Outcome, Trial};
 use crate::ptx;
-use crate::replay::{Experiment, Interpreter, Replayed, Replayer};
+use crate::replay::{Experiment, Interpreter, Replayed, Replayer, obstacle};
 
 /// How many replays run side by side. Each has a process and a context of its own.
 const SIDE_BY_SIDE: usize = 6;
@@ -70,7 +70,10 @@ impl<'a> Inquiry<'a> {
     }
 
     fn run(&self, layout: Layout, checked: bool) -> Replayed {
-        self.replayer.run(&self.capsule, &self.experiment(layout, checked))
+        match self.capsule.case.launch().and_then(|launch| obstacle(launch, self.code.as_ref())) {
+            Some(reason) => Outcome::NotRun(reason).into(),
+            None => self.replayer.run(&self.capsule, &self.experiment(layout, checked)),
+        }
     }
 
     fn note(&mut self, what: impl Into<String>, replayed: &Replayed) {
@@ -83,6 +86,7 @@ fn describe(layout: Layout) -> &'static str {
     match layout {
         Layout::Recorded => "at the recorded addresses",
         Layout::Guarded(_) => "between guard pages",
+        Layout::Aligned => "between guard pages, aligned as CUDA promises",
     }
 }
 

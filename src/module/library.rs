@@ -11,6 +11,8 @@ static SOURCES: LazyLock<RegexSet> = LazyLock::new(|| {
     set(&[
         PYTHON,
         r"^<frozen ",
+        // What `torch.compile` generates.
+        r"^<eval_with_key>|/torchinductor_[^/]*/",
         r"/triton/(language|runtime)/",
         // The toolkit's headers: as nvcc finds them, and where they are installed.
         r"/bin/+\.\./+(include|targets)/|/targets/\w+-linux/include/",
@@ -59,6 +61,12 @@ pub fn is_library_source(path: &str) -> bool {
 
 pub fn is_library_object(path: &str) -> bool {
     OBJECTS.is_match(path)
+}
+
+/// Whether this is the function through which Rust's harness, pytest or unittest calls a test.
+pub fn is_test_harness(function: &str) -> bool {
+    function.starts_with("test::__rust_begin_short_backtrace")
+        || ["pytest_pyfunc_call", "_callTestMethod"].contains(&function)
 }
 
 /// Whether a function inside one of the user's own objects came from a library or a compiler.

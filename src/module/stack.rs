@@ -6,7 +6,7 @@ use addr2line::Loader;
 use serde::{Deserialize, Serialize};
 
 use super::demangle;
-use super::library::{is_library_function, is_library_object, is_library_source};
+use super::library::{is_library_function, is_library_object, is_library_source, is_test_harness};
 use super::mangled::base_name;
 use crate::trace::{FileStamp, Object, PythonFrame, Stack};
 
@@ -82,6 +82,24 @@ impl Symbolizer {
     }
 }
 
+/// The test that a stack is in: the user's outermost function that a test harness called.
+pub fn test_in(frames: &[Frame]) -> Option<&str> {
+    let harness = frames.iter().position(|frame| {
+        !frame.user && is_test_harness(frame.function.as_deref().unwrap_or_default())
+    })?;
+    let own = frames[..harness].iter().rev().filter(|frame| frame.user);
+    let mut names = own.map(|frame| frame.function.as_deref());
+    let outermost = names.next()??;
+    if frames[harness].object.is_empty() {
+        return Some(outermost);
+    }
+    // Rust's harness calls a closure inside the test. Without one the test has been inlined away.
+    match outermost.split_once('{')?.0.strip_suffix("::") {
+        Some(path) => path.split_once("::").map(|(_crate, test)| test),
+        None => names.next()?,
+    }
+}
+
 fn open(file: &FileStamp) -> Option<Loader> {
     let unchanged = FileStamp::of(file.path.clone()).is_ok_and(|now| now == *file);
     (unchanged && file.path.is_file()).then(|| Loader::new(&file.path).ok())?
@@ -142,6 +160,25 @@ mod tests {
         let wrapper = "__wrapper__device_stub_scale<float>";
         assert_eq!(users(&[stub, wrapper, "scale<float>", "main"]), [false, false, false, true]);
         assert_eq!(users(&["cudaLaunchKernel", stub, "main"]), [false, false, true]);
+    }
+
+    #[test]
+    fn a_test_is_named_as_its_harness_names_it() {
+        let test = |object: &str, own: &[&str], harness: &str| {
+            let frame = |name: &str, user| Frame {
+                function: Some(name.to_owned()),
+                ..bare(object.to_owned(), 0, user)
+            };
+            let outer = [frame(harness, false), frame("main", true)];
+            let frames: Vec<_> = own.iter().map(|name| frame(name, true)).chain(outer).collect();
+            test_in(&frames).unwrap_or("none").to_owned()
+        };
+        assert_eq!(test("", &["step", "test_step"], "pytest_pyfunc_call"), "test_step");
+        assert_eq!(test("", &["step", "train"], "run"), "none");
+        let rust = |own| test("app", own, "test::__rust_begin_short_backtrace");
+        assert_eq!(rust(&["app::run", "app::blur::edges::{{closure}}"]), "blur::edges");
+        assert_eq!(rust(&["run", "edges", "{closure#0}"]), "edges");
+        assert_eq!(rust(&["app::run"]), "none");
     }
 
     #[inline(never)]

@@ -15,7 +15,7 @@ use crate::cuda::DeviceAddr;
 use crate::module::{Image, signature_from_layout};
 use crate::ptx::{self, Signature, SourceLine, Space};
 use crate::trace::{
-    AllocationId, Kernel, Life, Log, MemoryKind, ModuleId, Moment, Seq, Share, State, Trace,
+    AllocationId, Kernel, Life, Log, MemoryKind, ModuleId, Moment, Seq, Share, Span, State, Trace,
     read_marks,
 };
 
@@ -79,6 +79,10 @@ impl Draft {
                 .entry(kernel.id)
                 .or_insert_with(|| describe(&mut capsule, trace, &state, kernel))
                 .clone();
+            let is_given_texture = crate::capsule::words(&call.buffer, 8).any(|(offset, word)| {
+                let is_whole = |span: &Span| (span.offset as usize, span.size) == (offset, 8);
+                state.textures.contains(&word) && kernel.layout.iter().any(is_whole)
+            });
             let limit = state.limits.get(&(capsule.case.device.ordinal, STACK_SIZE_LIMIT));
             capsule.case.suspects.push(Launch {
                 id,
@@ -92,6 +96,7 @@ impl Draft {
                 stack_limit: limit.copied().unwrap_or(DEFAULT_STACK),
                 after: Default::default(),
                 follows_sibling: false,
+                is_given_texture,
                 previous: Seq::default(),
             });
         }

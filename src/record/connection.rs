@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Supervisor;
 use super::assemble::{Draft, unreported};
 use super::capture::{Held, capture};
 use super::scan::{self, Failed};
+use super::{Supervisor, Unsaved};
 use crate::trace::link::{self, MARK_WORDS, Message};
 use crate::trace::{Log, Seq, compact, save_marks};
 
@@ -50,7 +50,10 @@ pub fn serve(supervisor: &Supervisor, socket: BorrowedFd) -> Option<PathBuf> {
             _ = link::answer(socket);
             // Only now that the process has been let go.
             for draft in drafts.drain(..) {
-                scope.spawn(move || (supervisor.on_failure)(Result::map(draft, Draft::finish)));
+                let unsaved = Unsaved::new();
+                scope.spawn(move || {
+                    (supervisor.on_failure)(Result::map(draft, Draft::finish), unsaved)
+                });
             }
             let Ok(Some((message, file))) = link::receive(socket) else { break };
             match message {
@@ -65,9 +68,10 @@ pub fn serve(supervisor: &Supervisor, socket: BorrowedFd) -> Option<PathBuf> {
         }
         process.save_marks();
     });
+    let report = |found| (supervisor.on_failure)(found, Unsaved::new());
     match unreported(supervisor.trace, &process.folder, &process.reported.lock().unwrap()) {
-        Ok(capsules) => capsules.into_iter().for_each(|found| (supervisor.on_failure)(Ok(found))),
-        Err(error) => (supervisor.on_failure)(Err(error)),
+        Ok(capsules) => capsules.into_iter().map(Ok).for_each(report),
+        Err(error) => report(Err(error)),
     }
     Some(process.folder.clone())
 }

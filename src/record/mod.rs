@@ -8,6 +8,7 @@ mod history;
 mod program;
 mod scan;
 mod sources;
+mod unsaved;
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -21,6 +22,7 @@ pub use copier::{CaptureLimits, serve};
 pub use program::{Guard, NotStarted, Program};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 pub use sources::{KERNEL_CONTEXT, Sources, quote_evidence};
+pub use unsaved::Unsaved;
 
 use crate::capsule::Capsule;
 use crate::gpu::Workers;
@@ -35,7 +37,7 @@ pub struct Supervisor<'a> {
     /// Is told what takes time between a failure and `on_failure`.
     pub on_step: &'a (dyn Fn(&str) + Sync),
     /// Is given each failure, on a thread of its own, once the process has been let go.
-    pub on_failure: &'a (dyn Fn(Result<Capsule>) + Sync),
+    pub on_failure: &'a (dyn Fn(Result<Capsule>, Unsaved) + Sync),
 }
 
 impl Supervisor<'_> {

@@ -7,7 +7,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, fs, io, thread};
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +16,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::Unsaved;
 use crate::finding::Side;
 use crate::gpu::prepend;
 use crate::trace::{State, Trace, link};
@@ -121,21 +122,24 @@ pub(super) fn run(mut command: Command) -> Result<u8> {
 
     let ending = [SIGINT, SIGQUIT, SIGTERM, SIGHUP];
     let mut signals = SignalsInfo::<WithRawSiginfo>::new(ending.iter().chain(&[SIGUSR1, SIGUSR2]))?;
-    let (forwarding, pid) = (signals.handle(), Pid::from_child(&child));
-    let status = thread::scope(|scope| {
-        scope.spawn(|| {
-            // What the terminal sends reaches the program by itself.
-            let sent = signals.forever().filter(|info| info.si_code != libc::SI_KERNEL);
-            let sent = sent.filter_map(|info| Signal::from_named_raw(info.si_signo));
-            sent.for_each(|signal| _ = process::kill_process(pid, signal));
-        });
-        let status = child.wait();
-        forwarding.close();
-        status
-    })?;
-    // With the program gone, these are meant for cufault.
-    for signal in ending {
-        signal_hook::flag::register_conditional_default(signal, Arc::new(AtomicBool::new(true)))?;
-    }
+    let (ended, pid) = (Arc::new(AtomicBool::new(false)), Pid::from_child(&child));
+    let has_ended = ended.clone();
+    thread::spawn(move || {
+        for info in signals.forever() {
+            if !has_ended.load(Ordering::SeqCst) {
+                // What the terminal sends reaches the program by itself.
+                let sent = Signal::from_named_raw(info.si_signo);
+                _ = sent
+                    .filter(|_| info.si_code != libc::SI_KERNEL)
+                    .map(|it| process::kill_process(pid, it));
+            } else if ending.contains(&info.si_signo) {
+                // With the program gone, it is meant for cufault.
+                Unsaved::wait_for_none();
+                _ = signal_hook::low_level::emulate_default_handler(info.si_signo);
+            }
+        }
+    });
+    let status = child.wait()?;
+    ended.store(true, Ordering::SeqCst);
     Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }

@@ -1,6 +1,7 @@
 //! Experiments on a capsule, on the GPU or the CPU device.
 
 mod interpret;
+mod obstacle;
 mod placement;
 mod scene;
 mod stage;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 pub use interpret::Interpreter;
+pub use obstacle::obstacle;
 pub use scene::{Experiment, Replayed, Room};
 use scene::{Reply, Request, Scene};
 pub use stage::serve;

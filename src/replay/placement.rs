@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use super::scene::Room;
-use crate::finding::{Coverage, Side};
+use crate::finding::{Coverage, Layout, Side};
 use crate::gpu::PAGE;
 use crate::ptx::{Space, Survey};
 use crate::trace::AllocationId;
 
-/// CUDA's promise for an allocation. A moved buffer keeps its address modulo this, so that an
-/// access is aligned in the replay exactly if it was in the program.
-const ALIGNMENT: u64 = 256;
+/// A moved buffer keeps its address modulo this, so that an access is aligned in the replay exactly
+/// if it was in the program.
+const ALIGNMENT: u64 = Layout::PROMISED_ALIGNMENT;
 /// A 32-bit index into 16-byte elements reaches 64 GiB, so with slots this far apart a stray
 /// access is still nearest to the buffer that it came from.
 const WIDEST_GAP: u64 = 256 << 30;

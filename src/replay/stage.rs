@@ -53,6 +53,7 @@ fn run(channel: &Channel, context: &Context, mut scene: Scene) -> Result<Reply> 
     let mut placed = match scene.layout {
         Layout::Recorded => place_as_recorded(&mut pages, &scene)?,
         Layout::Guarded(side) => place_between_guards(&mut pages, &scene, side)?,
+        Layout::Aligned => place_between_guards(&mut pages, &scene, Side::After)?,
     };
     let (module, checked) = load(context, &scene)?;
     placed.extend(scene.regions.iter().filter_map(|region| {
@@ -153,7 +154,9 @@ fn place_as_recorded(pages: &mut Pages, scene: &Scene) -> Result<Vec<Placed>> {
 }
 
 fn place_between_guards(pages: &mut Pages, scene: &Scene, side: Side) -> Result<Vec<Placed>> {
-    let slot_of = |region: &Region| Slot::new(region.address, region.size, region.room, side);
+    let aligned_as =
+        |region: &Region| if scene.layout == Layout::Aligned { 0 } else { region.address };
+    let slot_of = |region: &Region| Slot::new(aligned_as(region), region.size, region.room, side);
     let slots: Vec<_> = allocations(scene).map(slot_of).collect();
     let gap = gap_between(slots.len());
     let total = slots.iter().map(|slot| slot.size + gap).sum::<u64>() + gap;

@@ -75,7 +75,8 @@ pub fn symptom(case: &Case) -> String {
         }
         _ => format!("segmentation fault{}", case.at(case.seen.stack)),
     };
-    rank + &what
+    let test = case.test().map_or(String::new(), |test| format!("test `{test}`: "));
+    rank + &test + &what
 }
 
 fn excerpt(page: &mut Page, title: &str, number: Option<u32>, code: Option<&str>, label: &str) {

@@ -1,6 +1,6 @@
 //! What memory is where: live allocations, recently freed ones, and modules' variables.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::ops::Range;
 
 use super::call::Call;
@@ -38,6 +38,7 @@ pub struct Table {
     freed: VecDeque<Range<u64>>,
     /// The end and the module of each variable, by its address.
     symbols: BTreeMap<u64, (u64, ModuleId)>,
+    pub textures: HashSet<u64>,
     count: u64,
 }
 

@@ -7,7 +7,7 @@ use super::driver::{self, get};
 use super::slots::Request;
 use super::{peek, stacks, streams};
 use crate::cuda::CuResult;
-use crate::trace::{Attempt, MemoryKind, Share};
+use crate::trace::{Attempt, Event, MemoryKind, Share};
 
 /// An allocation by the driver in this context, which no other process can read.
 pub fn unshared(context: &Context, address: u64, size: u64, kind: MemoryKind) -> New {
@@ -125,6 +125,16 @@ fn device_address(host: u64) -> u64 {
 fn add_pinned(call: &Call, host: u64, size: u64) {
     let new = unshared(&contexts::current(call), device_address(host), size, MemoryKind::Pinned);
     allocations::add(call, New { share: Share::Host(host), ..new });
+}
+
+/// The driver reuses these handles, so there are never more than were once alive together.
+pub fn create_texture(call: &Call, out: u64) -> CuResult {
+    call.forward_output(out, |handle| {
+        let state = &mut *call.state();
+        if state.allocations.textures.insert(handle) {
+            state.log.put(call.thread(), Event::Texture(handle));
+        }
+    })
 }
 
 pub fn unpin(call: &Call, host: u64) -> CuResult {

@@ -104,6 +104,8 @@ pub enum Event {
     Gap(String),
     /// Most records before this one have been dropped, to keep a long run's log bounded.
     Dropped(Dropped),
+    /// The driver gave out this handle for a texture or a surface, for the first time.
+    Texture(u64),
 }
 
 /// What the dropped records would have told.

@@ -1,6 +1,6 @@
 //! What a process has set up, as its records build it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +57,7 @@ pub struct State {
     pub graphs: HashMap<GraphId, Graph>,
     /// By device and `CUlimit`.
     pub limits: HashMap<(u32, u32), u64>,
+    pub textures: HashSet<u64>,
     pub launches: u64,
     pub tally: Tally,
     pub gaps: Vec<String>,
@@ -104,6 +105,7 @@ impl State {
             Event::Dropped(dropped) => {
                 (self.launches, self.tally) = (dropped.launches, dropped.tally)
             }
+            Event::Texture(handle) => _ = self.textures.insert(*handle),
             Event::Gap(gap) if !self.gaps.contains(gap) => self.gaps.push(gap.clone()),
             _ => {}
         }

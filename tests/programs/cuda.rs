@@ -12,6 +12,9 @@ pub const PTX: &CStr = c"
 .visible .entry ignore(.param .u64 unused) {
     ret;
 }
+.visible .entry ncclDevKernel_Generic() {
+    trap;
+}
 .visible .entry store(.param .u64 out, .param .u32 value) {
     .reg .u32 %r<2>;
     .reg .u64 %rd<3>;

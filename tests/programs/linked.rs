@@ -38,6 +38,9 @@ fn main() {
             "overrun" => overrun(),
             "churn" => churn(),
             "stale" => stale(),
+            "odd-size" => ok(Gpu::new().store(1, 0, allocate(6), 1)),
+            "odd-offset" => ok(Gpu::new().store(1, 0, allocate(12) + 2, 1)),
+            "collective" => collective(),
             "free-after-fault" => free_after_fault(),
             "ended-while-held" => ended_while_held(),
             "callers" => callers(),
@@ -247,6 +250,12 @@ unsafe fn stale() {
     ok(cuCtxSynchronize());
     gpu.store(1, 0, buffers[199], 1);
     println!("the stale pointer gave {}", cuCtxSynchronize());
+}
+
+unsafe fn collective() {
+    let gpu = Gpu::new();
+    let kernel = get(|out| cuModuleGetFunction(out, gpu.module, c"ncclDevKernel_Generic".as_ptr()));
+    ok(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, 0, null(), null()));
 }
 
 unsafe fn free_after_fault() {

@@ -5,9 +5,6 @@ use crate::diagnose::address::{lone, span_of};
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Cause, Confidence, Mishap};
 
-/// What CUDA promises of an allocation, and `--guard` gives only if asked.
-const PROMISED: u64 = 256;
-
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let launch = facts.case.launch()?;
     let hypothesis =
@@ -27,13 +24,10 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
                 1 << launch.value(span).trailing_zeros()
             )
         });
-        let guarded =
-            facts.case.live().any(|buffer| buffer.guarded && buffer.address.0 % PROMISED != 0);
         found.push(
             hypothesis(Standing::Fits, summary)
                 .argument(lowest)
                 .because("the driver says so, but with no PTX the access cannot be traced")
-                .note(guarded.then(|| "--guard aligns buffers less than CUDA does, and may itself be the cause: try --guard-align 256".to_owned()))
                 .at_most(if lowest.is_some() { Confidence::Likely } else { Confidence::Located }),
         );
         return Some(());

@@ -313,6 +313,7 @@ impl Process {
             stack_limit,
             after,
             follows_sibling: false,
+            is_given_texture: false,
             previous: made.seq,
         })
     }
