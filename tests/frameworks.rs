@@ -158,7 +158,7 @@ mod gpu {
         fn a_kernel_with_a_texture_is_named_with_the_reason() {
             for findings in feature(&[], "texture") {
                 assert_eq!(findings[0]["kernel"], "sample");
-                assert_has(&findings[0]["summary"], "texture");
+                assert_has(&findings[0]["notes"], "texture");
             }
         }
 

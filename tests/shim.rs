@@ -295,7 +295,7 @@ fn when_recording_cannot_go_on_the_program_does() {
         for options in [&[][..], &["--guard"]] {
             let (ran, trace) = run(options, scenario);
             let ran = ran.says("stored 5000").says(reason);
-            assert_eq!(ran.stderr.matches("recording stopped").count(), 1, "{}", ran.stderr);
+            assert_eq!(ran.stderr.matches("the program runs on").count(), 1, "{}", ran.stderr);
             assert!((1..5000).contains(&trace.all("Launch").len()));
         }
     }

@@ -29,7 +29,7 @@ pub fn find_culprit<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquir
     let mut inquiry = best.unwrap_or_else(|| Inquiry::new(capsule.clone(), replayer));
     let trials = &inquiry.evidence.trials;
     let none_ran = trials.iter().all(|trial| matches!(trial.outcome, Outcome::NotRun(_)));
-    if none_ran && suspects.len() > 1 {
+    if none_ran && inquiry.can_run && suspects.len() > 1 {
         // They all stay in the capsule, for a later diagnosis to choose from.
         inquiry.capsule = capsule.clone();
     }
@@ -87,7 +87,7 @@ fn alike(one: CuResult, other: CuResult) -> bool {
 impl Inquiry<'_> {
     /// Runs the launch with a check before each access, if it has PTX.
     fn check(&mut self) {
-        if self.code.is_some() {
+        if self.can_run && self.code.is_some() {
             self.replayer.announce("replaying with a check before each access");
             self.note_checked(GUARDED, self.run(GUARDED, true));
         }
@@ -95,6 +95,9 @@ impl Inquiry<'_> {
 
     /// Runs the launch as it is, to see it fail as the program did.
     fn reproduce(&mut self) {
+        if !self.can_run {
+            return;
+        }
         self.replayer.announce("reproducing the fault");
         let checked = std::mem::take(&mut self.evidence.trials);
         let plain = self.run(Layout::Recorded, false);

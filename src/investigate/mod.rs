@@ -8,7 +8,7 @@ use std::thread;
 
 use crate::capsule::{Capsule, Diagnosis, Reader, Symptom};
 use crate::diagnose::{Facts, hypotheses};
-use crate::finding::{Evidence, Finding, Layout, Outcome, Trial};
+use crate::finding::{Evidence, Finding, Layout, Trial};
 use crate::ptx;
 use crate::replay::{Experiment, Interpreter, Replayed, Replayer, obstacle};
 
@@ -36,6 +36,8 @@ struct Inquiry<'a> {
     capsule: Capsule,
     /// The launch's PTX, if it has any.
     code: Option<ptx::Module>,
+    /// Whether a replay would mean anything.
+    can_run: bool,
     replayer: &'a Replayer<'a>,
     evidence: Evidence,
     repairs: judge::Repairs,
@@ -50,7 +52,11 @@ impl<'a> Inquiry<'a> {
             evidence.limits.push(format!("the kernel's PTX cannot be read: {error:#}"));
             None
         });
-        Self { code: code.flatten(), capsule, replayer, evidence, repairs: Default::default() }
+        let code = code.flatten();
+        let reason = capsule.case.launch().and_then(|launch| obstacle(launch, code.as_ref()));
+        let can_run = reason.is_none();
+        evidence.limits.extend(reason.map(|reason| format!("it cannot be replayed: {reason}")));
+        Self { code, can_run, capsule, replayer, evidence, repairs: Default::default() }
     }
 
     /// The finding that the evidence so far supports, and the repairs that were tried for it.
@@ -70,10 +76,7 @@ impl<'a> Inquiry<'a> {
     }
 
     fn run(&self, layout: Layout, checked: bool) -> Replayed {
-        match self.capsule.case.launch().and_then(|launch| obstacle(launch, self.code.as_ref())) {
-            Some(reason) => Outcome::NotRun(reason).into(),
-            None => self.replayer.run(&self.capsule, &self.experiment(layout, checked)),
-        }
+        self.replayer.run(&self.capsule, &self.experiment(layout, checked))
     }
 
     fn note(&mut self, what: impl Into<String>, replayed: &Replayed) {
