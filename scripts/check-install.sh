@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is committed in each way that is named, and runs the demo outside the checkout:
+# Installs a copy of the checkout in each way that is named, and runs the demo outside the checkout:
 #     scripts/check-install.sh [--debug] git path crate wheel
 # --debug builds without optimisation, which is quicker. A wheel needs maturin.
 set -euo pipefail
@@ -20,8 +20,12 @@ install() {
 
 for way in "${@:?name a way to install: git, path, crate or wheel}"; do
     source=$scratch/$way-source
-    git clone --quiet "$checkout" "$source"
+    mkdir "$source"
+    tar -cC "$checkout" --exclude='./.*' --exclude=./target . | tar -xC "$source"
     cd "$source"
+    git init --quiet
+    git add .
+    git -c user.name=check -c user.email=check@localhost commit --quiet -m "A copy of the checkout"
     case $way in
         git) install --git "file://$source" cufault ;;
         path) install --path . ;;
