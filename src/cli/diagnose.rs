@@ -32,7 +32,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     waiting.retain(|failure| failure.capsule.diagnosis.is_none() || failure.found_device_busy());
     if !waiting.is_empty() {
         let workers = args.replaying.workers()?;
-        let progress = Progress::new();
+        let progress = Progress::default();
         let on_step = |step: &str| progress.step(step);
         let replayer = Replayer::new(&workers, args.replaying.time_limit).announcing_to(&on_step);
         for Failure { path, capsule, .. } in waiting {

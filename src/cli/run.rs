@@ -104,7 +104,7 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let mut run = Run { command, guard: program.guard.is_some(), status: None, notes: Vec::new() };
     trace.save_run(&run)?;
 
-    let (progress, replays) = (Progress::new(), !options.no_replay);
+    let (progress, replays) = (Progress::default(), !options.no_replay);
     let on_step = &|step: &str| progress.step(step);
     let (failures, broke) = (Mutex::new(Vec::new()), AtomicBool::new(false));
     let conclude = |saved, capsule| {
