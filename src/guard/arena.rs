@@ -28,10 +28,9 @@ impl Arena {
         self.range.contains(&address)
     }
 
-    pub fn slot_at(&self, address: u64) -> Option<Range<u64>> {
-        self.contains(address).then_some(())?;
-        let (&start, &end) = self.slots.range(..=address).next_back()?;
-        (address < end).then_some(start..end)
+    /// A power of two.
+    pub fn page(&self) -> u64 {
+        self.page
     }
 
     /// Finds room for `size` bytes, a whole number of pages.

@@ -3,7 +3,7 @@
 //! A freed slot cools until all work queued before the free has finished. Then it is unmapped, so
 //! that a later use faults, or it waits to hold another buffer.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
@@ -23,20 +23,23 @@ pub struct Pool<S> {
     /// Bytes that are mapped and belong to no buffer.
     waste: u64,
     cooling: VecDeque<Cooling<S>>,
-    /// By their room, oldest first.
-    idle: BTreeMap<u64, VecDeque<S>>,
+    /// In order of their room, and then oldest first.
+    idle: Vec<(u64, VecDeque<S>)>,
 }
 
 impl<S> Pool<S> {
     pub fn new(budget: u64) -> Self {
-        Self { budget, waste: 0, cooling: VecDeque::new(), idle: BTreeMap::new() }
+        Self { budget, waste: 0, cooling: VecDeque::new(), idle: Vec::new() }
     }
 
     /// An idle slot with `room` bytes, or a little more, for a buffer of `size`.
     pub fn take(&mut self, room: u64, size: u64) -> Option<S> {
-        let (&found, _) = self.idle.range(room..=room.saturating_add(room / 4)).next()?;
+        let smallest = self.idle.partition_point(|&(idle, _)| idle < room);
+        let fitting =
+            self.idle[smallest..].iter_mut().take_while(|(idle, _)| idle - room <= room / 4);
+        let slot = fitting.filter_map(|(_, slots)| slots.pop_front()).next()?;
         self.waste -= size;
-        self.pop(found)
+        Some(slot)
     }
 
     /// Whether the budget allows a new slot of `room` bytes for a buffer of `size`.
@@ -57,13 +60,9 @@ impl<S> Pool<S> {
 
     /// Has the slots that are `meant` unmapped once they have cooled, and counts them.
     pub fn condemn(&mut self, meant: impl Fn(&S) -> bool) -> usize {
-        for (room, slots) in std::mem::take(&mut self.idle) {
-            for slot in slots {
-                if meant(&slot) {
-                    self.cooling.push_front(Cooling { slot, room, after: 0, fate: Fate::Unmap });
-                } else {
-                    self.idle.entry(room).or_default().push_back(slot);
-                }
+        for &mut (room, ref mut slots) in &mut self.idle {
+            while let Some(slot) = slots.iter().position(&meant).and_then(|at| slots.remove(at)) {
+                self.cooling.push_front(Cooling { slot, room, after: 0, fate: Fate::Unmap });
             }
         }
         let condemned = self.cooling.iter_mut().filter(|entry| meant(&entry.slot));
@@ -80,7 +79,10 @@ impl<S> Pool<S> {
         let mut unmap = Vec::new();
         for Cooling { slot, room, fate, .. } in self.cooling.drain(..cooled) {
             match fate {
-                Fate::Recycle => self.idle.entry(room).or_default().push_back(slot),
+                Fate::Recycle => match self.idle.binary_search_by_key(&room, |&(room, _)| room) {
+                    Ok(at) => self.idle[at].1.push_back(slot),
+                    Err(at) => self.idle.insert(at, (room, [slot].into())),
+                },
                 Fate::Unmap => {
                     self.waste -= room;
                     unmap.push(slot);
@@ -92,18 +94,10 @@ impl<S> Pool<S> {
 
     /// Gives up the largest idle slot, to be unmapped.
     pub fn evict(&mut self) -> Option<S> {
-        let (&room, _) = self.idle.last_key_value()?;
-        self.waste -= room;
-        self.pop(room)
-    }
-
-    fn pop(&mut self, room: u64) -> Option<S> {
-        let slots = self.idle.get_mut(&room)?;
-        let slot = slots.pop_front();
-        if slots.is_empty() {
-            self.idle.remove(&room);
-        }
-        slot
+        self.idle.retain(|(_, slots)| !slots.is_empty());
+        let (room, slots) = self.idle.last_mut()?;
+        self.waste -= *room;
+        slots.pop_front()
     }
 }
 

@@ -1,4 +1,5 @@
-//! What memory is where: live allocations, recently freed ones, and modules' variables.
+//! What memory is where: live allocations, recently freed ones, and modules' variables. Guarded
+//! buffers are recorded here, but listed only in the guard's books.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::ops::Range;
@@ -19,7 +20,6 @@ pub struct New {
     pub device: u32,
     /// The context with which it ends, or zero.
     pub context: u64,
-    pub guarded: bool,
     pub share: Share,
 }
 
@@ -38,6 +38,8 @@ pub struct Table {
     freed: VecDeque<Range<u64>>,
     /// The end and the module of each variable, by its address.
     symbols: BTreeMap<u64, (u64, ModuleId)>,
+    /// Where guarded buffers lie, and nothing else can.
+    pub arena: Range<u64>,
     pub textures: HashSet<u64>,
     count: u64,
 }
@@ -64,9 +66,10 @@ impl Table {
 
     /// Whether a copy that is given this address uses device memory.
     pub fn is_device(&self, address: u64) -> bool {
-        let symbol = self.symbols.range(..=address).next_back();
-        self.at(address).is_some_and(|live| live.kind != MemoryKind::Pinned)
-            || symbol.is_some_and(|(_, &(end, _))| address < end)
+        let symbol = || self.symbols.range(..=address).next_back();
+        self.arena.contains(&address)
+            || self.at(address).is_some_and(|live| live.kind != MemoryKind::Pinned)
+            || symbol().is_some_and(|(_, &(end, _))| address < end)
     }
 
     /// Whether this is, or lately was, memory that the CPU cannot touch. Allocates nothing.
@@ -87,6 +90,18 @@ impl Table {
 
     pub fn unload(&mut self, module: ModuleId) {
         self.symbols.retain(|_, (_, owner)| *owner != module);
+    }
+
+    pub fn record(&mut self, log: &mut Log, by: Origin, new: New) -> AllocationId {
+        let New { address, size, kind, device, share, .. } = new;
+        self.count += 1;
+        let (id, guarded) = (AllocationId(self.count), self.arena.contains(&address));
+        let address = DeviceAddr(address);
+        log.put(
+            by,
+            Event::Allocation(Allocation { id, address, size, kind, device, guarded, share }),
+        );
+        id
     }
 
     /// Does nothing if a newer allocation has taken its place.
@@ -111,7 +126,7 @@ impl Table {
 }
 
 pub fn add(call: &Call, new: New) {
-    let New { address, size, kind, device, context, guarded, share } = new;
+    let New { address, size, kind, context, .. } = new;
     if size == 0 {
         return;
     }
@@ -123,14 +138,8 @@ pub fn add(call: &Call, new: New) {
     for stale in table.starting_in(start..address.saturating_add(size)) {
         table.free(&mut state.log, call.thread(), stale, None);
     }
-    table.count += 1;
-    let id = AllocationId(table.count);
+    let id = table.record(&mut state.log, here, new);
     table.live.insert(address, Live { id, address, size, kind, context });
-    let address = DeviceAddr(address);
-    state.log.put(
-        here,
-        Event::Allocation(Allocation { id, address, size, kind, device, guarded, share }),
-    );
 }
 
 /// The allocation that starts at this address.

@@ -6,10 +6,12 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
 
+use framehop::x86_64::UnwindRegsX86_64;
+
 use super::exports::Entry;
 use super::log::{self, Origin};
 use super::session::{Session, State};
-use super::stacks::Thread;
+use super::stacks::{self, Thread};
 use super::streams::Stream;
 use super::{contexts, driver, lock, peek};
 use crate::cuda::CuResult;
@@ -26,6 +28,8 @@ pub struct Call<'a> {
     real: &'a dyn Fn() -> CuResult,
     result: Cell<Option<CuResult>>,
     thread: RefCell<Box<Thread>>,
+    /// From the wrapper, so that few of the shim's own frames are left to pass.
+    registers: UnwindRegsX86_64,
     here: OnceCell<Origin>,
     context: OnceCell<u64>,
     /// What to record if the call fails; `None` where failing is an ordinary answer.
@@ -85,6 +89,7 @@ fn run(
         real,
         result: Cell::new(None),
         thread: RefCell::new(thread.unwrap_or_else(|| Box::new(Thread::new(session)))),
+        registers: stacks::registers(),
         here: OnceCell::new(),
         context: OnceCell::new(),
         attempt: Cell::new(Some(Attempt::Other)),
@@ -167,7 +172,7 @@ impl Call<'_> {
 
     /// The calling thread and its stack. The state must not be locked.
     pub fn here(&self) -> Origin {
-        *self.here.get_or_init(|| self.thread.borrow_mut().here())
+        *self.here.get_or_init(|| self.thread.borrow_mut().at(self.registers))
     }
 
     pub fn record(&self, event: Event) -> Seq {

@@ -1,18 +1,18 @@
 //! Hooks that make a guarded buffer answer as one from the driver's allocator would.
 
+use super::books::Lease;
 use super::call::Call;
 use super::physical::Grant;
-use super::slots::Buffer;
 use super::{contexts, driver, lock, peek};
 use crate::cuda::CuResult;
 use crate::cuda::structs::{Access, PoolProperties, RESIDENT};
 
-fn buffer_at(call: &Call, address: u64) -> Option<Buffer> {
-    call.session.guard.as_ref()?.buffer_at(address)
+pub fn buffer_at(call: &Call, address: u64) -> Option<Lease> {
+    lock(&call.session.guard.as_ref()?.books).lease_at(address).map(|(lease, _)| *lease)
 }
 
 /// Programs ask these questions to learn what kind of pointer they have.
-fn ask(call: &Call, address: u64, correct: impl FnOnce(Buffer)) -> CuResult {
+fn ask(call: &Call, address: u64, correct: impl FnOnce(Lease)) -> CuResult {
     call.may_fail();
     call.forward_then(|| buffer_at(call, address).map_or((), correct))
 }
@@ -40,7 +40,7 @@ pub fn attributes(call: &Call, count: u32, attributes: u64, outs: u64, address: 
     })
 }
 
-fn correct(out: u64, attribute: u32, buffer: Buffer) {
+fn correct(out: u64, attribute: u32, buffer: Lease) {
     const CONTEXT: u32 = 1;
     const BUFFER_ID: u32 = 7;
     const IS_IPC_CAPABLE: u32 = 10;
@@ -49,7 +49,7 @@ fn correct(out: u64, attribute: u32, buffer: Buffer) {
     match attribute {
         CONTEXT => peek::write(out, buffer.context),
         // Clear of the driver's own, which count up from 1.
-        BUFFER_ID => peek::write(out, 1 << 62 | buffer.serial),
+        BUFFER_ID => peek::write(out, 1 << 62 | buffer.id.0),
         // The driver has written a zero, of whatever width it uses.
         IS_IPC_CAPABLE => peek::write(out, 1u8),
         RANGE_START => peek::write(out, buffer.address),
@@ -69,11 +69,7 @@ pub fn set_attribute(call: &Call, address: u64) -> CuResult {
 /// Peer access covers the driver's allocations, but each mapping needs a grant of its own.
 fn admit(call: &Call, owner: u32, user: u32) {
     let Some(guard) = call.session.guard.as_ref().filter(|_| owner != user) else { return };
-    let grants: Vec<_> = {
-        let books = &mut *lock(&guard.books);
-        books.peers.insert((owner, user));
-        books.leases.values_mut().flat_map(|lease| lease.slot.admit(&books.peers)).collect()
-    };
+    let grants = lock(&guard.books).admit(owner, user);
     grants.into_iter().for_each(Grant::apply);
 }
 

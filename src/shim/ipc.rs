@@ -110,9 +110,9 @@ fn fetch(socket: u64, serial: u64) -> io::Result<OwnedFd> {
 pub fn export(call: &Call, out: u64, address: u64) -> CuResult {
     let lease = call.session.guard.as_ref().and_then(|guard| {
         let mut books = lock(&guard.books);
-        let lease = books.lease_at(address)?;
+        let (lease, slot) = books.lease_at(address)?;
         lease.is_exported = true;
-        Some((lease.buffer, lease.slot.handle, lease.slot.start, lease.slot.room))
+        Some((*lease, slot.handle, slot.start, slot.room))
     });
     let Some((buffer, physical, start, room)) = lease else { return call.forward() };
     let file = match supervisor::export(physical) {
@@ -121,8 +121,8 @@ pub fn export(call: &Call, out: u64, address: u64) -> CuResult {
     };
     let table = &mut call.state().ipc;
     let Ok(socket) = table.listen() else { return CuResult::NOT_SUPPORTED };
-    lock(&table.offers).insert(buffer.serial, file);
-    let handle = [MAGIC, socket, buffer.serial, room, buffer.address - start, buffer.size, 0, 0];
+    lock(&table.offers).insert(buffer.id.0, file);
+    let handle = [MAGIC, socket, buffer.id.0, room, buffer.address - start, buffer.size, 0, 0];
     if peek::write(out, IpcHandle(handle)) { CuResult::SUCCESS } else { CuResult::INVALID_VALUE }
 }
 

@@ -10,7 +10,7 @@ use super::allocations::{self, New};
 use super::call::Call;
 use super::driver::{self, get};
 use super::supervisor::Kept;
-use super::{contexts, memory, peek};
+use super::{contexts, guarded, memory, peek};
 use crate::cuda::CuResult;
 use crate::cuda::structs::{FILE_DESCRIPTOR, MemoryProperties};
 use crate::trace::{MemoryKind, Share};
@@ -54,7 +54,7 @@ pub fn create(call: &Call, out: u64, size: u64, properties: u64, flags: u64) -> 
 pub fn retain(call: &Call, out: u64, address: u64) -> CuResult {
     // Libraries ask this to learn how a buffer was allocated, and would map a whole slot.
     call.may_fail();
-    if call.session.guard.as_ref().is_some_and(|guard| guard.buffer_at(address).is_some()) {
+    if guarded::buffer_at(call, address).is_some() {
         return CuResult::INVALID_VALUE;
     }
     call.forward_output(out, |handle| {
@@ -89,10 +89,7 @@ pub fn map(call: &Call, address: u64, size: u64, offset: u64, handle: u64) -> Cu
         });
         let share = physical.kept.as_ref().map_or(Share::None, |kept| kept.share(offset));
         let (kind, device) = (MemoryKind::Mapped, physical.device);
-        allocations::add(
-            call,
-            New { address, size, kind, device, context: 0, guarded: false, share },
-        );
+        allocations::add(call, New { address, size, kind, device, context: 0, share });
         let _replaced = call.state().mappings.mapped.insert(address, physical);
     })
 }

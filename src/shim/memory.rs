@@ -12,7 +12,7 @@ use crate::trace::{Attempt, Event, MemoryKind, Share};
 /// An allocation by the driver in this context, which no other process can read.
 pub fn unshared(context: &Context, address: u64, size: u64, kind: MemoryKind) -> New {
     let (device, context) = (context.device, context.handle);
-    New { address, size, kind, device, context, guarded: false, share: Share::None }
+    New { address, size, kind, device, context, share: Share::None }
 }
 
 /// Leaves an allocation to the driver.

@@ -39,6 +39,7 @@ mod supervisor;
 mod unwind;
 
 // The hooks.
+mod books;
 mod contexts;
 mod copies;
 mod graph_walk;

@@ -48,6 +48,18 @@ pub fn thread_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
+/// Describes the caller's frame, for as long as that stands.
+#[inline(always)]
+pub fn registers() -> UnwindRegsX86_64 {
+    let (instruction, stack, frame): (u64, u64, u64);
+    // SAFETY: this only reads three registers.
+    unsafe {
+        std::arch::asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
+            out("rax") instruction, out("rcx") stack, out("rdx") frame, options(nostack));
+    }
+    UnwindRegsX86_64::new(instruction, stack, frame)
+}
+
 /// The objects that are loaded now.
 pub fn loaded(session: &Session) -> Arc<Objects> {
     let generation = objects::generation();
@@ -77,17 +89,6 @@ impl Thread {
 
     pub fn belongs_to(&self, session: &Session) -> bool {
         std::ptr::eq(self.session, session)
-    }
-
-    pub fn here(&mut self) -> Origin {
-        let (instruction, stack, frame): (u64, u64, u64);
-        // SAFETY: this only reads three registers.
-        unsafe {
-            std::arch::asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
-                out("rax") instruction, out("rcx") stack, out("rdx") frame, options(nomem, nostack));
-        }
-        // Not a tail call: the frame that was just described must stay.
-        std::hint::black_box(self.at(UnwindRegsX86_64::new(instruction, stack, frame)))
     }
 
     /// The stack that these registers of the calling thread describe.

@@ -6,6 +6,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::books::Lot;
 use super::call::Call;
 use super::kernels::Function;
 use super::slots::Guard;
@@ -17,7 +18,7 @@ pub struct Stale(Vec<u64>);
 
 impl Stale {
     pub fn search(&mut self, guard: &Guard, function: &Function, buffer: &[u8]) {
-        let books = lock(&guard.books);
+        let books = &mut *lock(&guard.books);
         for (span, index) in function.layout().iter().zip(0..) {
             // The unused part of a structure holds whatever was on the stack, launch after launch.
             let litter = if span.size > 8 { 1u64.rotate_left(index) } else { 0 };
@@ -25,10 +26,11 @@ impl Stale {
                 continue;
             }
             let bytes = buffer.get(span.offset as usize..(span.offset + span.size) as usize);
-            let words = bytes.unwrap_or_default().as_chunks().0.iter();
-            for slot in words.filter_map(|&word| books.vacant_slot_at(u64::from_le_bytes(word))) {
-                function.littered.fetch_or(litter, Relaxed);
-                self.0.push(slot);
+            for &word in bytes.unwrap_or_default().as_chunks().0 {
+                if let Some(Lot { slot, lease: None }) = books.lot_at(u64::from_le_bytes(word)) {
+                    function.littered.fetch_or(litter, Relaxed);
+                    self.0.push(slot.start);
+                }
             }
         }
     }

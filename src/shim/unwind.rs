@@ -72,11 +72,12 @@ impl Unwinder {
     /// Reads the part of the calling thread's stack that is in use. A coroutine's stack has no
     /// known bounds, and so no such reader.
     fn reader(&self, registers: &UnwindRegsX86_64) -> Option<impl Fn(u64) -> Option<u64> + use<>> {
-        let live =
-            self.bounds.contains(&registers.sp()).then(|| registers.sp()..self.bounds.end - 7)?;
+        let start = Some(registers.sp()).filter(|start| self.bounds.contains(start))?;
+        let size = (self.bounds.end - start).saturating_sub(7);
         Some(move |address: u64| {
             // SAFETY: everything between the stack pointer and the top of the stack is mapped.
-            live.contains(&address).then(|| unsafe { (address as *const u64).read_unaligned() })
+            (address.wrapping_sub(start) < size)
+                .then(|| unsafe { (address as *const u64).read_unaligned() })
         })
     }
 
@@ -90,19 +91,15 @@ impl Unwinder {
         let (mut fork, mut depth) = ((!(registers.sp() % WIDEST_ALIGNMENT), registers.ip()), 0);
         for _ in 0..MOST_FORKS {
             let start = *self.forks.get(&fork).ok_or(Unknown { fork: Some(fork), depth })?;
-            for (step, index) in self.steps[start..].iter().zip(start as u64..) {
-                match *step {
-                    Step::End { hash } => return Ok(hash),
-                    Step::Return { offset, was } => {
-                        let found = read(registers.sp() + u64::from(offset)).unwrap_or(0);
-                        if found != was {
-                            fork = (index, found);
-                            break;
-                        }
-                    }
-                }
-                depth += 1;
+            let found = |offset| read(registers.sp() + u64::from(offset)).unwrap_or(0);
+            let holds =
+                |step: &Step| matches!(*step, Step::Return { offset, was } if found(offset) == was);
+            let held = self.steps[start..].iter().take_while(|step| holds(step)).count();
+            match self.steps[start + held] {
+                Step::End { hash } => return Ok(hash),
+                Step::Return { offset, .. } => fork = ((start + held) as u64, found(offset)),
             }
+            depth += held;
         }
         Err(Unknown { fork: None, depth })
     }

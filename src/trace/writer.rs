@@ -25,35 +25,35 @@ pub struct Writer {
     segments: u32,
     map: Option<Arc<MmapRaw>>,
     used: usize,
-    encoded: Vec<u8>,
 }
 
 impl Writer {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, segments: 0, map: None, used: 0, encoded: Vec::new() }
+        Self { folder, segments: 0, map: None, used: 0 }
     }
 
     pub fn append(&mut self, record: &Record) -> io::Result<()> {
-        self.encoded.clear();
-        postcard::to_io(record, &mut self.encoded).map_err(io::Error::other)?;
-        let length = u32::try_from(self.encoded.len()).map_err(io::Error::other)?;
-        let needed = LENGTH + self.encoded.len();
-        let map = match self.map.take() {
-            Some(map) if self.used + needed <= map.len() => map,
-            _ => self.next_segment(needed)?,
-        };
-        let map = self.map.insert(map);
-        // SAFETY: the mapping is this long, and only this writer touches its bytes.
-        let bytes = unsafe { std::slice::from_raw_parts_mut(map.as_mut_ptr(), map.len()) };
-        let (prefix, body) = bytes[self.used..][..needed].split_at_mut(LENGTH);
-        body.copy_from_slice(&self.encoded);
-        compiler_fence(Ordering::Release);
-        prefix.copy_from_slice(&length.to_le_bytes());
-        self.used += needed;
-        Ok(())
+        loop {
+            // SAFETY: the mapping is this long, and only this writer touches its bytes.
+            let bytes = self.map.as_ref().map(|map| unsafe {
+                &mut std::slice::from_raw_parts_mut(map.as_mut_ptr(), map.len())[self.used..]
+            });
+            // What does not fit is left with no length, and so ends the file.
+            if let Some((prefix, rest)) = bytes.and_then(<[u8]>::split_first_chunk_mut::<LENGTH>)
+                && let Ok(body) = postcard::to_slice(record, rest)
+            {
+                compiler_fence(Ordering::Release);
+                *prefix = u32::try_from(body.len()).map_err(io::Error::other)?.to_le_bytes();
+                self.used += LENGTH + body.len();
+                return Ok(());
+            }
+            self.map = Some(self.next_segment(record)?);
+        }
     }
 
-    fn next_segment(&mut self, needed: usize) -> io::Result<Arc<MmapRaw>> {
+    #[cold]
+    fn next_segment(&mut self, record: &Record) -> io::Result<Arc<MmapRaw>> {
+        let needed = LENGTH + postcard::to_stdvec(record).map_err(io::Error::other)?.len();
         let (first, largest) = SEGMENT_SIZES;
         let size = (first << self.segments.min(16)).min(largest).max(HEADER + needed);
         self.segments += 1;

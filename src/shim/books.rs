@@ -1,0 +1,132 @@
+//! `--guard`: which slots are mapped, and what each holds.
+//!
+//! With its pool off a framework allocates and frees more often than it launches, so an address
+//! leads to its slot by hashing, and the tables change only when a slot is mapped or unmapped.
+
+use std::collections::{HashMap, HashSet};
+
+use super::hashing::WordMap;
+use super::physical::{Grant, Slot};
+use crate::guard::arena::Arena;
+use crate::guard::bucket::Bucket;
+use crate::guard::pool::{Fate, Pool};
+use crate::trace::AllocationId;
+
+/// A free that unmaps must wait for the device, as the driver's own does. Only so many do.
+const UNMAP_BURST: u64 = 128;
+const UNMAPS_PER_SECOND: u64 = 4;
+
+/// A guarded allocation.
+#[derive(Clone, Copy)]
+pub struct Lease {
+    pub id: AllocationId,
+    pub address: u64,
+    pub size: u64,
+    pub context: u64,
+    /// Another process may have it mapped, so its slot must never hold a second buffer.
+    pub is_exported: bool,
+    /// It was made during a capture. A framework's own pool would keep such memory for the graph,
+    /// and that pool is switched off.
+    pub is_for_graph: bool,
+    /// The program has freed it, and it is kept for the program's graphs.
+    pub is_held: bool,
+    /// Stream-ordered memory outlives its context.
+    pub is_ordered: bool,
+}
+
+pub struct Lot {
+    pub slot: Slot,
+    pub lease: Option<Lease>,
+}
+
+pub struct Device {
+    pub page: u64,
+    pub memory: u64,
+    /// Of slots, by their starts.
+    pub pool: Pool<u64>,
+}
+
+pub struct Books {
+    pub arena: Option<Arena>,
+    pub devices: WordMap<u32, Device>,
+    /// By their starts.
+    lots: WordMap<u64, Lot>,
+    /// For each page of a slot but its first, the slot's start.
+    later_pages: WordMap<u64, u64>,
+    /// Each pair is a device, and another that may use its memory.
+    pub peers: HashSet<(u32, u32)>,
+    /// The program's pools, each with its device if slots can stand in for its memory.
+    pub pools: HashMap<u64, Option<u32>>,
+    pub rare: Bucket,
+    pub frees: u64,
+}
+
+impl Books {
+    pub fn new() -> Self {
+        let (arena, devices, lots, later_pages, peers, pools, frees) = Default::default();
+        let rare = Bucket::new(UNMAP_BURST, UNMAPS_PER_SECOND);
+        Self { arena, devices, lots, later_pages, peers, pools, rare, frees }
+    }
+
+    fn pages_after_first(&self, slot: &Slot) -> impl Iterator<Item = u64> + use<> {
+        let page = self.arena.as_ref().map_or(slot.room, Arena::page);
+        (slot.start..slot.start + slot.room).step_by(page as usize).skip(1)
+    }
+
+    pub fn add(&mut self, slot: Slot) {
+        self.later_pages.extend(self.pages_after_first(&slot).map(|page| (page, slot.start)));
+        self.lots.insert(slot.start, Lot { slot, lease: None });
+    }
+
+    pub fn remove(&mut self, start: u64) -> Option<Slot> {
+        let Lot { slot, .. } = self.lots.remove(&start)?;
+        self.pages_after_first(&slot).for_each(|page| _ = self.later_pages.remove(&page));
+        Some(slot)
+    }
+
+    pub fn lot_at(&mut self, address: u64) -> Option<&mut Lot> {
+        let arena = self.arena.as_ref().filter(|arena| arena.contains(address))?;
+        let page = address & !(arena.page() - 1);
+        self.lots.get_mut(self.later_pages.get(&page).unwrap_or(&page))
+    }
+
+    /// The buffer that the program has at this address, and its slot.
+    pub fn lease_at(&mut self, address: u64) -> Option<(&mut Lease, &Slot)> {
+        let Lot { slot, lease } = self.lot_at(address)?;
+        let lease = lease.as_mut().filter(|lease| !lease.is_held)?;
+        (address.wrapping_sub(lease.address) < lease.size).then_some((lease, slot))
+    }
+
+    /// Puts a buffer in its slot, and gives the access that other devices are still due.
+    pub fn lend(&mut self, start: u64, lease: Lease) -> Vec<Grant> {
+        let lot = self.lots.get_mut(&start).expect("the slot is mapped");
+        lot.lease = Some(lease);
+        if self.peers.is_empty() { Vec::new() } else { lot.slot.admit(&self.peers) }
+    }
+
+    /// Lets one device use another's slots.
+    pub fn admit(&mut self, owner: u32, user: u32) -> Vec<Grant> {
+        self.peers.insert((owner, user));
+        let lent = self.lots.values_mut().filter(|lot| lot.lease.is_some());
+        lent.flat_map(|lot| lot.slot.admit(&self.peers)).collect()
+    }
+
+    /// Takes the buffers that are `meant` out of their slots, which await `give_back`.
+    pub fn end_leases(&mut self, meant: impl Fn(&Lease) -> bool) -> Vec<Lease> {
+        self.lots.values_mut().filter_map(|lot| lot.lease.take_if(|lease| meant(lease))).collect()
+    }
+
+    /// Returns to its pool the slot of a buffer that work numbered up to `after` may still use.
+    pub fn give_back(&mut self, lease: Lease, after: u64, fate: Fate) -> Option<()> {
+        self.frees += 1;
+        let Slot { start, room, device, .. } = self.lot_at(lease.address)?.slot;
+        self.devices.get_mut(&device)?.pool.free(start, room, lease.size, after, fate);
+        Some(())
+    }
+
+    /// Has these slots unmapped once they have cooled. Returns whether any was in a pool.
+    pub fn condemn(&mut self, starts: &[u64]) -> bool {
+        let pools = self.devices.values_mut().map(|device| &mut device.pool);
+        pools.map(|pool| pool.condemn(|start| starts.contains(start))).sum::<usize>() > 0
+    }
+}
