@@ -48,6 +48,9 @@ mod diagnose;
 mod investigate;
 
 #[cfg(feature = "tool")]
+mod regress;
+
+#[cfg(feature = "tool")]
 mod report;
 
 #[cfg(feature = "tool")]

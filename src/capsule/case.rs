@@ -14,6 +14,11 @@ use crate::trace::{
     LaunchId, MemoryKind, ModuleId, Moment, Process, Record, Seq, Span, StackId, StreamId,
 };
 
+/// Where variables whose address the program never asked for are imagined to be. Neither the
+/// driver nor the kernel places anything here.
+const IMAGINED: Range<u64> = 0x1800_0000_0000..0x2800_0000_0000;
+const IMAGINED_GAP: u64 = 1 << 28;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Case {
     pub process: Process,
@@ -37,6 +42,12 @@ pub struct Case {
     pub sources: BTreeMap<String, BTreeMap<u32, String>>,
     /// What could not be recorded or captured.
     pub gaps: Vec<String>,
+    /// Whether memory was dropped on purpose.
+    #[serde(default)]
+    pub shrunk: bool,
+    /// The only blocks that a replay runs, by their linear index; empty for all.
+    #[serde(default)]
+    pub blocks: Vec<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,13 +72,20 @@ pub enum Symptom {
         address: DeviceAddr,
         write: bool,
     },
+    /// The launch raised no error: `--capture` chose it, or it has been changed since it ran.
+    Healthy,
 }
 
 impl Symptom {
+    /// Whether a kernel started, so that a replay has something to repeat.
+    pub fn ran(&self) -> bool {
+        matches!(self, Self::Fault { .. } | Self::Healthy)
+    }
+
     pub fn error(&self) -> Option<CuResult> {
         match self {
             Self::Fault { error, .. } | Self::Refused { error, .. } => Some(*error),
-            Self::BadSlot { .. } | Self::HostAccess { .. } => None,
+            Self::BadSlot { .. } | Self::HostAccess { .. } | Self::Healthy => None,
         }
     }
 }
@@ -168,6 +186,10 @@ impl Buffer {
         }
     }
 
+    pub fn is_imagined(&self) -> bool {
+        self.variable().is_some() && IMAGINED.contains(&self.address.0)
+    }
+
     pub fn is_variable_of(&self, launch: &Launch) -> bool {
         matches!(self.kind, BufferKind::Variable { module, .. } if Some(module) == launch.kernel.module)
     }
@@ -205,7 +227,26 @@ impl Case {
             stacks,
             sources,
             gaps,
+            shrunk: false,
+            blocks: Vec::new(),
         }
+    }
+
+    /// Gives it an id above `after`, and makes up an address if the program never asked for one.
+    pub fn add_variable(
+        &mut self,
+        after: AllocationId,
+        kind: BufferKind,
+        size: u64,
+        address: Option<DeviceAddr>,
+    ) -> AllocationId {
+        let id = AllocationId(after.max(self.buffers.last().map_or(after, |last| last.id)).0 + 1);
+        let ends = self.buffers.iter().map(|buffer| buffer.range().end);
+        let last = ends.filter(|end| IMAGINED.contains(end)).max().unwrap_or(IMAGINED.start);
+        let address = address.unwrap_or(DeviceAddr((last / IMAGINED_GAP + 2) * IMAGINED_GAP));
+        let made = Moment::default();
+        self.buffers.push(Buffer { id, address, size, kind, guarded: false, made, freed: None });
+        id
     }
 
     /// The launch that failed, or the first suspect.

@@ -136,6 +136,22 @@ impl Contents {
         self.extents.get(index).filter(|extent| extent.offset <= offset)
     }
 
+    /// How many of the known bytes are the program's data, and not its module's.
+    pub fn data_bytes(&self) -> u64 {
+        let data = self.extents.iter().filter(|extent| extent.data != Data::Initial);
+        data.map(|extent| extent.size).fold(0, u64::saturating_add)
+    }
+
+    /// Whether its extents are in order and within `size` bytes, as they are unless damaged.
+    pub(super) fn fits(&self, size: u64) -> bool {
+        let fits = |extent: &Extent| {
+            let is_packed = matches!(extent.data, Data::Packed(_));
+            extent.range().end <= size && (extent.size <= CHUNK || !is_packed)
+        };
+        self.extents.iter().all(fits)
+            && self.extents.windows(2).all(|pair| pair[0].range().end <= pair[1].offset)
+    }
+
     pub fn known_bytes(&self) -> u64 {
         self.extents.iter().map(|extent| extent.size).fold(0, u64::saturating_add)
     }

@@ -63,11 +63,14 @@ impl Capsule {
         let save = || {
             let story = Story { case: self.case.clone(), diagnosis: self.diagnosis.clone() };
             let images = self.images.iter().map(|(id, image)| Ok((*id, Packed::new(image)?)));
-            let body = postcard::to_stdvec(&Body {
+            let mut body = postcard::to_stdvec(&Body {
                 story: Packed::new(&serde_json::to_vec(&story)?)?,
                 images: images.collect::<Result<_>>()?,
                 memory: self.memory.clone(),
             })?;
+            if let Some(outputs) = &self.outputs {
+                body = postcard::to_extend(outputs, body)?;
+            }
             let folder = std::path::absolute(path)?;
             let mut file = tempfile::NamedTempFile::new_in(folder.parent().unwrap_or(&folder))?;
             for part in [MAGIC, &VERSION.to_le_bytes()[..], &xxh3_64(&body).to_le_bytes(), &body] {
@@ -96,15 +99,33 @@ impl Capsule {
         let intact = u64::from_le_bytes(*checksum) == xxh3_64(body);
         ensure!(intact, "it is damaged or cut short: the checksum does not match");
 
-        let body: Body = postcard::from_bytes(body)?;
+        let damaged = "it is damaged, though its checksum matches";
+        let (body, rest): (Body, _) = postcard::take_from_bytes(body).context(damaged)?;
+        let outputs = (!rest.is_empty()).then(|| postcard::from_bytes(rest)).transpose();
         let [mut for_story, mut for_images] = [STORY_LIMIT, IMAGES_LIMIT];
         let Story { case, diagnosis } =
             serde_json::from_slice(&body.story.unpack(&mut for_story)?)?;
+        let images =
+            body.images.iter().map(|(id, image)| Ok((*id, image.unpack(&mut for_images)?.into())));
+        let (images, outputs) = (images.collect::<Result<_>>()?, outputs.context(damaged)?);
+        let capsule = Self { case, diagnosis, images, memory: body.memory, outputs };
+        capsule.check().map(|()| capsule)
+    }
+
+    /// Refuses what no recording can hold, and what the rest of cufault takes to be impossible.
+    fn check(&self) -> Result<()> {
+        let case = &self.case;
         let fits = |span: Span| span.offset.saturating_add(span.size) <= PARAMS_LIMIT;
         let sane = case.suspects.iter().all(|launch| launch.spans().all(fits));
         ensure!(sane, "its kernel has more than 32 KiB of parameters");
-        let images =
-            body.images.iter().map(|(id, image)| Ok((*id, image.unpack(&mut for_images)?.into())));
-        Ok(Self { case, diagnosis, images: images.collect::<Result<_>>()?, memory: body.memory })
+        let placed = case.buffers.iter().all(|buffer| buffer.range().end < 1 << 62);
+        ensure!(placed, "a buffer's address or size is impossible");
+        let sizes: BTreeMap<_, _> = case.buffers.iter().map(|it| (it.id, it.size)).collect();
+        let mut all = self.memory.iter().chain(self.outputs.iter().flatten());
+        let inside = all.all(|(id, known)| sizes.get(id).is_some_and(|&size| known.fits(size)));
+        ensure!(inside, "its memory does not fit its buffers");
+        let grid = case.launch().map_or(0, |launch| launch.call.shape.grid.count());
+        ensure!(case.blocks.iter().all(|&block| block < grid), "it keeps a block outside its grid");
+        Ok(())
     }
 }

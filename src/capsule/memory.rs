@@ -33,6 +33,12 @@ impl<'a> Reader<'a> {
         self.capsule.memory.get(&buffer).is_some_and(|contents| contents.rebuilt)
     }
 
+    /// Whether this byte is as a variable's module defines it.
+    pub fn is_initial(&self, buffer: AllocationId, offset: u64) -> bool {
+        let extent = self.capsule.memory.get(&buffer).and_then(|known| known.extent_at(offset));
+        extent.is_some_and(|extent| extent.data == Data::Initial)
+    }
+
     /// Fills `into` from this offset of a buffer; `None` if any of the bytes is unknown.
     pub fn read(&self, buffer: AllocationId, mut offset: u64, mut into: &mut [u8]) -> Option<()> {
         let contents = self.capsule.memory.get(&buffer)?;

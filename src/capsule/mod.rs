@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use address_map::AddressMap;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 pub use case::*;
 pub use contents::{CHUNK, Contents, Data, Extent};
 pub use describe::{bytes, count, own_frame, place};
@@ -22,7 +22,7 @@ pub use memory::{Reader, words};
 use serde::{Deserialize, Serialize};
 pub use writes::Write;
 
-use crate::finding::{Evidence, Finding};
+use crate::finding::{Cause, Evidence, Explanation, Finding};
 use crate::trace::{AllocationId, Event, ModuleId};
 
 #[derive(Clone, Debug)]
@@ -33,6 +33,8 @@ pub struct Capsule {
     /// The fatbin, cubin or PTX of each module that the case names, as the program loaded it.
     pub images: BTreeMap<ModuleId, Arc<[u8]>>,
     pub memory: BTreeMap<AllocationId, Contents>,
+    /// For a captured launch that did not fail, the buffers that it changed, as it left them.
+    pub outputs: Option<BTreeMap<AllocationId, Contents>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +44,48 @@ pub struct Diagnosis {
 }
 
 impl Capsule {
+    /// With no code, memory or diagnosis yet.
+    pub fn new(case: Case) -> Self {
+        let (diagnosis, images, memory, outputs) = Default::default();
+        Self { case, diagnosis, images, memory, outputs }
+    }
+
+    /// Whether it holds a launch that did not fail, in the program or in a replay.
+    pub fn is_capture(&self) -> bool {
+        self.outputs.is_some() && self.diagnosis.is_none()
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        Some(self.diagnosis.as_ref()?.finding.cause)
+    }
+
+    pub fn explanation(&self) -> Option<&Explanation> {
+        self.diagnosis.as_ref()?.evidence.explanation.as_ref()
+    }
+
+    /// The launch that the capsule is about.
+    pub fn sole_launch(&self) -> Result<&Launch> {
+        match (&self.case.symptom, &self.case.suspects[..]) {
+            (Symptom::HostAccess { .. } | Symptom::BadSlot { .. }, _) => {
+                bail!("the failure is in host code, so there is no launch to run again")
+            }
+            (_, []) => bail!("the capsule has no launch to replay"),
+            (_, [launch]) => Ok(launch),
+            _ => bail!("it is not yet known which launch failed: run `cufault diagnose` first"),
+        }
+    }
+
+    /// The blocks that it was shrunk to; or else the first, the failing and the last.
+    pub fn telling_blocks(&self) -> Vec<u64> {
+        let Some(launch) = self.case.launch().filter(|_| self.case.blocks.is_empty()) else {
+            return self.case.blocks.clone();
+        };
+        let grid = launch.call.shape.grid;
+        let failing = self.explanation().map(|explanation| grid.index(explanation.block));
+        let blocks = [0, grid.count().saturating_sub(1)].into_iter().chain(failing);
+        Vec::from_iter(BTreeSet::from_iter(blocks.filter(|&block| block < grid.count())))
+    }
+
     /// The image that holds the launch's kernel.
     pub fn image(&self) -> Option<&Arc<[u8]>> {
         self.images.get(&self.case.launch()?.kernel.module?)

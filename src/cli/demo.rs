@@ -36,7 +36,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     command.extend(args.fixed.then(|| "--fixed".into()));
     let guard =
         sample.needs_guard.then_some(Guard { side: Side::After, alignment: 16, budget: None });
-    let ended = wrap(&Program { command, guard }, &workers, &args.recording)?;
+    let ended = wrap(&Program { command, guard, capture: None }, &workers, &args.recording)?;
     if args.fixed {
         ensure!(
             ended.status == 0 && ended.report.failures.is_empty(),

@@ -5,13 +5,16 @@ mod demo;
 mod diagnose;
 mod doctor;
 mod explain;
+mod export;
 mod options;
 mod progress;
 mod replay;
 mod report;
 mod run;
 mod sample;
+mod shrink;
 mod signature;
+mod test;
 mod worker;
 
 use std::io::{self, Write};
@@ -20,6 +23,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::record::NotStarted;
+use crate::regress::Mismatch;
 use crate::report::printable;
 
 /// cufault's own failure, as for `env` and `timeout`.
@@ -45,6 +49,12 @@ enum Command {
     Replay(replay::Args),
     /// Replay and diagnose the failures that `run --no-replay` saved
     Diagnose(diagnose::Args),
+    /// Run a project's regression tests, or a folder of capsules
+    Test(test::Args),
+    /// Cut a capsule down to what its failure depends on
+    Shrink(shrink::Args),
+    /// Write a capsule's launch as a standalone CUDA program
+    Export(export::Args),
     /// List the kernels in a file, and where their parameters lie
     Signature(signature::Args),
     /// Say what a cause or a CUDA error means, and how to fix it
@@ -74,6 +84,9 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Diagnose(args) => diagnose::run(args),
+        Command::Test(args) => test::run(args),
+        Command::Shrink(args) => shrink::run(args),
+        Command::Export(args) => export::run(args),
         Command::Signature(args) => signature::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Doctor(args) => doctor::run(args),
@@ -89,6 +102,9 @@ pub fn main() -> ExitCode {
 
 fn complain(error: &anyhow::Error) {
     tell(&format!("cufault: {}\n", printable(&format!("{error:#}"))));
+    if let Some(Mismatch(diff)) = error.downcast_ref() {
+        tell(&diff.iter().map(|line| printable(line) + "\n").collect::<String>());
+    }
 }
 
 /// Writes to standard error in one piece, since the program may be writing there too.

@@ -3,20 +3,27 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::options::{Json, Replaying};
 use super::print;
-use crate::capsule::{Capsule, Symptom};
+use super::progress::Progress;
+use crate::capsule::Capsule;
 use crate::finding::Outcome;
-use crate::investigate::investigate;
-use crate::replay::Replayer;
+use crate::investigate::Rigour;
+use crate::regress::{Changes, Rerun, rerun};
+use crate::replay::{self, Replayer};
 use crate::report::{self, Failure, Report, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A capsule's file. Replaying it runs the code in it
     capsule: PathBuf,
+    #[command(flatten)]
+    changes: Changes,
+    /// Launch once, unchecked and in this process, for cuda-gdb or compute-sanitizer to watch
+    #[arg(long, conflicts_with_all = ["device", "time_limit", "tolerance", "file"])]
+    in_process: bool,
     #[command(flatten)]
     replaying: Replaying,
     #[command(flatten)]
@@ -25,33 +32,52 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let recorded = Capsule::open(&args.capsule)?;
-    let workers = args.replaying.workers()?;
-    let replayed = investigate(&recorded, &Replayer::new(&workers, args.replaying.time_limit));
-    let failure = Failure::new(Some(args.capsule), replayed);
-    let (evidence, finding) = (&failure.diagnosis.evidence, &failure.diagnosis.finding);
-    let device = printable(evidence.device.as_deref().unwrap_or_default());
-    let ran = matches!(recorded.case.symptom, Symptom::Fault { .. });
-    if ran && !evidence.trials.iter().any(|trial| trial.outcome.is_failure()) {
-        // With checks, if there were any: a launch that overruns in silence is not clean.
-        match evidence.trials.last() {
-            Some(trial) if trial.outcome == Outcome::Clean => {}
-            Some(trial) => bail!("the replay {}", trial.outcome),
-            None => bail!("the capsule has no launch to replay"),
-        }
-        print(&format!("clean: the launch does not fail on {device}\n"))?;
-        args.json
-            .write(&Report { processes: vec![failure.as_clean_process()], ..Report::default() })?;
-        return Ok(ExitCode::SUCCESS);
+    if args.in_process {
+        let outcome = replay::in_process(&*args.changes.applied(&recorded)?)?;
+        print(&format!("cufault: the launch {outcome}\n"))?;
+        return Ok(ExitCode::from(u8::from(outcome != Outcome::Clean)));
     }
-    let verdict = match recorded.diagnosis.map(|diagnosis| diagnosis.finding.cause) {
-        _ if !ran => "reproduced from the record: the failure came before any kernel ran".into(),
-        Some(cause) if cause == finding.cause => {
-            format!("reproduced: this is the recorded failure, on {device}")
+    let (workers, progress) = (args.replaying.workers()?, Progress::default());
+    let on_step = |step: &str| progress.step(step);
+    let replayer = Replayer::new(&workers, args.replaying.time_limit).announcing_to(&on_step);
+    let replayed = rerun(&recorded, &args.changes, &replayer, Rigour::Proof)?;
+    progress.done();
+    match replayed {
+        Rerun::Failed { capsule, from_record } => {
+            let failure = Failure::new(Some(args.capsule), *capsule);
+            let device =
+                printable(failure.diagnosis.evidence.device.as_deref().unwrap_or_default());
+            let verdict = match recorded.cause() {
+                _ if from_record => {
+                    "reproduced from the record: no kernel fails in a replay".into()
+                }
+                Some(cause) if cause == failure.diagnosis.finding.cause => {
+                    format!("reproduced: this is the recorded failure, on {device}")
+                }
+                Some(cause) => format!("different: the recorded failure was {cause}"),
+                None if recorded.outputs.is_some() => {
+                    "different: the captured launch did not fail".into()
+                }
+                None => format!("reproduced on {device}"),
+            };
+            print(&format!("{}{verdict}\n", report::finding(&failure)))?;
+            args.json.write(&failure.into())?;
+            Ok(ExitCode::FAILURE)
         }
-        Some(cause) => format!("different: the recorded failure was {cause}"),
-        None => format!("reproduced on {device}"),
-    };
-    print(&format!("{}{verdict}\n", report::finding(&failure)))?;
-    args.json.write(&failure.into())?;
-    Ok(ExitCode::FAILURE)
+        Rerun::Ran { device, scope, differences } => {
+            let ran = format!("the launch does not fail on {device}");
+            let ran = if scope.is_empty() { ran } else { format!("{ran}, {scope}") };
+            let verdict = match (recorded.outputs.is_some(), differences.is_empty()) {
+                (false, _) => format!("clean: {ran}"),
+                (true, true) => format!("clean: {ran}, and its outputs match the captured ones"),
+                (true, false) => format!("different: {ran}, but its outputs have changed"),
+            };
+            let lines = differences.iter().chain([&verdict]).map(|line| printable(line) + "\n");
+            print(&lines.collect::<String>())?;
+            let status = ExitCode::from(u8::from(!differences.is_empty()));
+            let notes = differences.into_iter().chain(Some(scope).filter(|it| !it.is_empty()));
+            args.json.write(&Report::clean(&recorded.case, device, notes.collect()))?;
+            Ok(status)
+        }
+    }
 }

@@ -38,6 +38,10 @@ pub struct Args {
 enum Format {
     Text,
     Json,
+    /// To paste into an issue
+    Markdown,
+    /// For code scanning; files are named from the current folder
+    Sarif,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -47,6 +51,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     if args.launches || args.params {
         let json = matches!(args.format, Format::Json);
+        let listable = json || matches!(args.format, Format::Text);
+        anyhow::ensure!(listable, "launches are listed only as text or as JSON");
         return launches(
             &path,
             &Listing { kernel: args.kernel.as_ref(), params: args.params, json },
@@ -71,6 +77,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     print(&match args.format {
         Format::Text => text(&report),
         Format::Json => report::json(&report),
+        Format::Markdown => report::markdown(&report),
+        Format::Sarif => report::sarif(&report, &std::env::current_dir()?),
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -15,7 +15,7 @@ use super::{OWN_FAILURE, complain, diagnose, tell};
 use crate::capsule::Capsule;
 use crate::finding::Side;
 use crate::gpu::{Backend, Workers};
-use crate::record::{CaptureLimits, Guard, Program, Supervisor, Unsaved};
+use crate::record::{CaptureLimits, Chosen, Guard, Program, Supervisor, Unsaved};
 use crate::replay::Replayer;
 use crate::report::{self, Failure, Report};
 use crate::trace::{Run, Trace};
@@ -37,6 +37,9 @@ pub struct Args {
     /// Stop guarding when it would waste more GPU memory than this
     #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
     guard_budget: Option<u32>,
+    /// Save launch N, or the first launch of each kernel that matches, with its inputs and outputs
+    #[arg(long, value_name = "N|REGEX")]
+    capture: Option<Chosen>,
     /// Where the program's kernels run; the CPU device serves driver-API programs with PTX
     #[arg(long, value_enum, default_value = "gpu")]
     device: Backend,
@@ -80,7 +83,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         alignment: args.guard_align,
         budget: args.guard_budget.map(|mebibytes| u64::from(mebibytes) << 20),
     });
-    let program = Program { command: args.command, guard };
+    let program = Program { command: args.command, guard, capture: args.capture };
     let ended = wrap(&program, &Workers::new(args.device)?, &args.recording)?;
     Ok(ExitCode::from(match ended.status {
         0 if !ended.report.failures.is_empty() => 1,
@@ -119,7 +122,10 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
         Ok(capsule) => {
             let saved = diagnose::save(&trace, &capsule);
             drop(unsaved);
-            let failure = conclude(saved, capsule);
+            let failure = match capsule.is_capture() {
+                true => Failure::new(saved, capsule),
+                false => conclude(saved, capsule),
+            };
             failures.lock().unwrap().push(failure);
         }
         Err(error) => {
@@ -144,6 +150,10 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let failures = failures.into_inner().unwrap().into_iter().map(again).collect();
     let mut report = Report::new(Vec::new(), &processes, failures)?;
     (run.status, run.notes) = (Some(status), program.notes(&report.processes));
+    if program.capture.is_some() && report.captures.is_empty() {
+        let note = "--capture saved nothing: no launch outside a graph had that number or name";
+        run.notes.extend(report.failures.is_empty().then(|| note.into()));
+    }
     // The program's own status matters more than a full disk does.
     trace.save_run(&run).unwrap_or_else(|error| complain(&error));
     report.runs.push(run);

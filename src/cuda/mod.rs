@@ -46,6 +46,12 @@ impl Dim3 {
         let (x, y) = (u64::from(self.x.max(1)), u64::from(self.y.max(1)));
         Self::new((index % x) as u32, (index / x % y) as u32, (index / x / y) as u32)
     }
+
+    /// The linear index of `position`.
+    pub fn index(self, position: Self) -> u64 {
+        let row = u64::from(position.z) * u64::from(self.y) + u64::from(position.y);
+        row.saturating_mul(self.x.into()).saturating_add(position.x.into())
+    }
 }
 
 /// How a launch is shaped: what stands between `<<<` and `>>>`, less the stream.
@@ -65,6 +71,7 @@ mod tests {
     fn x_varies_fastest() {
         let shape = Dim3::new(4, 3, 2);
         assert_eq!(shape.position(17), Dim3::new(1, 1, 1));
+        assert_eq!(shape.index(Dim3::new(1, 1, 1)), 17);
         assert_eq!(shape.position(shape.count() - 1), Dim3::new(3, 2, 1));
     }
 }

@@ -62,7 +62,6 @@ impl CuResult {
     }
 
     /// Whether a kernel died. Such an error is sticky: every later call in the process returns it.
-    #[cfg(feature = "shim")]
     pub fn is_fault(self) -> bool {
         matches!(self.0, 700 | 702 | 710 | 714..=719)
     }

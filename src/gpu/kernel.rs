@@ -10,7 +10,7 @@ use cudarc::driver::sys::{self, CUfunction_attribute as Function, CUjit_option a
 use super::Context;
 use super::context::{checked, driver};
 use crate::cuda::CuResult;
-use crate::trace::KernelCall;
+use crate::trace::{KernelCall, LaunchAttribute};
 
 /// The function attributes that decide whether and how a launch runs.
 const FUNCTION_ATTRIBUTES: [Function; 6] = [
@@ -28,6 +28,16 @@ const LAUNCH_ATTRIBUTES: [sys::CUlaunchAttributeID; 3] = [
     sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
     sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
 ];
+
+pub fn decisive_function_attributes(all: &[(u32, i32)]) -> impl Iterator<Item = (Function, i32)> {
+    all.iter().filter_map(|&(id, value)| {
+        Some((FUNCTION_ATTRIBUTES.into_iter().find(|known| *known as u32 == id)?, value))
+    })
+}
+
+pub fn decisive_launch_attributes(call: &KernelCall) -> impl Iterator<Item = &LaunchAttribute> {
+    call.attributes.iter().filter(|set| LAUNCH_ATTRIBUTES.iter().any(|id| *id as u32 == set.id))
+}
 
 pub struct LoadedModule(sys::CUmodule);
 
@@ -90,11 +100,8 @@ impl LoadedModule {
         // SAFETY: all pointers are to locals, and the function is this module's.
         unsafe {
             driver!(cuModuleGetFunction(&mut function, self.0, name.as_ptr()))?;
-            for &(id, value) in attributes {
-                if let Some(&known) = FUNCTION_ATTRIBUTES.iter().find(|known| **known as u32 == id)
-                {
-                    driver!(cuFuncSetAttribute(function, known, value))?;
-                }
+            for (id, value) in decisive_function_attributes(attributes) {
+                driver!(cuFuncSetAttribute(function, id, value))?;
             }
         }
         Ok(LoadedKernel { function, _module: self })
@@ -118,11 +125,8 @@ impl LoadedKernel<'_> {
     pub fn launch(&self, call: &KernelCall) -> Result<(), CuResult> {
         #[repr(C, align(8))]
         struct Attribute(u64, [u8; 64]);
-        let kept = call.attributes.iter().filter(|attribute| {
-            LAUNCH_ATTRIBUTES.iter().any(|known| *known as u32 == attribute.id)
-        });
         let padded = |value: &[u8]| std::array::from_fn(|n| value.get(n).copied().unwrap_or(0));
-        let mut attributes: Vec<_> = kept
+        let mut attributes: Vec<_> = decisive_launch_attributes(call)
             .map(|attribute| Attribute(attribute.id.into(), padded(&attribute.value)))
             .collect();
         let (grid, block) = (call.shape.grid, call.shape.block);

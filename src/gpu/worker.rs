@@ -56,6 +56,10 @@ impl Workers {
         Ok(Self { cpu_driver, dying: Arc::default(), spare: Mutex::default() })
     }
 
+    pub fn backend(&self) -> Backend {
+        if self.cpu_driver.is_some() { Backend::Cpu } else { Backend::Gpu }
+    }
+
     /// Makes `command` find this backend's driver.
     pub fn configure(&self, command: &mut Command) {
         if let Some(folder) = &self.cpu_driver {

@@ -7,7 +7,7 @@ use crate::emulate::{Target, Unexplained};
 use crate::finding::{Coverage, Layout, Outcome, Side};
 use crate::replay::{Interpreter, Replayed, Replayer};
 
-const GUARDED: Layout = Layout::Guarded(Side::After);
+pub const GUARDED: Layout = Layout::Guarded(Side::After);
 
 /// The first suspect that fails as the program did; or else the first that fails a check; or else
 /// the first that no replay could clear.
@@ -42,11 +42,8 @@ pub fn find_culprit<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquir
         inquiry.evidence.limits.push(limit);
     }
     if inquiry.evidence.reproduced {
-        inquiry.realign();
-    }
-    if inquiry.evidence.reproduced && inquiry.code.is_none() {
-        guards::locate(&mut inquiry);
-    } else if (inquiry.evidence.reproduced || none_ran) && inquiry.evidence.explanation.is_none() {
+        inquiry.locate();
+    } else if none_ran {
         inquiry.interpret_blocks();
     }
     inquiry
@@ -78,7 +75,7 @@ fn check_each<'a>(inquiries: impl Iterator<Item = Inquiry<'a>>) -> Option<Inquir
 
 /// Whether one launch can end in either error. A wild address is often both unmapped and
 /// misaligned, and whichever thread is first decides. Old drivers say 719 for any of them.
-fn alike(one: CuResult, other: CuResult) -> bool {
+pub fn alike(one: CuResult, other: CuResult) -> bool {
     let bad_access =
         [CuResult::ILLEGAL_ADDRESS, CuResult::MISALIGNED_ADDRESS, CuResult::LAUNCH_FAILED];
     one == other || [one, other].iter().all(|error| bad_access.contains(error))
@@ -86,10 +83,20 @@ fn alike(one: CuResult, other: CuResult) -> bool {
 
 impl Inquiry<'_> {
     /// Runs the launch with a check before each access, if it has PTX.
-    fn check(&mut self) {
+    pub fn check(&mut self) {
         if self.can_run && self.code.is_some() {
             self.replayer.announce("replaying with a check before each access");
             self.note_checked(GUARDED, self.run(GUARDED, true));
+        }
+    }
+
+    /// Learns what more it can of a fault that has been reproduced.
+    pub fn locate(&mut self) {
+        self.realign();
+        if self.code.is_none() {
+            guards::locate(self);
+        } else if self.evidence.explanation.is_none() {
+            self.interpret_blocks();
         }
     }
 
@@ -129,7 +136,7 @@ impl Inquiry<'_> {
         }
     }
 
-    fn note_plain(&mut self, layout: Layout, replayed: &Replayed) {
+    pub fn note_plain(&mut self, layout: Layout, replayed: &Replayed) {
         self.note(describe(layout), replayed);
         let error = self.capsule.case.symptom.error();
         self.evidence.reproduced = matches!(replayed.outcome,

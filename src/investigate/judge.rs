@@ -6,7 +6,7 @@
 use std::sync::Mutex;
 
 use super::{Inquiry, describe, side_by_side};
-use crate::capsule::{Capsule, Symptom};
+use crate::capsule::Capsule;
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{
     Confidence, Coverage, Edit, Finding, Layout, Outcome, Prediction, Repair, Side, Trial,
@@ -116,9 +116,8 @@ fn conclude(facts: &Facts, hypothesis: Hypothesis, verdict: Verdict) -> Finding 
 /// A repair runs only in PTX with checks, where every loop also watches the clock: a changed
 /// argument could otherwise make a kernel run without end.
 fn test(inquiry: &Inquiry, repair: Option<&Repair>, brief: bool) -> (Verdict, Option<Trial>) {
-    let replayable = inquiry.can_run
-        && inquiry.code.is_some()
-        && matches!(inquiry.capsule.case.symptom, Symptom::Fault { .. });
+    let replayable =
+        inquiry.can_run && inquiry.code.is_some() && inquiry.capsule.case.symptom.ran();
     let Some(repair) = repair.filter(|_| replayable) else { return (Verdict::Untested, None) };
     let before = inquiry.evidence.coverage.as_ref();
     let layout = before.map_or(Layout::Guarded(Side::After), |(layout, _)| *layout);

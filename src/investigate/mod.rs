@@ -1,10 +1,13 @@
 //! The loop: replay, diagnose, try the repair.
 
+mod again;
 mod gather;
 mod guards;
 mod judge;
 
 use std::thread;
+
+pub use again::{Attempt, Rigour, attempt};
 
 use crate::capsule::{Capsule, Diagnosis, Reader, Symptom};
 use crate::diagnose::{Facts, hypotheses};
@@ -23,12 +26,7 @@ pub fn investigate(capsule: &Capsule, replayer: &Replayer) -> Capsule {
     };
     let refused = inquiry.capsule.case.refused_module().and_then(|id| capsule.images.get(&id));
     inquiry.evidence.jit_log = refused.and_then(|image| replayer.compile(image));
-
-    let (finding, trials) = inquiry.decide();
-    let Inquiry { mut capsule, mut evidence, .. } = inquiry;
-    evidence.trials.extend(trials);
-    capsule.diagnosis = Some(Diagnosis { evidence, finding });
-    capsule
+    inquiry.concluded()
 }
 
 /// One launch under investigation.
@@ -70,9 +68,17 @@ impl<'a> Inquiry<'a> {
         judge::decide(self, &facts, &hypotheses(&facts))
     }
 
+    fn concluded(self) -> Capsule {
+        let (finding, trials) = self.decide();
+        let Self { mut capsule, mut evidence, .. } = self;
+        evidence.trials.extend(trials);
+        capsule.diagnosis = Some(Diagnosis { evidence, finding });
+        capsule
+    }
+
     fn experiment(&self, layout: Layout, checked: bool) -> Experiment<'_> {
         let ptx = self.code.as_ref().map(ptx::Module::text);
-        Experiment { layout, ptx, checked, room: Default::default(), brief: false }
+        Experiment { checked, ..Experiment::plain(layout, ptx) }
     }
 
     fn run(&self, layout: Layout, checked: bool) -> Replayed {

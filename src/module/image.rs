@@ -15,6 +15,7 @@ const ELF_MAGIC: &[u8] = b"\x7fELF";
 
 /// PTX text, a cubin or a fatbin.
 pub struct Image<'a> {
+    bytes: &'a [u8],
     entries: Vec<Entry<'a>>,
 }
 
@@ -40,7 +41,7 @@ fn fatbins(mut bytes: &[u8]) -> Result<Vec<Image<'_>>> {
     let mut images = Vec::new();
     while let Some(start) = bytes.windows(4).position(|word| word == fatbin::MAGIC) {
         let (entries, rest) = fatbin::parse(&bytes[start..])?;
-        images.push(Image { entries });
+        images.push(Image { bytes: &bytes[start..bytes.len() - rest.len()], entries });
         bytes = rest;
     }
     Ok(images)
@@ -59,7 +60,12 @@ impl<'a> Image<'a> {
             };
             vec![Entry::plain(Kind::Ptx, target.architecture, bytes)]
         };
-        Ok(Self { entries })
+        Ok(Self { bytes, entries })
+    }
+
+    /// What the driver would be given.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
     }
 
     /// The newest PTX that defines the kernel and that `sm_<architecture>` can compile.

@@ -7,9 +7,13 @@ use regex::RegexSet;
 /// Python packages, wherever they are installed, and the interpreter's own modules.
 const PYTHON: &str = r"/(site|dist)-packages/|/lib(64)?/python\d[\d.]*t?/";
 
+/// Stands for the folder of a library's source file in a shrunk capsule.
+pub const LIBRARY_FOLDER: &str = "<library>/";
+
 static SOURCES: LazyLock<RegexSet> = LazyLock::new(|| {
     set(&[
         PYTHON,
+        LIBRARY_FOLDER,
         r"^<frozen ",
         // What `torch.compile` generates.
         r"^<eval_with_key>|/torchinductor_[^/]*/",

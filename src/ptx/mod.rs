@@ -1,7 +1,9 @@
 //! Reads PTX: statements, signatures, and a copy with a check before each access.
 
 mod access;
+mod blocks;
 mod declaration;
+mod excerpt;
 mod instruction;
 mod instrument;
 mod lines;
@@ -14,7 +16,9 @@ mod token;
 mod types;
 
 pub use access::*;
+pub use blocks::only_blocks;
 pub use declaration::{Declaration, Variable};
+pub use excerpt::{escaped, excerpt};
 pub use instruction::{Instruction, Operand};
 pub use instrument::{Checked, instrument};
 pub use module::{Function, Module};

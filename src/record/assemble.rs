@@ -11,7 +11,6 @@ use super::history::History;
 use super::scan::{self, Failed, Suspect};
 use super::sources;
 use crate::capsule::{Buffer, BufferKind, Capsule, Case, Launch, Symptom};
-use crate::cuda::DeviceAddr;
 use crate::module::{Image, signature_from_layout};
 use crate::ptx::{self, Signature, SourceLine, Space};
 use crate::trace::{
@@ -21,10 +20,6 @@ use crate::trace::{
 
 /// How many of the latest freed allocations a case keeps, besides those that arguments point to.
 const FREED_KEPT: usize = 1024;
-/// Where variables whose address the program never asked for are imagined to be. Neither the
-/// driver nor the kernel places anything here.
-const IMAGINED_VARIABLES: u64 = 0x1800_0000_0000;
-const IMAGINED_GAP: u64 = 1 << 30;
 const STACK_SIZE_LIMIT: u32 = 0;
 const DEFAULT_STACK: u64 = 1024;
 
@@ -70,8 +65,7 @@ impl Draft {
         let bare =
             Case::new(state.process.clone(), device, failed.symptom.clone(), seen, failed.time);
         let case = Case { buffers, gaps: state.gaps.clone(), ..bare };
-        let mut capsule =
-            Capsule { case, diagnosis: None, images: BTreeMap::new(), memory: BTreeMap::new() };
+        let mut capsule = Capsule::new(case);
         let mut described = HashMap::new();
         for Suspect { id, made, stream, call, node } in suspects {
             let kernel = state.kernels.get(&call.kernel).context("a launch names no kernel")?;
@@ -221,26 +215,13 @@ fn add_variables(case: &mut Case, state: &State, module: ModuleId, ptx: Option<&
     let declared = ptx.iter().flat_map(|ptx| ptx.variables());
     let declared =
         declared.filter(|variable| matches!(variable.space, Space::Global | Space::Const));
-    let mut id = state.allocations.keys().next_back().copied().unwrap_or_default();
-    id = id.max(case.buffers.last().map_or(id, |last| last.id));
+    let last = state.allocations.keys().next_back().copied().unwrap_or_default();
     for (symbol, size, address) in
         asked.chain(declared.map(|found| (&found.name, found.size, None)))
     {
         let kind = BufferKind::Variable { module, symbol: symbol.clone() };
         if case.buffers.iter().all(|buffer| buffer.kind != kind) {
-            id.0 += 1;
-            let imagined =
-                DeviceAddr(IMAGINED_VARIABLES + case.buffers.len() as u64 * IMAGINED_GAP);
-            let (address, made) = (address.unwrap_or(imagined), Moment::default());
-            case.buffers.push(Buffer {
-                id,
-                address,
-                size,
-                kind,
-                guarded: false,
-                made,
-                freed: None,
-            });
+            case.add_variable(last, kind, size, address);
         }
     }
 }

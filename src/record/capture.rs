@@ -1,6 +1,6 @@
 //! Takes what only a living process can give: its device memory, and the map of its own.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::time::Duration;
@@ -10,9 +10,10 @@ use rustix::process::Pid;
 
 use super::Supervisor;
 use super::assemble::Draft;
-use super::copier::{Captured, Order, Source};
-use crate::capsule::{HostRange, Symptom, bytes};
+use super::copier::{CaptureLimits, Captured, Order, Piece, Source};
+use crate::capsule::{Capsule, HostRange, Symptom, bytes};
 use crate::gpu::Job;
+use crate::trace::AllocationId;
 
 /// For the worker to start, beyond the time that it may spend copying.
 const START_UP: Duration = Duration::from_secs(30);
@@ -41,23 +42,12 @@ fn copy_memory(draft: &mut Draft, held: &Held, supervisor: &Supervisor) -> Resul
     if !reachable.iter().any(|id| draft.pieces.contains_key(id)) {
         return Ok(());
     }
-    let sources = capsule.case.buffers.iter().filter_map(|buffer| {
-        let pieces = draft.pieces.remove(&buffer.id)?;
-        Some((buffer.id, Source { address: buffer.address.0, size: buffer.size, pieces }))
-    });
-    let sources: std::collections::BTreeMap<_, _> = sources.collect();
-    let rebuilt = capsule.memory.iter().filter(|(id, _)| !sources.contains_key(id));
     // The supervisor opens it because only an ancestor may.
     let memory = held.pid.and_then(|pid| File::open(format!("/proc/{pid}/mem")).ok());
     let order = Order {
-        device: capsule.case.device.uuid,
-        roots: capsule.roots(&capsule.case.suspects).into_iter().collect(),
-        map: capsule.case.address_map(),
-        rebuilt: rebuilt.map(|(id, known)| (*id, known.pointers.clone())).collect(),
-        sources,
         files: held.files.iter().map(|(key, file)| (*key, file.as_raw_fd())).collect(),
         host_memory: memory.as_ref().map(File::as_raw_fd),
-        limits: supervisor.limits,
+        ..order(capsule, std::mem::take(&mut draft.pieces), supervisor.limits)
     };
     let inherit = order.files.values().copied().chain(order.host_memory).collect();
     (supervisor.on_step)("copying the failed process's memory");
@@ -68,7 +58,36 @@ fn copy_memory(draft: &mut Draft, held: &Held, supervisor: &Supervisor) -> Resul
     if supervisor.replays {
         supervisor.workers.spare(worker);
     }
+    keep(capsule, captured);
+    Ok(())
+}
 
+/// To copy what the suspects can reach of the buffers in `pieces`.
+pub fn order(
+    capsule: &Capsule,
+    mut pieces: BTreeMap<AllocationId, Vec<Piece>>,
+    limits: CaptureLimits,
+) -> Order {
+    let sources = capsule.case.buffers.iter().filter_map(|buffer| {
+        let pieces = pieces.remove(&buffer.id)?;
+        Some((buffer.id, Source { address: buffer.address.0, size: buffer.size, pieces }))
+    });
+    let sources: BTreeMap<_, _> = sources.collect();
+    let rebuilt = capsule.memory.iter().filter(|(id, _)| !sources.contains_key(id));
+    Order {
+        device: capsule.case.device.uuid,
+        roots: capsule.roots(&capsule.case.suspects).into_iter().collect(),
+        map: capsule.case.address_map(),
+        rebuilt: rebuilt.map(|(id, known)| (*id, known.pointers.clone())).collect(),
+        sources,
+        files: HashMap::new(),
+        host_memory: None,
+        limits,
+    }
+}
+
+/// Puts what was copied in the capsule, and notes what was not.
+pub fn keep(capsule: &mut Capsule, captured: Captured) {
     let (mut wanted, mut got) = (0, 0);
     for (id, contents) in captured {
         let Some(buffer) = capsule.case.buffer(id) else { continue };
@@ -87,7 +106,6 @@ fn copy_memory(draft: &mut Draft, held: &Held, supervisor: &Supervisor) -> Resul
         let limits = "--capture-size and --capture-time";
         capsule.case.gaps.push(format!("{got} of {wanted} were captured within {limits}"));
     }
-    Ok(())
 }
 
 /// The parts of `/proc/PID/maps` that the CPU can read. Device memory is among those it cannot.

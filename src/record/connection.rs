@@ -10,13 +10,14 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::assemble::{Draft, unreported};
 use super::capture::{Held, capture};
 use super::scan::{self, Failed};
-use super::{Supervisor, Unsaved};
-use crate::trace::link::{self, MARK_WORDS, Message};
+use super::snapshot::{self, MOST_KERNELS};
+use super::{Program, Supervisor, Unsaved};
+use crate::trace::link::{self, Answer, MARK_WORDS, Message};
 use crate::trace::{Log, Seq, compact, save_marks};
 
 /// How often a log is checked for having outgrown its window.
@@ -31,7 +32,7 @@ struct Process {
 }
 
 /// Gives the process's folder.
-pub fn serve(supervisor: &Supervisor, socket: BorrowedFd) -> Option<PathBuf> {
+pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> Option<PathBuf> {
     let Ok(Some((Message::Hello { folder }, marks))) = link::receive(socket) else { return None };
     let folder = supervisor.trace.root().join(Path::new(&folder).file_name()?);
     let process = &Process { folder, marks: marks.map(File::from), reported: Mutex::default() };
@@ -46,8 +47,11 @@ pub fn serve(supervisor: &Supervisor, socket: BorrowedFd) -> Option<PathBuf> {
             }
         });
         let (mut held, mut drafts) = (Held { pid, files: HashMap::new() }, Vec::new());
+        // The launch that `--capture` holds, and how many kernels it has chosen.
+        let (mut pending, mut chosen) = (None::<Draft>, 0);
+        let mut answer = Answer::Yes;
         loop {
-            _ = link::answer(socket);
+            _ = link::answer(socket, &std::mem::replace(&mut answer, Answer::Yes));
             // Only now that the process has been let go.
             for draft in drafts.drain(..) {
                 let unsaved = Unsaved::new();
@@ -59,8 +63,24 @@ pub fn serve(supervisor: &Supervisor, socket: BorrowedFd) -> Option<PathBuf> {
             match message {
                 Message::Keep { key } => held.files.extend(file.map(|file| (key, file))),
                 Message::Close { key } => _ = held.files.remove(&key),
-                Message::Hello { .. } => {}
-                Message::Failed => match process.capture(&held, supervisor) {
+                Message::Hello { .. } | Message::Copied => {}
+                Message::Wants { kernel } => match &program.capture {
+                    Some(pattern) if chosen < MOST_KERNELS && pattern.matches(&kernel) => {
+                        chosen += 1
+                    }
+                    _ => answer = Answer::No,
+                },
+                Message::Before { launch } => match process.chosen(launch, &held, supervisor) {
+                    Ok(draft) => snapshot::before(pending.insert(draft), socket, supervisor.limits),
+                    Err(error) => drafts.push(Err(error)),
+                },
+                Message::After { ran } => {
+                    if let Some(mut draft) = pending.take().filter(|_| ran) {
+                        snapshot::after(&mut draft, socket, supervisor.limits);
+                        drafts.push(Ok(draft));
+                    }
+                }
+                Message::Failed => match process.capture(&held, &mut pending, supervisor) {
                     Ok(captured) => drafts.extend(captured.into_iter().map(Ok)),
                     Err(error) => drafts.push(Err(error)),
                 },
@@ -88,7 +108,21 @@ impl Process {
         _ = save_marks(&self.folder, &self.marks());
     }
 
-    fn capture(&self, held: &Held, supervisor: &Supervisor) -> Result<Vec<Draft>> {
+    fn chosen(&self, launch: Seq, held: &Held, supervisor: &Supervisor) -> Result<Draft> {
+        let _log = self.reported.lock();
+        let chosen = Failed::chosen(&Log::open(&self.folder)?, launch);
+        let chosen = chosen.context("the launch to capture is not on record")?;
+        let mut draft = Draft::new(supervisor.trace, &self.folder, &chosen)?;
+        capture(&mut draft, held, supervisor);
+        Ok(draft)
+    }
+
+    fn capture(
+        &self,
+        held: &Held,
+        pending: &mut Option<Draft>,
+        supervisor: &Supervisor,
+    ) -> Result<Vec<Draft>> {
         self.save_marks();
         let mut reported = self.reported.lock().unwrap();
         let failures = scan::failures(&Log::open(&self.folder)?);
@@ -96,7 +130,13 @@ impl Process {
         let is_new = |failed: &&Failed| !failed.is_refusal() && !reported.contains(&failed.seq);
         let new: Vec<_> = failures.iter().filter(is_new).collect();
         reported.extend(new.iter().map(|failed| failed.seq));
-        let draft = |failed| {
+        let draft = |failed: &Failed| {
+            // A launch that faults while it is being captured has its memory as it started.
+            if let Some(mut draft) = pending.take_if(|_| failed.symptom.ran()) {
+                let case = &mut draft.capsule.case;
+                (case.symptom, case.seen.seq) = (failed.symptom.clone(), failed.seq);
+                return Ok(draft);
+            }
             let mut draft = Draft::new(supervisor.trace, &self.folder, failed)?;
             capture(&mut draft, held, supervisor);
             Ok(draft)

@@ -61,18 +61,68 @@ pub fn serve(channel: &Channel) -> Result<()> {
     // Closing them lets the process's memory go, since this worker lives on.
     let physical: Vec<_> = order.files.values().copied().map(inherited).collect();
     let host = order.host_memory.map(inherited);
-    let captured = caught(|| Ok(Copier::new(&Context::open(order.device)?, &order, host).run()));
+    let captured = caught(|| {
+        let (context, order) = (&Context::open(order.device)?, &order);
+        let (pages, opened) = (Pages::new(context), HashMap::new());
+        let mut importer = Importer { context, order, host, pages, opened };
+        Ok(Copier::new(order, &mut |id, offset, into| importer.read(id, offset, into)).run())
+    });
     drop(physical);
     channel.reply(&captured.map_err(|error| format!("{error:#}")))
 }
 
-struct Copier<'a> {
+/// Reads another process's memory through the handles that it took.
+struct Importer<'a> {
     context: &'a Context,
     order: &'a Order,
     host: Option<File>,
     pages: Pages<'a>,
     /// The address here of each piece that has been opened.
     opened: HashMap<(AllocationId, u64), u64>,
+}
+
+impl Importer<'_> {
+    fn read(&mut self, id: AllocationId, start: u64, into: &mut [u8]) -> Result<()> {
+        let end = start + into.len() as u64;
+        for piece in &self.order.sources[&id].pieces {
+            let (from, to) = (start.max(piece.offset), end.min(piece.offset + piece.size));
+            if from < to {
+                let into = &mut into[(from - start) as usize..(to - start) as usize];
+                if let Share::Host(address) = piece.share {
+                    let memory = self.host.as_ref().context("the process may not be read")?;
+                    memory.read_exact_at(into, address + (from - piece.offset))?;
+                } else {
+                    self.context.download(self.open(id, piece)? + (from - piece.offset), into)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, id: AllocationId, piece: &Piece) -> Result<u64> {
+        if let Some(&address) = self.opened.get(&(id, piece.offset)) {
+            return Ok(address);
+        }
+        let address = match piece.share {
+            Share::Ipc(ref handle) => self.pages.import(Shared::Ipc(handle))?,
+            Share::Physical { key, size, offset } => {
+                let file = *self.order.files.get(&key).context("its memory has been released")?;
+                self.pages.import(Shared::Physical { file, size })? + offset
+            }
+            Share::Host(_) | Share::None => bail!("the driver has no handle to it"),
+        };
+        self.opened.insert((id, piece.offset), address);
+        Ok(address)
+    }
+}
+
+/// Fills its last argument from an offset in a buffer.
+type Read<'a> = &'a mut dyn FnMut(AllocationId, u64, &mut [u8]) -> Result<()>;
+
+/// Follows pointers from buffer to buffer, and packs what is nearest to them first.
+pub struct Copier<'a> {
+    order: &'a Order,
+    read: Read<'a>,
     /// Batches by their distance from a pointer, then the smaller buffer first.
     waiting: BinaryHeap<Reverse<(u64, u64, AllocationId, u64)>>,
     followed: BTreeSet<u64>,
@@ -80,21 +130,12 @@ struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    fn new(context: &'a Context, order: &'a Order, host: Option<File>) -> Self {
-        let (opened, waiting, followed, captured) = Default::default();
-        Self {
-            context,
-            order,
-            host,
-            pages: Pages::new(context),
-            opened,
-            waiting,
-            followed,
-            captured,
-        }
+    pub fn new(order: &'a Order, read: Read<'a>) -> Self {
+        let (waiting, followed, captured) = Default::default();
+        Self { order, read, waiting, followed, captured }
     }
 
-    fn run(mut self) -> Captured {
+    pub fn run(mut self) -> Captured {
         let deadline = Instant::now() + self.order.limits.time;
         self.order.roots.iter().for_each(|&root| self.follow(root));
         let (mut bytes, mut stored, mut done) = (vec![0; BATCH as usize], 0, BTreeSet::new());
@@ -107,7 +148,7 @@ impl<'a> Copier<'a> {
             }
             let offset = batch * BATCH;
             let bytes = &mut bytes[..BATCH.min(size - offset) as usize];
-            if let Err(error) = self.read(id, offset, bytes) {
+            if let Err(error) = (self.read)(id, offset, bytes) {
                 self.captured.insert(id, Err(format!("{error:#}")));
                 continue;
             }
@@ -145,39 +186,6 @@ impl<'a> Copier<'a> {
             contents.put(extent);
             contents.pointers.extend(pointers);
         }
-    }
-
-    fn read(&mut self, id: AllocationId, start: u64, into: &mut [u8]) -> Result<()> {
-        let end = start + into.len() as u64;
-        for piece in &self.order.sources[&id].pieces {
-            let (from, to) = (start.max(piece.offset), end.min(piece.offset + piece.size));
-            if from < to {
-                let into = &mut into[(from - start) as usize..(to - start) as usize];
-                if let Share::Host(address) = piece.share {
-                    let memory = self.host.as_ref().context("the process may not be read")?;
-                    memory.read_exact_at(into, address + (from - piece.offset))?;
-                } else {
-                    self.context.download(self.open(id, piece)? + (from - piece.offset), into)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn open(&mut self, id: AllocationId, piece: &Piece) -> Result<u64> {
-        if let Some(&address) = self.opened.get(&(id, piece.offset)) {
-            return Ok(address);
-        }
-        let address = match piece.share {
-            Share::Ipc(ref handle) => self.pages.import(Shared::Ipc(handle))?,
-            Share::Physical { key, size, offset } => {
-                let file = *self.order.files.get(&key).context("its memory has been released")?;
-                self.pages.import(Shared::Physical { file, size })? + offset
-            }
-            Share::Host(_) | Share::None => bail!("the driver has no handle to it"),
-        };
-        self.opened.insert((id, piece.offset), address);
-        Ok(address)
     }
 
     /// Each chunk of `bytes`, packed, with the pointers in it.

@@ -7,6 +7,7 @@ mod copier;
 mod history;
 mod program;
 mod scan;
+mod snapshot;
 mod sources;
 mod unsaved;
 
@@ -21,6 +22,7 @@ pub use assemble::{describe, in_flight, unreported};
 pub use copier::{CaptureLimits, serve};
 pub use program::{Guard, NotStarted, Program};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+pub use snapshot::Chosen;
 pub use sources::{KERNEL_CONTEXT, Sources, quote_evidence};
 pub use unsaved::Unsaved;
 
@@ -36,7 +38,7 @@ pub struct Supervisor<'a> {
     pub replays: bool,
     /// Is told what takes time between a failure and `on_failure`.
     pub on_step: &'a (dyn Fn(&str) + Sync),
-    /// Is given each failure, on a thread of its own, once the process has been let go.
+    /// Is given each failure or captured launch, on a thread of its own, once the process has been let go.
     pub on_failure: &'a (dyn Fn(Result<Capsule>, Unsaved) + Sync),
 }
 
@@ -63,7 +65,9 @@ impl Supervisor<'_> {
                 {
                     let socket = Arc::new(socket);
                     connections.lock().unwrap().push(Arc::downgrade(&socket));
-                    serving.push(scope.spawn(move || connection::serve(self, socket.as_fd())));
+                    serving.push(
+                        scope.spawn(move || connection::serve(self, program, socket.as_fd())),
+                    );
                 }
                 serving
             });

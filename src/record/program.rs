@@ -16,7 +16,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Unsaved;
+use super::{Chosen, Unsaved};
 use crate::finding::Side;
 use crate::gpu::prepend;
 use crate::trace::{State, Trace, link};
@@ -33,6 +33,7 @@ const POOL_SETTINGS: [(&str, &str); 3] = [
 pub struct Program {
     pub command: Vec<OsString>,
     pub guard: Option<Guard>,
+    pub capture: Option<Chosen>,
 }
 
 pub struct Guard {
@@ -78,6 +79,11 @@ impl Program {
         command.env(link::SOCKET_VARIABLE, socket);
         command.env(link::TRACE_VARIABLE, std::path::absolute(trace.root())?);
         command.env_remove(link::GUARD_VARIABLE);
+        match &self.capture {
+            Some(Chosen::Launch(number)) => command.env(link::CAPTURE_VARIABLE, number.to_string()),
+            Some(Chosen::Kernels(_)) => command.env(link::CAPTURE_VARIABLE, "ask"),
+            None => command.env_remove(link::CAPTURE_VARIABLE),
+        };
         if let Some(Guard { side, alignment, budget }) = &self.guard {
             let side = if *side == Side::Before { "before" } else { "after" };
             let setting = format!("{side},{alignment},{}", budget.unwrap_or(0));

@@ -34,6 +34,13 @@ impl Failed {
         Self { seq: log.last_seq(), stack: None, time: 0, symptom, launch: None }
     }
 
+    /// No failure, but the launch that `--capture` has chosen.
+    pub fn chosen(log: &Log, launch: Seq) -> Option<Self> {
+        let (_, Record { seq, stack, time, .. }) =
+            log.records().find(|(_, it)| it.seq == launch)?;
+        Some(Self { seq, stack, time, symptom: Symptom::Healthy, launch: Some(launch) })
+    }
+
     pub fn is_refusal(&self) -> bool {
         matches!(self.symptom, Symptom::Refused { .. })
     }

@@ -3,12 +3,26 @@
 //! It runs at the recorded addresses. So it also checks the replay: an access that strayed only
 //! because the buffers were moved never happens here.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 
+use super::runs;
 use crate::capsule::{Buffer, Capsule, Launch, Reader};
 use crate::emulate::{self, Absent, Target, Unexplained};
 use crate::finding::Explanation;
 use crate::ptx;
+use crate::trace::AllocationId;
+
+/// What some blocks, run to their ends, need of a capsule's memory.
+#[derive(Default)]
+pub struct Followed {
+    /// The program's data that they read, as offsets in each buffer.
+    pub read: BTreeMap<AllocationId, Vec<Range<u64>>>,
+    /// The buffers in which they read unknown bytes.
+    pub missed: BTreeSet<AllocationId>,
+    /// For each block in which an address or a branch is not known, why.
+    pub doubts: Vec<String>,
+}
 
 pub struct Interpreter<'a> {
     capsule: &'a Capsule,
@@ -34,6 +48,22 @@ impl<'a> Interpreter<'a> {
     }
 
     pub fn explain(&self, target: Target) -> Result<Explanation, Unexplained> {
+        self.run(target, None)
+    }
+
+    pub fn follow(&self, blocks: &[u64]) -> Followed {
+        let mut followed = Followed::default();
+        for &block in blocks {
+            let target = Target::Nothing(self.launch.call.shape.grid.position(block));
+            if let Err(Unexplained::Unknown(why)) = self.run(target, Some(&mut followed)) {
+                followed.doubts.push(why);
+            }
+        }
+        followed.read.values_mut().for_each(|read| *read = runs(read.iter().cloned(), 1));
+        followed
+    }
+
+    fn run(&self, target: Target, log: Option<&mut Followed>) -> Result<Explanation, Unexplained> {
         let launch = emulate::Launch {
             module: self.module,
             kernel: &self.launch.kernel.name,
@@ -44,7 +74,7 @@ impl<'a> Interpreter<'a> {
         };
         let mut live: Vec<_> = self.capsule.case.live().collect();
         live.sort_by_key(|buffer| buffer.address);
-        let mut memory = Overlay { live, captured: self.reader(), written: HashMap::new() };
+        let mut memory = Overlay { live, captured: self.reader(), written: HashMap::new(), log };
         emulate::explain(&launch, &mut memory, target)
     }
 }
@@ -54,6 +84,7 @@ struct Overlay<'a> {
     live: Vec<&'a Buffer>,
     captured: Reader<'a>,
     written: HashMap<u64, u8>,
+    log: Option<&'a mut Followed>,
 }
 
 impl Overlay<'_> {
@@ -67,13 +98,23 @@ impl Overlay<'_> {
 impl emulate::Memory for Overlay<'_> {
     fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Absent> {
         let buffer = self.holder(address, into.len())?;
-        let captured = self.captured.read(buffer.id, address - buffer.address.0, into).is_some();
+        let (id, offset) = (buffer.id, address - buffer.address.0);
+        let captured = self.captured.read(id, offset, into).is_some();
         for (byte, at) in into.iter_mut().zip(address..) {
             match self.written.get(&at) {
                 Some(written) => *byte = *written,
                 None if captured => {}
-                None => return Err(Absent::Unknown),
+                None => {
+                    self.log.iter_mut().for_each(|log| _ = log.missed.insert(id));
+                    return Err(Absent::Unknown);
+                }
             }
+        }
+        if let Some(log) = &mut self.log
+            && captured
+            && !self.captured.is_initial(id, offset)
+        {
+            log.read.entry(id).or_default().push(offset..offset + into.len() as u64);
         }
         Ok(())
     }

@@ -11,14 +11,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 pub use interpret::Interpreter;
-pub use obstacle::obstacle;
+pub use obstacle::{obstacle, repeatable};
+pub use placement::runs;
 pub use scene::{Experiment, Replayed, Room};
 use scene::{Reply, Request, Scene};
-pub use stage::serve;
+pub use stage::{RESERVATION, in_process, serve};
 
 use crate::capsule::Capsule;
 use crate::finding::Outcome;
-use crate::gpu::{Abilities, Cancel, Worker, Workers};
+use crate::gpu::{Abilities, Backend, Cancel, Worker, Workers};
 
 /// For everything but the kernel itself: starting the driver, compiling PTX, copying memory in.
 const SET_UP_LIMIT: Duration = Duration::from_secs(180);
@@ -61,6 +62,10 @@ impl<'a> Replayer<'a> {
 
     pub fn announcing_to(self, on_step: &'a (dyn Fn(&str) + Sync)) -> Self {
         Self { on_step, ..self }
+    }
+
+    pub fn backend(&self) -> Backend {
+        self.workers.backend()
     }
 
     /// Tells whoever waits what is being done now.

@@ -1,6 +1,8 @@
 //! Why some launches cannot run again outside their program.
 
-use crate::capsule::Launch;
+use anyhow::{Result, bail};
+
+use crate::capsule::{Capsule, Launch};
 use crate::ptx::{Module, Reach};
 
 /// Parts of the names of kernels that work in step with other GPUs, and so would wait for ever.
@@ -8,6 +10,16 @@ const COLLECTIVES: [(&str, &str); 3] =
     [("ncclDevKernel", "NCCL"), ("ncclKernel", "NCCL"), ("nvshmem", "NVSHMEM")];
 
 const TEXTURE_OPCODES: [&str; 7] = ["tex", "tld4", "txq", "suld", "sust", "sured", "suq"];
+
+/// The capsule's launch, unless there is none that could run again.
+pub fn repeatable(capsule: &Capsule) -> Result<&Launch> {
+    let launch = capsule.sole_launch()?;
+    let code = capsule.ptx().ok().flatten().and_then(|text| Module::parse(&text).ok());
+    match obstacle(launch, code.as_ref()) {
+        Some(reason) => bail!("the launch cannot be replayed: {reason}"),
+        None => Ok(launch),
+    }
+}
 
 /// The reason why a replay of this launch would mean nothing, if there is one.
 pub fn obstacle(launch: &Launch, code: Option<&Module>) -> Option<String> {

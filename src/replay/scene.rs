@@ -24,6 +24,13 @@ pub struct Experiment<'a> {
     pub brief: bool,
 }
 
+impl<'a> Experiment<'a> {
+    /// The program's own code, with no more room than it had.
+    pub fn plain(layout: Layout, ptx: Option<&'a str>) -> Self {
+        Self { layout, ptx, checked: false, room: BTreeMap::new(), brief: false }
+    }
+}
+
 /// Accessible bytes around a buffer.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Room {
@@ -57,11 +64,13 @@ pub struct Replayed {
     /// The first line that the driver printed, as it does of a failed assertion.
     pub printed: Option<String>,
     pub device: Option<String>,
+    /// The regions that were to be read back.
+    pub memory: BTreeMap<AllocationId, Contents>,
 }
 
 impl From<Outcome> for Replayed {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, coverage: None, printed: None, device: None }
+        Self { outcome, coverage: None, printed: None, device: None, memory: BTreeMap::new() }
     }
 }
 
@@ -74,6 +83,8 @@ pub struct Scene {
     pub checked: bool,
     pub kernel: Kernel,
     pub call: KernelCall,
+    /// The blocks to run; empty for all.
+    pub blocks: Vec<u64>,
     pub stack_limit: u64,
     pub layout: Layout,
     pub regions: Vec<Region>,
@@ -89,6 +100,8 @@ pub struct Region {
     pub symbol: Option<String>,
     pub contents: Contents,
     pub room: Room,
+    /// Whether to answer with what the launch leaves in it.
+    pub read_back: bool,
 }
 
 impl Scene {
@@ -97,6 +110,10 @@ impl Scene {
         let image = capsule.image().context("the kernel's module was not recorded")?;
         let reachable = capsule.reachable();
         let buffers = capsule.case.live().filter(|buffer| reachable.contains(&buffer.id));
+        // Only at the recorded addresses can the pointers among the outputs be compared.
+        let compared = capsule.outputs.is_some()
+            && experiment.layout == Layout::Recorded
+            && !experiment.checked;
         let regions = buffers.map(|buffer| Region {
             id: buffer.id,
             address: buffer.address.0,
@@ -104,6 +121,7 @@ impl Scene {
             symbol: buffer.variable().map(String::from),
             contents: capsule.memory.get(&buffer.id).cloned().unwrap_or_default(),
             room: experiment.room.get(&buffer.id).copied().unwrap_or_default(),
+            read_back: compared && capsule.memory.get(&buffer.id).is_some_and(|it| !it.rebuilt),
         });
         Ok(Self {
             device: capsule.case.device.uuid,
@@ -112,6 +130,7 @@ impl Scene {
             checked: experiment.checked,
             kernel: launch.kernel.clone(),
             call: KernelCall { buffer: launch.params(), ..launch.call.clone() },
+            blocks: capsule.case.blocks.clone(),
             stack_limit: launch.stack_limit,
             layout: experiment.layout,
             regions: regions.collect(),

@@ -2,14 +2,15 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use rustix::fs::MemfdFlags;
 
 use super::placement::{Placed, Placement, Slot, gap_between, runs};
-use super::scene::{Region, Replayed, Reply, Request, Scene};
-use crate::capsule::Data;
-use crate::cuda::CuResult;
+use super::scene::{Experiment, Region, Replayed, Reply, Request, Scene};
+use crate::capsule::{CHUNK, Capsule, Contents, Data};
+use crate::cuda::{CuResult, Dim3};
 use crate::finding::{Layout, Outcome, Side};
 use crate::gpu::{Abilities, AddressTaken, Channel, Context, LoadedModule, PAGE, Pages, caught};
 use crate::ptx::{self, Checked};
@@ -17,7 +18,7 @@ use crate::ptx::{self, Checked};
 /// How far outside a variable an access still counts as a stray from it.
 const VARIABLE_CLAIM: u64 = 1 << 20;
 /// The driver takes addresses from the system in aligned blocks of this size.
-const RESERVATION: u64 = 32 << 20;
+pub const RESERVATION: u64 = 32 << 20;
 /// No device has as much, so a capsule that asks for it is damaged.
 const LARGEST_REGION: u64 = 1 << 44;
 
@@ -41,11 +42,38 @@ fn answer(channel: &Channel, request: Request) -> Result<Reply> {
             let refusal = LoadedModule::load(context, &image, None).err();
             Reply::Log(refusal.map(|refusal| refusal.log).unwrap_or_default())
         }
-        Request::Run(scene) => run(channel, context, *scene)?,
+        Request::Run(scene) => {
+            let printed = divert_stderr()?;
+            let replayed =
+                run(context, *scene, || channel.reply(&Reply::Name(context.name().into())))?;
+            if replayed.outcome == Outcome::Failed(CuResult::NOT_SUPPORTED) {
+                bail!(printed().unwrap_or(CuResult::NOT_SUPPORTED.to_string()))
+            }
+            Reply::Ran(Replayed { printed: printed(), ..replayed })
+        }
     })
 }
 
-fn run(channel: &Channel, context: &Context, mut scene: Scene) -> Result<Reply> {
+/// Launches the program's own code once, with no worker and no time limit, so that a debugger or a
+/// sanitizer that watches this process sees it.
+pub fn in_process(capsule: &Capsule) -> Result<Outcome> {
+    super::repeatable(capsule)?;
+    let (capsule, ptx) = (&capsule.narrowed(0), capsule.ptx()?);
+    caught(|| {
+        let context = &Context::open(capsule.case.device.uuid)?;
+        let launch = |layout| {
+            let scene =
+                Scene::new(capsule, &Experiment::plain(layout, ptx.as_deref()), Duration::MAX)?;
+            run(context, scene, || Ok(())).map(|replayed| replayed.outcome)
+        };
+        match launch(Layout::Recorded) {
+            Err(error) if error.is::<AddressTaken>() => launch(Layout::Guarded(Side::After)),
+            outcome => outcome,
+        }
+    })
+}
+
+fn run(context: &Context, mut scene: Scene, starting: impl Fn() -> Result<()>) -> Result<Replayed> {
     let sane = |region: &Region| region.size < LARGEST_REGION && region.address < 1 << 62;
     ensure!(scene.regions.iter().all(sane), "a buffer's address or size is impossible");
     // Before the module, whose code could otherwise take the recorded addresses.
@@ -82,14 +110,17 @@ fn run(channel: &Channel, context: &Context, mut scene: Scene) -> Result<Reply> 
     context.set_stack_limit(scene.stack_limit)?;
     let kernel = module.kernel(&scene.kernel.name, &scene.kernel.attributes)?;
 
-    let printed = divert_stderr()?;
-    channel.reply(&Reply::Name(context.name().into()))?;
-    let (outcome, coverage) = match kernel.launch(&scene.call).and_then(|()| context.synchronize())
-    {
-        Err(CuResult::NOT_SUPPORTED) => {
-            bail!(printed().unwrap_or(CuResult::NOT_SUPPORTED.to_string()))
+    let mut call = scene.call.clone();
+    if !scene.blocks.is_empty() {
+        call.shape.grid = Dim3::new(scene.blocks.len() as u32, 1, 1);
+    }
+    starting()?;
+    let (outcome, coverage) = match kernel.launch(&call).and_then(|()| context.synchronize()) {
+        Err(error) => {
+            // The process is about to end, and after a fault each release would be one more error.
+            std::mem::forget((pages, module));
+            return Ok(Outcome::Failed(error).into());
         }
-        Err(error) => (Outcome::Failed(error), None),
         Ok(()) => match control {
             None => (Outcome::Clean, None),
             Some((checked, address, mut block)) => {
@@ -104,7 +135,20 @@ fn run(channel: &Channel, context: &Context, mut scene: Scene) -> Result<Reply> 
             }
         },
     };
-    Ok(Reply::Ran(Replayed { coverage, printed: printed(), ..outcome.into() }))
+    let wanted = scene.regions.iter().filter(|region| region.read_back);
+    let memory = wanted.filter_map(|region| placement.get(region.id));
+    let memory = memory.map(|placed| Ok((placed.id, read_back(context, placed)?)));
+    Ok(Replayed { coverage, memory: memory.collect::<Result<_>>()?, ..outcome.into() })
+}
+
+fn read_back(context: &Context, placed: &Placed) -> Result<Contents> {
+    let (mut contents, mut chunk) = (Contents::default(), vec![0; CHUNK as usize]);
+    for offset in (0..placed.size).step_by(CHUNK as usize) {
+        let bytes = &mut chunk[..CHUNK.min(placed.size - offset) as usize];
+        context.download(placed.at + offset, bytes)?;
+        contents.write(offset, bytes);
+    }
+    Ok(contents)
 }
 
 /// Collects what the driver prints from now on. The result gives the first line of it.
@@ -120,14 +164,26 @@ fn divert_stderr() -> Result<impl Fn() -> Option<String>> {
 
 fn load(context: &Context, scene: &Scene) -> Result<(LoadedModule, Option<Checked>)> {
     let threads = u32::try_from(scene.call.shape.block.count()).ok();
+    let from_ptx = |text: &str| {
+        let part = (!scene.blocks.is_empty())
+            .then(|| ptx::only_blocks(text, scene.call.shape.grid, &scene.blocks))
+            .transpose()?;
+        anyhow::Ok(LoadedModule::load(
+            context,
+            part.as_deref().unwrap_or(text).as_bytes(),
+            threads,
+        )?)
+    };
     if scene.checked {
         let text = scene.ptx.as_ref().context("the kernel has no PTX to check")?;
         let checked = ptx::instrument(&ptx::Module::parse(text)?, &scene.kernel.name)?;
-        return Ok((LoadedModule::load(context, checked.text.as_bytes(), threads)?, Some(checked)));
+        return Ok((from_ptx(&checked.text)?, Some(checked)));
+    } else if !scene.blocks.is_empty() {
+        return Ok((from_ptx(scene.ptx.as_ref().context("the kernel has no PTX")?)?, None));
     }
     // Machine code for another device is no obstacle where its PTX is at hand.
     match (LoadedModule::load(context, &scene.image, None), &scene.ptx) {
-        (Err(_), Some(ptx)) => Ok((LoadedModule::load(context, ptx.as_bytes(), threads)?, None)),
+        (Err(_), Some(ptx)) => Ok((from_ptx(ptx)?, None)),
         (loaded, _) => Ok((loaded?, None)),
     }
 }

@@ -18,6 +18,7 @@ pub fn json(report: &Report) -> String {
         "launches": report.launches(),
         "notes": report.runs.iter().flat_map(|run| &run.notes).chain(gaps).collect::<Vec<_>>(),
         "findings": report.failures.iter().map(finding).collect::<Vec<_>>(),
+        "captures": report.captures.iter().map(|it| it.path.to_string_lossy()).collect::<Vec<_>>(),
         "in_flight": report.in_flight.iter().flat_map(in_flight).collect::<Vec<_>>(),
     });
     format!("{value:#}\n")

@@ -2,9 +2,13 @@
 
 mod checklist;
 mod explain;
+mod inventory;
 mod json;
+mod markdown;
 pub mod params;
+mod sarif;
 mod style;
+pub mod suite;
 mod summary;
 mod text;
 pub mod timeline;
@@ -14,7 +18,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 pub use checklist::{Check, checklist};
 pub use explain::explain;
+pub use inventory::inventory;
 pub use json::json;
+pub use markdown::markdown;
+pub use sarif::sarif;
 pub use style::printable;
 pub use summary::summary;
 pub use text::{finding, mishap, notes, own_source};
@@ -36,6 +43,13 @@ pub struct Report {
     pub stopped: bool,
     /// If the program ended badly with no failure, what each process had running.
     pub in_flight: Vec<Case>,
+    pub captures: Vec<Capture>,
+}
+
+/// A launch that `--capture` saved, and that did not fail.
+pub struct Capture {
+    pub path: PathBuf,
+    pub case: Case,
 }
 
 pub struct Failure {
@@ -65,18 +79,6 @@ impl Failure {
         trials.iter().any(|trial| matches!(&trial.outcome, Outcome::NotRun(why) if is_busy(why)))
     }
 
-    /// What a report says of a replay in which it did not fail.
-    pub fn as_clean_process(&self) -> State {
-        let (case, name) = (&self.capsule.case, self.diagnosis.evidence.device.clone());
-        let device = Device { name: name.unwrap_or_default(), ..Device::default() };
-        State {
-            process: case.process.clone(),
-            devices: [(0, device)].into(),
-            launches: 1,
-            ..State::default()
-        }
-    }
-
     pub fn open(path: &Path) -> Result<Self> {
         Ok(Self::new(Some(path.to_owned()), Capsule::open(path)?))
     }
@@ -88,16 +90,38 @@ fn is_busy(why: &str) -> bool {
 }
 
 impl Report {
-    pub fn new(runs: Vec<Run>, processes: &[PathBuf], mut failures: Vec<Failure>) -> Result<Self> {
+    pub fn new(runs: Vec<Run>, processes: &[PathBuf], failures: Vec<Failure>) -> Result<Self> {
         let read = |folder: &PathBuf| {
             let mut state = State::default();
             Log::open(folder)?.records().for_each(|(_, record)| state.apply(&record));
             Ok(state)
         };
-        failures.sort_by_key(|failure| failure.capsule.case.time);
         let stopped = processes.iter().any(|folder| folder.join(STOPPED_FILE).exists());
         let processes = processes.iter().map(read).collect::<Result<_>>()?;
-        Ok(Self { runs, processes, failures, stopped, in_flight: Vec::new() })
+        Ok(Self { runs, processes, stopped, ..Self::default() }.with(failures))
+    }
+
+    /// Of one launch that ran on `device` and did not fail.
+    pub fn clean(case: &Case, device: String, gaps: Vec<String>) -> Self {
+        let devices = [(0, Device { name: device, ..Device::default() })].into();
+        let process = case.process.clone();
+        let state = State { process, devices, launches: 1, gaps, ..State::default() };
+        Self { processes: vec![state], ..Self::default() }
+    }
+
+    /// Sorts what was saved into failures and captures.
+    fn with(mut self, mut saved: Vec<Failure>) -> Self {
+        saved.sort_by_key(|failure| failure.capsule.case.time);
+        for one in saved {
+            match (one.capsule.is_capture(), &one.path) {
+                (false, _) => self.failures.push(one),
+                (true, Some(path)) => {
+                    self.captures.push(Capture { path: path.clone(), case: one.capsule.case })
+                }
+                (true, None) => {}
+            }
+        }
+        self
     }
 
     /// The first status other than 0 that a program ended with.
@@ -134,8 +158,7 @@ impl Report {
             let unsaved = unreported(&trace, folder, &saved)?;
             failures.extend(unsaved.into_iter().map(|capsule| Failure::new(None, capsule)));
         }
-        failures.sort_by_key(|failure| failure.capsule.case.time);
-        report.failures = failures;
+        report = report.with(failures);
         report.find_in_flight(&trace, &folders)?;
         Ok(report)
     }
@@ -158,6 +181,11 @@ impl Report {
 
 impl From<Failure> for Report {
     fn from(failure: Failure) -> Self {
-        Self { failures: vec![failure], ..Self::default() }
+        let case = &failure.capsule.case;
+        match failure.capsule.is_capture() {
+            true => Self::clean(case, case.device.name.clone(), case.gaps.clone()),
+            false => Self::default(),
+        }
+        .with(vec![failure])
     }
 }

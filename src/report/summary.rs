@@ -1,13 +1,20 @@
 //! The last lines of a report: what was and was not checked.
 
-use super::Report;
 use super::style::{BOLD, GOOD, PLAIN, Page, UNSURE};
+use super::{Capture, Report};
 use crate::capsule::{Case, Launch, bytes, count};
 use crate::trace::Tally;
 
 /// With ANSI styles, for `anstream` to keep or drop.
 pub fn summary(report: &Report) -> String {
     let mut page = Page::default();
+    for Capture { path, case } in &report.captures {
+        let launch =
+            case.launch().map(|launch| format!("launch {}, {},", launch.id, launch.title()));
+        let rest = format!(" {} in {}", launch.unwrap_or_default(), path.display());
+        page.line(&[(BOLD, "cufault: captured"), (PLAIN, &rest)]);
+        case.gaps.iter().for_each(|gap| page.labelled(BOLD, "note", gap));
+    }
     if let Some(first) = report.failures.first() {
         if let Some(path) = &first.path {
             let replay = first

@@ -160,6 +160,7 @@ calls! {
     cuMemHostRegister_v2(address: u64, size: u64, flags: u32);
     cuMemHostGetDevicePointer_v2(address: &mut u64, host: u64, flags: u32);
     cuMemGetAddressRange_v2(start: &mut u64, size: &mut u64, address: u64);
+    cuMemcpyDtoH_v2(host: *mut u8, address: u64, size: u64);
     cuIpcGetMemHandle(handle: &mut IpcHandle, address: u64);
     cuMemGetAllocationGranularity(bytes: &mut u64, properties: &MemoryProperties, option: u32);
     cuMemAddressReserve(address: &mut u64, size: u64, alignment: u64, hint: u64, flags: u64);

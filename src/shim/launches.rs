@@ -74,6 +74,7 @@ pub fn submit(call: &Call, stream: u64, function: u64, gathered: KernelCall) -> 
         dependent: (gathered.attributes.iter())
             .any(|attribute| attribute.id == PROGRAMMATIC_SERIALIZATION && is_set(attribute)),
         doomed: matches!(gathered.packing, Packing::BadSlot { .. }),
+        captured: call.session.snapshots.as_ref().filter(|chosen| chosen.wants(call, function)),
     };
     let stream = streams::find(call, stream);
     streams::launch(call, &stream, manner, |state, marked| {

@@ -9,7 +9,8 @@
 //!   supervisor. A stream's turn is held across a launch, so that its records are in its order.
 //! - The program's pointers are integers here, and are followed only through `peek`.
 //! - Work is on record before the driver sees it, since the call may never return.
-//! - Without `--guard` the shim never waits for the device until a context ends, so races stay alive.
+//! - Without `--guard` or `--capture` the shim never waits for the device until a context ends, so
+//!   races stay alive.
 //! - A driver call made from inside another, as by a profiler, goes straight through.
 //! - The signal handler allocates nothing until it knows that the address is device memory.
 //! - Every table is bounded by what the program keeps alive, or by a constant.
@@ -56,6 +57,7 @@ mod modules;
 mod order;
 mod physical;
 mod slots;
+mod snapshot;
 mod stale;
 mod streams;
 

@@ -13,12 +13,15 @@ use std::{env, fs, io};
 use super::log::{self, Log, Origin};
 use super::marks::Marks;
 use super::slots::Guard;
+use super::snapshot::Snapshots;
 use super::supervisor::Supervisor;
 use super::{allocations, contexts, graphs, ipc, kernels, legacy, lock, mappings, modules};
 use super::{order, signals, stacks, streams};
 use crate::cuda::CuResult;
 use crate::guard::settings::Settings;
-use crate::trace::link::{GUARD_VARIABLE, Message, SOCKET_VARIABLE, TRACE_VARIABLE};
+use crate::trace::link::{
+    CAPTURE_VARIABLE, GUARD_VARIABLE, Message, SOCKET_VARIABLE, TRACE_VARIABLE,
+};
 use crate::trace::{Event, Process};
 
 /// How many refused launches are reported at once. A program that tunes itself may make thousands.
@@ -38,6 +41,7 @@ pub struct Session {
     pub supervisor: Arc<Supervisor>,
     pub marks: Marks,
     pub guard: Option<Guard>,
+    pub snapshots: Option<Snapshots>,
     pub state: Mutex<State>,
     /// Whether any stream is being captured into a graph.
     pub capturing: AtomicBool,
@@ -126,6 +130,7 @@ impl Session {
             supervisor,
             marks,
             guard: guard.map(Guard::new),
+            snapshots: env::var(CAPTURE_VARIABLE).ok().map(|setting| Snapshots::new(&setting)),
             state: Mutex::new(state),
             capturing: AtomicBool::new(false),
             has_runtime: AtomicBool::new(false),

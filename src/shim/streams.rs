@@ -11,6 +11,7 @@ use super::hashing::WordMap;
 use super::lock;
 use super::marks::Marks;
 use super::session::State;
+use super::snapshot::Snapshots;
 use crate::cuda::CuResult;
 use crate::cuda::structs::{LEGACY_STREAM, PER_THREAD_STREAM};
 use crate::guard::bucket::Bucket;
@@ -257,11 +258,13 @@ fn meet(call: &Call, key: Key, handle: u64) -> Arc<Stream> {
 
 /// How a launch differs from the usual one.
 #[derive(Default)]
-pub struct Manner {
+pub struct Manner<'a> {
     /// It may start before the launch ahead of it has ended.
     pub dependent: bool,
     /// The driver is about to crash on its arguments.
     pub doomed: bool,
+    /// `--capture` has chosen it.
+    pub captured: Option<&'a Snapshots>,
 }
 
 /// Records a launch, makes it and marks it. `event` is told whether a mark will follow.
@@ -291,7 +294,10 @@ pub fn launch(
     if let Mark::Before(earlier) = mark {
         let _ = stream.mark(earlier);
     }
-    let result = call.forward();
+    let result = match manner.captured {
+        Some(snapshots) => snapshots.around(call, stream, seq),
+        None => call.forward(),
+    };
     if mark == Mark::After
         && let Err(error) = stream.mark(seq.0)
         && result.is_ok()

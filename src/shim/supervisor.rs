@@ -1,6 +1,7 @@
 //! The connection to the supervisor, and the descriptors that it keeps for this process.
 #![allow(unsafe_code)]
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::path::Path;
@@ -13,7 +14,7 @@ use rustix::net::{self, AddressFamily, RecvFlags, SocketAddrUnix, SocketFlags, S
 use super::{driver, lock, log};
 use crate::cuda::structs::FILE_DESCRIPTOR;
 use crate::trace::Share;
-use crate::trace::link::{self, Message};
+use crate::trace::link::{self, Answer, Message};
 
 pub struct Supervisor {
     socket: OwnedFd,
@@ -44,9 +45,24 @@ impl Supervisor {
     /// Sends a message and waits until it has been dealt with.
     pub fn ask(&self, message: &Message, file: Option<BorrowedFd>) {
         let _asking = lock(&self.asking);
-        if let Err(error) = self.socket().and_then(|socket| link::ask(socket, message, file)) {
-            log::stop(format_args!("lost the supervisor: {error}"));
+        self.exchange(message, file);
+    }
+
+    /// As `ask`, while giving the supervisor each range of device memory that it wants.
+    pub fn lend(&self, message: &Message, read: impl Fn(u64, u64) -> Option<File>) -> bool {
+        let _asking = lock(&self.asking);
+        let mut answer = self.exchange(message, None);
+        while let Answer::Copy { address, size } = answer {
+            answer = self.exchange(&Message::Copied, read(address, size).as_ref().map(File::as_fd));
         }
+        answer == Answer::Yes
+    }
+
+    fn exchange(&self, message: &Message, file: Option<BorrowedFd>) -> Answer {
+        self.socket().and_then(|socket| link::ask(socket, message, file)).unwrap_or_else(|error| {
+            log::stop(format_args!("lost the supervisor: {error}"));
+            Answer::No
+        })
     }
 
     /// Stops recording if the supervisor has gone. Never blocks.

@@ -2,7 +2,7 @@
 //!
 //! The supervisor sets the variables below. At its first CUDA call a process connects to the
 //! socket, and keeps the connection. Each message is one packet with at most one descriptor, and
-//! is answered with one byte once it has been dealt with.
+//! is answered with another once it has been dealt with.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -12,6 +12,8 @@ use rustix::io::retry_on_intr;
 use rustix::net::{self, RecvFlags, SendFlags};
 use serde::{Deserialize, Serialize};
 
+use super::Seq;
+
 /// The trace folder, as an absolute path. Without it the shim passes every call through.
 pub const TRACE_VARIABLE: &str = "CUFAULT_TRACE";
 /// The path of the supervisor's `SOCK_SEQPACKET` socket.
@@ -19,6 +21,11 @@ pub const SOCKET_VARIABLE: &str = "CUFAULT_SOCKET";
 /// Set under `--guard`: `SIDE,ALIGNMENT,BUDGET`, as in `after,16,0`. The side is `after` or
 /// `before`, and the budget is the bytes that guarding may waste, or 0 for the default.
 pub const GUARD_VARIABLE: &str = "CUFAULT_GUARD";
+/// Set under `--capture`: a launch's number, or anything else to have the supervisor choose kernels.
+pub const CAPTURE_VARIABLE: &str = "CUFAULT_CAPTURE";
+
+/// The most bytes of a kernel's symbol in a message.
+pub const LONGEST_NAME: usize = 16 << 10;
 
 /// How many 32-bit words the marks have.
 pub const MARK_WORDS: usize = 4096;
@@ -34,11 +41,30 @@ pub enum Message {
     /// The log now ends in a fault, a host access, a refused launch or a bad slot. The calling
     /// thread is held until the answer, and the process's memory must stay as it is meanwhile.
     Failed,
+    /// Whether this kernel's first launch is to be captured.
+    Wants { kernel: String },
+    /// The device is idle, and the launch that is on record as `launch` waits for the answer.
+    Before { launch: Seq },
+    /// That launch is over, and the device is idle again.
+    After { ran: bool },
+    /// Follows `Answer::Copy`, with a memfd that holds the bytes if they could be read.
+    Copied,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Answer {
+    No,
+    Yes,
+    /// To `Before`, `After` and `Copied`: the supervisor needs these bytes of device memory first.
+    Copy {
+        address: u64,
+        size: u64,
+    },
 }
 
 /// Sends a message and waits for its answer.
 #[cfg(feature = "shim")]
-pub fn ask(socket: BorrowedFd, message: &Message, file: Option<BorrowedFd>) -> io::Result<()> {
+pub fn ask(socket: BorrowedFd, message: &Message, file: Option<BorrowedFd>) -> io::Result<Answer> {
     let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = net::SendAncillaryBuffer::new(&mut space);
@@ -47,16 +73,17 @@ pub fn ask(socket: BorrowedFd, message: &Message, file: Option<BorrowedFd>) -> i
     }
     let packet = [io::IoSlice::new(&bytes)];
     retry_on_intr(|| net::sendmsg(socket, &packet, &mut control, SendFlags::NOSIGNAL))?;
-    match retry_on_intr(|| net::recv(socket, &mut [0; 1], RecvFlags::empty()))? {
+    let mut answer = [0; 32];
+    match retry_on_intr(|| net::recv(socket, &mut answer, RecvFlags::empty()))? {
         (0, _) => Err(io::ErrorKind::UnexpectedEof.into()),
-        _ => Ok(()),
+        _ => postcard::from_bytes(&answer).map_err(io::Error::other),
     }
 }
 
 /// The next message, or `None` once the process has gone.
 #[cfg(feature = "tool")]
 pub fn receive(socket: BorrowedFd) -> io::Result<Option<(Message, Option<std::os::fd::OwnedFd>)>> {
-    let mut bytes = [0; 1024];
+    let mut bytes = [0; LONGEST_NAME + 16];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = net::RecvAncillaryBuffer::new(&mut space);
     let flags = RecvFlags::CMSG_CLOEXEC;
@@ -73,7 +100,8 @@ pub fn receive(socket: BorrowedFd) -> io::Result<Option<(Message, Option<std::os
 }
 
 #[cfg(feature = "tool")]
-pub fn answer(socket: BorrowedFd) -> io::Result<()> {
-    retry_on_intr(|| net::send(socket, &[1], SendFlags::NOSIGNAL))?;
+pub fn answer(socket: BorrowedFd, answer: &Answer) -> io::Result<()> {
+    let bytes = postcard::to_stdvec(answer).map_err(io::Error::other)?;
+    retry_on_intr(|| net::send(socket, &bytes, SendFlags::NOSIGNAL))?;
     Ok(())
 }

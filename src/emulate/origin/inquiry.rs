@@ -100,6 +100,7 @@ impl<'p> Inquiry<'p> {
         let fits = match &self.target {
             Target::Stray(stray) => stray.ptx_line == at.inst.line && matches(stray),
             Target::FirstIn(_) => true,
+            Target::Nothing(_) => false,
         };
         fits && self.found.is_none() && self.watches(at.thread)
     }

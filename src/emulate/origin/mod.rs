@@ -29,6 +29,8 @@ pub enum Target {
     Stray(Stray),
     /// The first mishap of any kind in this block.
     FirstIn(Dim3),
+    /// Nothing: this block runs to its end, to show whether all of its course is known.
+    Nothing(Dim3),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,7 +53,7 @@ pub fn explain(
             let leader = (0..size.count()).position(|index| size.position(index) == stray.thread);
             (stray.block, Some(leader.ok_or(Unexplained::NotReached)?))
         }
-        Target::FirstIn(block) => (block, None),
+        Target::FirstIn(block) | Target::Nothing(block) => (block, None),
     };
     let tracer = Tracer::new(launch, Inquiry::new(launch, &program, target, leader));
     let mut machine = Machine::new(launch, &program, memory, tracer);

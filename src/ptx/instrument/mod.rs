@@ -97,7 +97,7 @@ fn raise_versions(module: &Module) -> Vec<Edit> {
     spans.filter_map(|span| Some((span.clone(), raise(span)?.to_owned()))).collect()
 }
 
-fn apply(original: &str, mut edits: Vec<Edit>) -> String {
+pub(super) fn apply(original: &str, mut edits: Vec<Edit>) -> String {
     edits.sort_by_key(|(span, _)| (span.start, span.end));
     let mut text = String::new();
     let mut copied = 0;

@@ -166,8 +166,7 @@ impl Process {
             seen,
             entry.time,
         );
-        let mut capsule =
-            Capsule { case, diagnosis: None, images: BTreeMap::new(), memory: BTreeMap::new() };
+        let mut capsule = Capsule::new(case);
         let Some(record) = record else { return capsule };
         let launch = self.launch(entry, &record, &mut capsule);
 

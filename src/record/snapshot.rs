@@ -1,0 +1,81 @@
+//! `--capture`: a chosen launch, with its memory as it was just before and just after it ran.
+
+use std::fs::File;
+use std::os::fd::BorrowedFd;
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Context, Result, bail};
+use regex::Regex;
+
+use super::assemble::Draft;
+use super::capture::{keep, order};
+use super::copier::{CaptureLimits, Captured, Copier};
+use crate::capsule::Capsule;
+use crate::module::signature_from_layout;
+use crate::trace::link::{self, Answer, Message};
+
+/// How many kernels of one process a pattern may choose.
+pub const MOST_KERNELS: usize = 16;
+
+#[derive(Clone)]
+pub enum Chosen {
+    /// Counted from 1 in each process.
+    Launch(u64),
+    /// The first launch of each kernel whose name or symbol matches.
+    Kernels(Regex),
+}
+
+impl std::str::FromStr for Chosen {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(match text.parse() {
+            Ok(0) => bail!("launches are counted from 1"),
+            Ok(number) => Self::Launch(number),
+            Err(_) => Self::Kernels(text.parse()?),
+        })
+    }
+}
+
+impl Chosen {
+    pub fn matches(&self, symbol: &str) -> bool {
+        let Self::Kernels(pattern) = self else { return false };
+        pattern.is_match(symbol) || pattern.is_match(&signature_from_layout(symbol, &[]).name)
+    }
+}
+
+/// Gives the draft the memory of a process that is held before the draft's launch.
+pub fn before(draft: &mut Draft, socket: BorrowedFd, limits: CaptureLimits) {
+    let captured = read(draft, socket, limits);
+    keep(&mut draft.capsule, captured);
+}
+
+/// Adds the buffers that the launch has changed.
+pub fn after(draft: &mut Draft, socket: BorrowedFd, limits: CaptureLimits) {
+    let mut ended = Capsule { memory: Default::default(), ..draft.capsule.clone() };
+    keep(&mut ended, read(draft, socket, limits));
+    let capsule = &mut draft.capsule;
+    ended.case.gaps.dedup();
+    capsule.case.gaps = ended.case.gaps;
+    // What is not known from both times cannot be compared.
+    for (id, input) in capsule.memory.iter().filter(|(_, input)| !input.rebuilt) {
+        if ended.memory.entry(*id).or_default() == input {
+            ended.memory.remove(id);
+        }
+    }
+    capsule.outputs = Some(ended.memory);
+}
+
+fn read(draft: &Draft, socket: BorrowedFd, limits: CaptureLimits) -> Captured {
+    let buffers = draft.capsule.case.live().filter(|buffer| !buffer.is_imagined());
+    let order = order(&draft.capsule, buffers.map(|it| (it.id, Vec::new())).collect(), limits);
+    let mut fetch = |id, offset, into: &mut [u8]| {
+        let address = order.sources[&id].address + offset;
+        link::answer(socket, &Answer::Copy { address, size: into.len() as u64 })?;
+        let Some((Message::Copied, file)) = link::receive(socket)? else {
+            bail!("the process ended")
+        };
+        Ok(File::from(file.context("the driver refused the copy")?).read_exact_at(into, 0)?)
+    };
+    Copier::new(&order, &mut fetch).run()
+}

@@ -1,0 +1,200 @@
+//! Turns a finding into a test that expects it to be gone.
+
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::manifest::{self, Entry, VERSION};
+use super::rebuilt::with_module;
+use crate::capsule::Capsule;
+use crate::finding::{Cause, Side};
+use crate::gpu::PAGE;
+use crate::trace::Run;
+
+/// Where capsules are copied to, beside the manifest.
+const CAPSULES: &str = "capsules";
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Kind {
+    /// Replays the launch with the kernel from today's build; shows a fix in the kernel
+    Capsule,
+    /// Runs the whole command again; shows a fix anywhere
+    Command,
+}
+
+pub struct Addition<'a> {
+    pub capsule: &'a Capsule,
+    /// The run that made it, if its trace is at hand.
+    pub run: Option<&'a Run>,
+    pub name: Option<String>,
+    pub kind: Option<Kind>,
+    pub module: Option<PathBuf>,
+}
+
+pub struct Added {
+    /// As it was appended.
+    pub text: String,
+    /// Why it is of that kind.
+    pub reason: &'static str,
+    /// The copy of the capsule, if the test has one.
+    pub copy: Option<PathBuf>,
+}
+
+impl Entry {
+    pub fn text(&self) -> Result<String> {
+        Ok(format!("[[test]]\n{}", toml::to_string(self)?))
+    }
+}
+
+impl Addition<'_> {
+    /// Appends to the manifest, which it makes if need be. What is there stays as it is.
+    pub fn write(self, path: &Path) -> Result<Added> {
+        let absolute = std::path::absolute(path)?;
+        let folder = absolute.parent().context("the manifest must be a file")?;
+        let read = || {
+            let old = if path.exists() { manifest::read(path)? } else { String::new() };
+            let head = if old.is_empty() { format!("version = {VERSION}\n") } else { "".into() };
+            anyhow::Ok((manifest::parse(&(old.clone() + &head), folder)?, old, head))
+        };
+        let (tests, old, head) =
+            read().with_context(|| format!("cannot read {}", path.display()))?;
+        let copy_of = |name: &str| Path::new(CAPSULES).join(file_name(name) + ".capsule");
+        let is_free = |name: &String| {
+            tests.iter().all(|test| test.name != *name) && !folder.join(copy_of(name)).exists()
+        };
+        let name = self.name.clone().unwrap_or_else(|| {
+            let stem = self.default_name();
+            let numbered = (2..).map(|number| format!("{stem}-{number}"));
+            [stem.clone()].into_iter().chain(numbered).find(is_free).expect("numbers never end")
+        });
+        ensure!(is_free(&name), "there is already a test or a capsule named `{name}`");
+
+        let (module, reason) = self.choose()?;
+        let mut entry = Entry { name, expect: "clean".into(), ..Entry::default() };
+        let case = &self.capsule.case;
+        if let Some(module) = module {
+            entry.module = Some(relative(&std::path::absolute(module)?, folder));
+            entry.capsule = Some(copy_of(&entry.name));
+        } else {
+            let command = self.run.map_or(&case.process.command, |run| &run.command);
+            ensure!(!command.is_empty(), "a shrunk capsule has no command: add from the trace");
+            entry.command = Some(command.clone());
+            entry.directory = Some(relative(&std::env::current_dir()?, folder))
+                .filter(|directory| !directory.as_os_str().is_empty());
+            entry.guard = guard(self.capsule);
+        }
+        let text = entry.text()?;
+        let gap = if old.is_empty() || old.ends_with('\n') { "\n" } else { "\n\n" };
+        let mut more = format!("{head}{gap}{text}");
+        if old.contains("\r\n") {
+            more = more.replace('\n', "\r\n");
+        }
+        manifest::parse(&(old + &more), folder).context("the test cannot be appended")?;
+
+        fs::create_dir_all(folder)?;
+        let copy = entry.capsule.map(|copy| path.with_file_name(copy));
+        if let Some(copy) = &copy {
+            fs::create_dir_all(folder.join(CAPSULES))?;
+            self.capsule.save(copy)?;
+        }
+        let append = || OpenOptions::new().append(true).create(true).open(path);
+        let appended = append().and_then(|mut file| file.write_all(more.as_bytes()));
+        appended.with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Added { text, reason, copy })
+    }
+
+    fn default_name(&self) -> String {
+        let kernel = self.capsule.case.launch().map(|launch| launch.signature.name.as_str());
+        let kernel = kernel.and_then(|name| name.split('<').next()?.rsplit("::").next());
+        let parts = [kernel.filter(|name| !name.is_empty()), self.capsule.cause().map(Cause::name)];
+        file_name(&parts.into_iter().flatten().collect::<Vec<_>>().join("-"))
+    }
+
+    /// The module for a test of a capsule, or `None` for a test of the command; and why.
+    fn choose(&self) -> Result<(Option<PathBuf>, &'static str)> {
+        let in_kernel = self.capsule.outputs.is_some()
+            || matches!(
+                self.capsule.cause(),
+                Some(Cause::MissingBoundsCheck | Cause::IndexOverflow)
+            );
+        let asked = self.kind.or(self.module.as_ref().map(|_| Kind::Capsule));
+        if asked == Some(Kind::Command) || asked.is_none() && !in_kernel {
+            let reason =
+                "the test runs the command, since a capsule cannot show a fix in host code";
+            return Ok((None, reason));
+        }
+        let reason = "the test replays the launch with the kernel from `module`, so it shows a fix \
+                      in the kernel and none in host code";
+        if let Some(module) = &self.module {
+            with_module(self.capsule, module)?;
+            return Ok((Some(module.clone()), reason));
+        }
+        let found = self.home();
+        let needed = asked.is_some() || self.capsule.outputs.is_some();
+        ensure!(found.is_some() || !needed, "name the file that has the kernel with --module");
+        let instead = "the test runs the command, since no file with the kernel is known; \
+                       with --module FILE it would replay just the launch";
+        Ok(found.map_or((None, instead), |module| (Some(module), reason)))
+    }
+
+    /// A file that has the kernel: the code that launched it, or a word of the command.
+    fn home(&self) -> Option<PathBuf> {
+        let case = &self.capsule.case;
+        let frames = case.stacks.get(&case.launch()?.made.stack?).into_iter().flatten();
+        let objects = frames.filter(|frame| frame.user).map(|frame| &frame.object);
+        let mut files: Vec<_> = objects.chain(&case.process.command).map(PathBuf::from).collect();
+        files.dedup();
+        files.into_iter().find(|file| with_module(self.capsule, file).is_ok())
+    }
+}
+
+/// Which side `--guard` had its pages on, if it was used.
+fn guard(capsule: &Capsule) -> Option<Side> {
+    let mut guarded = capsule.case.buffers.iter().filter(|buffer| buffer.guarded).peekable();
+    guarded.peek()?;
+    let uneven: Vec<_> = guarded.filter(|buffer| buffer.size % PAGE != 0).collect();
+    let flush_before = uneven.first().is_some_and(|buffer| buffer.address.0 % PAGE == 0);
+    Some(if flush_before { Side::Before } else { Side::After })
+}
+
+fn file_name(name: &str) -> String {
+    let safe = |c: char| if c.is_alphanumeric() || c == '-' { c } else { '_' };
+    name.chars().take(60).map(safe).collect()
+}
+
+/// The way from `folder` to `path`, both absolute; or `path` if they have only the root in common.
+fn relative(path: &Path, folder: &Path) -> PathBuf {
+    let real = |path: &Path| path.canonicalize().unwrap_or(path.to_owned());
+    // The file's own name stays, since `libfoo.so` may lead to another version tomorrow.
+    let path = match (path.parent(), path.file_name()) {
+        (Some(parent), Some(name)) if path.is_file() => real(parent).join(name),
+        _ => real(path),
+    };
+    let folder = real(folder);
+    let shared = path.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
+    if shared <= 1 && folder.parent().is_some() {
+        return path;
+    }
+    let up = folder.components().skip(shared).map(|_| std::path::Component::ParentDir);
+    up.chain(path.components().skip(shared)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_written_from_the_manifest() {
+        let from = |path: &str| relative(Path::new(path), Path::new("/no/repo/tests"));
+        assert_eq!(from("/no/repo/tests/a.ptx"), Path::new("a.ptx"));
+        assert_eq!(from("/no/repo/build/app"), Path::new("../build/app"));
+        assert_eq!(from("/elsewhere/app"), Path::new("/elsewhere/app"));
+    }
+
+    #[test]
+    fn a_name_cannot_lead_out_of_the_folder() {
+        assert_eq!(file_name("../größe/a b"), "___größe_a_b");
+    }
+}

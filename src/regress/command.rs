@@ -1,0 +1,96 @@
+//! Runs a test's command under `cufault run`, in a process group and a scratch folder of its own.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::Ordering;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use serde::Deserialize;
+
+use super::manifest::Wrapped;
+use super::suite::{Runner, Seen};
+use crate::capsule::count;
+use crate::finding::{Cause, Side};
+use crate::gpu::Backend;
+
+const POLL: Duration = Duration::from_millis(5);
+/// How much of the end of a command's output is kept.
+const TAIL: u64 = 16 << 10;
+
+/// The part of the JSON report that decides a test.
+#[derive(Deserialize)]
+struct Report {
+    launches: u64,
+    stopped: bool,
+    findings: Vec<Found>,
+}
+
+#[derive(Deserialize)]
+struct Found {
+    cause: Cause,
+}
+
+/// Leaves what the command printed in `output`.
+pub fn run(wrapped: &Wrapped, runner: &Runner, output: &mut String) -> Result<Seen> {
+    let scratch = tempfile::TempDir::with_prefix("cufault-")?;
+    let (log, json) = (scratch.path().join("output"), scratch.path().join("report.json"));
+    let mut command = Command::new(std::env::current_exe()?);
+    let device = if runner.workers.backend() == Backend::Cpu { "cpu" } else { "gpu" };
+    command.args(["run", "--device", device, "--time-limit"]);
+    command.arg(runner.time_limit.as_secs_f64().to_string());
+    command.arg("-o").arg(scratch.path().join("trace")).arg("--json").arg(&json);
+    command.args(wrapped.guard.map(|side| match side {
+        Side::After => "--guard",
+        Side::Before => "--guard-before",
+    }));
+    command.arg("--").args(&wrapped.command).current_dir(&wrapped.directory);
+    command.env("TMPDIR", scratch.path()).envs(&wrapped.env).process_group(0);
+    let file = File::create(&log)?;
+    command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
+    let folder = wrapped.directory.display();
+    let mut child = command.spawn().with_context(|| format!("cannot start in {folder}"))?;
+
+    let in_time = wait(&child, wrapped.timeout.unwrap_or(runner.timeout), runner);
+    // Until it is reaped its number is its own, and so is the group's.
+    _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+    let status = child.wait()?;
+    *output = tail(&log)?;
+    in_time?;
+    let report = fs::read(json).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    let Some(Report { launches, stopped, findings }) = report else {
+        bail!("{}", output.lines().last().unwrap_or("there is no report").replace("cufault: ", ""))
+    };
+    if let Some(found) = findings.first() {
+        return Ok(Seen::Failure(found.cause));
+    }
+    if !status.success() {
+        return Ok(Seen::Wrong(format!("no finding, but the command ended with {status}")));
+    }
+    ensure!(!stopped, "recording stopped early, so the rest of the run was not checked");
+    ensure!(launches > 0, "the command launched no kernel, so nothing was checked");
+    Ok(Seen::Clean(format!("in {}", count(launches, "launch"))))
+}
+
+fn wait(child: &Child, limit: Duration, runner: &Runner) -> Result<()> {
+    let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    let start = Instant::now();
+    while waitid(WaitId::Pid(Pid::from_child(child)), peek)?.is_none() {
+        ensure!(!runner.interrupted.load(Ordering::Relaxed), "it was interrupted");
+        ensure!(start.elapsed() < limit, "it was stopped at its time limit of {limit:?}");
+        thread::sleep(POLL);
+    }
+    Ok(())
+}
+
+fn tail(log: &Path) -> Result<String> {
+    let (mut file, mut bytes) = (File::open(log)?, Vec::new());
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(TAIL)))?;
+    file.take(TAIL).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into())
+}

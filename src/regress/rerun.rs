@@ -1,0 +1,160 @@
+//! Replays a capsule that may have been fixed, and calls it clean only where that is shown.
+
+use std::ops::Range;
+
+use anyhow::{Result, bail, ensure};
+
+use super::{Changes, outputs};
+use crate::capsule::{Buffer, Capsule, count};
+use crate::finding::{Cause, Evidence};
+use crate::gpu::Backend;
+use crate::investigate::{Attempt, Rigour, attempt, investigate};
+use crate::ptx;
+use crate::record::quote_evidence;
+use crate::replay::{Interpreter, Replayer};
+
+/// How many threads the CPU device runs beyond a shrunk capsule's own blocks.
+const SAMPLED_THREADS: u64 = 8192;
+
+pub enum Rerun {
+    /// The capsule has the new diagnosis.
+    Failed {
+        capsule: Box<Capsule>,
+        /// No kernel failed here: the record shows the mistake.
+        from_record: bool,
+    },
+    Ran {
+        device: String,
+        /// What limits the result, as in "in 3 of 4096 blocks"; or empty.
+        scope: String,
+        /// How the outputs differ from a captured launch's.
+        differences: Vec<String>,
+    },
+}
+
+/// An error if the launch cannot run, or if missing memory leaves the result in doubt.
+pub fn rerun(
+    recorded: &Capsule,
+    changes: &Changes,
+    replayer: &Replayer,
+    rigour: Rigour,
+) -> Result<Rerun> {
+    let on_record = || {
+        let capsule = Box::new(investigate(recorded, replayer));
+        Ok(Rerun::Failed { capsule, from_record: true })
+    };
+    if changes.is_empty() && !recorded.case.symptom.ran() {
+        return on_record();
+    } else if recorded.case.suspects.len() > 1 {
+        return rerun(&investigate(recorded, replayer), changes, replayer, rigour);
+    }
+    let failed = |mut capsule: Box<Capsule>| {
+        if let (Some(diagnosis), Some(_)) = (&capsule.diagnosis, &changes.module) {
+            quote_evidence(&mut capsule.case, &diagnosis.evidence);
+        }
+        Ok(Rerun::Failed { capsule, from_record: false })
+    };
+    let capsule = changes.applied(recorded)?;
+    let evidence = match attempt(&capsule, replayer, rigour)? {
+        Attempt::Failed(capsule) => return failed(capsule),
+        Attempt::Clean(evidence) => evidence,
+    };
+    // A launch that raced finds its input finished when it runs alone.
+    if recorded.cause() == Some(Cause::StreamRace) {
+        ensure!(changes.is_empty(), "a replay cannot show whether a race between streams is fixed");
+        return on_record();
+    }
+    let mut incomplete = reads_missing(&capsule, &evidence);
+    let unaffected = if incomplete { ensure_unaffected(&capsule) } else { Ok(()) };
+
+    // A changed kernel may go wrong in other blocks than the recorded one did.
+    let mut blocks = capsule.case.blocks.clone();
+    if !blocks.is_empty() && !changes.is_empty() {
+        let wide = widened(&capsule, replayer.backend())?;
+        match attempt(&wide, replayer, rigour) {
+            Ok(Attempt::Failed(traced)) if traced.explanation().is_some() => return failed(traced),
+            Ok(Attempt::Clean(evidence)) => {
+                incomplete |= reads_missing(&wide, &evidence);
+                blocks = wide.case.blocks;
+            }
+            // The other blocks cannot do without their data, or take too long.
+            _ => {}
+        }
+    }
+    unaffected?;
+    let all = count(capsule.sole_launch()?.call.shape.grid.count(), "block");
+    let missing = if capsule.case.shrunk { "dropped" } else { "uncaptured" };
+    let scope = [
+        (!blocks.is_empty()).then(|| format!("in {} of {all}", blocks.len())),
+        incomplete.then(|| format!("with zeros for {missing} memory")),
+    ];
+    let differences = match capsule.outputs {
+        Some(_) => outputs::differences(&capsule, changes.tolerance, replayer)?,
+        None => Vec::new(),
+    };
+    let scope = scope.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    Ok(Rerun::Ran { device: evidence.device.unwrap_or_default(), scope, differences })
+}
+
+/// With all of its blocks; or on the CPU device with as many as are quick to run, evenly spread.
+fn widened(capsule: &Capsule, backend: Backend) -> Result<Capsule> {
+    let shape = capsule.sole_launch()?.call.shape;
+    let (all, steps) = (shape.grid.count(), (SAMPLED_THREADS / shape.block.count().max(1)).max(1));
+    let mut wide = capsule.clone();
+    let blocks = &mut wide.case.blocks;
+    if backend == Backend::Gpu || all <= steps {
+        blocks.clear();
+    } else {
+        let at = |step: u64| (u128::from(all - 1) * u128::from(step) / u128::from(steps)) as u64;
+        blocks.extend((0..=steps).map(at));
+        blocks.sort_unstable();
+        blocks.dedup();
+    }
+    Ok(wide)
+}
+
+/// Whether the replay may have read bytes that the capsule lacks.
+fn reads_missing(capsule: &Capsule, evidence: &Evidence) -> bool {
+    let reachable = capsule.reachable();
+    let used = |buffer: &Buffer| match &evidence.coverage {
+        // The checks do not see constant memory.
+        Some((_, coverage)) if buffer.variable().is_none() => {
+            coverage.buffers.get(&buffer.id)?.touched.clone()
+        }
+        _ => reachable.contains(&buffer.id).then_some(0..buffer.size),
+    };
+    let lacks = |buffer: &Buffer, used: Range<u64>| {
+        let extents = capsule.memory.get(&buffer.id).into_iter().flat_map(|known| &known.extents);
+        let known = extents.map(|extent| {
+            extent.range().end.min(used.end).saturating_sub(extent.offset.max(used.start))
+        });
+        known.sum::<u64>() < used.end - used.start
+    };
+    capsule.case.live().any(|buffer| used(buffer).is_some_and(|used| lacks(buffer, used)))
+}
+
+/// Zeros stood in for the missing bytes. That is harmless if no address and no branch depends on
+/// them, which the interpreter can tell.
+fn ensure_unaffected(capsule: &Capsule) -> Result<()> {
+    const ADVICE: &str = "replay the capsule that this one was shrunk from";
+    let (case, launch) = (&capsule.case, capsule.sole_launch()?);
+    let Some(text) = capsule.ptx()? else {
+        ensure!(
+            !case.shrunk,
+            "the kernel may read dropped memory, and has no PTX to tell: {ADVICE}"
+        );
+        return Ok(());
+    };
+    let code = ptx::Module::parse(&text)?;
+    let followed = Interpreter::new(capsule, launch, &code).follow(&capsule.telling_blocks());
+    let Some(doubt) = followed.doubts.first() else { return Ok(()) };
+    let names = followed.missed.iter().filter_map(|id| Some(case.buffer_name(case.buffer(*id)?)));
+    match (names.collect::<Vec<_>>().join(", ").as_str(), case.shrunk) {
+        ("", false) => Ok(()),
+        ("", true) => bail!("the kernel may depend on dropped memory ({doubt}): {ADVICE}"),
+        (names, true) => bail!("the kernel reads dropped memory in {names} ({doubt}): {ADVICE}"),
+        (names, false) => {
+            bail!("the kernel reads memory in {names} that was not captured ({doubt})")
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Cuts a capsule down to the kernel, the blocks and the memory that its failure depends on.
+//!
+//! The interpreter says which buffers steer the kernel: those on which an address or a branch
+//! depends. Cuts are then tried from the deepest to the lightest, each by replay and diagnosis.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::redact::redacted;
+use super::{Changes, Rerun, rerun};
+use crate::capsule::{Capsule, Contents, Data, Reader, Symptom, Write};
+use crate::finding::{Confidence, Finding};
+use crate::gpu::decisive_launch_attributes;
+use crate::investigate::{Rigour, investigate};
+use crate::ptx;
+use crate::replay::{Interpreter, Replayer};
+use crate::trace::{AllocationId, Event};
+
+/// Where only replay can tell which buffers matter, this many of the largest are tried without.
+const MOST_TRIED: usize = 16;
+
+#[derive(Clone, PartialEq)]
+struct Cut {
+    /// Empty for all.
+    blocks: Vec<u64>,
+    /// The buffers that keep any bytes: these, or with `None` all of them.
+    memory: BTreeMap<AllocationId, Option<Vec<Range<u64>>>>,
+}
+
+/// How well a finding agrees with the recorded one, which has the same cause.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct Likeness {
+    confidence: Confidence,
+    same_words: bool,
+}
+
+/// The result has a new diagnosis with the recorded cause. Paths under `root` become relative.
+pub fn shrink(recorded: &Capsule, root: &Path, replayer: &Replayer) -> Result<Capsule> {
+    ensure!(recorded.outputs.is_none(), "the launch did not fail, so all of its data matters");
+    let Some(diagnosis) = &recorded.diagnosis else {
+        return shrink(&investigate(recorded, replayer), root, replayer);
+    };
+    let (wanted, base) = (&diagnosis.finding, redacted(recorded, root));
+    let perfect = Likeness { confidence: wanted.confidence, same_words: true };
+    let try_cut = |base: &Capsule, cut: &Cut| {
+        replayer.announce("replaying a smaller capsule");
+        replay(&cut.made(base), wanted, replayer)
+    };
+    let everything = Cut {
+        blocks: base.case.blocks.clone(),
+        memory: base.memory.keys().map(|id| (*id, None)).collect(),
+    };
+
+    let mut best: Option<(Likeness, Capsule)> = None;
+    for cut in cuts(&base)?.iter().filter(|cut| **cut != everything) {
+        match try_cut(&base, cut) {
+            Ok((likeness, capsule)) if likeness == perfect => return Ok(capsule),
+            Ok(found) if best.as_ref().is_none_or(|best| found.0 > best.0) => best = Some(found),
+            _ => {}
+        }
+    }
+    // Machine code may fail where its PTX, compiled again, does not.
+    let whole = Capsule { images: recorded.images.clone(), ..base.clone() };
+    let uncut = try_cut(&base, &everything)
+        .map(|found| (&base, found))
+        .or_else(|_| try_cut(&whole, &everything).map(|found| (&whole, found)));
+    let (base, (likeness, mut capsule)) = match (uncut, best) {
+        (Ok(uncut), best) if best.as_ref().is_none_or(|best| uncut.1.0 > best.0) => uncut,
+        (_, Some((_, capsule))) => return Ok(capsule),
+        (uncut, None) => uncut.context("the failure does not come back, even with nothing cut")?,
+    };
+    let (mut cut, mut largest) = (everything, Vec::from_iter(&base.memory));
+    largest.retain(|(_, contents)| contents.data_bytes() > 0);
+    largest.sort_by_key(|(_, contents)| std::cmp::Reverse(contents.data_bytes()));
+    for (id, _) in largest.into_iter().take(MOST_TRIED) {
+        cut.memory.remove(id);
+        match try_cut(base, &cut) {
+            Ok((still, smaller)) if still >= likeness => capsule = smaller,
+            _ => _ = cut.memory.insert(*id, None),
+        }
+    }
+    Ok(capsule)
+}
+
+fn replay(cut: &Capsule, wanted: &Finding, replayer: &Replayer) -> Result<(Likeness, Capsule)> {
+    let Rerun::Failed { capsule, .. } = rerun(cut, &Changes::default(), replayer, Rigour::Proof)?
+    else {
+        anyhow::bail!("the launch runs clean")
+    };
+    let found = &capsule.diagnosis.as_ref().context("there is no finding")?.finding;
+    ensure!(found.cause == wanted.cause, "the cause is {}, not {}", found.cause, wanted.cause);
+    let likeness = Likeness {
+        confidence: found.confidence.min(wanted.confidence),
+        same_words: (&found.summary, found.argument) == (&wanted.summary, wanted.argument),
+    };
+    Ok((likeness, *capsule))
+}
+
+/// Whether the launch's blocks can run without each other.
+pub fn is_divisible(capsule: &Capsule) -> bool {
+    let (Some(launch), Ok(Some(text))) = (capsule.case.launch(), capsule.ptx()) else {
+        return false;
+    };
+    decisive_launch_attributes(&launch.call).all(|set| set.value.iter().all(|&byte| byte == 0))
+        && ptx::only_blocks(&text, launch.call.shape.grid, &[0]).is_ok()
+}
+
+/// From the deepest to the lightest.
+fn cuts(capsule: &Capsule) -> Result<Vec<Cut>> {
+    let case = &capsule.case;
+    let ran = case.launch().filter(|_| matches!(case.symptom, Symptom::Fault { .. }));
+    let (Some(launch), Ok(Some(text))) = (ran, capsule.ptx()) else {
+        return Ok(vec![Cut { blocks: Vec::new(), memory: BTreeMap::new() }]);
+    };
+    let (code, grid) = (ptx::Module::parse(&text)?, launch.call.shape.grid);
+    let divisible = is_divisible(capsule);
+    let cut = |blocks: &[u64]| {
+        let follow = |capsule: &Capsule| Interpreter::new(capsule, launch, &code).follow(blocks);
+        let whole = follow(capsule);
+        let all = whole.read.iter().map(|(id, ranges)| (*id, Some(ranges.clone())));
+        let some = divisible && (blocks.len() as u64) < grid.count();
+        let blocks = if some { blocks.to_vec() } else { Vec::new() };
+        let mut cut = Cut { blocks, memory: all.collect() };
+        let is_enough = |cut: &Cut| follow(&cut.made(capsule)).doubts == whole.doubts;
+        let bare = Cut { memory: BTreeMap::new(), ..cut.clone() };
+        if cut == bare || is_enough(&bare) {
+            return bare;
+        }
+        for id in whole.read.keys() {
+            let mut without = cut.clone();
+            without.memory.remove(id);
+            cut = if is_enough(&without) { without } else { cut };
+        }
+        cut
+    };
+    let telling = capsule.telling_blocks();
+    let failing = capsule.explanation().map(|explanation| vec![grid.index(explanation.block)]);
+    let mut cuts: Vec<_> =
+        failing.filter(|one| *one != telling).iter().map(|one| cut(one)).collect();
+    // The first and the last block show how far the launch reaches, and a whole table what its
+    // entries have in common.
+    let edges = cut(&telling);
+    let memory: BTreeMap<_, _> = edges.memory.keys().map(|id| (*id, None)).collect();
+    let tables = Cut { blocks: edges.blocks.clone(), memory: memory.clone() };
+    cuts.extend([edges, tables, Cut { blocks: case.blocks.clone(), memory }]);
+    cuts.dedup();
+    Ok(cuts)
+}
+
+impl Cut {
+    fn made(&self, whole: &Capsule) -> Capsule {
+        let (mut capsule, reader) = (whole.clone(), Reader::new(whole, Default::default()));
+        (capsule.case.blocks, capsule.case.shrunk) = (self.blocks.clone(), true);
+        for (id, contents) in &mut capsule.memory {
+            let ranges = match self.memory.get(id) {
+                Some(None) => continue,
+                Some(Some(ranges)) => &ranges[..],
+                None => &[],
+            };
+            contents.extents.retain(|extent| extent.data == Data::Initial);
+            ranges.iter().for_each(|range| _ = copy(&reader, *id, range, contents));
+        }
+        // The record of a copy or a fill holds data too.
+        for record in &mut capsule.case.history {
+            let target = Write::of(&record.event).and_then(|to| whole.case.live_at(to.range.start));
+            match &mut record.event {
+                _ if target.is_some_and(|buffer| self.memory.get(&buffer.id) == Some(&None)) => {}
+                Event::Copy(copy) => copy.contents = None,
+                Event::Fill(fill) => fill.pattern = None,
+                _ => {}
+            }
+        }
+        capsule
+    }
+}
+
+fn copy(from: &Reader, buffer: AllocationId, range: &Range<u64>, to: &mut Contents) -> Option<()> {
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    from.read(buffer, range.start, &mut bytes)?;
+    to.write(range.start, &bytes);
+    Some(())
+}

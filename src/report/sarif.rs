@@ -1,0 +1,124 @@
+//! A report in SARIF 2.1.0, which code-scanning services show at the source line.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::{Failure, Report, explain, text};
+use crate::capsule::Case;
+use crate::finding::Cause;
+use crate::trace::StackId;
+
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+
+/// Files under `root`, which should be the repository's, are named from there.
+pub fn sarif(report: &Report, root: &Path) -> String {
+    let found = |cause: &&Cause| {
+        report.failures.iter().any(|failure| failure.diagnosis.finding.cause == **cause)
+    };
+    let rules: Vec<_> = Cause::ALL.iter().filter(found).map(rule).collect();
+    let results: Vec<_> = report.failures.iter().map(|failure| result(failure, root)).collect();
+    let observed = !report.processes.is_empty() || !report.failures.is_empty();
+    let log = json!({
+        "$schema": SCHEMA,
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {"name": "cufault", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+            "invocations": [{"executionSuccessful": observed}],
+            "results": results,
+        }],
+    });
+    format!("{log:#}\n")
+}
+
+fn rule(cause: &Cause) -> Value {
+    let section = explain(cause.name()).unwrap_or_default();
+    let help = section.split_once('\n').map_or("", |(_heading, body)| body.trim());
+    let opening = help.split("\n\n").next().unwrap_or_default().replace('\n', " ");
+    json!({
+        "id": cause,
+        "shortDescription": {"text": cause.name().replace('-', " ")},
+        "fullDescription": {"text": opening},
+        "help": {"text": help, "markdown": help},
+    })
+}
+
+fn result(failure: &Failure, root: &Path) -> Value {
+    let (case, finding) = (&failure.capsule.case, &failure.diagnosis.finding);
+    let on_host = |stack: Option<StackId>, label: &str| {
+        let frame = case.frame(stack)?;
+        location(case, root, frame.file.as_ref()?, frame.line?, label)
+    };
+    let in_kernel = failure.diagnosis.evidence.explanation.as_ref().and_then(|explanation| {
+        let source = text::own_source(explanation)?;
+        location(case, root, &source.file, source.line, &text::mishap(failure, explanation))
+    });
+    let call = case.launch().map_or(case.seen.stack, |launch| launch.made.stack);
+    let blamed = finding.blame.as_ref().and_then(|blame| on_host(Some(blame.stack), &blame.label));
+    let defined = case.launch().and_then(|launch| {
+        let source = launch.source.as_ref().filter(|_| in_kernel.is_none())?;
+        location(case, root, &source.file, source.line, "the kernel")
+    });
+    let mut places =
+        [in_kernel, on_host(call, &text::symptom(case)), blamed, defined].into_iter().flatten();
+    let first: Vec<_> = places.next().into_iter().collect();
+    let related = places.zip(1..).map(|(mut place, id)| {
+        place["id"] = id.into();
+        place
+    });
+
+    let mut lines =
+        vec![finding.summary.clone(), format!("{}: {}", finding.confidence, finding.proof)];
+    lines.extend(finding.help.iter().map(|help| format!("help: {help}")));
+    let kernel = case.launch().map(|launch| &launch.signature.name);
+    json!({
+        "ruleId": finding.cause,
+        "level": "error",
+        "message": message(&lines.join("\n")),
+        "locations": first,
+        "relatedLocations": related.collect::<Vec<_>>(),
+        "properties": {"confidence": finding.confidence, "kernel": kernel},
+    })
+}
+
+fn location(case: &Case, root: &Path, file: &str, line: u32, label: &str) -> Option<Value> {
+    let mut region = json!({"startLine": Some(line).filter(|line| *line > 0)?});
+    if let Some(code) = case.source_line(file, line) {
+        region["snippet"] = json!({"text": code});
+    }
+    Some(json!({
+        "physicalLocation": {"artifactLocation": {"uri": uri(file, root)}, "region": region},
+        "message": message(label),
+    }))
+}
+
+/// Brackets would make links, and braces placeholders.
+fn message(text: &str) -> Value {
+    let escapes = [("\\", "\\\\"), ("[", "\\["), ("]", "\\]"), ("{", "{{"), ("}", "}}")];
+    json!({"text": escapes.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to))})
+}
+
+fn uri(file: &str, root: &Path) -> String {
+    let path = Path::new(file);
+    let path = path.strip_prefix(root).or(path.strip_prefix(".")).unwrap_or(path);
+    let encode = |&byte: &u8| match byte {
+        _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) => char::from(byte).into(),
+        _ => format!("%{byte:02X}"),
+    };
+    let encoded: String = path.as_os_str().as_encoded_bytes().iter().map(encode).collect();
+    if path.is_absolute() { format!("file://{encoded}") } else { encoded }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_named_from_the_root_if_it_is_under_it() {
+        let root = Path::new("/repo");
+        assert_eq!(uri("/repo/src/größe #1.cu", root), "src/gr%C3%B6%C3%9Fe%20%231.cu");
+        assert_eq!(uri("./a:b.cu", root), "a%3Ab.cu");
+        assert_eq!(uri("/repository/a.cu", root), "file:///repository/a.cu");
+    }
+}

@@ -1,0 +1,75 @@
+//! The results of `cufault test`, as lines and as JUnit XML.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::style::{BAD, BOLD, GOOD, PLAIN, Page};
+use crate::regress::{Expect, Seen, Subject, Tested};
+
+/// It always says `reproduced` or `clean`, since a pass may mean that a bug is still there.
+fn verdict(tested: &Tested) -> String {
+    let seen = match &tested.seen {
+        Ok(Seen::Clean(scope)) => format!("clean {scope}").trim_end().into(),
+        Ok(Seen::Failure(cause)) => format!("reproduced {cause}"),
+        Ok(Seen::Wrong(how)) => how.clone(),
+        Err(error) => return format!("could not run: {error:#}"),
+    };
+    if tested.passed() { seen } else { format!("expected {}, {seen}", tested.expected) }
+}
+
+pub fn line(tested: &Tested) -> String {
+    let mut page = Page::default();
+    let status = if tested.passed() { (GOOD, "ok") } else { (BAD, "FAILED") };
+    let (name, verdict) = (format!("test {} ... ", tested.test.name), verdict(tested));
+    page.line(&[(PLAIN, &name), status, (PLAIN, &format!(": {verdict}"))]);
+    page.finish()
+}
+
+/// What the failed tests printed, and the count.
+pub fn ending(all: &[Tested], filtered: usize, time: Duration) -> String {
+    let mut page = Page::default();
+    for tested in all.iter().filter(|tested| !tested.passed()) {
+        page.gap();
+        page.line(&[(BOLD, &format!("---- {} ----", tested.test.name))]);
+        page.line(&[(PLAIN, &verdict(tested))]);
+        tested.output.lines().for_each(|line| page.line(&[(PLAIN, &line.replace('\t', " "))]));
+    }
+    let passed = || all.iter().filter(|tested| tested.passed());
+    let clean = passed().filter(|tested| tested.expected == Expect::Clean).count();
+    let (passed, not_run) = (passed().count(), all.iter().filter(|it| it.seen.is_err()).count());
+    let counts = format!(
+        ". {passed} passed ({clean} clean, {} reproduced); {} failed; {not_run} could not run; \
+         {filtered} filtered out; finished in {:.2}s",
+        passed - clean,
+        all.len() - passed - not_run,
+        time.as_secs_f64(),
+    );
+    let status = if passed == all.len() { (GOOD, "ok") } else { (BAD, "FAILED") };
+    page.gap();
+    page.line(&[(PLAIN, "test result: "), status, (PLAIN, &counts)]);
+    page.finish()
+}
+
+pub fn junit(all: &[Tested], device: &str, time: Duration) -> Result<String> {
+    let mut suite = TestSuite::new("cufault");
+    suite.set_time(time).add_property(("device", device));
+    for tested in all {
+        let mut status = match &tested.seen {
+            _ if tested.passed() => TestCaseStatus::success(),
+            Ok(_) => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            Err(_) => TestCaseStatus::non_success(NonSuccessKind::Error),
+        };
+        status.set_message(verdict(tested)).set_description(&tested.output);
+        let class = match tested.test.subject {
+            Subject::Capsule { .. } => "cufault.capsule",
+            Subject::Command(_) => "cufault.command",
+        };
+        let mut case = TestCase::new(&tested.test.name, status);
+        case.set_classname(class).set_time(tested.time).set_system_out(verdict(tested));
+        suite.add_test_case(case);
+    }
+    let mut report = quick_junit::Report::new("cufault");
+    Ok(report.set_time(time).add_test_suite(suite).to_string()?)
+}
