@@ -8,6 +8,7 @@ use std::sync::{LazyLock, RwLock};
 
 use common::{Ran, Scratch, binary};
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+use cudarc::nvrtc;
 use serde_json::{Value, json};
 
 /// Cargo runs tests in the package's root.
@@ -15,16 +16,19 @@ fn source(name: &str) -> PathBuf {
     std::path::absolute(Path::new("tests/frameworks").join(name)).unwrap()
 }
 
-/// The line of a file that ends in a comment with this label.
+/// The line of a file that ends in a comment with this label among those after `guilty:`.
 fn guilty_line(text: &str, label: &str) -> usize {
-    1 + text.lines().position(|line| line.ends_with(&format!(" guilty: {label}"))).unwrap()
+    let has_label = |line: &str| {
+        line.rsplit_once(" guilty: ").is_some_and(|(_, all)| all.split(' ').any(|one| one == label))
+    };
+    1 + text.lines().position(has_label).unwrap()
 }
 
 fn run(options: &[&str], program: &[&Path]) -> (Ran, Value) {
     let scratch = Scratch::new();
     let mut command = scratch.command(&["run", "--json", "report.json"]);
     let ran = Ran::from(command.args(options).arg("--").args(program).output().unwrap());
-    println!("{}{}", ran.stdout, ran.stderr);
+    println!("{options:?} {program:?}\n{}{}", ran.stdout, ran.stderr);
     (ran, scratch.json("report.json")["findings"].take())
 }
 
@@ -38,7 +42,10 @@ mod users {
             return;
         }
         let context = CudaContext::new(0).unwrap();
-        let ptx = cudarc::nvrtc::Ptx::from_src(include_str!("../sample_kernels/negate.ptx"));
+        let ptx = match context.name().unwrap().contains("CPU") {
+            true => nvrtc::Ptx::from_src(include_str!("../sample_kernels/negate.ptx")),
+            false => nvrtc::compile_ptx(include_str!("../sample_kernels/negate.cu")).unwrap(),
+        };
         let kernel = context.load_module(ptx).unwrap().load_function("negate").unwrap();
         let stream = context.default_stream();
         let mut values = stream.clone_htod(&[2.0f32; 64]).unwrap();
@@ -111,16 +118,38 @@ mod gpu {
         BUILDS.each_ref().map(|program| run(options, &[program, Path::new(name)]).1)
     }
 
-    fn torch(options: &[&str], launcher: &[&str], name: &str) -> (Ran, Value) {
-        let (_shared, script) = (GPU.read(), source("programs.py"));
-        let words = ["python3"].iter().chain(launcher).map(Path::new);
-        let (ran, findings) =
-            run(options, &Vec::from_iter(words.chain([&*script, Path::new(name)])));
+    /// Runs one program of `with_FRAMEWORK.py`, and checks that a report leads with its own line.
+    fn python(options: &[&str], launcher: &[&str], framework: &str, name: &str) -> (Ran, Value) {
+        let (_shared, script) = (GPU.read(), source(&format!("with_{framework}.py")));
+        let words = launcher.iter().map(Path::new).chain([&*script, Path::new(name)]);
+        let (ran, findings) = run(options, &Vec::from_iter(words));
         if let Some(first) = findings.get(0) {
-            let text = std::fs::read_to_string(script).unwrap();
+            let text = std::fs::read_to_string(&script).unwrap();
+            assert_eq!(first["location"]["file"], script.to_str().unwrap());
             assert_eq!(first["location"]["line"], guilty_line(&text, name));
         }
         (ran, findings)
+    }
+
+    fn finding(options: &[&str], framework: &str, name: &str) -> Value {
+        let (ran, mut findings) = python(options, &["python3"], framework, name);
+        ran.says("error[");
+        findings[0].take()
+    }
+
+    /// Runs `check` without and with `--guard`, side by side.
+    fn in_both_modes(check: impl Fn(&[&str]) + Sync) {
+        std::thread::scope(|scope| {
+            scope.spawn(|| check(&[]));
+            check(&["--guard"]);
+        });
+    }
+
+    /// What moving the guard pages finds in machine code: the argument and the side.
+    #[track_caller]
+    fn assert_overrun(finding: &Value) {
+        assert_has(&finding["summary"], "past the end");
+        assert!(finding["parameter"].is_u64(), "{finding:#}");
     }
 
     #[track_caller]
@@ -199,21 +228,82 @@ mod gpu {
             assert_has(&findings[0]["summary"], "1073741824");
         }
 
+        fn pytorchs_own_kernel_is_located() {
+            in_both_modes(|mode| assert_overrun(&finding(mode, "torch", "elementwise")));
+        }
+
+        fn a_cublas_kernel_is_located() {
+            assert_overrun(&finding(&["--guard"], "torch", "cublas"));
+        }
+
+        fn a_cudnn_kernel_is_located() {
+            assert_overrun(&finding(&["--guard"], "torch", "cudnn"));
+        }
+
         fn a_backward_pass_leads_to_its_caller_who_can_handle_the_fault() {
-            let (ran, findings) = torch(&["--guard"], &[], "backward");
-            ran.exits(1).says("the program handled the fault");
-            assert_eq!(findings[0]["cause"], "device-assert");
+            in_both_modes(|mode| {
+                let (ran, findings) = python(mode, &["python3"], "torch", "backward");
+                ran.exits(1).says("the program handled the fault");
+                assert_eq!(findings[0]["cause"], "device-assert");
+            });
+        }
+
+        fn a_captured_node_leads_to_the_line_that_was_captured() {
+            in_both_modes(|mode| assert_eq!(finding(mode, "torch", "graph")["cause"], "device-assert"));
+        }
+
+        fn expandable_segments_shrink_and_are_captured() {
+            let launcher = ["env", "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", "python3"];
+            let (ran, findings) = python(&[], &launcher, "torch", "pool");
+            ran.says("the memory came back");
+            assert_has(&findings[0]["replays"], "assert");
+        }
+
+        fn a_stream_ordered_pool_shrinks_and_is_tracked() {
+            let launcher = ["env", "PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync", "python3"];
+            let (ran, findings) = python(&[], &launcher, "torch", "pool");
+            ran.says("the memory came back");
+            assert_has(&findings[0]["arguments"], "64 bytes, with_torch.py");
         }
 
         fn torchrun_ending_the_failed_rank_costs_nothing() {
-            let launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"];
-            let (_, findings) = torch(&[], &launcher, "ranks");
+            let launcher = ["torchrun", "--nproc-per-node=2", "--master-addr=127.0.0.1"];
+            let (_, findings) = python(&[], &launcher, "torch", "ranks");
             assert_eq!(findings[0]["process"]["rank"], 1);
             assert_has(&findings[0]["replays"], "assert");
         }
 
-        fn graphs_loaders_and_the_profiler_work_under_guard() {
-            torch(&["--guard"], &[], "graphed").0.exits(0);
+        fn graphs_loaders_and_the_profiler_work() {
+            in_both_modes(|mode| drop(python(mode, &["python3"], "torch", "profiled").0.exits(0)));
+        }
+
+        fn a_triton_stride_is_repaired() {
+            in_both_modes(|mode| {
+                let found = finding(mode, "triton", "stride");
+                assert_eq!([&found["cause"], &found["confidence"]], ["oversized-stride", "confirmed"]);
+            });
+        }
+
+        fn a_triton_tensor_map_is_located() {
+            assert_overrun(&finding(&["--guard"], "triton", "descriptor"));
+        }
+
+        fn a_cupy_kernel_is_located() {
+            in_both_modes(|mode| assert_overrun(&finding(mode, "cupy", "view")));
+        }
+
+        fn guarding_turns_cupys_pool_off() {
+            python(&[], &["python3"], "cupy", "neighbour").0.exits(0);
+            assert_eq!(finding(&["--guard"], "cupy", "neighbour")["parameter"], 0);
+        }
+
+        fn a_jax_kernel_is_located() {
+            in_both_modes(|mode| assert_eq!(finding(mode, "jax", "far")["kernel"], "pick"));
+        }
+
+        fn guarding_turns_jaxs_pool_off() {
+            python(&[], &["python3"], "jax", "near").0.exits(0);
+            assert_eq!(finding(&["--guard"], "jax", "near")["kernel"], "pick");
         }
 
         fn ranks_under_mpirun_share_one_report() {

@@ -1,0 +1,24 @@
+"""CuPy programs for tests/frameworks.rs: with_cupy.py NAME. A report should lead to `# guilty`."""
+
+import sys
+
+import cupy
+
+shifted = cupy.ElementwiseKernel("raw float32 x, int64 by", "float32 y", "y = x[i + by]", "shifted")
+
+
+def view() -> None:
+    """The view's strides are in bytes already, and are multiplied again."""
+    x = cupy.ones((4096, 4096), "f")
+    rows = cupy.lib.stride_tricks.as_strided(x, x.shape, (x.strides[0] * x.itemsize, x.itemsize))
+    cupy.negative(rows)  # guilty: view
+
+
+def neighbour() -> None:
+    """In CuPy's pool this reads the next array, and raises no error."""
+    x = cupy.ones(1024, "f")
+    shifted(x, 8, cupy.empty_like(x))  # guilty: neighbour
+
+
+globals()[sys.argv[1]]()
+cupy.cuda.Device().synchronize()

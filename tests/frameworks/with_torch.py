@@ -1,0 +1,119 @@
+"""PyTorch programs for tests/frameworks.rs: with_torch.py NAME. A report should lead to `# guilty`."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+GIB = 1 << 30
+
+
+def shrunk(*shape: int, keep: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    """A tensor that has outlived all but `keep` bytes of its storage, as a sharded weight can."""
+    tensor = torch.empty(*shape, dtype=dtype, device="cuda")
+    tensor.untyped_storage().resize_(keep)
+    torch.cuda.empty_cache()
+    return tensor
+
+
+def captured(step: Callable[[], Any]) -> tuple[torch.cuda.CUDAGraph, Any]:
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        step()
+    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        return graph, step()
+
+
+def elementwise() -> None:
+    shrunk(64 << 20, keep=1 << 20).add_(1)  # guilty: elementwise
+
+
+def cublas() -> None:
+    x = torch.ones(512, 1024, dtype=torch.bfloat16, device="cuda")
+    x @ shrunk(1024, 1024, keep=1 << 20, dtype=x.dtype)  # guilty: cublas
+
+
+def cudnn() -> None:
+    layer = torch.nn.Conv2d(64, 64, 3, bias=False).cuda().half().to(memory_format=torch.channels_last)
+    layer(shrunk(16, 32, 32, 64, keep=1 << 20, dtype=torch.half).permute(0, 3, 1, 2))  # guilty: cudnn
+
+
+def backward() -> None:
+    """The index is spoilt after the forward pass, so the fault is on PyTorch's own thread."""
+    x = torch.ones(300, device="cuda", requires_grad=True)
+    index = torch.arange(300, device="cuda")
+    loss = x.gather(0, index).sum()
+    index.data.add_(1000)
+    try:
+        loss.backward()  # guilty: backward
+        torch.cuda.synchronize()
+    except RuntimeError:
+        del x, index, loss
+        print("the program handled the fault")
+        sys.exit()
+
+
+def graph() -> None:
+    table, index = torch.ones(8, device="cuda"), torch.arange(8, device="cuda")
+
+    def step() -> torch.Tensor:
+        scaled = table * 2
+        picked = scaled[index]  # guilty: graph
+        return picked.relu()
+
+    replayable, _ = captured(step)
+    replayable.replay()
+    index.add_(100)
+    replayable.replay()
+
+
+def pool() -> None:
+    """Checks that the allocator gives memory back to the device, and then faults in its memory."""
+    large = torch.empty(16 * GIB, dtype=torch.uint8, device="cuda")
+    before, _ = torch.cuda.mem_get_info()
+    del large
+    torch.cuda.empty_cache()
+    # Other tests share the device.
+    assert torch.cuda.mem_get_info()[0] - before > 12 * GIB
+    print("the memory came back")
+    index = torch.arange(8, device="cuda") * 100
+    torch.ones(8, device="cuda")[index].cpu()  # guilty: pool
+
+
+def ranks() -> None:
+    """Rank 1 faults. Rank 0 gives up at that moment, and so has the launcher end rank 1."""
+    torch.distributed.init_process_group("gloo")
+    index = torch.arange(8, device="cuda") * (1 + 99 * int(os.environ["RANK"]))
+    table = torch.ones(8, device="cuda")
+    table[index % 8].sum().item()
+    torch.distributed.barrier()
+    picked = table[index]  # guilty: ranks
+    if os.environ["RANK"] == "0":
+        time.sleep(0.05)
+        os._exit(3)
+    picked.cpu()
+
+
+@torch.no_grad()
+def profiled() -> None:
+    """Correct: capture, a side stream, forked loaders and the profiler."""
+    model, x = torch.nn.Linear(64, 64).cuda(), torch.zeros(8, 64, device="cuda")
+    replayable, y = captured(lambda: model(x).relu())
+    loader = torch.utils.data.DataLoader(torch.randn(800, 64), batch_size=8, num_workers=2, pin_memory=True)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for batch in loader:
+            x.copy_(batch, non_blocking=True)
+            replayable.replay()
+            assert torch.allclose(y, model(x).relu(), atol=1e-5)
+    assert any(event.device_time > 0 for event in profile.events())
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
+    torch.cuda.synchronize()
