@@ -8,6 +8,7 @@
 //! points, and the modules beside it the state that they act on.
 
 mod api;
+mod graphs;
 mod heap;
 mod kernels;
 mod pages;
@@ -18,7 +19,7 @@ use crate::cuda::CuResult;
 
 type Outcome<T = ()> = Result<T, CuResult>;
 
-/// A context, stream, event, module, function or piece of physical memory.
+/// A context, stream, event, graph, node, module, function or piece of physical memory.
 type Handle = u64;
 
 /// The size of the pages that device memory is mapped in.

@@ -7,10 +7,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
+use super::graphs::Node;
 use super::heap::Heap;
 use super::kernels::{Function, Program};
 use super::pages::{Pages, Reservation};
-use super::{Handle, Outcome};
+use super::{Handle, Outcome, unsupported};
 use crate::cuda::CuResult;
 
 /// A GPU takes some more work before the host learns of a fault. This is how much.
@@ -76,6 +77,9 @@ pub struct Driver {
     pub streams: HashMap<Handle, Stream>,
     /// When each was last recorded.
     pub events: HashMap<Handle, Option<Instant>>,
+    pub graphs: BTreeMap<Handle, Vec<Node>>,
+    /// The graph that each capturing stream adds to.
+    pub captures: HashMap<Handle, Handle>,
     pub programs: HashMap<Handle, Program>,
     pub functions: HashMap<Handle, Function>,
     pub heap: Heap,
@@ -135,6 +139,10 @@ impl Driver {
         self.fault = Some(Fault { code, grace: QUEUE_DEPTH });
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.fault.is_some()
+    }
+
     pub fn new_handle(&mut self) -> Handle {
         self.handles += 1;
         FIRST_HANDLE + 16 * self.handles
@@ -154,7 +162,15 @@ impl Driver {
         self.heap.free_all_of(context)
     }
 
+    /// A stream that is to do some work now.
     pub fn stream(&self, stream: Handle) -> Outcome<Stream> {
+        if self.captures.contains_key(&stream) {
+            return Err(unsupported("capturing anything but plain kernel launches"));
+        }
+        self.describe_stream(stream)
+    }
+
+    pub fn describe_stream(&self, stream: Handle) -> Outcome<Stream> {
         match stream {
             // The default stream, and its legacy and per-thread names.
             0..=2 => Ok(Stream { context: current(), flags: 0 }),

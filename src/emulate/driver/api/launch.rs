@@ -18,7 +18,7 @@ const PROGRAMMATIC_EVENT: u32 = 7;
 const COMPLETION_EVENT: u32 = 12;
 
 /// An array of pointers: `kernelParams` or `extra`.
-type Pointers = In<In<u8>>;
+pub type Pointers = In<In<u8>>;
 
 /// A `CUlaunchConfig`.
 #[repr(C)]
@@ -45,9 +45,8 @@ entry_points! {
         function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32,
         stream: Handle, slots: Pointers, extra: Pointers,
     ) |driver| {
-        driver.stream(stream)?;
         let params = gather(driver, function, slots, extra)?;
-        driver.launch(function, shape([gx, gy, gz], [bx, by, bz], shared), params)
+        driver.submit(stream, function, shape([gx, gy, gz], [bx, by, bz], shared), params)
     }
 
     Queued fn cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz(
@@ -65,7 +64,6 @@ entry_points! {
         config: In<Config>, function: Handle, slots: Pointers, extra: Pointers,
     ) |driver| {
         let config = config.get()?;
-        driver.stream(config.stream)?;
         let shape = shape(config.grid, config.block, config.shared);
         for index in 0..config.attribute_count as usize {
             let Attribute { id, value, .. } = config.attributes.at(index)?;
@@ -78,7 +76,7 @@ entry_points! {
             }
         }
         let params = gather(driver, function, slots, extra)?;
-        driver.launch(function, shape, params)
+        driver.submit(config.stream, function, shape, params)
     }
 
     Healthy fn cuOccupancyMaxActiveBlocksPerMultiprocessor
@@ -126,7 +124,7 @@ entry_points! {
     }
 }
 
-fn shape(grid: [u32; 3], block: [u32; 3], shared: u32) -> Shape {
+pub fn shape(grid: [u32; 3], block: [u32; 3], shared: u32) -> Shape {
     let [grid, block] = [grid, block].map(|[x, y, z]| Dim3::new(x, y, z));
     Shape { grid, block, shared }
 }
@@ -145,7 +143,7 @@ fn check_resident(driver: &mut Driver, function: Handle, shape: Shape) -> Outcom
 }
 
 /// The parameter buffer, from whichever of its two forms the program gave.
-fn gather(
+pub fn gather(
     driver: &mut Driver,
     function: Handle,
     slots: Pointers,

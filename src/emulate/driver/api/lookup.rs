@@ -5,7 +5,9 @@ use std::ptr;
 use std::sync::LazyLock;
 
 use super::abi::{In, Out};
-use super::{context, copy, device, launch, memory, module, sharing, stream, virtual_memory};
+use super::{
+    context, copy, device, graph, launch, memory, module, sharing, stream, virtual_memory,
+};
 use crate::cuda::CuResult;
 use crate::emulate::driver::{Outcome, require, unsupported};
 
@@ -64,11 +66,12 @@ entry_points! {
 
 /// The entry point that a program built for `version` means by `name`, or null.
 fn resolve(name: &In<u8>, version: i32, flags: u64) -> Outcome<*const ()> {
-    const ALL: [&[(&str, *const ())]; 10] = [
+    const ALL: [&[(&str, *const ())]; 11] = [
         ENTRY_POINTS,
         context::ENTRY_POINTS,
         copy::ENTRY_POINTS,
         device::ENTRY_POINTS,
+        graph::ENTRY_POINTS,
         launch::ENTRY_POINTS,
         memory::ENTRY_POINTS,
         module::ENTRY_POINTS,

@@ -27,6 +27,7 @@ mod abi;
 mod context;
 mod copy;
 mod device;
+mod graph;
 mod launch;
 mod lookup;
 mod memory;

@@ -5,9 +5,7 @@ use std::time::Instant;
 use super::abi::Out;
 use crate::cuda::CuResult;
 use crate::emulate::driver::state::{Driver, Stream, current};
-use crate::emulate::driver::{Handle, Outcome, require, unsupported};
-
-const NOT_CAPTURING: u32 = 0;
+use crate::emulate::driver::{Handle, Outcome, require};
 
 entry_points! {
     Context fn cuStreamCreate(stream: Out<Handle>, flags: u32) |driver| {
@@ -30,20 +28,16 @@ entry_points! {
     }
 
     Context fn cuStreamGetCtx | cuStreamGetCtx_ptsz(stream: Handle, context: Out<Handle>) |driver| {
-        context.set(driver.stream(stream)?.context)
+        context.set(driver.describe_stream(stream)?.context)
     }
 
     Context fn cuStreamGetFlags | cuStreamGetFlags_ptsz(stream: Handle, flags: Out<u32>) |driver| {
-        flags.set(driver.stream(stream)?.flags)
+        flags.set(driver.describe_stream(stream)?.flags)
     }
 
     Context fn cuStreamIsCapturing | cuStreamIsCapturing_ptsz(stream: Handle, status: Out<u32>) |driver| {
-        driver.stream(stream)?;
-        status.set(NOT_CAPTURING)
-    }
-
-    Context fn cuStreamBeginCapture_v2 | cuStreamBeginCapture_v2_ptsz | cuGraphCreate() |_| {
-        Err(unsupported("graphs"))
+        driver.describe_stream(stream)?;
+        status.set(driver.captures.contains_key(&stream).into())
     }
 
     Queued fn cuStreamWaitEvent | cuStreamWaitEvent_ptsz(stream: Handle, event: Handle, _flags: u32) |driver| {

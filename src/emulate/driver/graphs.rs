@@ -1,0 +1,96 @@
+//! Launches that are kept for later. A graph lists its nodes in an order in which they can run.
+
+use std::sync::Arc;
+
+use super::state::Driver;
+use super::{Handle, Outcome, require};
+use crate::cuda::{CuResult, Shape};
+
+#[derive(Clone)]
+pub struct Node {
+    pub handle: Handle,
+    pub after: Vec<Handle>,
+    pub is_enabled: bool,
+    pub call: Call,
+}
+
+#[derive(Clone)]
+pub struct Call {
+    pub function: Handle,
+    pub shape: Shape,
+    params: Arc<[u8]>,
+    /// The address of each parameter in `params`.
+    slots: Arc<[u64]>,
+}
+
+impl Call {
+    /// A `kernelParams` that is good for as long as the node has this call.
+    pub fn slots(&self) -> u64 {
+        self.slots.as_ptr() as u64
+    }
+}
+
+impl Driver {
+    /// Runs a launch, or adds it to the graph that its stream is being captured into.
+    pub fn submit(
+        &mut self,
+        stream: Handle,
+        function: Handle,
+        shape: Shape,
+        params: Vec<u8>,
+    ) -> Outcome {
+        let Some(&graph) = self.captures.get(&stream) else {
+            return self.stream(stream).and_then(|_| self.launch(function, shape, params));
+        };
+        let after = Vec::from_iter(self.graph(graph)?.last().map(|last| last.handle));
+        let call = self.call(function, shape, params)?;
+        self.add_node(graph, after, call).map(drop)
+    }
+
+    pub fn call(&mut self, function: Handle, shape: Shape, mut params: Vec<u8>) -> Outcome<Call> {
+        let found = self.function(function)?;
+        found.check_shape(shape)?;
+        params.resize(found.signature.size() as usize, 0);
+        let params = Arc::<[u8]>::from(params);
+        let offsets = found.signature.params.iter().map(|param| u64::from(param.offset));
+        let slots = offsets.map(|offset| params.as_ptr() as u64 + offset).collect();
+        Ok(Call { function, shape, params, slots })
+    }
+
+    pub fn new_graph(&mut self, nodes: Vec<Node>) -> Handle {
+        let handle = self.new_handle();
+        self.graphs.insert(handle, nodes);
+        handle
+    }
+
+    pub fn graph(&mut self, graph: Handle) -> Outcome<&mut Vec<Node>> {
+        self.graphs.get_mut(&graph).ok_or(CuResult::INVALID_VALUE)
+    }
+
+    pub fn add_node(&mut self, graph: Handle, after: Vec<Handle>, call: Call) -> Outcome<Handle> {
+        require(after.iter().all(|&earlier| self.node_of(graph, earlier).is_ok()))?;
+        let handle = self.new_handle();
+        self.graph(graph)?.push(Node { handle, after, is_enabled: true, call });
+        Ok(handle)
+    }
+
+    pub fn node_of(&mut self, graph: Handle, node: Handle) -> Outcome<&mut Node> {
+        let mut nodes = self.graph(graph)?.iter_mut();
+        nodes.find(|found| found.handle == node).ok_or(CuResult::INVALID_VALUE)
+    }
+
+    /// A node in the graph that it was added to, which is older than any copy.
+    pub fn node(&self, node: Handle) -> Outcome<&Node> {
+        let mut nodes = self.graphs.values().flatten();
+        nodes.find(|found| found.handle == node).ok_or(CuResult::INVALID_VALUE)
+    }
+
+    pub fn run_graph(&mut self, graph: Handle) -> Outcome {
+        for Node { is_enabled, call, .. } in self.graph(graph)?.clone() {
+            if is_enabled && !self.has_failed() {
+                self.launch(call.function, call.shape, call.params.to_vec())?;
+            }
+        }
+        Ok(())
+    }
+}
