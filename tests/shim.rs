@@ -5,9 +5,9 @@ mod common;
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::LazyLock;
 
+use common::recorded::Recorded;
 use common::{CPU_DRIVER, Ran, Scratch, compile};
 use serde_json::{Value, json};
 
@@ -15,47 +15,6 @@ static LINKED: LazyLock<PathBuf> =
     LazyLock::new(|| compile("linked", &[&format!("-Clink-arg={CPU_DRIVER}")]));
 
 static PRELOADED: LazyLock<PathBuf> = LazyLock::new(|| compile("preloaded", &[]));
-
-/// A run, and the records that it left.
-struct Recorded {
-    scratch: Scratch,
-    records: Vec<Value>,
-}
-
-impl Recorded {
-    fn of(prepare: impl FnOnce(&mut Command) -> &mut Command) -> (Ran, Self) {
-        let scratch = Scratch::new();
-        let mut command =
-            scratch.command(&["run", "--device", "cpu", "--no-replay", "-o", "trace"]);
-        let ran = prepare(&mut command).output().unwrap().into();
-        let lines = scratch.cufault(&["report", "trace", "--events"]).exits(0).stdout;
-        let records = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        (ran, Self { scratch, records })
-    }
-
-    fn diagnose(&self) -> Ran {
-        self.scratch.cufault(&["diagnose", "--device", "cpu", "trace"]).exits(1)
-    }
-
-    /// The records of one kind.
-    fn all(&self, kind: &str) -> Vec<&Value> {
-        self.records.iter().filter_map(|record| record["event"].get(kind)).collect()
-    }
-
-    /// One field of each record of a kind, named by a JSON pointer.
-    fn column(&self, kind: &str, field: &str) -> Value {
-        self.all(kind)
-            .iter()
-            .map(|event| event.pointer(field).cloned().unwrap_or_default())
-            .collect()
-    }
-
-    /// The second argument of each launch of the programs' one kernel.
-    fn values(&self) -> Vec<u64> {
-        let byte = |launch: &Value, index: usize| launch["call"]["buffer"][index].as_u64().unwrap();
-        self.all("Launch").iter().map(|launch| byte(launch, 8) + 256 * byte(launch, 9)).collect()
-    }
-}
 
 fn run(options: &[&str], scenario: &str) -> (Ran, Recorded) {
     Recorded::of(|command| command.args(options).arg("--").arg(&*LINKED).arg(scenario))

@@ -4,6 +4,7 @@
 
 pub mod arena;
 pub mod bucket;
+pub mod eras;
 pub mod pool;
 pub mod progress;
 pub mod settings;

@@ -9,6 +9,7 @@ use super::hashing::WordMap;
 use super::physical::{Grant, Slot};
 use crate::guard::arena::Arena;
 use crate::guard::bucket::Bucket;
+use crate::guard::eras::Eras;
 use crate::guard::pool::{Fate, Pool};
 use crate::trace::AllocationId;
 
@@ -25,9 +26,8 @@ pub struct Lease {
     pub context: u64,
     /// Another process may have it mapped, so its slot must never hold a second buffer.
     pub is_exported: bool,
-    /// It was made during a capture. A framework's own pool would keep such memory for the graph,
-    /// and that pool is switched off.
-    pub is_for_graph: bool,
+    /// The captures that may have used it, if it was made or freed during one.
+    pub eras: Option<Eras>,
     /// The program has freed it, and it is kept for the program's graphs.
     pub is_held: bool,
     /// Stream-ordered memory outlives its context.
@@ -59,13 +59,15 @@ pub struct Books {
     pub pools: HashMap<u64, Option<u32>>,
     pub rare: Bucket,
     pub frees: u64,
+    /// How many leases are held.
+    pub held: usize,
 }
 
 impl Books {
     pub fn new() -> Self {
-        let (arena, devices, lots, later_pages, peers, pools, frees) = Default::default();
+        let (arena, devices, lots, later_pages, peers, pools, frees, held) = Default::default();
         let rare = Bucket::new(UNMAP_BURST, UNMAPS_PER_SECOND);
-        Self { arena, devices, lots, later_pages, peers, pools, rare, frees }
+        Self { arena, devices, lots, later_pages, peers, pools, rare, frees, held }
     }
 
     fn pages_after_first(&self, slot: &Slot) -> impl Iterator<Item = u64> + use<> {
@@ -113,7 +115,10 @@ impl Books {
 
     /// Takes the buffers that are `meant` out of their slots, which await `give_back`.
     pub fn end_leases(&mut self, meant: impl Fn(&Lease) -> bool) -> Vec<Lease> {
-        self.lots.values_mut().filter_map(|lot| lot.lease.take_if(|lease| meant(lease))).collect()
+        let leases = self.lots.values_mut().map(|lot| &mut lot.lease);
+        let ended: Vec<_> = leases.filter_map(|lease| lease.take_if(|it| meant(it))).collect();
+        self.held -= ended.iter().filter(|lease| lease.is_held).count();
+        ended
     }
 
     /// Returns to its pool the slot of a buffer that work numbered up to `after` may still use.

@@ -1,6 +1,6 @@
 //! Hooks for graphs. The program's graphs are only read: a mark in one would change its topology.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,25 +11,53 @@ use super::stale::Stale;
 use super::streams::{self, Manner};
 use super::{kernels, launches, lock, peek};
 use crate::cuda::CuResult;
+use crate::guard::eras::Eras;
 use crate::trace::{Event, Graph, GraphId, GraphLaunch, GraphNode};
 use crate::trace::{KernelCall, LaunchId, StackId, StreamId};
 
 /// Past this many, the origins of nodes are forgotten.
 const REMEMBERED: usize = 1 << 18;
 
+/// A destroyed graph's id passes on once this many more have been destroyed, so that a long run's
+/// log can drop its record.
+const RESTING: usize = 32;
+
 #[derive(Default)]
 pub struct Table {
     executables: HashMap<u64, Executable>,
-    /// The streams in which a capture began and has not ended.
-    captures: HashSet<StreamId>,
+    /// The streams in which a capture began and has not ended, and its era.
+    captures: HashMap<StreamId, u64>,
     /// The graphs that captures made, until they are destroyed.
-    captured: HashSet<u64>,
+    captured: HashMap<u64, Eras>,
+    /// Counts captures.
+    era: u64,
     /// Where each call was captured or added, and in which round. Going by the call and not by the
     /// node, this holds through clones and child graphs.
     origins: HashMap<u64, (Option<StackId>, u64)>,
     /// Counts instantiations and updates.
     round: u64,
     count: u32,
+    destroyed: VecDeque<GraphId>,
+}
+
+impl Table {
+    pub fn now(&self) -> Eras {
+        Eras::of(self.era)
+    }
+
+    /// Any other graph may hold clones of all that have been captured.
+    fn eras(&self, graph: Option<u64>) -> Eras {
+        let captured = graph.and_then(|graph| self.captured.get(&graph).copied());
+        captured.unwrap_or(Eras::of(0).with(self.now()))
+    }
+
+    fn new_id(&mut self) -> GraphId {
+        let rested = (self.destroyed.len() > RESTING).then(|| self.destroyed.pop_front());
+        rested.flatten().unwrap_or_else(|| {
+            self.count += 1;
+            GraphId(self.count)
+        })
+    }
 }
 
 struct Executable {
@@ -40,6 +68,7 @@ struct Executable {
     on_record: Option<u32>,
     /// How many guarded buffers had been freed when its arguments were last searched.
     searched: u64,
+    eras: Eras,
 }
 
 fn fingerprint(call: &Call, function: u64, gathered: &KernelCall) -> u64 {
@@ -72,7 +101,8 @@ pub fn begin_capture(call: &Call, handle: u64) -> CuResult {
     let stream = streams::find(call, handle);
     call.forward_then(|| {
         let table = &mut call.state().graphs;
-        table.captures.insert(stream.id);
+        table.era += 1;
+        table.captures.insert(stream.id, table.era);
         call.session.capturing.store(true, Relaxed);
     })
 }
@@ -83,8 +113,10 @@ pub fn end_capture(call: &Call, handle: u64, out: u64) -> CuResult {
     if !streams::is_capturing(call, handle) {
         let stream = streams::find(call, handle);
         let table = &mut call.state().graphs;
-        table.captures.remove(&stream.id);
-        table.captured.extend(peek::read::<u64>(out).filter(|_| result.is_ok()));
+        let began = table.captures.remove(&stream.id).unwrap_or(0);
+        if let Some(graph) = peek::read::<u64>(out).filter(|_| result.is_ok()) {
+            table.captured.insert(graph, Eras::of(began).with(table.now()));
+        }
         call.session.capturing.store(!table.captures.is_empty(), Relaxed);
     }
     result
@@ -100,7 +132,7 @@ pub fn describe(call: &Call, parameters: NodeParameters) -> CuResult {
 
 pub fn destroy(call: &Call, graph: u64) -> CuResult {
     call.state().graphs.captured.remove(&graph);
-    call.forward()
+    call.forward_then(|| release_memory(call))
 }
 
 pub fn instantiate(call: &Call, out: u64, graph: u64) -> CuResult {
@@ -108,9 +140,9 @@ pub fn instantiate(call: &Call, out: u64, graph: u64) -> CuResult {
         let nodes = graph_walk::walk(call, graph);
         let table = &mut call.state().graphs;
         table.round += 1;
-        table.count += 1;
-        let id = GraphId(table.count);
-        table.executables.insert(handle, Executable { id, nodes, on_record: None, searched: 0 });
+        let (id, eras) = (table.new_id(), table.eras(Some(graph)));
+        let executable = Executable { id, nodes, on_record: None, searched: 0, eras };
+        table.executables.insert(handle, executable);
     })
 }
 
@@ -138,11 +170,22 @@ fn replace(call: &Call, handle: u64, within: Option<u64>, graph: u64) {
 pub fn update(call: &Call, handle: u64, graph: u64) -> CuResult {
     // Programs try an update first, and instantiate anew if it is refused.
     call.may_fail();
-    call.forward_then(|| replace(call, handle, None, graph))
+    call.forward_then(|| {
+        replace(call, handle, None, graph);
+        set_eras(call, handle, Some(graph));
+    })
+}
+
+/// Says from which graph an executable now has all its arguments, if from one.
+fn set_eras(call: &Call, handle: u64, graph: Option<u64>) {
+    let table = &mut call.state().graphs;
+    let eras = table.eras(graph);
+    table.executables.entry(handle).and_modify(|executable| executable.eras = eras);
 }
 
 pub fn update_node(call: &Call, handle: u64, node: u64, parameters: NodeParameters) -> CuResult {
     call.forward_then(|| {
+        set_eras(call, handle, None);
         if let Some(graph) = parameters.child() {
             replace(call, handle, Some(node), graph);
         } else if let Some(kernel) = parameters.kernel(call) {
@@ -163,16 +206,25 @@ pub fn enable(call: &Call, handle: u64, node: u64, is_enabled: bool) -> CuResult
 }
 
 pub fn destroy_executable(call: &Call, handle: u64) -> CuResult {
-    let was_last = {
+    {
         let table = &mut call.state().graphs;
-        table.executables.remove(&handle);
-        table.executables.is_empty() && table.captured.is_empty() && table.captures.is_empty()
+        table.destroyed.extend(table.executables.remove(&handle).map(|gone| gone.id));
+    }
+    call.forward_then(|| release_memory(call))
+}
+
+/// Frees the guarded memory that was kept for graphs which have all gone.
+fn release_memory(call: &Call) {
+    let Some(guard) = &call.session.guard else { return };
+    let living: Vec<_> = {
+        let table = &call.state().graphs;
+        // Another thread may begin a capture before this one is done.
+        let first_unfinished = table.captures.values().min().copied().unwrap_or(table.era + 1);
+        let unfinished = Eras::of(first_unfinished).with(Eras::of(u64::MAX));
+        let executables = table.executables.values().map(|executable| executable.eras);
+        executables.chain(table.captured.values().copied()).chain([unfinished]).collect()
     };
-    call.forward_then(|| {
-        if let Some(guard) = call.session.guard.as_ref().filter(|_| was_last) {
-            guard.release_held(call);
-        }
-    })
+    guard.release_held(call, &living);
 }
 
 pub fn launch(call: &Call, handle: u64, stream: u64) -> CuResult {

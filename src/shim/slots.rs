@@ -13,6 +13,7 @@ use super::streams::Stream;
 use super::{lock, log, order};
 use crate::cuda::CuResult;
 use crate::guard::arena::Arena;
+use crate::guard::eras::Eras;
 use crate::guard::pool::{Fate, Pool};
 use crate::guard::settings::Settings;
 use crate::trace::{Event, MemoryKind, Share, StreamId};
@@ -81,7 +82,7 @@ impl Guard {
             size,
             context,
             is_exported: false,
-            is_for_graph: call.session.capturing.load(Relaxed),
+            eras: call.session.capturing.load(Relaxed).then(|| call.state().graphs.now()),
             is_held: false,
             is_ordered: matches!(kind, MemoryKind::StreamOrdered(_)),
         };
@@ -230,13 +231,19 @@ impl Guard {
         {
             return Some(error);
         }
-        let is_held = is_capturing || lease.is_for_graph;
-        match lock(&self.books).lot_at(address).map(|lot| &mut lot.lease) {
-            Some(now) if now.is_some_and(|now| now.id == lease.id && !now.is_held) => {
-                *now = is_held.then_some(Lease { is_held, ..lease });
+        let is_held = is_capturing || lease.eras.is_some();
+        let eras = is_held.then(|| call.state().graphs.now());
+        let eras = eras.map(|now| now.with(lease.eras.unwrap_or(now)));
+        {
+            let books = &mut *lock(&self.books);
+            match books.lot_at(address).map(|lot| &mut lot.lease) {
+                Some(now) if now.is_some_and(|now| now.id == lease.id && !now.is_held) => {
+                    *now = is_held.then_some(Lease { is_held, eras, ..lease });
+                }
+                // Another thread has freed it meanwhile.
+                _ => return Some(CuResult::INVALID_VALUE),
             }
-            // Another thread has freed it meanwhile.
-            _ => return Some(CuResult::INVALID_VALUE),
+            books.held += usize::from(is_held);
         }
         if lease.is_exported {
             call.state().ipc.withdraw(lease.id.0);
@@ -256,9 +263,12 @@ impl Guard {
         lock(&self.books).give_back(lease, after.0, fate);
     }
 
-    /// Frees what was kept for graphs, now that there are none.
-    pub fn release_held(&self, call: &Call) {
-        self.release(call, |lease| lease.is_held);
+    /// Frees what was kept for graphs, unless it was for one of the `living`.
+    pub fn release_held(&self, call: &Call, living: &[Eras]) {
+        let is_needed = |eras: Eras| living.iter().any(|graph| graph.meet(eras));
+        if lock(&self.books).held > 0 {
+            self.release(call, |lease| lease.is_held && !lease.eras.is_some_and(is_needed));
+        }
     }
 
     /// Frees what the driver would have freed with this context.

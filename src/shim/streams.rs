@@ -23,8 +23,13 @@ use crate::trace::{self, Event, StreamId, StreamKind};
 const MARKS_PER_SECOND: u64 = 1000;
 const MARK_BURST: u64 = 4096;
 
+/// With this many destroyed streams, a new one goes on record as one of them. A server may make a
+/// stream for each request, and whatever reads its log keeps a clock for each pair of streams.
+const RESTING: usize = 16;
+
 pub struct Stream {
     pub id: StreamId,
+    kind: StreamKind,
     pub context: Arc<Context>,
     /// The last copy to the host, or from pinned memory, that the program did not wait for.
     pub last_host_copy: AtomicU64,
@@ -111,6 +116,15 @@ impl Table {
             stream.destroyed.store(true, Relaxed);
             self.retired.extend(stream.word.map(|_| stream));
         }
+    }
+
+    /// A destroyed stream that a new one can continue, since all its work has finished.
+    fn take_rested(&mut self, marks: &Marks, device: u32, kind: StreamKind) -> Option<Arc<Stream>> {
+        let rested = &self.retired[..self.retired.len().saturating_sub(RESTING)];
+        let at = rested.iter().position(|old| {
+            (old.context.device, old.kind) == (device, kind) && !old.progress(marks).is_busy()
+        })?;
+        Some(self.retired.remove(at))
     }
 
     fn take_word(&mut self, marks: &Marks) -> Option<u32> {
@@ -228,17 +242,21 @@ fn meet(call: &Call, key: Key, handle: u64) -> Arc<Stream> {
     if let Some(raced) = table.known.get(&key) {
         return raced.clone();
     }
-    table.count += 1;
-    let id = StreamId(table.count);
-    let is_valid = context.handle != 0;
-    let word = is_valid.then(|| table.take_word(marks)).flatten();
-    let record = trace::Stream { id, device: context.device, kind, mark: word };
-    let seq = log.put(call.thread(), Event::Stream(record));
+    let (is_valid, device) = (context.handle != 0, context.device);
+    let rested = is_valid.then(|| table.take_rested(marks, device, kind)).flatten();
+    let (id, word) = rested.map(|old| (old.id, old.word)).unwrap_or_else(|| {
+        table.count += 1;
+        let (id, mark) =
+            (StreamId(table.count), is_valid.then(|| table.take_word(marks)).flatten());
+        log.put(call.thread(), Event::Stream(trace::Stream { id, device, kind, mark }));
+        (id, mark)
+    });
     if let Some(word) = word {
-        marks.words()[word as usize].store(seq.0 as u32, Relaxed);
+        marks.words()[word as usize].store(log.last().0 as u32, Relaxed);
     }
     let stream = Arc::new(Stream {
         id,
+        kind,
         context,
         last_host_copy: AtomicU64::new(0),
         key,

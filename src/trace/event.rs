@@ -25,7 +25,8 @@ macro_rules! ids {
     )*};
 }
 
-// All count from 1 within their process and are never reused, unlike the driver's handles.
+// All count from 1 within their process. Only the id of a stream or a graph is ever reused, some time
+// after it was destroyed.
 ids! {
     /// A record's place in its process's log.
     Seq(u64);

@@ -1,6 +1,8 @@
 //! Runs the real binary in a scratch folder.
 #![allow(dead_code, reason = "each test binary uses a part of this")]
 
+pub mod recorded;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
