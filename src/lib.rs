@@ -54,6 +54,9 @@ mod regress;
 mod report;
 
 #[cfg(feature = "tool")]
+mod tui;
+
+#[cfg(feature = "tool")]
 mod samples;
 
 #[cfg(feature = "tool")]

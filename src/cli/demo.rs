@@ -45,5 +45,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         ensure!(!ended.report.failures.is_empty(), "the demo's mistake was not found");
     }
-    Ok(ExitCode::SUCCESS)
+    drop(workers);
+    args.recording.finish(&ended, args.device, 0)
 }

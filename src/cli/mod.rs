@@ -6,6 +6,7 @@ mod diagnose;
 mod doctor;
 mod explain;
 mod export;
+mod inspect;
 mod options;
 mod progress;
 mod replay;
@@ -43,6 +44,8 @@ enum Command {
     Run(run::Args),
     /// Do the same on a built-in faulty program; needs no GPU
     Demo(demo::Args),
+    /// Follow a failure back to its cause, in a terminal UI
+    Inspect(inspect::Args),
     /// Print the findings of a trace or a capsule
     Report(report::Args),
     /// Replay the launch in a capsule
@@ -81,6 +84,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Run(args) => run::run(args),
         Command::Demo(args) => demo::run(args),
+        Command::Inspect(args) => inspect::run(args),
         Command::Report(args) => report::run(args),
         Command::Replay(args) => replay::run(args),
         Command::Diagnose(args) => diagnose::run(args),

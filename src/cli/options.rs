@@ -27,15 +27,19 @@ pub struct Replaying {
 impl Replaying {
     /// Starts on the device that was asked for, or on the best that there is.
     pub fn workers(&self) -> Result<Workers> {
+        self.workers_or_cpu(|| {
+            super::tell("cufault: there is no GPU to use here, so kernels run on the CPU device\n");
+        })
+    }
+
+    pub fn workers_or_cpu(&self, on_fallback: impl FnOnce()) -> Result<Workers> {
         let asked = Workers::new(self.device.unwrap_or(Backend::Gpu))?;
         let probe = Replayer::new(&asked, self.time_limit).abilities();
         match (probe, self.device) {
             (Ok(_), _) => Ok(asked),
             (Err(error), Some(_)) => Err(error.context("cannot use that device")),
             (Err(_), None) => {
-                super::tell(
-                    "cufault: there is no GPU to use here, so kernels run on the CPU device\n",
-                );
+                on_fallback();
                 Workers::new(Backend::Cpu)
             }
         }

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::options::{Json, new_trace_folder, seconds};
+use super::options::{Json, Replaying, new_trace_folder, seconds};
 use super::progress::Progress;
-use super::{OWN_FAILURE, complain, diagnose, tell};
+use super::{OWN_FAILURE, complain, diagnose, inspect, tell};
 use crate::capsule::Capsule;
 use crate::finding::Side;
 use crate::gpu::{Backend, Workers};
@@ -19,6 +19,7 @@ use crate::record::{CaptureLimits, Chosen, Guard, Program, Supervisor, Unsaved};
 use crate::replay::Replayer;
 use crate::report::{self, Failure, Report};
 use crate::trace::{Run, Trace};
+use crate::tui;
 
 /// Any of these means that cufault runs once for each rank, and that the ranks share `-o`.
 const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "RANK"];
@@ -57,6 +58,9 @@ pub struct Recording {
     output: Option<PathBuf>,
     #[command(flatten)]
     json: Json,
+    /// Open the trace in the terminal UI at the end, as `cufault inspect` does
+    #[arg(long)]
+    tui: bool,
     /// Save a failure without replaying it, for `cufault diagnose`
     #[arg(long)]
     no_replay: bool,
@@ -85,21 +89,37 @@ pub fn run(args: Args) -> Result<ExitCode> {
     });
     let program = Program { command: args.command, guard, capture: args.capture };
     let ended = wrap(&program, &Workers::new(args.device)?, &args.recording)?;
-    Ok(ExitCode::from(match ended.status {
+    let status = match ended.status {
         0 if !ended.report.failures.is_empty() => 1,
         0 if ended.broke => OWN_FAILURE,
         status => status,
-    }))
+    };
+    args.recording.finish(&ended, Some(args.device), status)
+}
+
+impl Recording {
+    /// Exits with `status`, after the UI if that was asked for.
+    pub fn finish(&self, ended: &Ended, device: Option<Backend>, status: u8) -> Result<ExitCode> {
+        if self.tui && !ended.report.processes.is_empty() {
+            let replaying = Replaying { device, time_limit: self.time_limit };
+            return Err(inspect::take_over(&ended.folder, &replaying, status));
+        }
+        Ok(ExitCode::from(status))
+    }
 }
 
 pub struct Ended {
     pub status: u8,
+    pub folder: PathBuf,
     pub report: Report,
     /// Whether cufault lost a failure through a failure of its own.
     pub broke: bool,
 }
 
 pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result<Ended> {
+    if options.tui {
+        tui::require_terminal()?;
+    }
     let folder = options.output.clone().map_or_else(new_trace_folder, Ok)?;
     let shared = RANK_VARIABLES.iter().any(|name| std::env::var_os(name).is_some());
     let trace = Trace::create(&folder, shared)?;
@@ -160,5 +180,5 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     report.find_in_flight(&trace, &processes).unwrap_or_else(|error| complain(&error));
     tell(&report::summary(&report));
     options.json.write(&report)?;
-    Ok(Ended { status, report, broke: broke.into_inner() })
+    Ok(Ended { status, folder, report, broke: broke.into_inner() })
 }

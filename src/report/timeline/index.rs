@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::outcome::Outcomes;
 use super::process::{Process, Records};
+use super::search::Classes;
 use super::{Entry, KernelName, Status, Timeline, What};
 use crate::capsule::Write;
 use crate::module::signature_from_layout;
@@ -166,6 +167,7 @@ impl Index {
         }
         Timeline {
             report,
+            classes: Classes::new(&entries),
             entries,
             problems,
             lanes: lanes.into_iter().collect(),

@@ -16,11 +16,10 @@ use std::path::Path;
 use anyhow::Result;
 pub use list::{Listing, list_launches};
 use process::Process;
-pub use search::Query;
 
 use super::{Failure, Report};
 use crate::capsule::{Capsule, Case};
-use crate::trace::{LaunchId, Position, Seq, StreamId, Trace};
+use crate::trace::{LaunchId, Position, Run, STOPPED_FILE, Seq, StreamId, Trace};
 
 pub struct Timeline {
     pub report: Report,
@@ -30,6 +29,7 @@ pub struct Timeline {
     pub problems: Vec<usize>,
     /// Each stream that was given work, with its process, in order.
     pub lanes: Vec<(u32, StreamId)>,
+    classes: search::Classes,
     kernels: Vec<KernelName>,
     processes: Vec<Process>,
 }
@@ -77,20 +77,21 @@ pub enum What {
     Note,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// From the least in need of attention to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Status {
     /// A call that is no launch, with nothing known against it.
     Called,
     Finished,
     /// Nothing failed, but nothing shows that it finished.
     Queued,
-    /// It may have been running when the GPU faulted.
-    Suspect,
-    Faulted,
-    Refused,
     /// It was queued behind a launch that did not finish, or after the fault.
     NeverRan,
+    /// It may have been running when the GPU faulted.
+    Suspect,
     Failed,
+    Refused,
+    Faulted,
 }
 
 struct KernelName {
@@ -114,7 +115,7 @@ impl Status {
     }
 
     pub fn is_problem(self) -> bool {
-        matches!(self, Self::Suspect | Self::Faulted | Self::Refused | Self::Failed)
+        self >= Self::Suspect
     }
 }
 
@@ -137,13 +138,18 @@ impl Timeline {
             return Ok(index.finish(failure.into()));
         }
         let trace = Trace::open(path)?;
-        let failures =
-            trace.capsules()?.iter().map(|path| Failure::open(path)).collect::<Result<_>>()?;
-        let mut report = Report::new(trace.runs()?, &[], failures)?;
-        for folder in trace.processes()? {
-            let totals = index.add_log(&trace, &folder, &report.failures)?;
-            report.processes.push(totals);
-        }
+        let (runs, capsules, folders) = (trace.runs()?, trace.capsules()?, trace.processes()?);
+        let explained = |run: &Run| run.status.is_some_and(|end| end == 0 || !capsules.is_empty());
+        let stopped = folders.iter().any(|folder| folder.join(STOPPED_FILE).exists());
+        // Only a run that ended in some other way is worth a second pass over its logs.
+        let mut report = if runs.iter().all(explained) && !stopped {
+            let failures = capsules.iter().map(|path| Failure::open(path));
+            Report::new(runs, &[], failures.collect::<Result<_>>()?)?
+        } else {
+            Report::open(path)?
+        };
+        let totals = folders.iter().map(|folder| index.add_log(&trace, folder, &report.failures));
+        report.processes = totals.collect::<Result<_>>()?;
         Ok(index.finish(report))
     }
 
@@ -195,6 +201,12 @@ impl Timeline {
         let earlier =
             self.entries[..index].iter().rev().filter(|other| other.process == entry.process);
         self.process(entry).with_history(entry, earlier)
+    }
+
+    /// Adds more of the source around each place in the case, where the files are at hand.
+    pub fn quote(&self, case: &mut Case) {
+        let own = self.processes.iter().find(|process| process.state.process == case.process);
+        own.inspect(|process| process.quote(case));
     }
 
     fn process(&self, entry: &Entry) -> &Process {

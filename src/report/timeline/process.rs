@@ -10,7 +10,6 @@ use super::{Entry, Status, What};
 use crate::capsule::{
     AddressMap, Buffer, BufferKind, Capsule, Case, Contents, Launch, Node, Symptom, Write, words,
 };
-use crate::cuda::CuResult;
 use crate::module::{Frame, Symbolizer, name_params};
 use crate::ptx::{Signature, SourceLine};
 use crate::record::{self, Sources};
@@ -158,7 +157,7 @@ impl Process {
         let stream = entry.stream.and_then(|stream| self.state.streams.get(&stream));
         let device = stream.and_then(|stream| self.state.devices.get(&stream.device));
         let seen = record.as_ref().map(Record::moment).unwrap_or_default();
-        let symptom = Symptom::Fault { call: None, error: CuResult(0) };
+        let symptom = Symptom::Healthy;
         let case = Case::new(
             self.state.process.clone(),
             device.cloned().unwrap_or_default(),
@@ -261,7 +260,7 @@ impl Process {
         capsule
     }
 
-    fn quote(&self, case: &mut Case) {
+    pub fn quote(&self, case: &mut Case) {
         let frames = case.stacks.values().flatten().filter(|frame| frame.user);
         let mut places: Vec<_> =
             frames.filter_map(|frame| Some((frame.file.clone()?, frame.line?))).collect();
@@ -272,7 +271,14 @@ impl Process {
         );
         let Known { sources, quoted, .. } = &mut *self.known.borrow_mut();
         for (file, line) in places {
-            sources.quote(case, &file, line, record::KERNEL_CONTEXT);
+            // A file that has been edited since would not fit with the lines in a capsule.
+            let lines: Vec<_> = sources.text(&file).unwrap_or_default().lines().collect();
+            let agrees = |(number, text): (&u32, &String)| {
+                lines.get((*number as usize).wrapping_sub(1)) == Some(&text.as_str())
+            };
+            if quoted.get(&file).into_iter().flatten().all(agrees) {
+                sources.quote(case, &file, line, record::KERNEL_CONTEXT);
+            }
         }
         for (file, lines) in quoted {
             case.sources.entry(file.clone()).or_default().extend(lines.clone());

@@ -1,72 +1,66 @@
-//! Matches entries against a regex, without reading the records of launches.
+//! Matches entries against a regex, without reading a record or testing each entry.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
+use std::mem::discriminant;
 
 use regex::Regex;
 
 use super::{Entry, Timeline, What};
 use crate::trace::LaunchId;
 
-/// Matches an entry by its kernel, kind, status, stream or process, each on its own, and an error
-/// by its words. A number matches only the launch that has it.
-pub struct Query<'a> {
-    timeline: &'a Timeline,
-    pattern: &'a Regex,
-    launch: Option<LaunchId>,
-    kernels: Vec<bool>,
-    processes: Vec<bool>,
-    /// The answer for the last kind, status and stream, which most entries share with the one before.
-    latest: Option<(Traits, bool)>,
-    answers: BTreeMap<(&'static str, u8, Option<u32>), bool>,
+/// Entries fall into a few classes, within which any regex matches all or none.
+pub struct Classes {
+    /// For each entry.
+    of: Vec<u32>,
+    /// For each class, its first entry.
+    examples: Vec<u32>,
 }
 
-type Traits = (std::mem::Discriminant<What>, super::Status, Option<crate::trace::StreamId>);
-
-impl<'a> Query<'a> {
-    pub fn new(timeline: &'a Timeline, pattern: &'a Regex) -> Self {
-        let processes =
-            (0..timeline.processes.len() as u32).map(|process| timeline.process_name(process));
-        Self {
-            timeline,
-            pattern,
-            launch: pattern.as_str().parse().ok().map(LaunchId),
-            kernels: timeline.kernels.iter().map(|kernel| pattern.is_match(&kernel.name)).collect(),
-            // With one process, a letter of "pid" would match everything.
-            processes: processes
-                .map(|name| timeline.processes.len() > 1 && is_whole(pattern, &name))
-                .collect(),
-            latest: None,
-            answers: BTreeMap::new(),
-        }
-    }
-
-    pub fn matches(&mut self, entry: &Entry) -> bool {
-        match (entry.what, self.launch) {
-            (_, Some(id)) => entry.launch() == Some(id),
-            (What::Launch { kernel, .. }, _) if self.kernels[kernel as usize] => true,
-            (What::Error, _) if self.pattern.is_match(&self.timeline.describe(entry).0) => true,
-            _ => self.processes[entry.process as usize] || self.has_matching_trait(entry),
-        }
-    }
-
-    fn has_matching_trait(&mut self, entry: &Entry) -> bool {
-        let traits = (std::mem::discriminant(&entry.what), entry.status, entry.stream);
-        if let Some((_, answer)) = self.latest.filter(|(latest, _)| *latest == traits) {
-            return answer;
-        }
-        let key = (entry.what.name(), entry.status as u8, entry.stream.map(|stream| stream.0));
-        let answer = *self.answers.entry(key).or_insert_with(|| {
-            let stream = entry.stream.map(|stream| format!("stream {stream}")).unwrap_or_default();
-            [entry.what.name(), entry.status.name(), &stream]
-                .iter()
-                .any(|word| is_whole(self.pattern, word))
-        });
-        self.latest = Some((traits, answer));
-        answer
+impl Classes {
+    pub fn new(entries: &[Entry]) -> Self {
+        let (mut numbers, mut examples) = (HashMap::new(), Vec::new());
+        let class = |(entry, index): (&Entry, u32)| {
+            let words = match entry.what {
+                What::Launch { kernel, .. } => kernel,
+                What::Error => index,
+                _ => 0,
+            };
+            let key = (discriminant(&entry.what), words, entry.status, entry.process, entry.stream);
+            *numbers.entry(key).or_insert_with(|| {
+                examples.push(index);
+                examples.len() as u32 - 1
+            })
+        };
+        Self { of: entries.iter().zip(0..).map(class).collect(), examples }
     }
 }
 
-/// Only a whole word counts, so that a part of a kernel's name does not match every "launch".
-fn is_whole(pattern: &Regex, word: &str) -> bool {
-    !word.is_empty() && pattern.find(word).is_some_and(|found| found.len() == word.len())
+impl Timeline {
+    /// The entries with a match in their kernel's name or their error's words, or whose kind,
+    /// status, stream or process matches as a whole.
+    pub fn matching(&self, pattern: &Regex) -> Vec<u32> {
+        let Classes { of, examples } = &self.classes;
+        let matches = |&example: &u32| self.matches(&self.entries[example as usize], pattern);
+        let matched: Vec<_> = examples.iter().map(matches).collect();
+        (0..).zip(of).filter(|(_, class)| matched[**class as usize]).map(|(at, _)| at).collect()
+    }
+
+    fn matches(&self, entry: &Entry, pattern: &Regex) -> bool {
+        let in_words = match entry.what {
+            What::Launch { kernel, .. } => pattern.is_match(&self.kernels[kernel as usize].name),
+            What::Error => pattern.is_match(&self.describe(entry).0),
+            _ => false,
+        };
+        // Only a whole word counts, so that a part of a kernel's name does not match every "launch".
+        let is_whole = |word: &&str| pattern.find(word).is_some_and(|it| it.len() == word.len());
+        let stream = entry.stream.map(|stream| format!("stream {stream}")).unwrap_or_default();
+        let traits =
+            [entry.what.name(), entry.status.name(), &stream, &self.process_name(entry.process)];
+        in_words || traits.iter().filter(|word| !word.is_empty()).any(is_whole)
+    }
+
+    /// The entry of a process's launch.
+    pub fn launch(&self, process: u32, id: LaunchId) -> Option<usize> {
+        self.entries.iter().position(|entry| entry.launch() == Some(id) && entry.process == process)
+    }
 }

@@ -1,0 +1,128 @@
+//! The source beside the PTX, at the instruction that went wrong, and the host's stack.
+
+use ratatui::layout::Rect;
+
+use super::canvas::{Canvas, beside, stacked};
+use super::text::{Line, code, join, prose, row, spread};
+use super::theme::{ACCENT, BAD, BOLD, FAINT, PLAIN, UNSURE};
+use crate::capsule::{count, place as site};
+use crate::finding::Mishap;
+use crate::module::Frame;
+use crate::report::mishap;
+use crate::tui::app::App;
+use crate::tui::place::{Pane, Place};
+
+pub fn draw(canvas: &mut Canvas, area: Rect, _: &App, place: &Place) {
+    let (width, height) = (usize::from(area.width), usize::from(area.height));
+    let on_host = place.pane() == Pane::Stack;
+    let frames =
+        (place.frames().len().max(1) + 2).min(if on_host { height / 2 } else { height / 5 });
+    let [upper, lower] = stacked(area, height - if frames < 3 { 0 } else { frames });
+    let height = usize::from(upper.height);
+    let [source_area, ptx_area] = match on_host {
+        true => stacked(upper, height),
+        false if width >= 110 => beside(upper, width - (width / 2).min(80)),
+        false => stacked(upper, height * 2 / 5),
+    };
+    source(canvas, source_area, place);
+    ptx(canvas, ptx_area, place);
+
+    let case = place.subject.case();
+    let blame =
+        place.subject.verdict().blame.as_ref().filter(|blame| Some(blame.stack) == place.stack);
+    let launched = case.launch().is_some_and(|launch| launch.made.stack == place.stack);
+    let note = blame.map(|blame| blame.label.as_str()).or(launched.then_some("launched here"));
+    let panel =
+        canvas.named(lower, Pane::Stack, "Host stack", row![FAINT => note.unwrap_or_default()]);
+    let frames = place.frames();
+    canvas.list(panel, place, (frames.len(), u16::MAX), |at| frame(&frames[at], panel.width()));
+    if frames.is_empty() {
+        canvas.excuse(panel, "No stack is on record.");
+    }
+}
+
+pub fn frame(frame: &Frame, width: usize) -> Line {
+    let (name, place) = if frame.user { (BOLD, PLAIN) } else { (FAINT, FAINT) };
+    let at = Frame { function: None, ..frame.clone() }.site();
+    spread(row![name => frame.function.as_deref().unwrap_or("?")], row![place => at], width)
+}
+
+fn source(canvas: &mut Canvas, area: Rect, place: &Place) {
+    let (subject, lines, current) = (&place.subject, place.source(), place.source_line());
+    let note = current.as_ref().map(|line| site(&line.file, line.line));
+    let panel = canvas.named(area, Pane::Source, "Source", row![FAINT => note.unwrap_or_default()]);
+    let Some(current) = current else {
+        let why = match place.pane() {
+            Pane::Stack => {
+                "This frame's source is not on record. It takes `-g`, and the file itself."
+            }
+            _ => "This source is not on record. It takes `-lineinfo`, and the file itself.",
+        };
+        return canvas.excuse(panel, why);
+    };
+    let listing = subject.listing();
+    let here = |row: usize| {
+        listing.ptx[row].source.as_ref().filter(|at| at.file == current.file).map(|at| at.line)
+    };
+    let (fault, steps): (_, Vec<_>) =
+        (listing.fault.and_then(here), listing.steps.iter().filter_map(|row| here(*row)).collect());
+    // A name on the host may be a parameter's by chance.
+    let launch = subject.launch().filter(|_| place.pane() != Pane::Stack);
+    let digits = lines.last().map_or(1, |(number, _)| number.to_string().len());
+    canvas.list(panel, place, (lines.len(), digits as u16), |at| {
+        let (number, text) = lines[at];
+        let skips = lines.get(at + 1).is_some_and(|(next, _)| *next > number + 1);
+        let sign = match number {
+            _ if fault == Some(number) => row![BAD => " ✗ "],
+            _ if steps.contains(&number) => row![UNSURE => " ● "],
+            _ => row![FAINT => if skips { " ⋮ " } else { "   " }],
+        };
+        let (gutter, style) =
+            if number == current.line { (ACCENT.bold(), BOLD) } else { (FAINT, PLAIN) };
+        join([row![gutter => format!("{number:digits$}")], sign, code(text, style, launch)])
+    });
+}
+
+fn ptx(canvas: &mut Canvas, area: Rect, place: &Place) {
+    if area.is_empty() {
+        return;
+    }
+    let (subject, current) = (&place.subject, place.source_line());
+    let (listing, explanation) = (subject.listing(), subject.evidence().explanation.as_ref());
+    let formed = listing.steps.len().saturating_sub(1) as u64;
+    let note = (formed > 0).then(|| row![UNSURE => "● ", FAINT => format!("{} formed the address", count(formed, "instruction"))]);
+    let mut panel = canvas.named(area, Pane::Ptx, "PTX", note.unwrap_or_default());
+    if listing.ptx.is_empty() {
+        return canvas.excuse(panel, &listing.lack);
+    }
+    if let Some(explanation) = explanation.filter(|_| panel.height() > 5) {
+        let words = prose(&mishap(&subject.failure, explanation), PLAIN, subject.launch());
+        let lines = super::text::hang(row![BAD => "✗ "], words, panel.width());
+        let [above, below] = stacked(panel.area, panel.height().saturating_sub(lines.len()));
+        canvas.lines(below, lines);
+        panel.area = above;
+    }
+    let digits = listing.ptx.last().map_or(1, |last| last.line.to_string().len());
+    canvas.list(panel, place, (listing.ptx.len(), digits as u16), |at| {
+        let instruction = &listing.ptx[at];
+        let same_line = current.is_some() && instruction.source == current;
+        let result = instruction.result.clone().unwrap_or_default();
+        let (sign, style, result) = match explanation.map(|found| &found.mishap) {
+            Some(Mishap::Access { access, .. }) if listing.fault == Some(at) => {
+                (row![BAD => "✗ "], BAD, row![BAD => format!("at {:#x}", access.address)])
+            }
+            _ if listing.fault == Some(at) => (row![BAD => "✗ "], BAD, Line::default()),
+            _ if listing.steps.contains(&at) => {
+                (row![UNSURE => "● "], BOLD, row![UNSURE => result])
+            }
+            _ => (row![PLAIN => "  "], PLAIN, row![FAINT => result]),
+        };
+        let is_label = instruction.text.ends_with([':', '{', '}']);
+        let gutter = row![
+            if same_line { ACCENT } else { FAINT } => format!("{:digits$}", instruction.line),
+            ACCENT => if same_line { "┃" } else { " " },
+        ];
+        let text = code(&instruction.text, if is_label { FAINT } else { style }, subject.launch());
+        spread(join([gutter, sign, text]), result, panel.width().min(80))
+    });
+}

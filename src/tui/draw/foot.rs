@@ -1,0 +1,136 @@
+//! The last line: the keys that matter here, or a question, or why nothing happened.
+
+use ratatui::layout::{Position, Rect};
+
+use super::canvas::{Canvas, beside};
+use super::text::{Line, row, spread};
+use super::theme::{BAD, FAINT, KEY, PLAIN, UNSURE};
+use crate::tui::action::Action;
+use crate::tui::app::{App, Prompt, Question};
+use crate::tui::place::{Pane, Target, View};
+
+type Hint = (&'static str, &'static str, Action);
+
+/// Gives the place of the caret, while the user types.
+pub fn draw(canvas: &mut Canvas, area: Rect, app: &App) -> Option<Position> {
+    if let Some(prompt) = &app.prompt {
+        return Some(question(canvas, area, app, prompt));
+    }
+    let always = [("?", "help", Action::Help), ("q", "quit", Action::Quit)];
+    let [left, right] = beside(area, usize::from(area.width) - 16);
+    hints(canvas, right, &always);
+    match &app.notice {
+        Some(notice) => _ = canvas.put(left, 0, row![UNSURE.bold() => format!(" {notice}")]),
+        None => hints(canvas, left, &relevant(app)),
+    }
+    None
+}
+
+/// As many as there is room for.
+fn hints(canvas: &mut Canvas, mut area: Rect, hints: &[Hint]) {
+    for &(key, meaning, action) in hints {
+        let hint = row![KEY => format!(" {key} "), PLAIN => format!("{meaning} ")];
+        if hint.width() <= area.width.into() {
+            let taken = canvas.put(area, 0, hint);
+            canvas.on_click(taken, action);
+            area = beside(area, taken.width.into())[1];
+        }
+    }
+}
+
+/// The most useful first.
+fn relevant(app: &App) -> Vec<Hint> {
+    let (place, subject) = (&app.place, &app.place.subject);
+    if place.page.is_some() {
+        return vec![("Esc", "back", Action::Back), ("↑↓", "scroll", Action::Move(1))];
+    }
+    let enter = match (app.target(), place.pane()) {
+        (Some(Target::Entry(_)), _) => Some("show in the timeline"),
+        (Some(Target::Byte(_)), _) => Some("show the bytes"),
+        (Some(Target::Fault | Target::Cell(..)), Pane::Chain) => Some("show the memory"),
+        (Some(Target::Fault | Target::Cell(..)), _) => Some("follow the pointer"),
+        (Some(Target::Kernel | Target::Stack(_)), _) => Some("show the code"),
+        (Some(Target::Replays), _) => Some("show the replays"),
+        (Some(Target::Page(_)), _) => Some("read more"),
+        (None, Pane::Calls) => Some("open"),
+        (None, Pane::Fields) if !subject.fields().is_empty() => Some("edit"),
+        (None, _) => None,
+    };
+    let back = match place.pane() {
+        Pane::Fields | Pane::Replays if app.is_replaying() => Some("cancel"),
+        Pane::Calls if place.search.is_some() || place.filter.is_some() => Some("clear"),
+        Pane::Chain if app.trail.is_empty() => None,
+        _ => Some("back"),
+    };
+    let mut hints = Vec::new();
+    hints.extend(enter.map(|meaning| ("Enter", meaning, Action::Enter)));
+    hints.extend(back.map(|meaning| ("Esc", meaning, Action::Back)));
+    let mut add = |wanted: bool, key, meaning, action| {
+        hints.extend(wanted.then_some((key, meaning, action)));
+    };
+    let editable = !subject.fields().is_empty();
+    match place.view {
+        View::Diagnosis => {
+            add(!app.session.findings.is_empty(), "↑↓", "select", Action::Move(1));
+            add(app.session.findings.len() > 1, "←→", "finding", Action::Sideways(1));
+        }
+        View::Launches => {
+            add(place.search.is_some(), "n", "next match", Action::NextMark(1));
+            add(true, "/", "search", Action::Search);
+            add(true, "f", "filter", Action::Filter);
+            add(!app.session.timeline.problems.is_empty(), "p", "problem", Action::NextProblem(1));
+            add(true, ":", "go to", Action::GoTo);
+        }
+        View::Parameters => {
+            add(true, "←→", "byte", Action::Sideways(1));
+            add(editable, "e", "edit", Action::Edit);
+        }
+        View::Memory => {
+            let has_bad = place.region().is_some_and(|region| !region.bad_entries.is_empty());
+            add(true, "←→", "pane", Action::Sideways(1));
+            add(true, "t", "type", Action::NextFormat(1));
+            add(has_bad, "n", "bad entry", Action::NextMark(1));
+            add(true, ":", "offset", Action::GoTo);
+        }
+        View::Code => {
+            add(true, "←→", "pane", Action::Sideways(1));
+            add(subject.listing().steps.len() > 1, "n N", "trace the address", Action::NextMark(1));
+        }
+        View::WhatIf => {
+            add(editable, "r", "replay", Action::Replay);
+            add(editable, "x", "undo", Action::Reset);
+            add(editable, "←→", "pane", Action::Sideways(1));
+        }
+    }
+    let follows = matches!(place.view, View::Parameters | View::Memory | View::Code);
+    add(
+        follows && app.session.timeline.report.launches() > 1,
+        "[ ]",
+        "launch",
+        Action::NextLaunch(1),
+    );
+    add(true, "Tab", "view", Action::NextView(1));
+    hints
+}
+
+fn question(canvas: &mut Canvas, area: Rect, app: &App, prompt: &Prompt) -> Position {
+    let field = app.place.subject.fields().get(app.place.at(Pane::Fields));
+    let (label, advice) = match prompt.question {
+        Question::Search => ("search:".into(), "a kernel, `copy`, `suspect`, `stream 2`…"),
+        Question::Filter => ("filter:".into(), "a kernel, `copy`, `suspect`, `stream 2`…"),
+        Question::Launch => ("go to launch:".into(), "its number"),
+        Question::Offset => ("go to offset:".into(), "in bytes, as 4096 or 0x1000"),
+        Question::Value => {
+            (format!("{} =", field.map_or("", |field| &field.name)), "Enter replays, Esc cancels")
+        }
+    };
+    let typed = row![KEY => format!(" {label} "), PLAIN => prompt.text];
+    let remark = match &app.notice {
+        Some(notice) => row![BAD => format!("{notice} ")],
+        None => row![FAINT => format!("{} ", advice.replace('`', ""))],
+    };
+    let taken = canvas.put(area, 0, typed);
+    let rest = beside(area, usize::from(taken.width) + 2)[1];
+    canvas.put(rest, 0, spread(Line::default(), remark, rest.width.into()));
+    Position::new(taken.right().min(area.right() - 1), area.y)
+}

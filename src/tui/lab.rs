@@ -1,0 +1,66 @@
+//! Replays a launch with the user's changes, away from the UI's thread.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+
+use crate::capsule::Capsule;
+use crate::finding::{Layout, Outcome};
+use crate::gpu::{Cancel, Workers};
+use crate::replay::{Experiment, Replayed, Replayer};
+
+/// Touches no device until the first replay.
+pub struct Lab<'a> {
+    start: &'a (dyn Fn() -> Result<Workers> + Sync),
+    workers: OnceLock<Result<Workers>>,
+    time_limit: Duration,
+}
+
+pub struct Job {
+    pub capsule: Capsule,
+    pub layout: Layout,
+    pub cancel: Cancel,
+}
+
+pub enum News {
+    /// It has come to this one of `STAGES`.
+    Stage(usize),
+    Done(Box<Replayed>),
+}
+
+pub const STAGES: [&str; 3] = [
+    "finding a device",
+    "replaying with a check before each access",
+    "replaying the kernel itself",
+];
+
+impl<'a> Lab<'a> {
+    pub fn new(start: &'a (dyn Fn() -> Result<Workers> + Sync), time_limit: Duration) -> Self {
+        Self { start, workers: OnceLock::new(), time_limit }
+    }
+
+    pub(super) fn run(&self, job: &Job, tell: impl Fn(News)) {
+        let not_run = |error| Outcome::NotRun(format!("{error:#}")).into();
+        tell(News::Done(Box::new(self.replay(job, &tell).unwrap_or_else(not_run))));
+    }
+
+    fn replay(&self, job: &Job, tell: &impl Fn(News)) -> Result<Replayed> {
+        let workers = self.workers.get_or_init(self.start).as_ref();
+        let workers = workers.map_err(|error| anyhow!("{error:#}"))?;
+        let replayer = Replayer::new(workers, self.time_limit).cancelled_by(job.cancel.clone());
+        let ptx = job.capsule.ptx()?;
+        let run = |stage, checked| {
+            tell(News::Stage(stage));
+            let (layout, ptx, room) = (job.layout, ptx.as_deref(), Default::default());
+            replayer.run(&job.capsule, &Experiment { layout, ptx, checked, room, brief: false })
+        };
+        Ok(match ptx.is_some().then(|| run(1, true)) {
+            Some(checked) if checked.outcome != Outcome::Clean => checked,
+            // The checks do not see a thread's stack, so a clean run is repeated without them.
+            checked => {
+                Replayed { coverage: checked.and_then(|clean| clean.coverage), ..run(2, false) }
+            }
+        })
+    }
+}

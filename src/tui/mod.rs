@@ -1,0 +1,90 @@
+//! The terminal UI: from the error that a program saw to the bytes that caused it.
+//!
+//! A key or a click becomes an `Action`, the `App` applies it to its `Place`, and `draw` shows the
+//! result. Only this file, `terminal` and `lab` touch the world outside.
+
+mod action;
+mod app;
+mod draw;
+mod lab;
+mod numbers;
+mod place;
+mod session;
+mod subject;
+mod terminal;
+
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use action::{Action, Targets};
+use anyhow::{Result, ensure};
+use app::{App, Effect};
+pub use lab::Lab;
+use session::Session;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::iterator::Signals;
+use terminal::Screen;
+pub use terminal::require_terminal;
+
+use crate::report::timeline::Timeline;
+
+/// How often the screen is drawn while a replay runs.
+const TICK: Duration = Duration::from_millis(100);
+
+enum Event {
+    Input(std::io::Result<crossterm::event::Event>),
+    Signal(i32),
+    /// About the replay with this number.
+    Replay(usize, lab::News),
+}
+
+/// Runs until the user leaves. Gives the signal that ended it, if one did.
+pub fn inspect(timeline: Timeline, lab: &Lab) -> Result<Option<i32>> {
+    ensure!(!timeline.entries.is_empty(), "there is nothing to inspect: no CUDA call is on record");
+    let session = Session::new(timeline);
+    let mut app = App::new(&session);
+    let (sender, events) = mpsc::channel();
+    let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
+    let (to, input) = (sender.clone(), sender.clone());
+    thread::spawn(move || signals.forever().try_for_each(|signal| to.send(Event::Signal(signal))));
+
+    thread::scope(|replays| {
+        let mut screen = Screen::open()?;
+        thread::spawn(move || while input.send(Event::Input(crossterm::event::read())).is_ok() {});
+        let mut targets = Targets::default();
+        let mut run = || loop {
+            // Keys that came during a draw are all applied before the next.
+            let event = match events.try_recv() {
+                Ok(event) => Ok(event),
+                Err(_) => {
+                    targets = screen.draw(&app)?;
+                    events.recv_timeout(if app.is_replaying() { TICK } else { Duration::MAX })
+                }
+            };
+            let action = match event {
+                Ok(Event::Input(input)) => Action::of(input?, app.prompt.is_some(), &targets),
+                Ok(Event::Signal(signal)) => return Ok(Some(signal)),
+                Ok(Event::Replay(number, news)) => {
+                    app.hear(number, news);
+                    None
+                }
+                Err(RecvTimeoutError::Timeout) => None,
+                Err(RecvTimeoutError::Disconnected) => return Ok(None),
+            };
+            match action.and_then(|action| app.apply(action)) {
+                Some(Effect::Quit) => return Ok(None),
+                Some(Effect::Suspend) => screen.suspend()?,
+                Some(Effect::Replay(number, job)) => {
+                    let to = sender.clone();
+                    let tell = move |news| _ = to.send(Event::Replay(number, news));
+                    replays.spawn(move || lab.run(&job, tell));
+                }
+                None => {}
+            }
+        };
+        let ended = run();
+        app.cancel_replay();
+        ended
+    })
+}

@@ -1,0 +1,413 @@
+//! Where the user is: the view, the call that it is about, and each pane's cursor.
+//!
+//! A place is a small value. Following a link makes a new one, and going back restores the old.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use super::numbers::Format;
+use super::session::Session;
+use super::subject::{Link, Region, Role, Subject};
+use crate::finding::Cause;
+use crate::module::Frame;
+use crate::ptx::SourceLine;
+use crate::trace::{AllocationId, StackId};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum View {
+    Diagnosis,
+    Launches,
+    Parameters,
+    Memory,
+    Code,
+    WhatIf,
+}
+
+impl View {
+    pub const ALL: [Self; 6] =
+        [Self::Diagnosis, Self::Launches, Self::Parameters, Self::Memory, Self::Code, Self::WhatIf];
+
+    pub fn name(self) -> &'static str {
+        ["Diagnosis", "Launches", "Parameters", "Memory", "Code", "What if"][self as usize]
+    }
+
+    pub fn panes(self) -> &'static [Pane] {
+        match self {
+            Self::Diagnosis => &[Pane::Chain],
+            Self::Launches => &[Pane::Calls],
+            Self::Parameters => &[Pane::Bytes],
+            Self::Memory => &[Pane::Buffers, Pane::History, Pane::Contents],
+            Self::Code => &[Pane::Source, Pane::Ptx, Pane::Stack],
+            Self::WhatIf => &[Pane::Fields, Pane::Replays],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pane {
+    Chain,
+    Calls,
+    /// Its cursor counts bytes, and every other pane's counts rows.
+    Bytes,
+    Buffers,
+    History,
+    Contents,
+    Source,
+    Ptx,
+    Stack,
+    Fields,
+    Replays,
+    Page,
+}
+
+/// Text that is shown in place of a view.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Page {
+    Help,
+    Manual(Cause),
+}
+
+/// Where a link leads. All but an entry are within the place's subject.
+#[derive(Clone, Copy)]
+pub enum Target {
+    Entry(usize),
+    Byte(u32),
+    /// The picture of the bad access.
+    Fault,
+    Cell(AllocationId, u64),
+    Kernel,
+    Stack(StackId),
+    Replays,
+    Page(Page),
+}
+
+#[derive(Clone, Default)]
+pub struct Cursor {
+    pub at: usize,
+    /// The first row on the screen, which only drawing can decide. `None` centres the cursor.
+    pub top: Cell<Option<usize>>,
+}
+
+/// The entries that match a regex.
+pub struct Matches {
+    pub pattern: String,
+    pub entries: Vec<u32>,
+}
+
+#[derive(Clone)]
+pub struct Place {
+    pub view: View,
+    pub page: Option<Page>,
+    /// The one that the Diagnosis view shows.
+    pub finding: usize,
+    pub subject: Rc<Subject>,
+    pub filter: Option<Rc<Matches>>,
+    pub search: Option<Rc<Matches>>,
+    /// `None` until the user chooses one.
+    pub format: Option<Format>,
+    /// The one that the Code view shows.
+    pub stack: Option<StackId>,
+    /// The file in the Source pane.
+    pub file: Option<String>,
+    focus: [Pane; View::ALL.len()],
+    cursors: [Cursor; Pane::Page as usize + 1],
+    /// The Code view's cursors are set when it is first shown, since that means reading the PTX.
+    code_is_set: bool,
+}
+
+impl Place {
+    /// On the first finding, or on the last launch where nothing failed.
+    pub fn start(session: &Session) -> Self {
+        let entries = &session.timeline.entries;
+        let last = || entries.iter().rposition(|entry| entry.launch().is_some()).unwrap_or(0);
+        let subject = session.findings.first().cloned().unwrap_or_else(|| session.subject(last()));
+        let (page, finding, filter, search, format, stack, file, cursors) = Default::default();
+        let mut place = Self {
+            view: View::Diagnosis,
+            page,
+            finding,
+            subject: subject.clone(),
+            filter,
+            search,
+            format,
+            stack,
+            file,
+            focus: View::ALL.map(|view| view.panes()[0]),
+            cursors,
+            code_is_set: false,
+        };
+        place.take_up(subject);
+        place.select_finding(session, 0);
+        place
+    }
+
+    pub fn cursor(&self, pane: Pane) -> &Cursor {
+        &self.cursors[pane as usize]
+    }
+
+    pub fn at(&self, pane: Pane) -> usize {
+        self.cursor(pane).at
+    }
+
+    pub fn pane(&self) -> Pane {
+        if self.page.is_some() { Pane::Page } else { self.focus[self.view as usize] }
+    }
+
+    pub fn len(&self, session: &Session, pane: Pane) -> usize {
+        let subject = &self.subject;
+        match pane {
+            Pane::Chain => self.chain(session).len(),
+            Pane::Calls => {
+                self.filter.as_ref().map_or(session.timeline.entries.len(), |by| by.entries.len())
+            }
+            Pane::Bytes => {
+                subject.rows().last().map_or(0, |row| (row.span.offset + row.span.size) as usize)
+            }
+            Pane::Buffers => subject.regions().len(),
+            Pane::History => self.region().map_or(0, |region| region.history(subject.case()).len()),
+            Pane::Contents => {
+                let buffer = self.region().and_then(|region| region.buffer.as_ref());
+                buffer.map_or(0, |buffer| buffer.size.div_ceil(self.format().row()) as usize)
+            }
+            Pane::Source => self.source().len(),
+            Pane::Ptx => subject.listing().ptx.len(),
+            Pane::Stack => self.frames().len(),
+            Pane::Fields => subject.fields().len(),
+            // These scroll, and have no rows to select.
+            Pane::Replays | Pane::Page => 0,
+        }
+    }
+
+    pub fn chain<'a>(&self, session: &'a Session) -> &'a [Link] {
+        session.findings.get(self.finding).map_or(&[], |found| found.chain(&session.timeline))
+    }
+
+    /// The entry in this row of the Launches view.
+    pub fn entry_in(&self, row: usize) -> Option<usize> {
+        self.filter.as_ref().map_or(Some(row), |by| Some(*by.entries.get(row)? as usize))
+    }
+
+    pub fn entry(&self) -> Option<usize> {
+        self.entry_in(self.at(Pane::Calls))
+    }
+
+    pub fn region(&self) -> Option<&Region> {
+        self.subject.regions().get(self.at(Pane::Buffers))
+    }
+
+    pub fn format(&self) -> Format {
+        self.format.or(self.region().map(|region| region.format)).unwrap_or(Format::Hex)
+    }
+
+    pub fn frames(&self) -> &[Frame] {
+        self.stack.and_then(|stack| self.subject.case().stacks.get(&stack)).map_or(&[], |all| all)
+    }
+
+    /// The lines of the Source pane's file that are on record.
+    pub fn source(&self) -> Vec<(u32, &str)> {
+        let lines = self.file.as_ref().and_then(|file| self.subject.case().sources.get(file));
+        lines.into_iter().flatten().map(|(number, text)| (*number, text.as_str())).collect()
+    }
+
+    /// The line under the Source pane's cursor.
+    pub fn source_line(&self) -> Option<SourceLine> {
+        let line = self.source().get(self.at(Pane::Source))?.0;
+        Some(SourceLine { file: self.file.clone()?, line })
+    }
+
+    /// Gives a pane of this view the focus.
+    pub fn focus(&mut self, pane: Pane) {
+        if self.view.panes().contains(&pane) {
+            self.focus[self.view as usize] = pane;
+            self.align_with(pane);
+        }
+    }
+
+    /// Moves a pane's cursor, and those that follow it.
+    pub fn select(&mut self, pane: Pane, at: usize) {
+        let moved = std::mem::replace(&mut self.cursors[pane as usize].at, at) != at;
+        if pane == Pane::Buffers && moved {
+            self.reset_buffer();
+        }
+        self.align_with(pane);
+    }
+
+    /// As `select`, for a row that may be far away.
+    pub fn jump(&mut self, pane: Pane, at: usize) {
+        self.select(pane, at);
+        self.cursor(pane).top.set(None);
+    }
+
+    /// Drops a filter that would hide it.
+    pub fn select_entry(&mut self, entry: usize) {
+        let row =
+            self.filter.as_ref().and_then(|by| by.entries.binary_search(&(entry as u32)).ok());
+        self.filter.take_if(|_| row.is_none());
+        self.jump(Pane::Calls, row.unwrap_or(entry));
+    }
+
+    pub fn select_finding(&mut self, session: &Session, finding: usize) {
+        let Some(subject) = session.findings.get(finding) else { return };
+        self.finding = finding;
+        let chain = self.chain(session);
+        let guilty = chain.iter().position(|link| link.role == Role::Guilty);
+        let last_step = || chain.iter().rposition(|link| link.role == Role::Step);
+        self.cursors[Pane::Chain as usize] =
+            Cursor { at: guilty.or_else(last_step).unwrap_or(0), top: Some(0).into() };
+        self.set_subject(subject.clone());
+    }
+
+    pub fn set_subject(&mut self, subject: Rc<Subject>) {
+        if !Rc::ptr_eq(&subject, &self.subject) {
+            self.take_up(subject);
+        }
+    }
+
+    fn take_up(&mut self, subject: Rc<Subject>) {
+        self.cursors[Pane::Bytes as usize..].fill(Cursor::default());
+        self.subject = subject.clone();
+        if let Some(entry) = subject.entry.filter(|&entry| Some(entry) != self.entry()) {
+            self.select_entry(entry);
+        }
+        self.code_is_set = false;
+        self.reset_buffer();
+        if let Some(guilty) = subject.verdict().argument {
+            self.select(Pane::Bytes, guilty.offset as usize);
+            self.select_field(guilty.offset);
+        }
+    }
+
+    /// The field of the What if view that holds this byte.
+    pub fn select_field(&mut self, offset: u32) {
+        let mut spans = self.subject.fields().iter().map(|field| field.span);
+        if let Some(field) = spans.position(|span| span.is_some_and(|span| span.contains(offset))) {
+            self.select(Pane::Fields, field);
+        }
+    }
+
+    fn reset_buffer(&mut self) {
+        self.format = None;
+        let loaded = self.region().and_then(|region| region.loaded.clone());
+        self.jump(Pane::Contents, (loaded.unwrap_or(0..0).start / self.format().row()) as usize);
+        self.jump(Pane::History, 0);
+    }
+
+    /// The other views are about the call that was selected, or about the finding that was shown.
+    pub fn show(&mut self, session: &Session, view: View) {
+        match (self.view, view) {
+            (_, View::Diagnosis | View::Launches) => {}
+            (View::Launches, _) => {
+                if let Some(entry) = self.entry().filter(|&at| Some(at) != self.subject.entry) {
+                    self.set_subject(session.subject(entry));
+                }
+            }
+            (View::Diagnosis, _) => {
+                if let Some(subject) = session.findings.get(self.finding) {
+                    self.set_subject(subject.clone());
+                }
+            }
+            _ => {}
+        }
+        (self.view, self.page) = (view, None);
+        if view == View::Code && !std::mem::replace(&mut self.code_is_set, true) {
+            let case = self.subject.case();
+            self.show_stack(case.launch().map_or(case.seen.stack, |launch| launch.made.stack));
+            self.show_kernel();
+        }
+    }
+
+    pub fn follow(&mut self, session: &Session, target: Target) {
+        match target {
+            Target::Entry(entry) => {
+                self.show(session, View::Launches);
+                self.select_entry(entry);
+            }
+            Target::Byte(offset) => {
+                self.show(session, View::Parameters);
+                self.jump(Pane::Bytes, offset as usize);
+            }
+            Target::Fault => {
+                self.show(session, View::Memory);
+                self.jump(Pane::Buffers, 0);
+                self.focus(Pane::Buffers);
+            }
+            Target::Cell(id, offset) => {
+                self.show(session, View::Memory);
+                let mut buffers = self.subject.regions().iter().map(|region| &region.buffer);
+                let row = buffers.position(|found| found.as_ref().is_some_and(|one| one.id == id));
+                self.jump(Pane::Buffers, row.unwrap_or(0));
+                self.select_offset(session, offset);
+            }
+            Target::Kernel => {
+                self.show(session, View::Code);
+                self.show_kernel();
+            }
+            Target::Stack(stack) => {
+                self.show(session, View::Code);
+                self.show_stack(Some(stack));
+            }
+            Target::Replays => self.show(session, View::WhatIf),
+            Target::Page(page) => {
+                self.page = Some(page);
+                self.jump(Pane::Page, 0);
+            }
+        }
+    }
+
+    /// In the selected buffer's contents.
+    pub fn select_offset(&mut self, session: &Session, offset: u64) {
+        let last = self.len(session, Pane::Contents).saturating_sub(1);
+        self.jump(Pane::Contents, last.min((offset / self.format().row()) as usize));
+        self.focus(Pane::Contents);
+    }
+
+    fn show_kernel(&mut self) {
+        let listing = self.subject.listing();
+        let pane = if listing.ptx.is_empty() { Pane::Stack } else { Pane::Ptx };
+        let first = || listing.ptx.iter().position(|instruction| instruction.source.is_some());
+        let row = listing.fault.or_else(first).unwrap_or(0);
+        self.file = None;
+        self.jump(Pane::Ptx, row);
+        self.focus(pane);
+    }
+
+    fn show_stack(&mut self, stack: Option<StackId>) {
+        self.stack = stack;
+        self.jump(Pane::Stack, self.frames().iter().position(|frame| frame.user).unwrap_or(0));
+        self.focus(Pane::Stack);
+    }
+
+    /// Keeps the panes of the Code view on the same line as the one that leads.
+    fn align_with(&mut self, leader: Pane) {
+        let subject = self.subject.clone();
+        let (file, line) = match leader {
+            Pane::Ptx => {
+                let instruction = subject.listing().ptx.get(self.at(Pane::Ptx));
+                let source = instruction.and_then(|instruction| instruction.source.clone());
+                let start = || subject.launch()?.source.clone();
+                source.or_else(start).map(|source| (source.file, source.line)).unzip()
+            }
+            Pane::Stack => {
+                let frame = self.frames().get(self.at(Pane::Stack));
+                frame.map_or((None, None), |frame| (frame.file.clone(), frame.line))
+            }
+            Pane::Source => {
+                let (ptx, line) = (&subject.listing().ptx, self.source_line());
+                let from_it = |row: &usize| line.is_some() && ptx[*row].source == line;
+                let current = (self.at(Pane::Ptx)..ptx.len()).take(1);
+                if let Some(row) = current.chain(0..ptx.len()).find(from_it) {
+                    self.cursors[Pane::Ptx as usize].at = row;
+                }
+                return;
+            }
+            _ => return,
+        };
+        if self.file != file {
+            self.cursor(Pane::Source).top.set(None);
+        }
+        self.file = file;
+        let row = self.source().iter().position(|(number, _)| Some(*number) == line);
+        self.file.take_if(|_| row.is_none());
+        self.cursors[Pane::Source as usize].at = row.unwrap_or(0);
+    }
+}

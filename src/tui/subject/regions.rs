@@ -1,0 +1,195 @@
+//! The memory around a call: each buffer, how the launch used it, and who had it before.
+
+use std::ops::Range;
+
+use super::Subject;
+use crate::capsule::{Buffer, Case, Launch, Reader, Symptom, Write, bytes, words};
+use crate::diagnose::{Facts, address, strays};
+use crate::finding::{Atom, Cause, Explanation, Factor, Formula, Mishap, Side, Usage};
+use crate::module::demangle;
+use crate::ptx::Space;
+use crate::trace::{Event, Moment, Record};
+use crate::tui::numbers::Format;
+
+/// A buffer, or the shared or local array that the bad access left.
+pub struct Region {
+    pub buffer: Option<Buffer>,
+    pub name: String,
+    /// The parameter that points into it.
+    pub param: Option<usize>,
+    pub size: u64,
+    pub usage: Usage,
+    /// The offset of the bad access, if that belongs here.
+    pub fault: Option<i64>,
+    pub steps: Option<Steps>,
+    /// The bytes that the failing thread read to form its address.
+    pub loaded: Option<Range<u64>>,
+    /// The offsets of the entries that are to blame, in order.
+    pub bad_entries: Vec<u64>,
+    pub format: Format,
+}
+
+/// How the bad address moves as one loop or index counts up.
+pub struct Steps {
+    pub counter: String,
+    /// What people call its first value: an iteration is 1 and an index is 0.
+    pub first: i64,
+    /// Which step is the bad access, from 0.
+    pub at: i64,
+    pub count: Option<u64>,
+    pub stride: i64,
+}
+
+impl Region {
+    fn new(name: String, size: u64) -> Self {
+        let (buffer, param, usage, fault, steps, loaded, bad_entries) = Default::default();
+        let format = Format::Hex;
+        Self { buffer, name, param, size, usage, fault, steps, loaded, bad_entries, format }
+    }
+
+    /// What was done to it, oldest first, as a verb and the words that follow.
+    pub fn history(&self, case: &Case) -> Vec<(Moment, &'static str, String)> {
+        let Some(buffer) = &self.buffer else { return Vec::new() };
+        let site = |moment: Moment| case.frame(moment.stack).map(|frame| frame.site());
+        let deed = |moment, verb| (moment, verb, site(moment).unwrap_or_default());
+        let writer = |record: &Record| match (&record.event, Write::of(&record.event)) {
+            (event, Some(write)) => {
+                let verb = if matches!(event, Event::Fill(_)) { "memset" } else { "copied to" };
+                let size = bytes(write.range.end - write.range.start);
+                let site = site(record.moment()).map_or(String::new(), |site| site + ", ");
+                (record.moment(), verb, site + &size)
+            }
+            _ => (record.moment(), "passed to", case.work_name(record)),
+        };
+        let mut history: Vec<_> = case.writers(buffer, buffer.range()).map(writer).collect();
+        history.extend(buffer.variable().is_none().then(|| deed(buffer.made, "allocated")));
+        history.extend(buffer.freed.map(|freed| deed(freed, "freed")));
+        let used = self.param.is_some() || self.usage != Usage::default() || self.fault.is_some();
+        if let Some(launch) = case.launch().filter(|_| used) {
+            let verb = match (&self.usage.touched, self.usage.written) {
+                (_, true) => "written by",
+                (Some(_), false) => "read by",
+                (None, false) => "passed to",
+            };
+            history.push((launch.made, verb, format!("this launch{}", case.at(launch.made.stack))));
+        }
+        history.sort_by_key(|(moment, ..)| moment.seq);
+        history
+    }
+}
+
+/// The one with the bad access comes first, then those that the launch is given or touches.
+pub fn all(subject: &Subject) -> Vec<Region> {
+    let (case, evidence) = (subject.case(), subject.evidence());
+    let memory = Reader::new(&subject.failure.capsule, Default::default());
+    let facts = Facts::new(case, evidence, &memory);
+    let holder = |pointer| case.freed_at(pointer).or_else(|| case.live_at(pointer));
+    let pointers = subject.launch().into_iter().flat_map(|launch| {
+        let given = words(&launch.call.buffer, 4);
+        given.filter_map(|(at, word)| {
+            Some((holder(word)?.id, launch.signature.param_at(at as u32)?))
+        })
+    });
+    let pointers: Vec<_> = pointers.collect();
+    let fault = match (facts.bad, &case.symptom) {
+        (Some(bad), _) => {
+            let based = || holder(bad.base?.value as u64);
+            bad.owner.or_else(based).map(|owner| (owner.id, bad.access.address))
+        }
+        (_, Symptom::HostAccess { address, .. }) => {
+            holder(address.0).map(|owner| (owner.id, address.0))
+        }
+        _ => None,
+    };
+    let cells = facts.cells();
+    let table =
+        (subject.verdict().cause == Cause::BadPointerTable).then(|| strays(&facts)).flatten();
+
+    let region = |buffer: &Buffer| {
+        let mut region = Region::new(case.buffer_name(buffer).replace('`', ""), buffer.size);
+        region.param = pointers.iter().find(|(id, _)| *id == buffer.id).map(|&(_, param)| param);
+        region.usage = facts.usage(buffer).cloned().unwrap_or_default();
+        if let Some(overrun) = evidence.overrun.as_ref().filter(|found| found.buffer == buffer.id) {
+            let (size, reach) = (buffer.size as i64, overrun.reach.end as i64);
+            let past = size..size.saturating_add(reach);
+            region.usage.strayed = Some(if overrun.side == Side::After { past } else { -reach..0 });
+        }
+        region.fault =
+            fault.filter(|(id, _)| *id == buffer.id).map(|(_, address)| buffer.offset_of(address));
+        let declared = region.param.zip(subject.launch()).and_then(|(param, launch)| {
+            Format::behind(launch.signature.params[param].source_type.as_ref()?)
+        });
+        let mut inferred = Format::Hex;
+        if let Some(cell) = cells.iter().find(|cell| cell.buffer.id == buffer.id) {
+            region.loaded = Some(cell.offset..cell.offset + u64::from(cell.load.size));
+            region.bad_entries = vec![cell.offset];
+            inferred = match cell.load.size {
+                8 => Format::Pointer,
+                2 | 4 => Format::Signed(cell.load.size),
+                _ => Format::Hex,
+            };
+        }
+        if let Some((_, offsets)) = table.as_ref().filter(|(id, _)| *id == buffer.id) {
+            region.bad_entries.extend(offsets);
+            region.bad_entries.sort_unstable();
+            region.bad_entries.dedup();
+        }
+        Region { buffer: Some(buffer.clone()), format: declared.unwrap_or(inferred), ..region }
+    };
+    let mut regions: Vec<_> = case.buffers.iter().map(region).collect();
+    regions.extend(evidence.explanation.as_ref().and_then(window));
+    regions.sort_by_key(|region| {
+        let freed = region.buffer.as_ref().is_some_and(|buffer| !buffer.is_live_at(case.now()));
+        let unused = region.usage == Usage::default() && region.loaded.is_none();
+        (region.fault.is_none(), region.param.unwrap_or(usize::MAX), unused, freed)
+    });
+    if let (Some(first), Some(launch), Some(explanation)) =
+        (regions.first_mut(), subject.launch(), &evidence.explanation)
+        && let (Some(_), Mishap::Access { address, iterations, .. }) =
+            (first.fault, &explanation.mishap)
+    {
+        first.steps = steps(launch, address, *iterations);
+    }
+    regions
+}
+
+fn window(explanation: &Explanation) -> Option<Region> {
+    let Mishap::Access { access, within: Some(window), .. } = &explanation.mishap else {
+        return None;
+    };
+    let space = if access.space == Space::Shared { "shared" } else { "local" };
+    let name = match &window.variable {
+        Some(variable) => format!("{space} {}", demangle(variable)),
+        None => "dynamic shared memory".into(),
+    };
+    let fault = Some(access.address.wrapping_sub(window.start) as i64);
+    Some(Region { fault, ..Region::new(name, window.size) })
+}
+
+/// Follows the loop or the index that takes the address furthest.
+fn steps(launch: &Launch, formula: &Formula, iterations: Option<u64>) -> Option<Steps> {
+    let shape = launch.call.shape;
+    let counted = |factor: &Factor| {
+        let (counter, first, count) = match &factor.atom {
+            Atom::Iteration => ("iteration", 1, iterations),
+            Atom::Builtin(name) => {
+                let (size, axis) = match name.split_once("Idx.")? {
+                    ("block", axis) => (shape.grid, axis),
+                    (_, axis) => (shape.block, axis),
+                };
+                let sides = [("x", size.x), ("y", size.y), ("z", size.z)];
+                let (_, side) = sides.into_iter().find(|(name, _)| *name == axis)?;
+                (name.as_str(), 0, Some(side.into()))
+            }
+            _ => return None,
+        };
+        let stride = address::step(formula, |other| other == factor);
+        let steps = Steps { counter: counter.into(), first, at: factor.value, count, stride };
+        (stride != 0 && count != Some(1)).then_some(steps)
+    };
+    let reach = |steps: &Steps| {
+        let last = steps.count.map_or(steps.at as u64, |count| count.saturating_sub(1));
+        steps.stride.unsigned_abs().saturating_mul(last)
+    };
+    formula.terms.iter().flat_map(|term| &term.factors).filter_map(counted).max_by_key(reach)
+}
