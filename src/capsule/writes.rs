@@ -32,6 +32,19 @@ impl<'a> Write<'a> {
         Some(Self { range: start..start.saturating_add(size), value })
     }
 
+    /// The unsigned number of `size` bytes that it puts at `address`, if that is on record.
+    pub fn number(&self, address: u64, size: u32) -> Option<u64> {
+        let offset = address.checked_sub(self.range.start)? as usize;
+        let byte = |at: usize| match self.value {
+            Value::Bytes(bytes) => bytes.get(at).copied(),
+            Value::Pattern(pattern) => Some(pattern.to_le_bytes()[at % 4]),
+            Value::Unknown => None,
+        };
+        (address.saturating_add(size.into()) <= self.range.end).then_some(())?;
+        let mut places = (offset..offset + size.min(8) as usize).rev();
+        places.try_fold(0, |number, at| Some(number << 8 | u64::from(byte(at)?)))
+    }
+
     /// Brings rebuilt contents up to date, if the write starts in their buffer.
     pub fn apply(&self, buffer: &Buffer, contents: &mut Contents, map: &AddressMap) {
         if !buffer.range().contains(&self.range.start) {

@@ -3,6 +3,9 @@
 use crate::finding::{Atom, Condition, Factor, Formula, Relation, Term, gcd};
 use crate::trace::Span;
 
+/// Bounds the work on a product of many sums.
+const MOST_TERMS: usize = 1024;
+
 /// Every factor of a formula, with those that its operations were computed from. What a load's
 /// own address was computed from is left out.
 pub fn factors(formula: &Formula) -> Vec<&Factor> {
@@ -51,22 +54,30 @@ pub fn varies(factor: &Factor) -> bool {
         Atom::Builtin(name) => !name.contains("Dim."),
         Atom::Iteration | Atom::Opaque => true,
         Atom::Load(load) => any(&load.address),
-        Atom::Op { operands, .. } => operands.iter().any(any),
+        Atom::Op { name, operands } => name == Atom::COMPUTED || operands.iter().any(any),
         Atom::Wrapped(wrap) => any(&wrap.exact),
         Atom::Param { .. } | Atom::Variable { .. } => false,
     }
 }
 
-/// The axes of the grid that a formula follows, as `x`, `y` and `z`.
-pub fn axes(formula: &Formula) -> Vec<char> {
-    let axis = |factor: &Factor| match &factor.atom {
-        Atom::Builtin(name) if name.contains("Idx.") => name.chars().last(),
-        _ => None,
+/// The formula as it would be had nothing wrapped.
+pub fn unwrapped(formula: &Formula) -> Formula {
+    let times = |terms: Vec<Term>, factor: &Factor| {
+        let by = match &factor.atom {
+            Atom::Wrapped(wrap) => unwrapped(&wrap.exact).terms,
+            _ => vec![Term { coefficient: 1, factors: vec![factor.clone()] }],
+        };
+        let product = |a: &Term, b: &Term| Term {
+            coefficient: a.coefficient.wrapping_mul(b.coefficient),
+            factors: [&a.factors[..], &b.factors[..]].concat(),
+        };
+        terms.iter().flat_map(|a| by.iter().map(|b| product(a, b))).take(MOST_TERMS).collect()
     };
-    let mut axes: Vec<_> = factors(formula).into_iter().filter_map(axis).collect();
-    axes.sort_unstable();
-    axes.dedup();
-    axes
+    let expand = |term: &Term| {
+        let constant = Term { coefficient: term.coefficient, factors: Vec::new() };
+        term.factors.iter().fold(vec![constant], times)
+    };
+    Formula { terms: formula.terms.iter().flat_map(expand).collect() }
 }
 
 /// How far the address moves when this factor of one of its terms goes up by one.
@@ -104,13 +115,5 @@ impl<'a> Bound<'a> {
             limit: right,
             inclusive,
         })
-    }
-
-    /// The argument that is the limit, if one alone is.
-    pub fn argument(&self) -> Option<Span> {
-        match &self.limit.terms[..] {
-            [term] => span_of(lone(term)?),
-            _ => None,
-        }
     }
 }

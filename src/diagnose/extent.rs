@@ -2,31 +2,41 @@
 
 use std::ops::Range;
 
-use super::address;
+use super::address::{self, varies};
 use super::facts::{BadAccess, Facts};
+use super::input::Input;
+use super::length::{Length, lengths, step_of};
 use crate::capsule::Buffer;
-use crate::finding::{Prediction, Usage};
+use crate::finding::{Formula, Prediction, Term, Usage};
 use crate::trace::Span;
+
+/// A larger step between neighbours is a row's, and not a struct's.
+const LARGEST_ELEMENT: u64 = 256;
 
 pub struct Extent<'a> {
     pub bad: BadAccess<'a>,
+    /// The address as it would be had nothing wrapped.
+    pub exact: Formula,
     pub buffer: &'a Buffer,
     /// What a sentence calls the buffer.
     pub name: String,
     /// The argument that leads to it.
     pub argument: Option<Span>,
+    /// Where in the buffer the kernel's pointer points.
+    pub start: i64,
     /// From the lowest byte that the launch goes for to just past the highest, from its start.
     pub wanted: Range<i64>,
     /// `wanted` is a lower bound.
     pub partial: bool,
     /// The size of one element.
     pub unit: u64,
+    lengths: Vec<Length>,
 }
 
 impl<'a> Extent<'a> {
     pub fn of(facts: &Facts<'a>) -> Option<Self> {
         let bad = facts.bad?;
-        let buffer = bad.owner?;
+        let (buffer, base) = (bad.owner?, bad.base?);
         let first = buffer.offset_of(bad.access.address);
         let mut wanted = first..first.saturating_add(bad.access.size.into());
         let usage = facts.usage(buffer).cloned().unwrap_or_default();
@@ -35,18 +45,41 @@ impl<'a> Extent<'a> {
         for range in touched.into_iter().chain(usage.strayed) {
             wanted = wanted.start.min(range.start)..wanted.end.max(range.end);
         }
+        (wanted.start < 0 || wanted.end > buffer.size as i64).then_some(())?;
         // A vectorised or unrolled loop steps by several elements, and a struct by all its fields.
+        let exact = address::unwrapped(bad.address);
         let (element, size) = (u64::from(bad.access.element), u64::from(bad.access.size));
-        let step = address::unit(bad.address).unwrap_or(size);
-        let unit = if element < size || step > 256 { element } else { step.max(element) }.max(1);
-        let (name, argument) = (facts.case.buffer_name(buffer), facts.argument_behind(bad.base?));
-        let strays = wanted.start < 0 || wanted.end > buffer.size as i64;
-        strays.then_some(Self { bad, buffer, name, argument, wanted, partial, unit })
+        let step = address::unit(&exact).unwrap_or(size);
+        let is_struct = step <= LARGEST_ELEMENT && (element == size || step > size);
+        let mut extent = Self {
+            bad,
+            exact,
+            buffer,
+            name: facts.case.buffer_name(buffer),
+            argument: facts.argument_behind(base),
+            start: buffer.offset_of(base.value as u64),
+            wanted,
+            partial,
+            unit: if is_struct { step.max(element) } else { element }.max(1),
+            lengths: Vec::new(),
+        };
+        extent.lengths = lengths(facts, &extent);
+        Some(extent)
     }
 
     /// How many bytes it goes past the end.
     pub fn overrun(&self) -> u64 {
         (self.wanted.end.max(0) as u64).saturating_sub(self.buffer.size)
+    }
+
+    /// The bytes from the kernel's pointer to the buffer's end.
+    pub fn room(&self) -> u64 {
+        self.buffer.size.saturating_add_signed(self.start.saturating_neg())
+    }
+
+    /// The bytes from the kernel's pointer to the end of what the launch goes for.
+    pub fn reach(&self) -> u64 {
+        self.wanted.end.saturating_sub(self.start).max(0) as u64
     }
 
     /// The sizes that the program may think of as one element's.
@@ -59,6 +92,54 @@ impl<'a> Extent<'a> {
         sizes
     }
 
+    /// The terms of the address that differ between threads or between the rounds of a loop.
+    pub fn moving_terms(&self) -> impl Iterator<Item = &Term> {
+        let is_offset = |term: &&Term| address::lone(term) != self.bad.base;
+        self.exact.terms.iter().filter(is_offset).filter(|term| term.factors.iter().any(varies))
+    }
+
+    /// Each axis, with its blocks and their threads.
+    pub fn grid(&self) -> [(char, u64, u64); 3] {
+        let (grid, block) = (self.bad.launch.call.shape.grid, self.bad.launch.call.shape.block);
+        [('x', grid.x, block.x), ('y', grid.y, block.y), ('z', grid.z, block.z)]
+            .map(|(axis, blocks, threads)| (axis, blocks.into(), threads.into()))
+    }
+
+    /// How the launch's numbers give the length that the buffer has, if they do.
+    pub fn stated_size(&self) -> Option<&Length> {
+        let is_size = |length: &&Length| [self.buffer.size, self.room()].contains(&length.bytes());
+        self.lengths.iter().filter(|length| !length.of_grid).find(is_size)
+    }
+
+    /// How they give the length that the launch needs: it ends in the last of that many steps.
+    pub fn stated_need(&self) -> Option<&Length> {
+        let is_need = |length: &&Length| {
+            length.count > 1 && self.reach().div_ceil(length.step.max(1)) == length.count
+        };
+        self.lengths.iter().filter(is_need).min_by_key(|length| (length.of_grid, length.step))
+    }
+
+    /// The largest step that an input sets, as between the rows of a matrix, if some inputs had
+    /// other values.
+    pub fn row(&self, changed: &[(&Input, u64)]) -> u64 {
+        let step = |term: &Term| {
+            let mut term = term.clone();
+            for factor in &mut term.factors {
+                let change = changed.iter().find(|(input, _)| input.is(factor));
+                factor.value = change.map_or(factor.value, |(_, value)| *value as i64);
+            }
+            let (step, inputs) = step_of(&term);
+            if inputs.is_empty() { 0 } else { step }
+        };
+        self.exact
+            .terms
+            .iter()
+            .filter(|term| address::lone(term) != self.bad.base)
+            .map(step)
+            .max()
+            .unwrap_or(0)
+    }
+
     /// That a repair leaves no more than `slack` bytes at the buffer's end untouched.
     pub fn fills(&self, slack: u64) -> Prediction {
         // The last struct's last fields need not be touched.
@@ -66,55 +147,39 @@ impl<'a> Extent<'a> {
         Prediction::Fills { buffer: self.buffer.id, slack: slack.max(fields) }
     }
 
-    /// What the last row may leave unused if the argument at `span` is a stride of `value`.
-    pub fn stride_slack(&self, span: Span, value: u64) -> u64 {
-        let terms = self.bad.address.terms.iter();
-        let strided = terms.filter(|term| {
-            term.factors.iter().any(address::varies)
-                && term.factors.iter().any(|factor| address::span_of(factor) == Some(span))
-        });
-        let scale = strided.map(|term| term.coefficient.unsigned_abs()).min().unwrap_or(0);
-        scale.saturating_mul(value).saturating_sub(1)
-    }
-
     /// The element size by which the buffer is too small, if it is by exactly one.
     pub fn counted_as_bytes(&self) -> Option<u64> {
         let needed = (self.wanted.end.max(0) as u64).next_multiple_of(self.unit);
-        self.element_sizes()
-            .into_iter()
-            .find(|size| *size > 1 && self.buffer.size.checked_mul(*size) == Some(needed))
+        let stated = self.stated_need().filter(|length| !length.of_grid).map(Length::bytes);
+        self.element_sizes().into_iter().find(|size| {
+            let meant = self.buffer.size.checked_mul(*size);
+            *size > 1 && meant.is_some() && [Some(needed), stated].contains(&meant)
+        })
     }
 
     /// The other buffers that the launch uses up to their last byte and no further.
     pub fn others_that_fit(&self, facts: &Facts<'a>) -> Vec<&'a Buffer> {
         let fits = |buffer: &Buffer, usage: &Usage| {
             let reaches_end = usage.touched.as_ref().is_some_and(|range| range.end == buffer.size);
-            // A lone counter or flag fits any launch.
-            reaches_end && usage.strayed.is_none() && buffer.size > 16
+            // A lone counter or flag fits any launch, and so does a struct of settings.
+            let is_settings =
+                || facts.cells().iter().any(|cell| cell.buffer == buffer && facts.is_setting(cell));
+            reaches_end && usage.strayed.is_none() && buffer.size > 16 && !is_settings()
         };
-        let others = facts.case.live().filter(|other| other.id != self.buffer.id);
-        others.filter(|other| facts.usage(other).is_some_and(|usage| fits(other, usage))).collect()
+        self.others(facts).filter(|(other, usage)| fits(other, usage)).map(|it| it.0).collect()
     }
-}
 
-impl Facts<'_> {
-    /// The arguments that could be counts or sizes, with their values.
-    pub fn counts(&self) -> Vec<(Span, u64)> {
-        let Some(launch) = self.case.launch() else { return Vec::new() };
-        let scalars = launch.spans().zip(&launch.signature.params).filter(|(_, param)| {
-            matches!(param.size, 2 | 4 | 8)
-                && !param.ptx_type.as_ref().is_some_and(|kind| kind.starts_with(".f"))
-        });
-        let mut counts = Vec::new();
-        for span in scalars.map(|(span, _)| span).chain(self.arguments_involved()) {
-            let count = (span, launch.value(span));
-            let is_count = count.1 > 0
-                && self.is_pointer(span) != Some(true)
-                && self.case.live_at(count.1).is_none();
-            if is_count && !counts.contains(&count) {
-                counts.push(count);
-            }
-        }
-        counts
+    /// The other buffers whose end the launch goes past, each with the size that it needs.
+    pub fn others_overrun(&self, facts: &Facts<'a>) -> Vec<(&'a Buffer, u64)> {
+        let needs = |(other, usage): (&'a Buffer, &Usage)| {
+            let end = u64::try_from(usage.strayed.as_ref()?.end).ok()?;
+            (end > other.size).then_some((other, end))
+        };
+        self.others(facts).filter_map(needs).collect()
+    }
+
+    fn others(&self, facts: &Facts<'a>) -> impl Iterator<Item = (&'a Buffer, &'a Usage)> {
+        let others = facts.case.live().filter(|other| other.id != self.buffer.id);
+        others.filter_map(|other| Some((other, facts.usage(other)?)))
     }
 }

@@ -1,15 +1,20 @@
 //! What every rule starts from: the case, the evidence, and the pointer behind the bad access.
 
+use std::ops::Range;
+
 use super::address::{self, Bound, lone, span_of};
-use crate::capsule::{Buffer, Case, Launch, Reader, Symptom};
+use crate::capsule::{Buffer, Case, Launch, Reader, Symptom, Write, place, words};
 use crate::finding::{Atom, Evidence, Explanation, Factor, Formula, Load, Mishap, Usage};
-use crate::ptx::{Access, Space};
+use crate::module::is_library_source;
+use crate::ptx::{self, Access, Space};
 use crate::trace::Span;
 
 pub struct Facts<'a> {
     pub case: &'a Case,
     pub evidence: &'a Evidence,
     pub memory: &'a Reader<'a>,
+    /// The launch's PTX, for the places and types of its instructions.
+    pub code: Option<&'a ptx::Module>,
     /// The bad access, if it was to global memory and the interpreter explained it.
     pub bad: Option<BadAccess<'a>>,
 }
@@ -45,7 +50,7 @@ pub struct Cell<'a> {
 
 impl<'a> Facts<'a> {
     pub fn new(case: &'a Case, evidence: &'a Evidence, memory: &'a Reader<'a>) -> Self {
-        let mut facts = Self { case, evidence, memory, bad: None };
+        let mut facts = Self { case, evidence, memory, code: None, bad: None };
         if let (Some(launch), Some(Mishap::Access { access, address, .. })) =
             (case.launch(), facts.mishap())
             && matches!(access.space, Space::Global | Space::Const)
@@ -78,18 +83,39 @@ impl<'a> Facts<'a> {
         self.explanation().into_iter().flat_map(|found| &found.conditions).filter_map(Bound::of)
     }
 
-    /// The bytes of the parameter buffer on which the bad address, or reaching it, depends.
-    pub fn arguments_involved(&self) -> Vec<Span> {
-        let conditions = self.explanation().into_iter().flat_map(|found| &found.conditions);
-        let sides = conditions.flat_map(|condition| [&condition.left, &condition.right]);
-        let formulas = self.bad.iter().map(|bad| bad.address).chain(sides);
-        let mut spans = Vec::new();
-        for span in formulas.flat_map(address::sources).filter_map(span_of) {
-            if !spans.contains(&span) {
-                spans.push(span);
-            }
-        }
-        spans
+    /// The buffer that the replay's first bad access strayed from, and the reach of all that did.
+    pub fn strayed_from(&self) -> Option<(&'a Buffer, Range<i64>)> {
+        let address = self.evidence.coverage.as_ref()?.1.first?.access?.address;
+        self.case.live().find_map(|buffer| {
+            let strayed = self.usage(buffer)?.strayed.clone()?;
+            strayed.contains(&buffer.offset_of(address)).then_some((buffer, strayed))
+        })
+    }
+
+    /// The first argument that points into a buffer.
+    pub fn argument_into(&self, buffer: &Buffer) -> Option<Span> {
+        let mut words = words(&self.case.launch()?.call.buffer, 8);
+        let (offset, _) = words.find(|(_, word)| buffer.range().contains(word))?;
+        Some(Span { offset: offset as u32, size: 8 })
+    }
+
+    /// Where a line of the PTX came from, as in "mosaic.cu:17".
+    pub fn place(&self, ptx_line: u32) -> String {
+        let sources = self.code.map(|code| code.source_line(ptx_line)).unwrap_or_default();
+        let own = sources.iter().find(|source| !is_library_source(&source.file));
+        own.map_or(format!("line {ptx_line} of the PTX"), |own| place(&own.file, own.line))
+    }
+
+    /// A loaded value as the source has it, if its type can be told.
+    pub fn number(&self, factor: &Factor) -> Option<String> {
+        let Atom::Load(load) = &factor.atom else { return None };
+        let line = self.code?.text().lines().nth((load.ptx_line as usize).checked_sub(1)?)?;
+        Some(match factor.value {
+            bits if line.contains(".f32") => format!("{:?}", f32::from_bits(bits as u32)),
+            bits if line.contains(".f64") => format!("{:?}", f64::from_bits(bits as u64)),
+            _ if line.contains(&format!(".b{}", 8 * load.size)) => return None,
+            integer => integer.to_string(),
+        })
     }
 
     /// Whether the source declares the parameter at `span` as a pointer; `None` if it is unknown.
@@ -158,6 +184,20 @@ impl<'a> Facts<'a> {
         sources.filter_map(cell).collect()
     }
 
+    /// Whether the bad address's distance from its pointer depends on data.
+    pub fn is_indirect(&self) -> bool {
+        let is_data = |factor: &'a Factor| match &factor.atom {
+            Atom::Load(load) => self.cell(load).is_some_and(|cell| !self.is_setting(&cell)),
+            _ => false,
+        };
+        self.bad.is_some_and(|bad| {
+            address::factors(bad.address)
+                .into_iter()
+                .filter(|it| Some(*it) != bad.base)
+                .any(is_data)
+        })
+    }
+
     /// What a sentence calls a pointer.
     pub fn name(&self, pointer: &Pointer) -> String {
         match (pointer.cell, pointer.argument.zip(self.case.launch())) {
@@ -172,6 +212,8 @@ impl<'a> Facts<'a> {
         let buffer = self.case.buffer_name(cell.buffer);
         let size = u64::from(cell.load.size.max(1));
         match address::unit(&cell.load.address) {
+            _ if size == cell.buffer.size && cell.buffer.variable().is_some() => buffer,
+            _ if size == cell.buffer.size => format!("the {what} in {buffer}"),
             Some(unit) if unit == size => format!("entry {} of {buffer}", cell.offset / size),
             _ => format!("the {what} at offset {} of {buffer}", cell.offset),
         }
@@ -185,10 +227,27 @@ impl<'a> Facts<'a> {
 
     /// Who wrote a cell, as a note.
     pub fn provenance(&self, cell: &Cell<'a>) -> String {
-        match self.writer(cell) {
-            Some(record) => format!("it was last written by {}", self.case.work_name(record)),
-            None => "no copy, memset or launch on record wrote it".into(),
+        let Some(record) = self.writer(cell) else {
+            return "no copy, memset or launch on record wrote it".into();
+        };
+        let work = self.case.work_name(record);
+        if Write::of(&record.event).is_none() {
+            format!("the last work that could write it is {work}")
+        } else if self.is_overwritten(cell) {
+            format!("{work} put another value there, so a stray write has changed it since")
+        } else {
+            format!("it was last written by {work}")
         }
+    }
+
+    /// Whether a cell differs from what the copy or fill that last wrote it put there.
+    fn is_overwritten(&self, cell: &Cell<'a>) -> bool {
+        let (size, address) = (cell.load.size, cell.buffer.address.0 + cell.offset);
+        let put =
+            self.writer(cell).and_then(|record| Write::of(&record.event)?.number(address, size));
+        let held = self.memory.number(cell.buffer.id, cell.offset, size);
+        let own_doing = self.usage(cell.buffer).is_some_and(|usage| usage.written);
+        put.zip(held).is_some_and(|(put, held)| put != held) && !own_doing
     }
 
     /// Why what the bad address was loaded from may not be what the launch found there.
@@ -196,14 +255,17 @@ impl<'a> Facts<'a> {
         let launch = self.case.launch()?;
         self.cells().iter().find_map(|cell| {
             let name = self.case.buffer_name(cell.buffer);
-            let by_kernel = self
-                .writer(cell)
-                .is_some_and(|record| crate::capsule::Write::of(&record.event).is_none());
+            let by_kernel =
+                self.writer(cell).is_some_and(|record| Write::of(&record.event).is_none());
             let by_sibling = cell.buffer.variable().is_some() && launch.follows_sibling;
             if self.writer(cell).is_some_and(|record| self.case.is_input(cell.buffer, record)) {
                 None
             } else if self.usage(cell.buffer).is_some_and(|usage| usage.written) {
                 Some(format!("the address depends on {name}, which this launch also writes"))
+            } else if self.is_overwritten(cell) {
+                Some(format!(
+                    "an earlier overrun may have damaged {name}: `--guard` would catch it"
+                ))
             } else if self.memory.is_rebuilt(cell.buffer.id) && (by_kernel || by_sibling) {
                 Some(format!(
                     "{name} was rebuilt from copies, and an earlier launch could have written it"

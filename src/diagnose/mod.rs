@@ -8,6 +8,8 @@ mod causes;
 mod extent;
 mod facts;
 mod hypothesis;
+mod input;
+mod length;
 mod table;
 
 pub use causes::strays;

@@ -63,6 +63,27 @@ pub struct Wrap {
     /// The first instruction whose result did not fit, and the values of its operands.
     pub ptx_line: u32,
     pub operands: Vec<i64>,
+    /// `*` (with a third operand to add), `+` or `-`, if that instruction is one of them.
+    #[serde(default)]
+    pub operator: Option<char>,
+}
+
+impl Atom {
+    /// The name of the `Op` for an integer that floating-point arithmetic made of a loaded value.
+    pub const COMPUTED: &str = "computed_from";
+}
+
+impl Factor {
+    /// Whether it is, say, `blockIdx` along `y`.
+    pub fn is_builtin(&self, name: &str, axis: char) -> bool {
+        matches!(&self.atom, Atom::Builtin(own) if own.starts_with(name) && own.ends_with(axis))
+    }
+}
+
+impl From<Term> for Formula {
+    fn from(term: Term) -> Self {
+        Self { terms: vec![term] }
+    }
 }
 
 impl Formula {

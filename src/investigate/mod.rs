@@ -64,7 +64,7 @@ impl<'a> Inquiry<'a> {
             (Some(launch), Some(code)) => Interpreter::new(capsule, launch, code).reader(),
             _ => Reader::new(capsule, Default::default()),
         };
-        let facts = Facts::new(&capsule.case, evidence, &memory);
+        let facts = Facts { code: code.as_ref(), ..Facts::new(&capsule.case, evidence, &memory) };
         judge::decide(self, &facts, &hypotheses(&facts))
     }
 

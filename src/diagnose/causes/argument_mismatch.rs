@@ -1,6 +1,7 @@
 //! Arguments are missing, surplus or in the wrong order.
 
-use crate::capsule::{Launch, Symptom, count};
+use crate::capsule::{Buffer, Launch, Symptom, count};
+use crate::diagnose::address::{factors, span_of};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::hypothesis::set;
 use crate::diagnose::{Facts, Hypothesis, Standing};
@@ -74,7 +75,7 @@ fn wrong_length(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
         _ => false,
     };
     let (missing, standing) = match facts.bad {
-        Some(_) => (facts.arguments_involved().into_iter().find(unwritten)?, Standing::Seen),
+        Some(_) => (facts.involved().filter_map(span_of).find(unwritten)?, Standing::Seen),
         None => {
             (launch.spans().find(unwritten).filter(|_| facts.evidence.reproduced)?, Standing::Fits)
         }
@@ -118,7 +119,11 @@ fn pointer_elsewhere(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
     others.into_iter().find_map(|other| {
         let (value, is_number) = (launch.value(other), facts.is_pointer(other) == Some(false));
         let whole = match other.size {
-            8 if is_number || facts.bounds().any(|bound| bound.argument() == Some(other)) => {
+            8 if is_number
+                || facts.bounds().any(|bound| {
+                    factors(bound.limit).into_iter().any(|it| span_of(it) == Some(other))
+                }) =>
+            {
                 facts.case.live_at(value).map(|_| value)
             }
             4 if value != 0 => facts
@@ -142,31 +147,39 @@ fn pointer_elsewhere(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
 fn exchanged_numbers(facts: &Facts, launch: &Launch) -> Vec<Hypothesis> {
     let Some(extent) = Extent::of(facts) else { return Vec::new() };
     let whole = |span: &Span| launch.spans().any(|param| param == *span);
-    let counts: Vec<_> = facts.counts().into_iter().filter(|(span, _)| whole(span)).collect();
-    let involved = facts.arguments_involved();
+    let numbers = launch.spans().filter(|span| facts.is_pointer(*span) != Some(true));
+    let numbers: Vec<_> = numbers.filter_map(|span| Some((span, facts.argument(span)?))).collect();
     let mut pairs = Vec::new();
     // The larger of two numbers is the one that takes the kernel too far.
-    for &(a, large) in counts.iter().filter(|(span, _)| involved.contains(span)) {
-        let smaller = counts.iter().filter(|(b, small)| *small < large && b.size == a.size);
-        pairs.extend(smaller.map(|&(b, _)| (a, b, extent.fills(0))));
+    for (a, large) in numbers.iter().filter(|(_, it)| facts.involved().any(|factor| it.is(factor)))
+    {
+        for (b, small) in numbers
+            .iter()
+            .filter(|(b, it)| b.size == a.size && (1..large.value).contains(&it.value))
+        {
+            // The buffer must be made of whole rows of one or the other.
+            let divides = |count: u64| extent.room().is_multiple_of(count);
+            if divides(small.value) || small.is_in(&extent.exact) && divides(large.value) {
+                let row = extent.row(&[(large, small.value), (small, large.value)]);
+                pairs.push((*a, *b, extent.fills(row.saturating_sub(1))));
+            }
+        }
     }
     if let Some(a) =
         extent.argument.filter(|span| whole(span) && launch.value(*span) == extent.buffer.address.0)
     {
-        for b in launch.spans().filter(|b| b.size == 8) {
-            let other = facts
-                .case
-                .live_at(launch.value(b))
-                .filter(|other| other.size as i64 == extent.wanted.end);
-            let uses_no_more = |other| {
-                facts
-                    .usage(other)
-                    .and_then(|usage| usage.touched.clone())
-                    .is_some_and(|range| range.end == extent.buffer.size)
-            };
-            pairs
-                .extend(other.filter(|other| uses_no_more(other)).map(|_| (a, b, extent.fills(0))));
-        }
+        // Each is used as far as the other's end, give or take a row's padding.
+        let slack = extent.row(&[]).saturating_sub(1);
+        let suits = |other: &Buffer| {
+            let used = facts.usage(other).and_then(|usage| usage.touched.clone());
+            other.size.checked_sub(extent.reach()).is_some_and(|spare| spare <= slack)
+                && used.is_some_and(|used| {
+                    used.end <= extent.buffer.size && 2 * used.end > extent.buffer.size
+                })
+        };
+        let is_other =
+            |b: &Span| b.size == 8 && facts.case.live_at(launch.value(*b)).is_some_and(suits);
+        pairs.extend(launch.spans().filter(is_other).map(|b| (a, b, Prediction::Clean)));
     }
     pairs.sort_by_key(|(a, b, _)| a.offset.abs_diff(b.offset));
     pairs.truncate(MOST_SWAPS);

@@ -1,9 +1,8 @@
 //! An argument has the wrong width or type.
 
 use crate::capsule::{Launch, Symptom};
-use crate::diagnose::address::span_of;
 use crate::diagnose::extent::Extent;
-use crate::diagnose::hypothesis::set;
+use crate::diagnose::input::{Home, Input};
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Atom, Cause, Prediction};
 use crate::trace::{Packing, Span, StackId};
@@ -13,13 +12,9 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     found.extend(narrow_parameter(facts, launch));
     found.extend(truncated_pointer(facts, launch));
     let extent = Extent::of(facts)?;
-    for span in facts
-        .arguments_involved()
-        .into_iter()
-        .filter(|&span| facts.counts().iter().any(|count| count.0 == span))
-    {
-        found.extend(wrong_number(launch, span, &extent));
-    }
+    let involved = |count: &Input| facts.involved().any(|factor| count.is(factor));
+    let counts = facts.counts().into_iter().filter(involved);
+    found.extend(counts.filter_map(|count| wrong_number(facts, &count, &extent)));
     Some(())
 }
 
@@ -83,41 +78,61 @@ fn narrow_parameter(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
     )
 }
 
+/// The call that set an argument of a legacy launch.
+fn setter(launch: &Launch, input: &Input) -> Option<StackId> {
+    let Home::Argument(span) = input.home else { return None };
+    write_at(launch, span.offset)?.1
+}
+
 /// The host passes only 32 bits of a pointer.
 fn truncated_pointer(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
-    let (span, buffer, whole) = facts.pointers().iter().find_map(|pointer| {
-        let span = pointer.argument.filter(|span| span.size == 8 && pointer.cell.is_none())?;
-        let (case, value) = (facts.case, launch.value(span));
-        let resolves =
-            case.live_at(value).or(case.freed_at(value)).is_some() || case.host_at(value).is_some();
-        let (buffer, whole) = facts.widen(value as u32).filter(|_| !resolves && value != 0)?;
+    let inputs = match facts.bad {
+        Some(bad) => vec![facts.input(bad.base?)?],
+        None => facts.pointers().iter().filter_map(|it| facts.argument(it.argument?)).collect(),
+    };
+    let widened = |value: u64| {
+        let (buffer, whole) = facts
+            .widen(value as u32)
+            .filter(|_| facts.case.resolve(value).is_none() && value != 0)?;
         // The upper half is what a cast leaves; or it is junk, and the match is too exact for luck.
         let cast = matches!(value >> 32, 0 | 0xffff_ffff);
-        (whole == buffer.address.0 || (cast && buffer.size < 1 << 30))
-            .then_some((span, buffer, whole))
-    })?;
-    let is_base = facts.bad.and_then(|bad| span_of(bad.base?)).is_none_or(|base| base == span);
-    let summary = format!(
-        "{} holds only the lower 4 bytes of a pointer to {}",
-        launch.argument(span),
-        buffer.name()
-    );
-    is_base.then(|| {
+        (whole == buffer.address.0 || (cast && buffer.size < 1 << 30)).then_some((buffer, whole))
+    };
+    let (input, (buffer, whole)) = inputs
+        .iter()
+        .filter(|input| input.size == 8)
+        .find_map(|input| Some((input, widened(input.value)?)))?;
+    // Where the next entry is as bad, the table is to blame.
+    if let Home::Memory(at) = input.home {
+        let table = facts.case.live_at(at.0)?;
+        let next = |step| facts.memory.number(table.id, at.0 - table.address.0 + step, 4);
+        if [4, 8].into_iter().filter_map(next).any(|next| widened(next).is_some())
+            && facts
+                .case
+                .live_at(facts.memory.number(table.id, at.0 - table.address.0 + 8, 8).unwrap_or(0))
+                .is_none()
+        {
+            return None;
+        }
+    }
+    let summary =
+        format!("{} holds only the lower 4 bytes of a pointer to {}", input.name, buffer.name());
+    Some(
         Hypothesis::new(Cause::ArgumentSize, Standing::Fits, summary)
-            .argument(span)
+            .argument(input.argument)
             .because(format!("those bytes are the lower half of {whole:#x}"))
-            .blame("written here", write_at(launch, span.offset).and_then(|(_, stack)| stack))
+            .blame("written here", setter(launch, input))
             .help("pass all 8 bytes: the pointer went through a 32-bit variable, or was set with cuParamSeti")
-            .repair("the upper half restored", vec![set(span, whole)], Prediction::Clean)
-    })
+            .repair("the upper half restored", vec![input.set(whole)], Prediction::Clean),
+    )
 }
 
 /// A count is huge because its bytes are those of a narrower integer or of a float.
-fn wrong_number(launch: &Launch, span: Span, extent: &Extent) -> Option<Hypothesis> {
-    let (value, name) = (launch.value(span), launch.argument(span));
-    let (float, kind) = match span.size {
-        4 => (f64::from(f32::from_bits(value as u32)), "float"),
-        8 => (f64::from_bits(value), "double"),
+fn wrong_number(facts: &Facts, count: &Input, extent: &Extent) -> Option<Hypothesis> {
+    let Input { value, name, size, .. } = count;
+    let (float, kind) = match size {
+        4 => (f64::from(f32::from_bits(*value as u32)), "float"),
+        8 => (f64::from_bits(*value), "double"),
         _ => return None,
     };
     let (meant, summary, help) = if float.fract() == 0.0 && (1.0..1e12).contains(&float) {
@@ -125,8 +140,8 @@ fn wrong_number(launch: &Launch, span: Span, extent: &Extent) -> Option<Hypothes
             "{name} is an integer, but the host passes the {kind} {float:.1}, which reads as {value}"
         );
         (float as u64, summary, "pass a value of the parameter's own type")
-    } else if span.size == 8 && value >> 32 != 0 && value as u32 != 0 {
-        let low = u64::from(value as u32);
+    } else if *size == 8 && !matches!(value >> 32, 0 | 0xffff_ffff) && *value as u32 != 0 {
+        let low = u64::from(*value as u32);
         let summary = format!(
             "{name} is 8 bytes wide, but the host gave it 4: the next 4 turn {low} into {value}"
         );
@@ -134,16 +149,16 @@ fn wrong_number(launch: &Launch, span: Span, extent: &Extent) -> Option<Hypothes
     } else {
         return None;
     };
+    // The last row may have padding, and data may not lead to it at all.
+    let expect = match facts.is_indirect() {
+        true => Prediction::Clean,
+        false => extent.fills(extent.row(&[(count, meant)]).saturating_sub(1)),
+    };
     Some(
         Hypothesis::new(Cause::ArgumentSize, Standing::Conjecture, summary)
-            .argument(span)
-            .blame("written here", write_at(launch, span.offset).and_then(|(_, stack)| stack))
+            .argument(count.argument)
+            .blame("written here", setter(extent.bad.launch, count))
             .help(help)
-            // A stride leaves up to one step unused.
-            .repair(
-                format!("{} = {meant}", launch.label(span)),
-                vec![set(span, meant)],
-                extent.fills(extent.stride_slack(span, meant)),
-            ),
+            .repair(format!("{} = {meant}", count.label), vec![count.set(meant)], expect),
     )
 }

@@ -1,101 +1,247 @@
 //! An index that the kernel loads from memory is out of range.
 
+use std::ops::Range;
+
 use crate::capsule::count;
-use crate::diagnose::address::{factors, step};
+use crate::diagnose::address::{self, factors, lone, step, varies};
 use crate::diagnose::extent::Extent;
+use crate::diagnose::facts::Cell;
 use crate::diagnose::table::Table;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Atom, Cause, Factor, Formula, Prediction, Relation};
+use crate::finding::{Atom, Cause, Factor, Formula, Mishap, Prediction, Relation, Window};
+use crate::module::demangle;
+
+/// What a loaded value indexes.
+struct Indexed<'a> {
+    name: String,
+    /// The bytes from the pointer to its end.
+    room: u64,
+    address: &'a Formula,
+    base: Option<&'a Factor>,
+}
+
+/// A factor of the address that comes from data, and is outside the values that it may have.
+struct Index<'a> {
+    factor: &'a Factor,
+    /// The load that it is, or that it is computed from.
+    source: &'a Factor,
+    cell: Cell<'a>,
+    valid: Range<i64>,
+}
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
+    let Mishap::Access { address, within, .. } = facts.mishap()? else { return None };
+    if let Some(window) = within {
+        found.extend(in_array(facts, address, window));
+        return Some(());
+    }
     let extent = Extent::of(facts)?;
-    found.extend(loaded_index(facts, &extent).or_else(|| loaded_limit(facts, &extent)));
+    let indexed =
+        Indexed { name: extent.name.clone(), room: extent.room(), address, base: extent.bad.base };
+    found.extend(match culprit(facts, &indexed) {
+        Some(index) if index.factor == index.source => loaded(facts, &extent, &indexed, &index),
+        Some(index) => {
+            let how = format!("the index is right and {} is too small", extent.name);
+            let hypothesis =
+                described(facts, &indexed, &index).or_else(Cause::UndersizedAllocation, how);
+            extent.counted_as_bytes().is_none().then_some(hypothesis)
+        }
+        None => loaded_limit(facts, &extent),
+    });
     Some(())
 }
 
-/// How far the address moves for each step of `index`, also where the product wrapped.
-fn scale(formula: &Formula, index: &Factor) -> i64 {
-    let wrapped =
-        formula.terms.iter().flat_map(|term| &term.factors).map(|outer| match &outer.atom {
-            Atom::Wrapped(wrap) => {
-                scale(&wrap.exact, index).wrapping_mul(step(formula, |factor| factor == outer))
-            }
-            _ => 0,
-        });
-    wrapped.fold(step(formula, |factor| factor == index), i64::wrapping_add)
+fn culprit<'a>(facts: &Facts<'a>, indexed: &Indexed<'a>) -> Option<Index<'a>> {
+    let exact = address::unwrapped(indexed.address);
+    let offsets = || {
+        exact.terms.iter().filter(|term| lone(term).is_none_or(|only| Some(only) != indexed.base))
+    };
+    factors(indexed.address).into_iter().find_map(|factor| {
+        let data = |source: &'a Factor| {
+            let Atom::Load(load) = &source.atom else { return None };
+            Some((source, facts.cell(load).filter(|cell| !facts.is_setting(cell))?))
+        };
+        let inner = match &factor.atom {
+            Atom::Op { operands, .. } => operands.iter().flat_map(factors).collect(),
+            _ => vec![factor],
+        };
+        let (source, cell) =
+            inner.into_iter().find_map(data).filter(|_| Some(factor) != indexed.base)?;
+        // What multiplies another index is a stride.
+        let mut beside =
+            offsets().filter(|term| term.factors.contains(factor)).flat_map(|term| &term.factors);
+        let scale = step(&exact, |other| other == factor);
+        (scale > 0 && !beside.any(|other| other != factor && varies(other))).then_some(())?;
+        let steady = offsets()
+            .filter(|term| !term.factors.iter().any(|other| other == factor || varies(other)));
+        let shift = steady.map(|term| term.value()).fold(0, i64::wrapping_add);
+        let steps_to =
+            |bytes: i64| bytes.saturating_sub(shift).saturating_add(scale - 1).div_euclid(scale);
+        let valid = steps_to(0)..steps_to(i64::try_from(indexed.room).ok()?);
+        (!valid.is_empty() && !valid.contains(&factor.value)).then_some(Index {
+            factor,
+            source,
+            cell,
+            valid,
+        })
+    })
 }
 
-fn loaded_index(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
-    let (bad, buffer) = (extent.bad, extent.buffer);
-    let room = buffer.range().end.checked_sub(bad.base?.value as u64)?;
-    let (index, cell, limit) = factors(bad.address).into_iter().find_map(|index| {
-        let Atom::Load(load) = &index.atom else { return None };
-        let scale = u64::try_from(scale(bad.address, index)).ok().filter(|scale| *scale > 0)?;
-        let limit = room.div_ceil(scale);
-        (Some(index) != bad.base && index.value as u64 >= limit).then_some((
-            index,
-            facts.cell(load)?,
-            limit,
-        ))
-    })?;
-    let table = Table::around(facts, cell)?;
-    let outside = table.entries.iter().filter(|entry| **entry >= limit).count();
-    let highest = table.entries.iter().copied().max()?;
-    // Most of the indexes being too large, and none wild, speaks of the buffer and not of them.
-    if outside * 3 > table.entries.len()
-        && outside > 1
-        && highest < limit.saturating_mul(extent.unit.max(2))
+fn described(facts: &Facts, indexed: &Indexed, index: &Index) -> Hypothesis {
+    let (entry, Range { start, end }) = (facts.cell_name(&index.cell, "value"), &index.valid);
+    let allowed = match start {
+        0 => format!("which has {}", count(*end as u64, "element")),
+        _ => format!("where it must be from {start} to {}", end - 1),
+    };
+    let (value, name) = (index.factor.value, &indexed.name);
+    let (summary, help) = if index.factor == index.source {
+        (
+            format!("{entry} is {value}, but it indexes {name}, {allowed}"),
+            "validate the indexes where they are made, or have the kernel skip a sentinel",
+        )
+    } else {
+        let held =
+            facts.number(index.source).map_or(String::new(), |held| format!(", which is {held},"));
+        (
+            format!(
+                "an index computed from {entry}{held} is {value}, but it indexes {name}, {allowed}"
+            ),
+            "clamp the index, or reject data outside the range that the kernel expects",
+        )
+    };
+    Hypothesis::new(Cause::BadIndex, Standing::Fits, summary)
+        .argument(facts.argument_behind(index.source))
+        .because("the replay's first bad access uses that index")
+        .note(facts.provenance(&index.cell))
+        .blame(
+            "that data is written here",
+            facts.writer(&index.cell).and_then(|record| record.stack),
+        )
+        .help(help)
+}
+
+/// The entries as the kernel reads them, with their sign.
+fn numbers(table: &Table, index: &Index) -> Vec<i64> {
+    let unused = 64 - 8 * table.cell.load.size.clamp(1, 8);
+    let signed = index.factor.value < 0 || unused < 48;
+    let number =
+        |entry: &u64| if signed { (entry << unused) as i64 >> unused } else { *entry as i64 };
+    table.entries.iter().map(number).collect()
+}
+
+fn loaded(facts: &Facts, extent: &Extent, indexed: &Indexed, index: &Index) -> Option<Hypothesis> {
+    let hypothesis = described(facts, indexed, index);
+    let Some(table) = Table::around(facts, index.cell) else { return Some(hypothesis) };
+    let (entries, Range { start, end }) = (numbers(&table, index), index.valid.clone());
+    let mut outside: Vec<_> =
+        entries.iter().copied().filter(|entry| !index.valid.contains(entry)).collect();
+    let hypothesis = hypothesis.because(format!(
+        "{} of the {} that the launch reads lie out of range",
+        outside.len(),
+        count(entries.len() as u64, "index")
+    ));
+    let repaired = |hypothesis: Hypothesis, with: String, each: &dyn Fn(i64) -> i64| {
+        let entries: Vec<_> = entries.iter().map(|entry| each(*entry) as u64).collect();
+        Some(hypothesis.repair(with, vec![table.rewritten(facts, &entries)?], Prediction::Clean))
+    };
+    outside.sort_unstable();
+    outside.dedup();
+    let (lowest, highest) = (*entries.iter().min()?, *entries.iter().max()?);
+    let size = extent.unit as i64;
+    if outside.len() > 1
+        && size > 1
+        && lowest >= 0
+        && highest / size < end
+        && entries.iter().all(|entry| entry % size == 0)
     {
+        let note = format!("every index is a multiple of {size}: they are offsets in bytes");
+        let hypothesis = hypothesis
+            .note(note)
+            .help(format!("divide the offsets by {size}, or add them to a char pointer"));
+        return repaired(hypothesis, format!("the indexes divided by {size}"), &|entry| {
+            entry / size
+        });
+    }
+    // Many different indexes that carry on from the last valid one speak of the buffer, unless an
+    // argument gives the length that it has.
+    let near = |entry: &i64| (end..end.saturating_mul(4 * size.max(2))).contains(entry);
+    let continues = outside.len() > 1 && outside.iter().all(near);
+    if continues && extent.stated_size().is_none() {
         return None;
     }
-    let (name, elements) = (facts.cell_name(&cell, "index"), count(limit, "element"));
-    let summary =
-        format!("{name} is {}, but it indexes {}, which has {elements}", index.value, extent.name);
-    let clamped: Vec<_> =
-        table.entries.iter().map(|&entry| if entry < limit { entry } else { 0 }).collect();
-    let hypothesis = Hypothesis::new(Cause::BadIndex, Standing::Fits, summary)
-        .argument(facts.argument_behind(index))
-        .because(format!(
-            "{outside} of the {} that the launch reads lie out of range",
-            count(table.entries.len() as u64, "index")
-        ))
-        .note(facts.provenance(&cell))
-        .blame("the indexes are written here", facts.writer(&cell).and_then(|record| record.stack))
-        .help("validate the indexes where they are made, or have the kernel skip a sentinel")
-        .repair(
-            "those indexes set to 0",
-            vec![table.rewritten(facts, &clamped)?],
-            Prediction::Clean,
-        );
-    // Several different indexes that carry on from the last valid one may be the right ones.
-    let mut just_beyond =
-        table.entries.iter().filter(|entry| (limit..limit.saturating_mul(2)).contains(entry));
-    let first = just_beyond.next();
-    Some(if just_beyond.any(|entry| Some(entry) != first) {
-        hypothesis.or_else(
-            Cause::UndersizedAllocation,
-            format!("{} should have {}", extent.name, count(highest.saturating_add(1), "element")),
-        )
+    let from_one = outside == [end] && lowest == start + 1;
+    let hypothesis = hypothesis.note(
+        from_one.then(|| format!("the indexes run from {lowest} to {end}, as if numbered from 1")),
+    );
+    let hypothesis = repaired(hypothesis, format!("those indexes set to {start}"), &|entry| {
+        if index.valid.contains(&entry) { entry } else { start }
+    })?;
+    // The highest index may be meant, if an argument gives a length that has room for it.
+    let allowed =
+        extent.stated_need().is_some_and(|need| !need.of_grid) && outside.iter().all(near);
+    if allowed && extent.stated_size().is_none() {
+        return None;
+    }
+    let how = format!(
+        "{} should have {}",
+        extent.name,
+        count(highest.saturating_add(1) as u64, "element")
+    );
+    Some(if continues || allowed {
+        hypothesis.or_else(Cause::UndersizedAllocation, how)
     } else {
         hypothesis
     })
 }
 
+/// An index into a shared or local array. Where its size is the launch's to give, only an index
+/// that no launch could have room for is to blame.
+fn in_array<'a>(facts: &Facts<'a>, address: &'a Formula, window: &Window) -> Option<Hypothesis> {
+    const MOST_SHARED: i64 = 1 << 18;
+    let base =
+        factors(address).into_iter().find(|factor| matches!(factor.atom, Atom::Variable { .. }));
+    let variable = window.variable.as_deref().map(demangle);
+    let name = match variable.as_deref().and_then(|name| name.rsplit("::").next()) {
+        Some(name) if name.starts_with("__local_depot") => "a local array".into(),
+        Some(name) => format!("the shared array `{name}`"),
+        None => "dynamic shared memory".into(),
+    };
+    let indexed = Indexed { name, room: window.size, address, base };
+    let index = culprit(facts, &indexed)?;
+    let wild = !(0..MOST_SHARED).contains(&index.factor.value);
+    let hypothesis = described(facts, &indexed, &index);
+    match (wild, variable) {
+        (true, _) => Some(Hypothesis { standing: Standing::Seen, ..hypothesis }),
+        (false, Some(_)) => {
+            Some(hypothesis.or_else(
+                Cause::SharedMemoryOverrun,
+                "the index is right and the array is too small",
+            ))
+        }
+        (false, None) => None,
+    }
+}
+
 /// A loop runs to a limit that was loaded, as over a row of a sparse matrix.
 fn loaded_limit(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
     let elements = extent.buffer.size / extent.unit;
-    let mut conditions = facts
-        .explanation()?
-        .conditions
-        .iter()
-        .rev()
-        .filter(|condition| condition.relation == Relation::Less);
-    let (limit, cell) = conditions.find_map(|condition| {
-        factors(&condition.right).into_iter().find_map(|limit| match &limit.atom {
-            Atom::Load(load) if limit.value > elements as i64 => Some((limit, facts.cell(load)?)),
-            _ => None,
-        })
+    let conditions = facts.explanation()?.conditions.iter().rev();
+    let mut limits = conditions
+        .filter(|condition| condition.relation == Relation::Less)
+        .flat_map(|condition| factors(&condition.right));
+    let (limit, cell) = limits.find_map(|limit| match &limit.atom {
+        Atom::Load(load) if limit.value > elements as i64 => {
+            Some((limit, facts.cell(load).filter(|cell| !facts.is_setting(cell))?))
+        }
+        _ => None,
     })?;
+    // Another buffer that the same loop fits shows that the limit is right.
+    let fits = |other: &&crate::capsule::Buffer| {
+        other.size.is_multiple_of((extent.reach() / extent.unit).max(1))
+    };
+    if extent.others_that_fit(facts).iter().any(fits) {
+        return None;
+    }
     let summary = format!(
         "{} is {} and bounds a loop over {}, which has {}",
         facts.cell_name(&cell, "value"),
@@ -108,6 +254,7 @@ fn loaded_limit(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
             .argument(facts.argument_behind(limit))
             .because("the replay's first bad access is within that limit")
             .note(facts.provenance(&cell))
+            .blame("that data is written here", facts.writer(&cell).and_then(|record| record.stack))
             .or_else(
                 Cause::UndersizedAllocation,
                 format!("the limit is right and {} is too small", extent.name),

@@ -24,7 +24,15 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         .because(if facts.evidence.reproduced { "it fires again in a replay" } else { "the driver says so" })
         .note(facts.evidence.assertion.clone().filter(|_| facts.mishap().is_none()))
         .help("the kernel caught bad input: follow the value that it tested back to where it was made");
-    if let Some(condition) = facts.explanation().and_then(|found| found.conditions.last()) {
+    // The last test may be an earlier guard, if the assertion's own could not be followed.
+    let own_test = facts.explanation().and_then(|found| {
+        let is_own = |test: &&Condition| {
+            found.source.is_empty() || facts.place(test.ptx_line) == facts.place(found.ptx_line)
+        };
+        let last = found.conditions.last();
+        last.filter(|test| is_own(test) || found.mishap == Mishap::Trap)
+    });
+    if let Some(condition) = own_test {
         hypothesis = with_values(facts, condition, hypothesis)?;
     }
     found.push(hypothesis);
@@ -49,18 +57,26 @@ fn with_values(facts: &Facts, condition: &Condition, hypothesis: Hypothesis) -> 
         Atom::Load(load) => Some((factor, facts.cell(load)?)),
         _ => None,
     });
-    let hypothesis = hypothesis.note(format!(
-        "the thread found {} {relation} {}",
-        side(&condition.left),
-        side(&condition.right)
-    ));
+    // A test in floating point is kept only as the value that went into it.
+    let says_more = condition.relation != Relation::Equal || loaded.is_none();
+    let hypothesis = hypothesis.note(says_more.then(|| {
+        format!("the thread found {} {relation} {}", side(&condition.left), side(&condition.right))
+    }));
     Some(match loaded {
-        Some((factor, cell)) => hypothesis.argument(facts.argument_behind(factor)).note(format!(
-            "{} is {}: {}",
-            facts.cell_name(&cell, "value"),
-            factor.value,
-            facts.provenance(&cell)
-        )),
+        Some((factor, cell)) => {
+            let value = facts.number(factor).unwrap_or(factor.value.to_string());
+            hypothesis
+                .argument(facts.argument_behind(factor))
+                .note(format!(
+                    "{} is {value}; {}",
+                    facts.cell_name(&cell, "value"),
+                    facts.provenance(&cell)
+                ))
+                .blame(
+                    "that data is written here",
+                    facts.writer(&cell).and_then(|record| record.stack),
+                )
+        }
         None => hypothesis.argument(used.find_map(|factor| facts.argument_behind(factor))),
     })
 }

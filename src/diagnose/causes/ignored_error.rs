@@ -25,13 +25,15 @@ fn missing_kernel(facts: &Facts) -> Option<Hypothesis> {
     if !matches!(case.symptom, Symptom::Refused { .. }) || !launch.kernel.name.is_empty() {
         return None;
     }
-    let lookup = case.failures().rev().find_map(|(made, failure)| match &failure.attempt {
+    let mut lookups = case.failures().rev().filter_map(|(made, failure)| match &failure.attempt {
         Attempt::LookUp { module, name, left } if *left == launch.kernel.handle => {
             Some((made, failure, *module, name))
         }
         _ => None,
     });
-    let (looked_up, lookup, module, name) = lookup?;
+    let (looked_up, lookup, module, name) = lookups.next()?;
+    // Every failed lookup leaves the same null, so any of them may be the one.
+    let rival = lookups.map(|(.., other)| other).find(|other| *other != name);
     let mut earlier = case.failures().rev().filter(|(made, _)| made.seq < looked_up.seq);
     let load = earlier.find(
         |(_, failure)| matches!(failure.attempt, Attempt::Load { left, .. } if left == module),
@@ -48,7 +50,21 @@ fn missing_kernel(facts: &Facts) -> Option<Hypothesis> {
     };
     let log =
         facts.evidence.jit_log.as_ref().map(|log| format!("the driver's compiler says: {log}"));
-    Some(unchecked(made, failure, Standing::Seen, summary).because(chain).note(log))
+    let rival = rival.filter(|_| load.is_none());
+    let standing = if rival.is_some() { Standing::Fits } else { Standing::Seen };
+    let rival =
+        rival.map(|other| format!("the lookup of `{other}` failed too, and may be the one"));
+    let mangled = (load.is_none() && !name.starts_with("_Z")).then(|| {
+        "a kernel that is not extern \"C\" has a mangled name: `cufault signature` lists them"
+            .to_owned()
+    });
+    Some(
+        unchecked(made, failure, standing, summary)
+            .because(chain)
+            .note(log)
+            .note(rival)
+            .note(mangled),
+    )
 }
 
 fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
@@ -74,8 +90,8 @@ fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
         value => format!("{value:#x}, which is no address"),
     };
     let (call, name) = (&failure.call, facts.name(pointer));
-    let summary =
-        format!("{call} of {} failed with {}, and {name} is {holds}", bytes(size), failure.error);
+    let asked = if (size as i64) < 0 { format!("{} bytes", size as i64) } else { bytes(size) };
+    let summary = format!("{call} of {asked} failed with {}, and {name} is {holds}", failure.error);
     let mut hypothesis = unchecked(made, failure, pointer_standing(facts), summary)
         .argument(pointer.argument)
         .because(through_it(facts));

@@ -1,6 +1,7 @@
 //! An argument is packed at the wrong offset of the parameter buffer.
 
-use crate::capsule::{Launch, Symptom, count};
+use crate::capsule::{Launch, Symptom, count, words};
+use crate::diagnose::input::Home;
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Cause, Edit, Prediction};
 use crate::trace::{Packing, Span};
@@ -43,7 +44,13 @@ fn host_layout(facts: &Facts, launch: &Launch) -> Option<(Vec<Span>, &'static st
     let score = |layout: &[Span]| (pointers(layout), fits_length(layout));
     let best = packed.into_iter().rev().max_by_key(|layout| score(layout))?;
     let how = "the buffer's length and the pointers in it show how the host packed it";
-    (score(&best) > score(&expected)).then_some((best, how))
+    // One argument too many makes a buffer as long as wider slots would, but leaves no gaps.
+    let gapless = best.windows(2).any(|pair| {
+        let end = pair[0].offset + pair[0].size;
+        !matches!(launch.value(Span { offset: end, size: pair[1].offset - end }), 0 | 0xffff_ffff)
+    });
+    let telling = pointers(&best) > pointers(&expected) || !gapless;
+    (telling && score(&best) > score(&expected)).then_some((best, how))
 }
 
 fn whole_arguments(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
@@ -86,30 +93,39 @@ fn whole_arguments(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
 /// lies a few bytes from where it reads.
 fn struct_field(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
     let bad = facts.bad.filter(|bad| bad.owner.is_none())?;
-    let read = crate::diagnose::address::span_of(bad.base?).filter(|span| span.size == 8)?;
-    let param = launch.spans().nth(launch.signature.param_at(read.offset)?)?;
-    let (start, end) = (param.offset, param.offset + param.size);
-    let nearby =
-        (read.offset.saturating_sub(7).max(start)..=read.offset + 7).filter(|at| at + 8 <= end);
-    let is_pointer = |span: &Span| facts.case.live_at(launch.value(*span)).is_some();
-    let put = nearby.map(|offset| Span { offset, size: 8 }).find(is_pointer)?;
-    let rest = end - read.offset.max(put.offset);
-    let bytes = launch.params()[put.offset as usize..][..rest as usize].to_vec();
+    let input = facts.input(bad.base?).filter(|input| input.size == 8)?;
+    facts.case.resolve(input.value).is_none().then_some(())?;
+    let (name, bytes, read) = match input.home {
+        Home::Argument(span) => {
+            let param = launch.spans().nth(launch.signature.param_at(span.offset)?)?;
+            let bytes = launch.params()[param.offset as usize..][..param.size as usize].to_vec();
+            (launch.argument(param), bytes, (span.offset - param.offset) as usize)
+        }
+        Home::Memory(at) => {
+            let buffer = facts.case.live_at(at.0)?;
+            let mut bytes = vec![0; buffer.size as usize];
+            facts.memory.read(buffer.id, 0, &mut bytes)?;
+            (facts.case.buffer_name(buffer), bytes, buffer.offset_of(at.0) as usize)
+        }
+    };
+    let misplaced =
+        |&(at, word): &(usize, u64)| at % 8 != read % 8 && facts.case.live_at(word).is_some();
+    let (put, _) = words(&bytes, 1).filter(misplaced).min_by_key(|(at, _)| at.abs_diff(read))?;
+    let bytes = bytes.get(put..bytes.len() - read.saturating_sub(put))?.to_vec();
+    let edit = match input.home {
+        Home::Argument(span) => Edit::Argument { offset: span.offset, bytes },
+        Home::Memory(address) => Edit::Memory { address, bytes },
+    };
     let summary = format!(
-        "the host put a pointer at offset {} of {}, but the kernel reads it at offset {}",
-        put.offset - start,
-        launch.argument(param),
-        read.offset - start
+        "the host put a pointer at offset {put} of {name}, but the kernel reads it at offset {read}"
     );
-    let mut hypothesis = Hypothesis::new(Cause::MisalignedArgument, Standing::Fits, summary)
-        .argument(read)
-        .because("the bytes there point to an allocation, and those that the kernel reads do not")
-        .help("give the struct the same fields and packing on both sides")
-        .repair(
-            "the struct repacked",
-            vec![Edit::Argument { offset: read.offset, bytes }],
-            Prediction::Clean,
-        );
-    hypothesis.finding.host_field = Some(put);
-    Some(hypothesis)
+    Some(
+        Hypothesis::new(Cause::MisalignedArgument, Standing::Fits, summary)
+            .argument(input.argument)
+            .because(
+                "the bytes there point to an allocation, and those that the kernel reads do not",
+            )
+            .help("give the struct the same fields and packing on both sides")
+            .repair("the struct repacked", vec![edit], Prediction::Clean),
+    )
 }

@@ -1,7 +1,7 @@
 //! A pointer or a row's offset is not aligned to the width of the access.
 
 use crate::cuda::CuResult;
-use crate::diagnose::address::{lone, span_of};
+use crate::diagnose::address::lone;
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Cause, Confidence, Mishap};
 
@@ -56,14 +56,14 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             )
         }
         _ => {
-            let offset = launch.render(&crate::finding::Formula { terms: vec![term.clone()] });
+            let offset = launch.render(&term.clone().into());
             let summary = format!(
                 "the offset {offset} is {}, not a multiple of {width}, but {wide}",
                 term.value()
             );
             (
                 summary,
-                term.factors.iter().find_map(span_of),
+                term.factors.iter().find_map(|factor| facts.input(factor)?.argument),
                 "pad each row or record to a multiple of the access's width",
             )
         }

@@ -1,101 +1,163 @@
 //! Threads beyond the data touch memory: there is no guard, or it is off by one.
 
 use crate::capsule::{bytes, count};
-use crate::diagnose::address::{axes, step, varies};
+use crate::diagnose::address::{Bound, factors, lone, step, varies};
 use crate::diagnose::extent::Extent;
+use crate::diagnose::length::step_of;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Atom, Cause};
+use crate::finding::{Atom, Cause, Factor, Mishap};
+
+/// How many entries are read to tell an array of offsets from data.
+const OFFSETS_READ: u64 = 64;
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let extent = Extent::of(facts).filter(|extent| extent.counted_as_bytes().is_none())?;
-    let hypothesis = off_by_one(facts, &extent)
-        .or_else(|| no_guard(facts, &extent))
-        .or_else(|| neighbour(facts, &extent))?;
+    let hypothesis = before_the_start(&extent).or_else(|| {
+        (extent.overrun() > 0).then_some(())?;
+        off_by_one(facts, &extent)
+            .or_else(|| no_guard(facts, &extent))
+            .or_else(|| loose_guard(facts, &extent))
+            .or_else(|| beyond_the_guard(facts, &extent))
+    })?;
     found.push(hypothesis.argument(extent.argument));
     Some(())
 }
 
-/// How the arguments state the buffer's length, if they do: then the buffer is as it was meant.
-fn stated_length(facts: &Facts, extent: &Extent) -> Option<String> {
-    let (launch, counts) = (extent.bad.launch, facts.counts());
-    let is_length = |count: u64| {
-        extent
-            .element_sizes()
-            .iter()
-            .any(|size| count.checked_mul(*size) == Some(extent.buffer.size))
-    };
-    let mut products: Vec<_> = counts
-        .iter()
-        .enumerate()
-        .map(|(at, (span, value))| (at, launch.label(*span), *value))
-        .collect();
-    for _ in 0..3 {
-        if let Some((_, names, _)) = products.iter().find(|(.., value)| is_length(*value)) {
-            return Some(names.clone());
-        }
-        let longer = products.iter().flat_map(|(from, names, product)| {
-            let rest = counts.iter().enumerate().skip(*from).take(8);
-            rest.filter_map(move |(at, (span, value))| {
-                Some((
-                    at,
-                    format!("{names} * {}", launch.label(*span)),
-                    product.checked_mul(*value)?,
-                ))
-            })
-        });
-        products = longer.collect();
-    }
-    None
+/// Whether the arguments ask for more than the buffer has, and so the kernel is right to.
+fn is_asked_for(extent: &Extent) -> bool {
+    extent.stated_need().is_some_and(|need| !need.of_grid && need.bytes() > extent.room())
 }
 
-fn judged(facts: &Facts, extent: &Extent, summary: String) -> Hypothesis {
+fn judged(extent: &Extent, summary: String) -> Hypothesis {
     let hypothesis = |standing| Hypothesis::new(Cause::MissingBoundsCheck, standing, &summary);
     let name = &extent.name;
-    match stated_length(facts, extent) {
-        Some(length) => hypothesis(Standing::Seen)
-            .because(format!("{name} has just the length that the launch is given ({length}), and the replay's bad accesses lie outside that")),
-        None => hypothesis(Standing::Fits)
-            .because(format!("the replay strays only at the edge of {name}, though no argument gives its length"))
-            .or_else(Cause::UndersizedAllocation, format!("{name} should have {}", bytes(extent.wanted.end.abs_diff(extent.wanted.start.min(0))))),
-    }
+    let Some(length) = extent.stated_size() else {
+        let because = format!(
+            "the replay strays only at the edge of {name}, though no argument gives its length"
+        );
+        return too_small_instead(hypothesis(Standing::Fits).because(because), extent);
+    };
+    let hypothesis = hypothesis(Standing::Seen).because(format!(
+        "{name} has just the length that the launch is given ({}), and the replay's bad accesses lie outside that",
+        length.words
+    ));
+    if is_asked_for(extent) { too_small_instead(hypothesis, extent) } else { hypothesis }
 }
 
-/// The guard lets the index equal its limit.
-fn off_by_one(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
-    let limit = facts.bounds().find_map(|bound| {
-        bound.argument().filter(|_| bound.inclusive && bound.index.value() == bound.limit.value())
-    })?;
-    let limit = extent.bad.launch.argument(limit);
+fn too_small_instead(hypothesis: Hypothesis, extent: &Extent) -> Hypothesis {
+    let needed = bytes(extent.wanted.end.max(0) as u64);
+    hypothesis.or_else(Cause::UndersizedAllocation, format!("{} should have {needed}", extent.name))
+}
+
+/// One more step of each index: how far a slip at the edge of the data can take the address.
+fn edge(extent: &Extent) -> u64 {
+    let mut steps: Vec<_> = extent.moving_terms().map(|term| step_of(term).0).collect();
+    steps.sort_unstable();
+    steps.dedup();
+    steps.into_iter().fold(0, u64::saturating_add).max(extent.bad.access.size.into())
+}
+
+/// What the address adds to its pointer in every thread.
+fn shift(extent: &Extent) -> i64 {
+    let offsets = extent.exact.terms.iter().filter(|term| lone(term) != extent.bad.base);
+    let steady = offsets.filter(|term| !term.factors.iter().any(varies));
+    steady.map(|term| term.value()).fold(0, i64::wrapping_add)
+}
+
+/// The first elements read a neighbour that they do not have. With an unsigned index that is far
+/// past the end instead.
+fn before_the_start(extent: &Extent) -> Option<Hypothesis> {
+    let offset = extent.buffer.offset_of(extent.exact.value() as u64);
+    let allowed = shift(extent).min(0).unsigned_abs().max(edge(extent));
+    let inside = (0..=extent.buffer.size as i64).contains(&extent.start);
+    (inside && offset < 0 && offset.unsigned_abs() <= allowed.min(extent.buffer.size))
+        .then_some(())?;
     let summary = format!(
-        "the guard lets the index equal {limit}, so the kernel goes {} past the end of {}",
+        "nothing keeps the index from going below zero, so the kernel goes {} before the start of {}",
+        bytes(offset.unsigned_abs()),
+        extent.name
+    );
+    let mut hypothesis = judged(extent, summary);
+    if hypothesis.finding.runner_up.is_some() {
+        let how = format!("{} should have a border, and the pointer start after it", extent.name);
+        hypothesis = hypothesis.or_else(Cause::UndersizedAllocation, how);
+    }
+    Some(hypothesis.help("leave the edge elements out, or clamp the neighbour's index"))
+}
+
+/// A guard lets the index equal its limit, or a loop makes one round more than a count says.
+fn off_by_one(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
+    let launch = extent.bad.launch;
+    let stated = extent.stated_size();
+    let is_at_limit = |bound: &Bound| {
+        // `i <= last` is right where the buffer ends before `last`.
+        let plausible = stated.is_some() || extent.others_that_fit(facts).is_empty();
+        let is_input = matches!(&bound.limit.terms[..], [term] if lone(term).is_some());
+        bound.inclusive && is_input && plausible && bound.index.value() == bound.limit.value()
+    };
+    let what = match (facts.bounds().find(is_at_limit), facts.mishap()?) {
+        (Some(bound), _) => {
+            let limit = facts.input(lone(&bound.limit.terms[0])?);
+            let limit = limit.map_or_else(|| launch.render(bound.limit), |input| input.name);
+            format!("the guard lets the index equal {limit}")
+        }
+        (None, Mishap::Access { iterations: Some(rounds), .. }) => {
+            let length = stated.filter(|length| length.count + 1 == *rounds)?;
+            (!is_asked_for(extent) && extent.overrun() <= length.step).then_some(())?;
+            format!("a loop makes {rounds} rounds, one too many")
+        }
+        _ => return None,
+    };
+    let summary = format!(
+        "{what}, so the kernel goes {} past the end of {}",
         bytes(extent.overrun()),
         extent.name
     );
-    (extent.overrun() > 0).then(|| judged(facts, extent, summary).help("compare with <, not <="))
+    Some(judged(extent, summary).help("compare with <, not <="))
+}
+
+/// The most that the last block along an axis can add to the launch's reach.
+fn last_block(extent: &Extent, axis: char) -> u64 {
+    let blocks = extent.grid().into_iter().find(|along| along.0 == axis).map_or(1, |along| along.1);
+    match step(&extent.exact, |factor| factor.is_builtin("blockIdx", axis)).unsigned_abs() {
+        0 => extent.reach().div_ceil(blocks.max(1)),
+        step => step,
+    }
 }
 
 /// Nothing stops the threads that rounding the grid up has added.
 fn no_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
-    let (address, shape) = (extent.bad.address, extent.bad.launch.call.shape);
-    let guarded: Vec<_> = facts.bounds().flat_map(|bound| axes(bound.index)).collect();
-    let unguarded: Vec<_> =
-        axes(address).into_iter().filter(|axis| !guarded.contains(axis)).collect();
-    let one_block = |axis: &char| {
-        let along = |name: &str| {
-            step(address, |factor| factor.atom == Atom::Builtin(format!("{name}.{axis}")))
-        };
-        let single = match axis {
-            'x' => shape.grid.x,
-            'y' => shape.grid.y,
-            _ => shape.grid.z,
-        } == 1;
-        if single { u64::MAX } else { along("blockIdx").unsigned_abs() }
+    let guarded: Vec<_> = facts.bounds().flat_map(|bound| factors(bound.index)).collect();
+    let used = factors(&extent.exact);
+    let has =
+        |among: &[&Factor], name, axis| among.iter().any(|factor| factor.is_builtin(name, axis));
+    let is_open = |&(axis, ..): &(char, u64, u64)| {
+        ["blockIdx", "threadIdx"]
+            .iter()
+            .any(|name| has(&used, name, axis) && !has(&guarded, name, axis))
     };
-    let rounding = unguarded.iter().map(one_block).fold(0, u64::saturating_add);
-    let stated = stated_length(facts, extent).is_some() && extent.others_that_fit(facts).is_empty();
-    if unguarded.is_empty() || extent.overrun() == 0 || (extent.overrun() > rounding && !stated) {
-        return None;
-    }
+    let open: Vec<_> = extent.grid().into_iter().filter(is_open).collect();
+    let rounding =
+        open.iter().map(|(axis, ..)| last_block(extent, *axis)).fold(0, u64::saturating_add);
+    let fitting = !extent.others_that_fit(facts).is_empty();
+    let rounded = extent.overrun() < rounding;
+    let suits = match extent.stated_size() {
+        // A grid of just the stated size has no threads to spare, and the index itself is wrong.
+        Some(length) => {
+            let exact = open.iter().any(|&(_, blocks, threads)| blocks * threads == length.count);
+            let gridded =
+                extent.stated_need().is_some_and(|need| need.of_grid && need.step == length.step);
+            (rounded && (!exact || open.len() > 1) && !(fitting && is_asked_for(extent)))
+                || (gridded && !fitting && !is_asked_for(extent))
+        }
+        None => {
+            rounded
+                && !is_asked_for(extent)
+                && open.iter().any(|along| has(&used, "threadIdx", along.0))
+                && !matches_another(facts, extent)
+        }
+    };
+    (suits && !open.is_empty()).then_some(())?;
     let summary = format!(
         "no guard stops the threads beyond the data: {} has {}, and the launch goes {} past its end",
         extent.name,
@@ -103,39 +165,75 @@ fn no_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
         count(extent.overrun().div_ceil(extent.unit), "element"),
     );
     Some(
-        judged(facts, extent, summary)
+        judged(extent, summary)
             .help("compare the index with the length first: if (i < n), or a mask in Triton"),
     )
 }
 
-/// A stencil reads a neighbour that the first or last element does not have.
-fn neighbour(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
-    let terms = extent.bad.address.terms.iter().filter(|term| !term.factors.iter().any(varies));
-    let shift = terms
-        .map(|term| term.value())
-        .fold(0, i64::wrapping_add)
-        .wrapping_sub(extent.bad.base?.value);
-    let (outside, side) = match extent.buffer.offset_of(extent.bad.access.address) {
-        offset if offset < 0 => (offset, "before the start"),
-        _ => (extent.overrun() as i64, "past the end"),
+/// Whether another buffer has just the size that this one needs.
+fn matches_another(facts: &Facts, extent: &Extent) -> bool {
+    extent.others_that_fit(facts).iter().any(|other| other.size == extent.reach())
+}
+
+/// There is a guard, but its limit is beyond the grid, which ends within a block of the data.
+fn loose_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
+    let is_loose = |bound: &Bound| {
+        extent.grid().into_iter().any(|(axis, blocks, threads)| {
+            let per_thread = step(bound.index, |factor| factor.is_builtin("threadIdx", axis));
+            per_thread == 1
+                && factors(bound.index).iter().all(|factor| matches!(factor.atom, Atom::Builtin(_)))
+                && bound.limit.value() > (blocks * threads) as i64
+                && extent.overrun() < last_block(extent, axis)
+        })
     };
-    if outside.signum() != shift.signum() || outside.unsigned_abs() > shift.unsigned_abs() {
-        return None;
-    }
-    stated_length(facts, extent).or((outside < 0).then(String::new))?;
+    let bound = facts.bounds().find(is_loose).filter(|_| !is_asked_for(extent))?;
     let summary = format!(
-        "the index has an offset that the guard does not allow for, and goes {} {side} of {}",
-        bytes(outside.unsigned_abs()),
+        "the guard compares the index with {}, which is {} and stops no thread, so the kernel goes {} past the end of {}",
+        extent.bad.launch.render(bound.limit),
+        bound.limit.value(),
+        bytes(extent.overrun()),
         extent.name
     );
-    let hypothesis = judged(facts, extent, summary)
-        .help("leave the edge elements out, or clamp the neighbour's index");
-    // An array of offsets has one element more than there are rows.
-    Some(match outside > 0 {
-        true => hypothesis.or_else(
-            Cause::UndersizedAllocation,
-            format!("{} should have room for the neighbour", extent.name),
-        ),
-        false => hypothesis,
-    })
+    Some(
+        judged(extent, summary)
+            .help("compare the index with this dimension's length, counted in elements"),
+    )
+}
+
+/// The index passes its guard, but the access is a little further on: a neighbour, the rest of a
+/// vector, or an index that counts down from the length.
+fn beyond_the_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
+    let length = extent.stated_size().filter(|_| !is_asked_for(extent))?;
+    let unrolled = match facts.mishap()? {
+        Mishap::Access { iterations: Some(rounds), address, .. } => {
+            step(address, |factor| factor.atom == Atom::Iteration)
+                .unsigned_abs()
+                .saturating_mul(*rounds)
+        }
+        _ => 0,
+    };
+    let allowed = edge(extent).saturating_add(shift(extent).max(0) as u64).max(unrolled);
+    if extent.overrun() > allowed.min(length.bytes() / 2) || holds_offsets(facts, extent) {
+        return None;
+    }
+    let summary = format!(
+        "the guard does not cover the whole access, which goes {} past the end of {}",
+        bytes(extent.overrun()),
+        extent.name
+    );
+    let hypothesis =
+        judged(extent, summary).help("test the index that is used, offset and all, or clamp it");
+    Some(too_small_instead(hypothesis, extent))
+}
+
+/// Whether the buffer's integers rise from 0, as the starts of rows do. Such an array rightly has
+/// one entry more than there are rows.
+fn holds_offsets(facts: &Facts, extent: &Extent) -> bool {
+    let (buffer, size) = (extent.buffer, extent.bad.access.element);
+    let offsets = (0..buffer.size).step_by(size.max(1) as usize).take(OFFSETS_READ as usize);
+    let entries: Vec<_> =
+        offsets.map_while(|at| facts.memory.number(buffer.id, at, size)).collect();
+    let small = entries.last().is_some_and(|last| (1..1 << 23).contains(last));
+    let counting = entries.iter().copied().eq(0..entries.len() as u64);
+    size >= 4 && small && entries[0] == 0 && entries.is_sorted() && !counting
 }

@@ -1,14 +1,14 @@
 //! A bad access was located, and no cause is shown.
 
-use crate::capsule::{bytes, words};
+use crate::capsule::bytes;
 use crate::diagnose::extent::Extent;
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Cause, Confidence, Mishap, Side};
 use crate::ptx::Space;
-use crate::trace::Span;
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
-    let (case, launch) = (facts.case, facts.case.launch()?);
+    let case = facts.case;
+    case.launch()?;
     let located = |summary: String| {
         Hypothesis::new(Cause::OutOfBounds, Standing::Fits, summary).at_most(Confidence::Located)
     };
@@ -20,7 +20,16 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             0 => (extent.wanted.start.unsigned_abs(), "before the start"),
             overrun => (overrun, "past the end"),
         };
-        located(format!("the launch goes {} {side} of {}", bytes(distance), extent.name)).argument(extent.argument).because(checked).note(in_buffer.to_owned())
+        let note = extent.stated_size().map_or(in_buffer.to_owned(), |length| {
+            format!("{} has just the length that the launch is given ({}), so look at the index", extent.name, length.words)
+        });
+        located(format!("the launch goes {} {side} of {}", bytes(distance), extent.name)).argument(extent.argument).because(checked).note(note)
+    } else if let Some((buffer, strayed)) = facts.strayed_from().filter(|_| facts.explanation().is_none()) {
+        let (distance, side) = match strayed.end.saturating_sub(buffer.size as i64) {
+            ..=0 => (strayed.start.unsigned_abs(), "before the start"),
+            overrun => (overrun as u64, "past the end"),
+        };
+        located(format!("the launch goes {} {side} of {}", bytes(distance), case.buffer_name(buffer))).argument(facts.argument_into(buffer)).because(checked).note(in_buffer.to_owned())
     } else if let Some(overrun) = &facts.evidence.overrun {
         let buffer = case.buffer(overrun.buffer)?;
         let side = if overrun.side == Side::After { "past the end" } else { "before the start" };
@@ -28,9 +37,8 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             0 => format!("up to {}", bytes(overrun.reach.end)),
             least => format!("between {} and {}", bytes(least), bytes(overrun.reach.end)),
         };
-        let argument = words(&launch.call.buffer, 8).find(|(_, word)| buffer.range().contains(word));
         located(format!("the launch goes {reach} {side} of {} {}", case.buffer_name(buffer), case.particulars(buffer)))
-            .argument(argument.map(|(offset, _)| Span { offset: offset as u32, size: 8 }))
+            .argument(facts.argument_into(buffer))
             .because("it faults with that buffer's guard page any nearer, and runs clean with it further away")
             .blame("allocated here", buffer.made.stack)
             .note(in_buffer.to_owned())

@@ -3,7 +3,7 @@
 use crate::capsule::{Buffer, Launch, Symptom, words};
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Cause, Outcome};
-use crate::trace::{Event, Record, Span};
+use crate::trace::{Event, Record};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let (case, launch) = (facts.case, facts.case.launch()?);
@@ -19,7 +19,6 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         read.find_map(|buffer| Some((buffer, unordered_writer(facts, launch, buffer)?)))?;
 
     let (name, work) = (case.buffer_name(buffer), case.work_name(writer));
-    let argument = words(&launch.call.buffer, 8).find(|(_, word)| buffer.range().contains(word));
     let because = if vanished {
         "no event or synchronisation orders the two, and the launch runs clean on the memory as both left it"
     } else {
@@ -27,7 +26,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     };
     found.push(
         Hypothesis::new(Cause::StreamRace, Standing::Fits, format!("the launch reads {name} without waiting for {work} in another stream"))
-            .argument(argument.map(|(offset, _)| Span { offset: offset as u32, size: 8 }))
+            .argument(facts.argument_into(buffer))
             .because(because)
             .blame("written from here", writer.stack)
             .help("record an event after the writer and pass it to cudaStreamWaitEvent, or put both in one stream"),

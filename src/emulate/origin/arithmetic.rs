@@ -90,7 +90,13 @@ impl Computation<'_> {
                     if self.meaning == Meaning::Shl {
                         operands[1] = 1i64.unbounded_shl(operands[1] as u32);
                     }
-                    Rc::new(Overflow { line: self.mark.line, operands })
+                    let operator = match self.meaning {
+                        Meaning::Multiply { .. } | Meaning::Shl => Some('*'),
+                        Meaning::Add => Some('+'),
+                        Meaning::Sub => Some('-'),
+                        _ => None,
+                    };
+                    Rc::new(Overflow { line: self.mark.line, operands, operator })
                 })
         })
     }

@@ -14,7 +14,7 @@ use super::{Target, Unexplained};
 use crate::emulate::Launch;
 use crate::emulate::code::{Op, Program};
 use crate::emulate::tracker::{At, Call, Halt};
-use crate::finding::{Condition, Explanation, Mishap, Window};
+use crate::finding::{Condition, Explanation, Mishap, Relation, Window};
 use crate::ptx::{Access, Space, Stray};
 
 /// How many instructions the block may run before the moment comes, and after it.
@@ -133,6 +133,17 @@ impl<'p> Inquiry<'p> {
                         .conditions
                         .extend(comparisons.iter().rev().map(|c| (c.line, c.clone()))),
                 }
+            }
+            // Of a test in floating point, all that is kept is the value that went into it.
+            Origin::Computed(load) if watched && self.found.is_none() => {
+                let (left, line) = (Leaf::clone(load).into(), at.inst.line);
+                let conditions = &mut self.histories[at.thread].conditions;
+                let time = conditions.values().map(|held| held.time).max().unwrap_or(0);
+                let right = load.value.into();
+                conditions.insert(
+                    line,
+                    Comparison { left, relation: Relation::Equal, right, line, time },
+                );
             }
             _ => {}
         }

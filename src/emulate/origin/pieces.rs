@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::poly::{Kind, Poly};
+use super::poly::{Kind, Leaf, Poly};
 use super::value::{Misfit, Node, Origin, Value, leaf, operation, unsigned};
 use crate::emulate::code::mask;
 
@@ -85,7 +85,9 @@ pub fn pack(pieces: &[(Value, u32)]) -> Value {
         [(only, _)] => only.origin.clone(),
         _ if values().all(Value::is_constant) => Origin::Constant,
         _ => match mixed(values().map(|value| value.origin.clone())) {
-            Origin::Opaque if values().any(|value| value.node().is_some()) => {
+            Origin::Opaque | Origin::Computed(_)
+                if values().any(|value| value.node().is_some()) =>
+            {
                 reunited(pieces).unwrap_or_else(|| summed(pieces))
             }
             origin => origin,
@@ -94,8 +96,25 @@ pub fn pack(pieces: &[(Value, u32)]) -> Value {
     Value { bits, origin }
 }
 
-pub fn mixed(mut inputs: impl Iterator<Item = Origin>) -> Origin {
-    inputs.find(|input| matches!(input, Origin::Unknown(_))).unwrap_or(Origin::Opaque)
+/// Of the loads behind the inputs it keeps the one with the longest story: data, not a constant.
+pub fn mixed(inputs: impl Iterator<Item = Origin>) -> Origin {
+    let mut source: Option<Rc<Leaf>> = None;
+    for input in inputs {
+        let load = match &input {
+            Origin::Unknown(_) => return input,
+            Origin::Computed(load) => Some(load),
+            Origin::Traced(node) => {
+                node.poly.leaves().find(|leaf| matches!(leaf.kind, Kind::Load { .. }))
+            }
+            _ => None,
+        };
+        if let Some(load) =
+            load.filter(|load| source.as_ref().is_none_or(|kept| kept.weight < load.weight))
+        {
+            source = Some(load.clone());
+        }
+    }
+    source.map_or(Origin::Opaque, Origin::Computed)
 }
 
 /// The value that these are all the pieces of, in order.

@@ -28,7 +28,7 @@ pub struct Leaf {
     /// The bits that it could have set in any thread.
     pub possible: u64,
     pub id: u64,
-    weight: u32,
+    pub weight: u32,
 }
 
 #[derive(Clone, Hash)]
@@ -56,6 +56,7 @@ impl Hash for Line {
 pub struct Overflow {
     pub line: u32,
     pub operands: Vec<i64>,
+    pub operator: Option<char>,
 }
 
 impl Leaf {
@@ -98,6 +99,7 @@ impl Leaf {
                 bits: (*bits).into(),
                 ptx_line: overflow.line,
                 operands: overflow.operands.clone(),
+                operator: overflow.operator,
             })),
             Kind::Opaque => Atom::Opaque,
         }

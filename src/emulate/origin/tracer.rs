@@ -151,7 +151,7 @@ impl<'p> Tracker<'p> for Tracer<'p> {
         if !in_params && !self.spoiled.is_empty() && words(address, size).any(is_spoiled) {
             return self.spoiler.clone();
         }
-        if ty.is_float() {
+        if ty.is_float() && in_params {
             return Origin::Opaque;
         }
         let kind = if in_params {
@@ -161,6 +161,9 @@ impl<'p> Tracker<'p> for Tracer<'p> {
             let address = if from.weight() < HEAVIEST { from } else { from.blurred() };
             Kind::Load { address, size, line: Line(at.inst.line) }
         };
+        if ty.is_float() {
+            return Origin::Computed(Leaf::new(kind, bits as i64).into());
+        }
         let leaf = if dst.bits > ty.bits {
             let mut leaf = Leaf::new(kind, ty.extend(bits) as i64);
             leaf.possible = ty.extend(u64::MAX);

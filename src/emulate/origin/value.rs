@@ -6,7 +6,7 @@ use super::poly::{HEAVIEST, Kind, Leaf, Overflow, Poly, Term};
 use super::trail::Trail;
 use crate::emulate::code::mask;
 use crate::emulate::tracker;
-use crate::finding::Relation;
+use crate::finding::{Atom, Relation};
 use crate::ptx::{Class, Type};
 
 pub type Value = tracker::Value<Origin>;
@@ -17,6 +17,8 @@ pub enum Origin {
     Constant,
     /// Its bits are right, but how it came by them is not followed.
     Opaque,
+    /// As `Opaque`, but it is known to depend on this load.
+    Computed(Rc<Leaf>),
     /// Its bits mean nothing, for this reason.
     Unknown(Rc<String>),
     /// A predicate, or a constant chosen by one, and the comparisons that made it what it is.
@@ -96,7 +98,15 @@ impl Value {
         match self.node() {
             Some(node) => node.poly.clone(),
             None if self.is_constant() => (signed(bits).extend(self.bits) as i64).into(),
-            None => leaf(Kind::Opaque, self.bits, bits).into(),
+            None => {
+                let kind = match &self.origin {
+                    Origin::Computed(load) => {
+                        operation(Atom::COMPUTED, vec![Leaf::clone(load).into()])
+                    }
+                    _ => Kind::Opaque,
+                };
+                leaf(kind, self.bits, bits).into()
+            }
         }
     }
 
@@ -130,8 +140,9 @@ impl Value {
                 let known = self
                     .node()
                     .and_then(|node| node.overflows[usize::from(ty.is_signed())].clone());
-                let overflow =
-                    known.unwrap_or_else(|| Overflow { line, operands: vec![poly.value()] }.into());
+                let overflow = known.unwrap_or_else(|| {
+                    Overflow { line, operands: vec![poly.value()], operator: None }.into()
+                });
                 Kind::Wrapped { exact: poly, bits: ty.bits, overflow }
             }
             _ => operation(cast(ty.bits, ty.is_signed() && !cuts_pointer), vec![poly]),

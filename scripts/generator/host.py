@@ -1,0 +1,190 @@
+"""Runs generated programs through the driver API: host.py SEED faulty|correct NUMBER...
+
+The current folder holds their kernels.
+"""
+
+import ctypes
+import struct
+import sys
+from ctypes import byref, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+import kernels
+from model import CODES, Argument, Buffer, Pointer, Program, size_of
+from programs import draw
+
+driver = ctypes.CDLL("libcuda.so.1")
+NON_BLOCKING, STACK_LIMIT = 1, 0
+RACE_CYCLES = 100_000_000
+LARGEST_UPLOAD = 1 << 24
+
+
+def call(name: str, *arguments: Any, checked: bool = True) -> int:
+    """An `int` is passed as 64 bits, which serves for narrower parameters too."""
+    status: int = driver[name](*(c_uint64(it) if isinstance(it, int) else it for it in arguments))
+    if status and checked:
+        sys.exit(f"{name} failed with {status}")
+    return status
+
+
+def make(name: str, *arguments: Any, checked: bool = True) -> int:
+    made = c_uint64()
+    call(name, byref(made), *arguments, checked=checked)
+    return made.value
+
+
+def pack(ctype: str, value: float) -> bytes:
+    if ctype in ("float", "double"):
+        return struct.pack(CODES[ctype], value)
+    return (int(value) % (1 << 8 * size_of(ctype))).to_bytes(size_of(ctype), "little")
+
+
+def pointer_array(addresses: list[int]) -> "ctypes.Array[c_void_p]":
+    return (c_void_p * len(addresses))(*addresses)
+
+
+class Host:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.addresses: dict[Buffer, int] = {}
+        self.copies: dict[Buffer, int] = {}
+        self.owned: list[int] = []
+        self.kept: list[ctypes.Array[ctypes.c_char]] = []
+        ptx, self.symbol = kernels.find(program.name, Path())
+        self.module = make("cuModuleLoadData", ptx)
+        self.stream = make("cuStreamCreate", 0) if "streams" in program.habits else 0
+
+    def keep(self, data: bytes) -> int:
+        """The address of a lasting copy in host memory."""
+        self.kept.append(ctypes.create_string_buffer(data, len(data) + 8))
+        return ctypes.addressof(self.kept[-1])
+
+    def allocate(self, size: int, checked: bool = True) -> int:
+        self.owned.append(make("cuMemAlloc_v2", size, checked=checked))
+        return self.owned[-1]
+
+    def free(self, address: int) -> None:
+        self.owned.remove(address)
+        call("cuMemFree_v2", address)
+
+    def upload(self, data: bytes) -> int:
+        call("cuMemcpyHtoD_v2", address := self.allocate(len(data)), data, len(data))
+        return address
+
+    def address(self, pointer: Pointer) -> int:
+        device = self.addresses[pointer.buffer] + pointer.offset
+        forms = {"device": device, "null": 0, "host": self.copies[pointer.buffer] + pointer.offset}
+        forms |= {"zero-extended": device % 2**32, "sign-extended": ctypes.c_int32(device).value % 2**64}
+        return forms[pointer.form]
+
+    def prepare(self, buffer: Buffer) -> None:
+        address = self.addresses[buffer] = self.allocate(buffer.size, checked=not buffer.unchecked)
+        size = min(buffer.size, buffer.count * buffer.width, LARGEST_UPLOAD)
+        data = b"".join(pack(buffer.ctype, value) for value in buffer.values or [])
+        data += b"".join(pack("size_t", self.address(entry))[: buffer.entry_size] for entry in buffer.pointers or [])
+        self.copies[buffer] = self.keep(data[:size].ljust(size, b"\0" if data else b"\1"))
+        if not buffer.relayed:
+            call("cuMemcpyHtoD_v2", address, self.copies[buffer], size, checked=not buffer.unchecked)
+            return
+        staged, relay = self.upload(data), make("cuModuleGetFunction", self.module, b"relay")
+        call("cuMemsetD8_v2", address, 0x3F, size)
+        call("cuCtxSynchronize")
+        values = [staged, address, size // 4, RACE_CYCLES * buffer.racing]
+        slots = pointer_array([self.keep(pack("size_t", value)) for value in values])
+        stream = make("cuStreamCreate", NON_BLOCKING) if buffer.racing else self.stream
+        call("cuLaunchKernel", relay, size // 512 + 1, 1, 1, 128, 1, 1, 0, stream, slots, None)
+
+    def encode(self, argument: Argument) -> bytes:
+        value = argument.value
+        if isinstance(value, Pointer):
+            return pack("size_t", self.address(value))
+        # A narrower variable is followed by whatever the host keeps next to it.
+        return (pack(argument.sent_as or argument.ctype, value) + pack("int", 3))[: size_of(argument.ctype)]
+
+    def parameters(self) -> list[tuple[int, bytes]]:
+        """Each parameter's offset and bytes, as the host has them."""
+        p = self.program
+        fields = list(zip(p.offsets(padded="unpadded" not in p.slips), map(self.encode, p.arguments)))
+        if p.passing == "direct":
+            return fields
+        job = joined(fields, -(-p.offsets(padded=True)[-1] // 8) * 8)
+        if p.passing == "value":
+            return [(0, job)]
+        if p.passing == "device":
+            return [(0, pack("size_t", self.upload(job)))]
+        symbol = make("cuModuleGetGlobal_v2", None, self.module, f"{p.name}_job".encode())
+        call("cuMemcpyHtoD_v2", symbol, job, len(job))
+        return []
+
+    def launch(self, kernel: int, parameters: list[tuple[int, bytes]]) -> None:
+        p, checked = self.program, "misspelt" not in self.program.slips
+        size = max((offset + len(data) for offset, data in parameters), default=0) + 8 * ("surplus" in p.slips)
+        if p.packing == "legacy":
+            for offset, data in parameters:
+                call("cuParamSetv", kernel, offset, data, len(data))
+            call("cuParamSetSize", kernel, size)
+            call("cuFuncSetBlockShape", kernel, *p.block)
+            call("cuFuncSetSharedSize", kernel, p.shared)
+            call("cuLaunchGridAsync", kernel, *p.grid[:2], self.stream)
+        elif p.packing == "extra" and size:
+            length = c_size_t(size)
+            extra = pointer_array([1, self.keep(joined(parameters, size)), 2, ctypes.addressof(length), 0])
+            call("cuLaunchKernel", kernel, *p.grid, *p.block, p.shared, self.stream, None, extra, checked=checked)
+        else:
+            slots = pointer_array([self.keep(data) for _, data in parameters])
+            for at in (at for at, argument in enumerate(p.arguments) if argument.sent_as == "slot"):
+                slots[at] = int.from_bytes(parameters[at][1], "little")
+            call("cuLaunchKernel", kernel, *p.grid, *p.block, p.shared, self.stream, slots, None, checked=checked)
+
+    def indulge_habits(self) -> None:
+        if "probes" in self.program.habits:
+            workspace = next(filter(None, (make("cuMemAlloc_v2", size, checked=False) for size in (1 << 42, 1 << 16))))
+            self.owned.append(workspace)
+        if "looks up" in self.program.habits:
+            make("cuModuleGetFunction", self.module, b"optional_fast_path", checked=False)
+        if "churns" in self.program.habits:
+            self.free(self.upload(bytes(3000)))
+
+    def run(self) -> None:
+        p = self.program
+        symbol = p.name.encode() if "misspelt" in p.slips else self.symbol
+        kernel = make("cuModuleGetFunction", self.module, symbol, checked="misspelt" not in p.slips)
+        if p.stack:
+            call("cuCtxSetLimit", STACK_LIMIT, p.stack)
+        self.indulge_habits()
+        for buffer in sorted(p.buffers(), key=lambda buffer: buffer.racing):
+            self.prepare(buffer)
+        parameters = self.parameters()
+        for buffer in (buffer for buffer in p.buffers() if buffer.freed):
+            self.free(self.addresses[buffer])
+        self.launch(kernel, parameters)
+        call("cuCtxSynchronize")
+        if "dereference" in p.slips:
+            print(ctypes.string_at(next(self.addresses[it] for it in p.buffers() if it.written), 1))
+        for address in list(filter(None, self.owned)):
+            self.free(address)
+        call("cuModuleUnload", self.module)
+        if p.stack:
+            call("cuCtxSetLimit", STACK_LIMIT, 1024)
+
+
+def joined(fields: list[tuple[int, bytes]], size: int) -> bytes:
+    """With junk for padding."""
+    whole = bytearray(b"\xa5" * size)
+    for offset, data in fields:
+        whole[offset : offset + len(data)] = data
+    return bytes(whole)
+
+
+def main() -> None:
+    seed, form, *numbers = sys.argv[1:]
+    call("cuInit", 0)
+    call("cuCtxSetCurrent", make("cuDevicePrimaryCtxRetain", 0))
+    for number in numbers:
+        pair = draw(int(seed), int(number))
+        Host(pair.faulty if form == "faulty" else pair.correct).run()
+
+
+if __name__ == "__main__":
+    main()

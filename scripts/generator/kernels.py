@@ -1,0 +1,89 @@
+"""Writes programs' kernels as CUDA, several to a file, and compiles those to PTX."""
+
+import json
+import re
+import subprocess
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from model import Program
+
+PER_FILE = 8
+PRELUDE = """// Written by scripts/generator.
+#include <cassert>
+#include <cuda_fp16.h>
+
+extern __shared__ __align__(16) unsigned char pool[];
+
+// Copies indexes, after a delay.
+extern "C" __global__ void relay(const unsigned* from, unsigned* to, int words, int delay) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    for (const long long start = clock64(); clock64() - start < delay;) {}
+    if (i < words) to[i] = from[i];
+}
+"""
+
+
+def source(p: Program) -> str:
+    body = re.sub(r"\[\[(\w+) <:? (\w+)\]\]", r"\1 < \2", p.body)
+    body = re.sub(r"/\*\w+\*/|<<(.*?)>>", r"\1", body).replace("WIDE ", "(size_t)")
+    declared = [f"{argument.ctype} {argument.name}" for argument in p.arguments]
+    lines = [f"namespace {p.name}_ns {{", f"using T = {p.element};", f"using I = {p.index};", p.helpers]
+    parameters = ", ".join(declared)
+    if p.passing != "direct":
+        lines.append(f"struct Job {{ {'; '.join(declared)}; }};")
+        fields = ", ".join(argument.name for argument in p.arguments)
+        given, parameters = {
+            "value": ("job", "Job job"),
+            "device": ("*job", "const Job* job"),
+            "constant": (f"{p.name}_job", ""),
+        }[p.passing]
+        lines += [f'extern "C" {{ __constant__ Job {given}; }}'] * (p.passing == "constant")
+    else:
+        fields, given = "", ""
+    generic = "template <typename T> " * p.template
+    if p.outlined:
+        lines.append(function(f"{generic}__device__ {p.outlined} void work({', '.join(declared)})", body))
+        body = f"work{'<T>' * p.template}({', '.join(argument.name for argument in p.arguments)});"
+    if fields:
+        body = "".join(f"const auto {name} = ({given}).{name};\n" for name in fields.split(", ")) + body
+    lines.append(function(f"{generic}__global__ void {p.name}({parameters})", body))
+    lines += [f"template __global__ void {p.name}<T>({parameters});"] * p.template
+    return "\n".join(filter(None, [*lines, "}\n"]))
+
+
+def function(head: str, body: str) -> str:
+    return f"{head} {{\n{textwrap.indent(body, '    ')}\n}}"
+
+
+def build(programs: list[Program], folder: Path, jobs: int) -> None:
+    """Compiles only the files whose source has changed, so a folder that is up to date needs no nvcc."""
+    folder.mkdir(parents=True, exist_ok=True)
+    files: dict[str, list[Program]] = {}
+    for style, flags in {"plain": "", "lines": "-lineinfo", "debug": "-G"}.items():
+        alike = list({p.name: p for p in programs if p.flags == flags}.values())
+        files |= {f"{style}{at // PER_FILE}": alike[at : at + PER_FILE] for at in range(0, len(alike), PER_FILE)}
+
+    def compile_file(stem: str) -> None:
+        cuda, ptx = folder / f"{stem}.cu", folder / f"{stem}.ptx"
+        text = "\n".join([PRELUDE, *map(source, files[stem])])
+        if ptx.exists() and cuda.read_text() == text:
+            return
+        ptx.unlink(missing_ok=True)
+        cuda.write_text(text)
+        flags = ["-ptx", "-arch=sm_80", "-w", *files[stem][0].flags.split()]
+        subprocess.run(["nvcc", *flags, cuda.name, "-o", ptx.name], cwd=folder, check=True)
+        # The same text on every machine: sources beside it, and the toolkit in its usual place.
+        compiled = ptx.read_text().replace(f'"{folder.resolve()}/', '"')
+        ptx.write_text(re.sub(r'(?m)^(\s*\.file\s+\d+ ")/.*/include/', r"\1/usr/local/cuda/include/", compiled))
+
+    with ThreadPoolExecutor(jobs) as pool:
+        list(pool.map(compile_file, files))
+    (folder / "index.json").write_text(json.dumps({p.name: stem for stem in files for p in files[stem]}, indent=0))
+
+
+def find(name: str, folder: Path) -> tuple[bytes, bytes]:
+    """The PTX that holds a kernel, and the kernel's symbol."""
+    ptx = (folder / f"{json.loads((folder / 'index.json').read_text())[name]}.ptx").read_bytes()
+    return ptx, re.findall(rb"\.entry (\w*_ns%d%s\w*)" % (len(name), name.encode()), ptx)[0]

@@ -1,0 +1,152 @@
+//! The numbers that the host gives a launch, whether as arguments or in a struct in memory.
+
+use super::address::{factors, sources, span_of, varies};
+use super::facts::{Cell, Facts};
+use super::hypothesis::set;
+use crate::capsule::Write;
+use crate::cuda::DeviceAddr;
+use crate::finding::{Atom, Edit, Factor, Formula};
+use crate::trace::Span;
+
+/// A larger buffer holds data, and not a launch's settings.
+const LARGEST_SETTINGS: u64 = 1024;
+/// The most words of a struct that are taken for counts.
+const MOST_FIELDS: usize = 24;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Home {
+    Argument(Span),
+    Memory(DeviceAddr),
+}
+
+/// A value that is the same for every thread.
+#[derive(Clone)]
+pub struct Input {
+    pub home: Home,
+    pub size: u32,
+    pub value: u64,
+    /// What a formula calls it, and what a sentence does.
+    pub label: String,
+    pub name: String,
+    /// The argument that it is, or that leads to it.
+    pub argument: Option<Span>,
+}
+
+impl Input {
+    pub fn set(&self, value: u64) -> Edit {
+        match self.home {
+            Home::Argument(span) => set(span, value),
+            Home::Memory(address) => {
+                Edit::Memory { address, bytes: value.to_le_bytes()[..self.size as usize].to_vec() }
+            }
+        }
+    }
+
+    pub fn is(&self, factor: &Factor) -> bool {
+        match (self.home, &factor.atom) {
+            (Home::Memory(at), Atom::Load(load)) => load.address.value() as u64 == at.0,
+            (home, _) => span_of(factor).is_some_and(|span| home == Home::Argument(span)),
+        }
+    }
+
+    pub fn is_in(&self, formula: &Formula) -> bool {
+        factors(formula).into_iter().any(|factor| self.is(factor))
+    }
+}
+
+impl<'a> Facts<'a> {
+    pub fn input(&self, factor: &'a Factor) -> Option<Input> {
+        match &factor.atom {
+            Atom::Load(load) => {
+                let cell = self.cell(load).filter(|cell| self.is_setting(cell))?;
+                self.field(&cell, cell.offset, load.size, self.argument_behind(factor))
+            }
+            _ => self.argument(span_of(factor)?),
+        }
+    }
+
+    pub fn argument(&self, span: Span) -> Option<Input> {
+        let launch = self.case.launch()?;
+        Some(Input {
+            home: Home::Argument(span),
+            size: span.size,
+            value: launch.value(span),
+            label: launch.label(span),
+            name: launch.argument(span),
+            argument: Some(span),
+        })
+    }
+
+    fn field(&self, of: &Cell, offset: u64, size: u32, argument: Option<Span>) -> Option<Input> {
+        let buffer = self.case.buffer_name(of.buffer);
+        Some(Input {
+            home: Home::Memory(DeviceAddr(of.buffer.address.0 + offset)),
+            size,
+            value: self.memory.number(of.buffer.id, offset, size)?,
+            label: format!("{}@{offset}", buffer.trim_matches('`')),
+            name: format!("the field at offset {offset} of {buffer}"),
+            argument,
+        })
+    }
+
+    /// Whether every thread reads this place, in a small buffer that no kernel fills.
+    pub fn is_setting(&self, cell: &Cell<'a>) -> bool {
+        let usage = self.usage(cell.buffer);
+        cell.buffer.size <= LARGEST_SETTINGS
+            && !factors(&cell.load.address).into_iter().any(varies)
+            && !usage.is_some_and(|usage| usage.written)
+            && self.writer(cell).is_none_or(|record| Write::of(&record.event).is_some())
+    }
+
+    /// Every factor on which the bad address, or reaching it, depends.
+    pub fn involved(&self) -> impl Iterator<Item = &'a Factor> {
+        let conditions = self.explanation().into_iter().flat_map(|found| &found.conditions);
+        let sides = conditions.flat_map(|condition| [&condition.left, &condition.right]);
+        self.bad.map(|bad| bad.address).into_iter().chain(sides).flat_map(sources)
+    }
+
+    /// The inputs that could be counts or sizes, with those that the bad access depends on first.
+    pub fn counts(&self) -> Vec<Input> {
+        let Some(launch) = self.case.launch() else { return Vec::new() };
+        let mut all: Vec<_> = self.involved().filter_map(|factor| self.input(factor)).collect();
+        for (span, param) in launch.spans().zip(&launch.signature.params) {
+            if param.size > 8 {
+                let words = (span.offset..span.offset + span.size - 3).step_by(4).take(MOST_FIELDS);
+                all.extend(words.filter_map(|offset| self.argument(Span { offset, size: 4 })));
+            } else if !param.ptx_type.as_ref().is_some_and(|kind| kind.starts_with(".f")) {
+                all.extend(self.argument(span));
+            }
+        }
+        for cell in self.cells().iter().filter(|cell| self.is_setting(cell)) {
+            let words = (0..cell.buffer.size).step_by(4).take(MOST_FIELDS);
+            all.extend(words.filter_map(|offset| self.field(cell, offset, 4, None)));
+        }
+        // What overlaps an earlier input is a part of it, and what is part of a pointer no count.
+        let mut counts: Vec<Input> = Vec::new();
+        for input in all {
+            let declared =
+                matches!(input.home, Home::Argument(span) if self.is_pointer(span) == Some(true));
+            if input.value > 0
+                && !declared
+                && !self.is_in_pointer(&input)
+                && counts.iter().all(|count| count.home != input.home)
+            {
+                counts.push(input);
+            }
+        }
+        counts
+    }
+
+    /// Whether the aligned word that holds an input points to a buffer.
+    fn is_in_pointer(&self, input: &Input) -> bool {
+        let word = match input.home {
+            Home::Argument(span) => {
+                self.case.launch().map(|it| it.value(Span { offset: span.offset & !7, size: 8 }))
+            }
+            Home::Memory(at) => self.case.live_at(at.0).and_then(|buffer| {
+                self.memory.number(buffer.id, (at.0 & !7).checked_sub(buffer.address.0)?, 8)
+            }),
+        };
+        word.is_some_and(|word| self.case.live_at(word).is_some())
+    }
+}
