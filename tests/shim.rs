@@ -261,7 +261,7 @@ fn when_recording_cannot_go_on_the_program_does() {
 }
 
 #[test]
-#[ignore = "needs CPython 3.10 to 3.13 as python3"]
+#[ignore = "needs CPython 3.10 to 3.14 as python3"]
 fn python_frames_come_with_the_native_ones() {
     let script = "import ctypes
 def größe():
@@ -277,7 +277,7 @@ list(map(lambda _: größe(), [0]))";
 }
 
 #[test]
-#[ignore = "needs CPython 3.10 to 3.13 as python3"]
+#[ignore = "needs CPython 3.10 to 3.14 as python3"]
 fn a_backward_thread_takes_the_frames_of_the_one_thread_that_waits_for_it() {
     let script = "import ctypes, _thread, sys, time
 def work(waiting):

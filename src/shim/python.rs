@@ -82,7 +82,12 @@ const V3_12: Layout = Layout {
 
 const V3_13: Layout = Layout { to_frame: &[72], code_instructions: Some(200), ..V3_12 };
 
+const V3_14: Layout = Layout { frame_owner: Some(74), code_instructions: Some(208), ..V3_13 };
+
+/// This owner and those after it.
 const OWNED_BY_C: u8 = 3;
+/// Since 3.14 a frame's references have flags in these bits.
+const TAGS: u64 = 3;
 /// Where a string or a bytes object has its length, and where the bytes or the string's flags are.
 const LENGTH: u64 = 16;
 const BODY: u64 = 32;
@@ -145,6 +150,7 @@ impl Interpreter {
             "3.11." => &V3_11,
             "3.12." => &V3_12,
             "3.13." => &V3_13,
+            "3.14." => &V3_14,
             _ => return None,
         };
         let backward = || {
@@ -198,11 +204,11 @@ impl Layout {
     fn positions(&self, thread: u64) -> impl Iterator<Item = Position> {
         let first = self.to_frame.iter().fold(thread, |at, &to| follow(at, to));
         let is_python = |&frame: &u64| {
-            self.frame_owner.is_none_or(|owner| follow(frame, owner) as u8 != OWNED_BY_C)
+            self.frame_owner.is_none_or(|owner| (follow(frame, owner) as u8) < OWNED_BY_C)
         };
         chain(first, self.frame_previous).take(DEPTH).filter(is_python).map(|frame| {
             let (code, at) =
-                (follow(frame, self.frame_code), follow(frame, self.frame_instruction));
+                (follow(frame, self.frame_code) & !TAGS, follow(frame, self.frame_instruction));
             let instruction = match self.code_instructions {
                 Some(start) => at.saturating_sub(code.wrapping_add(start)) / 2,
                 None => (at as i32).max(0) as u64,
