@@ -108,6 +108,15 @@ fn a_forked_child_has_a_private_log_of_its_own_if_it_uses_cuda() {
 }
 
 #[test]
+fn a_process_that_execs_begins_a_second_log() {
+    let (_, trace) = run(&[], "exec");
+    assert_eq!(BTreeSet::from_iter(trace.values()), [1, 7].into());
+    let pids = trace.column("Process", "/pid");
+    assert_eq!(pids, json!([pids[0], pids[0]]));
+    trace.diagnose().says("error[null-pointer]");
+}
+
+#[test]
 fn a_program_without_the_driver_finds_none_and_leaves_nothing() {
     let (ran, trace) = Recorded::of(|command| command.arg("--").arg(compile("unlinked", &[])));
     ran.exits(0);
@@ -158,6 +167,19 @@ fn a_guarded_buffer_answers_as_usual_and_faults_one_word_past_its_end() {
     ran.exits(1).says("the overrun gave 700");
     assert_eq!(trace.column("Allocation", "/guarded"), json!([true]));
     assert_eq!(trace.column("Failure", "/error"), json!([2, 1, 1]));
+}
+
+#[test]
+fn an_underrun_faults_only_with_the_guard_page_before() {
+    clean(&["--guard"], "underrun");
+    run(&["--guard-before"], "underrun").1.diagnose().says("before the start");
+}
+
+#[test]
+fn a_stream_ordered_buffer_is_guarded_and_faults_after_its_free() {
+    let (_, trace) = run(&["--guard"], "ordered");
+    assert_eq!(trace.column("Allocation", "/guarded"), json!([true]));
+    trace.diagnose().says("error[use-after-free]").says("launch 2, store");
 }
 
 #[test]

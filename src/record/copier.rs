@@ -211,3 +211,38 @@ impl<'a> Copier<'a> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The batches that are read of a buffer of 1,000, with a pointer into the 500th.
+    fn batches_read(size: u64, time: Duration) -> Vec<u64> {
+        let (id, address) = (AllocationId(1), 1 << 40);
+        let order = Order {
+            device: [0; 16],
+            roots: vec![address + 500 * BATCH + 9],
+            map: AddressMap::new([(address..address + 1000 * BATCH, id)].into_iter()),
+            sources: [(id, Source { address, size: 1000 * BATCH, pieces: Vec::new() })].into(),
+            rebuilt: BTreeMap::new(),
+            files: HashMap::new(),
+            host_memory: None,
+            limits: CaptureLimits { size, time },
+        };
+        let mut batches = Vec::new();
+        let mut read = |_, offset, into: &mut [u8]| {
+            batches.push(offset / BATCH);
+            // Only the third takes any room.
+            into[0] = u8::from(batches.len() == 3);
+            Ok(())
+        };
+        Copier::new(&order, &mut read).run();
+        batches
+    }
+
+    #[test]
+    fn what_is_nearest_the_pointer_is_copied_until_a_limit_is_reached() {
+        assert_eq!(batches_read(1, Duration::from_secs(3600)), [500, 499, 501]);
+        assert!(batches_read(u64::MAX, Duration::ZERO).is_empty());
+    }
+}

@@ -83,6 +83,9 @@ unsafe extern "C" {
     pub fn cuMemRelease(handle: u64) -> u32;
     pub fn cuMemMap(address: u64, size: u64, offset: u64, handle: u64, flags: u64) -> u32;
     pub fn cuMemUnmap(address: u64, size: u64) -> u32;
+    pub fn cuMemAllocAsync(out: &mut u64, size: u64, stream: u64) -> u32;
+    pub fn cuMemFreeAsync(address: u64, stream: u64) -> u32;
+    pub fn cuPointerGetAttribute(out: &mut u64, attribute: u32, address: u64) -> u32;
     pub fn cuMemFree_v2(address: u64) -> u32;
     pub fn cuMemGetAddressRange_v2(start: &mut u64, size: &mut u64, address: u64) -> u32;
     pub fn cuMemcpy(to: u64, from: u64, size: u64) -> u32;

@@ -5,6 +5,8 @@ mod cuda;
 
 use std::ffi::{CStr, c_char};
 use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::ptr::null;
 
 use cuda::*;
@@ -36,6 +38,9 @@ fn main() {
             "bad-slot" => bad_slot(),
             "unasked" => ok(Gpu::new().store(1, 0, 0, 1)),
             "overrun" => overrun(),
+            "underrun" => ok(Gpu::new().store(1, 0, allocate(64) - 4, 1)),
+            "ordered" => ordered(),
+            "exec" => execs(),
             "churn" => churn(),
             "stale" => stale(),
             "odd-size" => ok(Gpu::new().store(1, 0, allocate(6), 1)),
@@ -172,6 +177,11 @@ unsafe fn forks() {
     run(2);
 }
 
+unsafe fn execs() {
+    ok(Gpu::new().store(1, 0, allocate(4), 7));
+    panic!("{}", Command::new(std::env::current_exe().unwrap()).arg("unasked").exec());
+}
+
 unsafe fn handler() {
     extern "C" fn early(_: i32) {}
     extern "C" fn late(_: i32) {
@@ -209,6 +219,8 @@ unsafe fn overrun() {
     let (mut start, mut size) = (0, 0);
     ok(cuMemGetAddressRange_v2(&mut start, &mut size, out + 9));
     assert_eq!((start, size), (out, 64));
+    let range = [11, 12].map(|which| get(|value| cuPointerGetAttribute(value, which, out + 9)));
+    assert_eq!(range, [out, 64]);
     assert_eq!(cuMemAlloc_v2(&mut 0, 1 << 50), 2);
     assert_eq!(cuMemAlloc_v2(&mut 0, 0), 1);
     assert_eq!(cuMemFree_v2(out + 16), 1);
@@ -216,6 +228,15 @@ unsafe fn overrun() {
     ok(cuCtxSynchronize());
     gpu.store(17, 0, out, 2);
     println!("the overrun gave {}", cuCtxSynchronize());
+}
+
+/// Uses a stream-ordered buffer after its free.
+unsafe fn ordered() {
+    let (gpu, stream) = (Gpu::new(), get(|out| cuStreamCreate(out, 1)));
+    let out = get(|out| cuMemAllocAsync(out, 64, stream));
+    ok(gpu.store(16, stream, out, 1));
+    ok(cuMemFreeAsync(out, stream));
+    gpu.store(16, stream, out, 2);
 }
 
 unsafe fn churn() {
