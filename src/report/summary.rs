@@ -23,7 +23,9 @@ pub fn summary(report: &Report) -> String {
                 .launch()
                 .map(|_| format!("    cufault replay {}", path.display()));
             let explain = format!("    cufault explain {}", first.diagnosis.finding.cause);
-            page.labelled(BOLD, "next", (replay.unwrap_or_default() + &explain).trim_start());
+            let trace = path.parent().filter(|_| !report.runs.is_empty());
+            let inspect = format!("cufault inspect {}", trace.unwrap_or(path).display());
+            page.labelled(BOLD, "next", &(inspect + &replay.unwrap_or_default() + &explain));
         }
         return page.finish();
     }
