@@ -74,8 +74,8 @@ impl Scratch {
 fn a_kernel_bug_is_added_fixed_and_undone() {
     let scratch = Scratch::recorded("missing-bounds-check");
     scratch.write("größe.ptx", &to_kelvin(false));
-    scratch.on_cpu(&["shrink", CAPSULE, "-o", "small.capsule"]).exits(0);
-    scratch.cufault(&["test", "add", "small.capsule", "--module", "größe.ptx"]).exits(0);
+    let added = scratch.cufault(&["test", "add", "trace", "--module", "größe.ptx"]).exits(0);
+    added.says("shrunk: capsules/to_kelvin-missing-bounds-check.capsule").says("memory: 0 bytes");
     fs::remove_dir_all(scratch.path("trace")).unwrap();
     let broken =
         "test to_kelvin-missing-bounds-check ... FAILED: expected clean, reproduced missing-";
@@ -100,11 +100,42 @@ fn a_host_bug_is_added_fixed_and_undone() {
         "name = \"app\"\ncommand = [\"sh\", \"app.sh\"]\ndirectory = \"..\"\nguard = \"after\"\n";
     assert!(scratch.read("tests/cufault.toml").contains(entry));
     let broken = "test app ... FAILED: expected clean, reproduced undersized-allocation";
-    scratch.on_cpu(&["test", "tests"]).exits(1).says(broken).says("error[undersized-allocation]");
+    let ran = scratch.on_cpu(&["test", "tests", "-o", "kept"]).exits(1).says(broken);
+    let named = ran.stdout.split_whitespace().find(|word| word.ends_with(".capsule")).unwrap();
+    scratch.cufault(&["report", named]).exits(0).says("error[undersized-allocation]");
     scratch.build_app("undersized-allocation", true);
-    scratch.on_cpu(&["test", "tests"]).exits(0).says("test app ... ok: clean in 1 launch");
+    scratch.on_cpu(&["test", "tests", "-o", "kept"]).exits(0).says("app ... ok: clean in 1 launch");
+    assert_eq!(fs::read_dir(scratch.path("kept")).unwrap().count(), 1, "a pass keeps no trace");
     scratch.build_app("undersized-allocation", false);
     scratch.on_cpu(&["test", "tests"]).exits(1).says(broken);
+}
+
+#[test]
+fn a_command_is_added_as_it_was_run() {
+    let scratch = Scratch::new();
+    fs::create_dir(scratch.path("build")).unwrap();
+    let (cufault, guard) = (binary(), ["--guard-before", "--guard-align", "256"]);
+    let mut run = scratch.command(&["run", "--device", "cpu", "-o", "../trace"]);
+    run.args(guard).arg(&cufault).args(["sample", "null-pointer"]);
+    Ran::from(run.current_dir(scratch.path("build")).output().unwrap()).exits(1);
+    scratch.cufault(&["test", "add", "trace"]).exits(0);
+    let keys = "directory = \"build\"\nguard = \"before\"\nguard-align = 256\n";
+    assert!(scratch.read("cufault.toml").contains(keys), "{}", scratch.read("cufault.toml"));
+    fs::rename(scratch.path(CAPSULE), scratch.path("alone")).unwrap();
+    scratch.cufault(&["test", "add", "alone"]).exits(125).says("needs the trace");
+}
+
+#[test]
+fn shrinking_replaces_only_a_shrunk_capsule() {
+    let scratch = Scratch::recorded("null-pointer");
+    scratch.write("notes", "mine");
+    for taken in ["notes", CAPSULE] {
+        scratch.on_cpu(&["shrink", "trace", "-o", taken]).exits(125).says("is there already");
+    }
+    assert_eq!(scratch.read("notes"), "mine");
+    for _ in 0..2 {
+        scratch.on_cpu(&["shrink", "trace", "-o", "small"]).exits(0);
+    }
 }
 
 #[test]
@@ -217,8 +248,9 @@ fn each_sample_shrinks_to_a_capsule_with_its_cause_and_no_trace_of_this_machine(
     }
     let mut ran = scratch.on_cpu(&["test", "small"]).exits(0);
     for cause in causes {
-        ran = ran.says(&format!("test {cause} ... ok: reproduced {cause}\n"));
+        ran = ran.says(&format!("test {cause} ... ok: reproduced {cause}"));
     }
+    ran.says("reproduced bad-index\n").says("reproduced host-dereference from the record\n");
 }
 
 /// What all the zstd frames in a file hold.
@@ -276,7 +308,7 @@ fn dropped_memory_never_turns_a_broken_kernel_into_a_pass() {
     scratch
         .on_cpu(&["shrink", CAPSULE, "-o", "small"])
         .exits(0)
-        .says("blocks: 1 of 2\n")
+        .says("blocks: 1 of 2, at 1\n")
         .says(" 1 KiB of `products`");
     let (original, load) = (ptx("look_up_prices"), "ld.global.u32 \t%r5, [%rd8];");
     let inserted = |after: &str, line: &str| changed(&original, after, &format!("{after}\n{line}"));
@@ -343,11 +375,9 @@ fn a_replay_in_one_process_is_seen_by_a_tool_that_wraps_it() {
 #[test]
 fn export_writes_only_its_own_folder() {
     let scratch = Scratch::recorded("null-pointer");
-    for _ in 0..2 {
-        scratch.cufault(&["export", CAPSULE, "-o", "out"]).exits(0).says("nvcc repro.cu");
-    }
+    scratch.cufault(&["export", "trace", "-o", "out"]).exits(0).says("nvcc repro.cu");
     assert!(scratch.read("out/launch.h").contains("static const char kernel[] = \"apply_gains\";"));
-    scratch.cufault(&["export", CAPSULE, "-o", "trace"]).exits(125).says("a new or empty folder");
+    scratch.cufault(&["export", CAPSULE, "-o", "out"]).exits(125).says("a new or empty folder");
     let scratch = Scratch::recorded("host-dereference");
     scratch
         .cufault(&["export", "trace/host-access.capsule", "-o", "out"])

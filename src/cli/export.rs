@@ -6,21 +6,21 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::print;
-use crate::capsule::Capsule;
+use super::source::Source;
 use crate::regress::export;
 use crate::report::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A capsule's file; a shrunk one gives the smallest program
-    capsule: PathBuf,
+    #[command(flatten)]
+    source: Source,
     /// A new or empty folder for the program
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    export(&Capsule::open(&args.capsule)?, &args.output)?;
+    export(&args.source.open()?.1, &args.output)?;
     let folder = printable(&args.output.to_string_lossy());
     print(&format!("exported to {folder}; in there, run: nvcc repro.cu -o repro && ./repro\n"))?;
     Ok(ExitCode::SUCCESS)

@@ -15,6 +15,7 @@ mod run;
 mod sample;
 mod shrink;
 mod signature;
+mod source;
 mod test;
 mod worker;
 

@@ -11,7 +11,7 @@ use crate::replay::Replayer;
 use crate::report::{self, Report};
 
 /// Where traces go unless `-o` says otherwise, and the link there to the newest.
-const TRACES: &str = "cufault-out";
+pub const TRACES: &str = "cufault-out";
 const LATEST: &str = "latest";
 
 #[derive(clap::Args)]

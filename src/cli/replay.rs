@@ -1,13 +1,13 @@
 //! `cufault replay`: runs a capsule's launch again, and says whether it fails the same way.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 use super::options::{Json, Replaying};
-use super::print;
 use super::progress::Progress;
+use super::source::Source;
+use super::{print, tell};
 use crate::capsule::Capsule;
 use crate::finding::Outcome;
 use crate::investigate::Rigour;
@@ -17,8 +17,8 @@ use crate::report::{self, Failure, Report, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A capsule's file. Replaying it runs the code in it
-    capsule: PathBuf,
+    #[command(flatten)]
+    source: Source,
     #[command(flatten)]
     changes: Changes,
     /// Launch once, unchecked and in this process, for cuda-gdb or compute-sanitizer to watch
@@ -31,11 +31,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let recorded = Capsule::open(&args.capsule)?;
+    let (path, recorded) = args.source.open()?;
     if args.in_process {
-        let outcome = replay::in_process(&*args.changes.applied(&recorded)?)?;
-        print(&format!("cufault: the launch {outcome}\n"))?;
-        return Ok(ExitCode::from(u8::from(outcome != Outcome::Clean)));
+        return in_process(&*args.changes.applied(&recorded)?);
     }
     let (workers, progress) = (args.replaying.workers()?, Progress::default());
     let on_step = |step: &str| progress.step(step);
@@ -44,7 +42,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     progress.done();
     match replayed {
         Rerun::Failed { capsule, from_record } => {
-            let failure = Failure::new(Some(args.capsule), *capsule);
+            let failure = Failure::new(Some(path), *capsule);
             let device =
                 printable(failure.diagnosis.evidence.device.as_deref().unwrap_or_default());
             let verdict = match recorded.cause() {
@@ -80,4 +78,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
             Ok(status)
         }
     }
+}
+
+fn in_process(capsule: &Capsule) -> Result<ExitCode> {
+    let grid = capsule.sole_launch()?.call.shape.grid;
+    for (shown, &block) in capsule.case.blocks.iter().enumerate() {
+        let block = grid.position(block).as_position();
+        tell(&format!(
+            "cufault: the capsule is shrunk, and its block {block} runs as block {shown}\n"
+        ));
+    }
+    let outcome = replay::in_process(capsule)?;
+    print(&format!("cufault: the launch {outcome}\n"))?;
+    Ok(ExitCode::from(u8::from(outcome != Outcome::Clean)))
 }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::options::{Json, Replaying, new_trace_folder, seconds};
 use super::progress::Progress;
@@ -18,7 +18,7 @@ use crate::gpu::{Backend, Workers};
 use crate::record::{CaptureLimits, Chosen, Guard, Program, Supervisor, Unsaved};
 use crate::replay::Replayer;
 use crate::report::{self, Failure, Report};
-use crate::trace::{Run, Trace};
+use crate::trace::Trace;
 use crate::tui;
 
 /// Any of these means that cufault runs once for each rank, and that the ranks share `-o`.
@@ -33,7 +33,8 @@ pub struct Args {
     #[arg(long)]
     guard_before: bool,
     /// Align guarded allocations to this; 256 is what CUDA promises, and hides smaller overruns
-    #[arg(long, value_name = "BYTES", default_value = "16", value_parser = alignment)]
+    #[arg(long, value_name = "BYTES", default_value_t = Guard::ALIGNMENT,
+        value_parser = |text: &str| Guard::alignment(text.parse()?))]
     guard_align: u32,
     /// Stop guarding when it would waste more GPU memory than this
     #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
@@ -73,12 +74,6 @@ pub struct Recording {
     /// How long a failed process may be held while its memory is copied
     #[arg(long, value_name = "SECONDS", default_value = "2", value_parser = seconds)]
     capture_time: Duration,
-}
-
-fn alignment(text: &str) -> Result<u32> {
-    let bytes: u32 = text.parse()?;
-    ensure!(bytes.is_power_of_two() && bytes <= 4096, "it must be a power of two, at most 4096");
-    Ok(bytes)
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -123,8 +118,7 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let folder = options.output.clone().map_or_else(new_trace_folder, Ok)?;
     let shared = RANK_VARIABLES.iter().any(|name| std::env::var_os(name).is_some());
     let trace = Trace::create(&folder, shared)?;
-    let command = program.command.iter().map(|word| word.to_string_lossy().into()).collect();
-    let mut run = Run { command, guard: program.guard.is_some(), status: None, notes: Vec::new() };
+    let mut run = program.described();
     trace.save_run(&run)?;
 
     let (progress, replays) = (Progress::default(), !options.no_replay);

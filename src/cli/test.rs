@@ -1,8 +1,10 @@
-//! `cufault test`: the regression run, and `cufault test add`.
+//! `cufault test`: the regression run.
+
+mod add;
 
 use std::fs;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,18 +14,15 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::options::{Replaying, or_latest, seconds};
+use super::options::{Replaying, TRACES, seconds};
 use super::print;
-use crate::capsule::{Capsule, bytes, count};
-use crate::regress::{Addition, Kind, MANIFEST, Runner, Tested, tests_in};
+use crate::capsule::count;
+use crate::regress::{MANIFEST, Runner, Tested, tests_in};
 use crate::replay::Replayer;
-use crate::report::{Report, printable, suite};
-use crate::trace::Trace;
+use crate::report::{printable, suite};
 
 /// Each job has a context of its own, which takes time to make and holds GPU memory.
 const MOST_JOBS: usize = 4;
-/// A larger capsule does not belong in a repository.
-const LARGE: u64 = 1 << 20;
 /// As a shell reports Ctrl-C.
 const INTERRUPTED: u8 = 130;
 
@@ -53,6 +52,9 @@ pub struct Args {
     /// How long a command may run, unless its test says otherwise
     #[arg(long, value_name = "SECONDS", default_value = "300", value_parser = seconds)]
     timeout: Duration,
+    /// Where the traces of the commands that fail are kept
+    #[arg(short, long, value_name = "DIR", default_value = TRACES)]
+    output: PathBuf,
     /// Also write the results to FILE, as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -63,26 +65,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Add a test that fails until a finding has been fixed
-    Add(Add),
-}
-
-#[derive(clap::Args)]
-struct Add {
-    /// A trace's folder or a capsule's file [default: the latest trace]
-    #[arg(value_name = "TRACE|CAPSULE")]
-    path: Option<PathBuf>,
-    /// The manifest to add to
-    #[arg(long, value_name = "FILE", default_value = MANIFEST)]
-    manifest: PathBuf,
-    /// The test's name [default: the kernel's and the cause's]
-    #[arg(long)]
-    name: Option<String>,
-    /// [default: a capsule if the mistake is in the kernel, else the command]
-    #[arg(long, value_enum)]
-    kind: Option<Kind>,
-    /// The file in which each build leaves the kernel; implies --kind capsule
-    #[arg(long, value_name = "FILE")]
-    module: Option<PathBuf>,
+    Add(add::Args),
 }
 
 fn shard(text: &str) -> Result<(usize, usize)> {
@@ -94,11 +77,16 @@ fn shard(text: &str) -> Result<(usize, usize)> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     if let Some(Command::Add(args)) = args.command {
-        return add(args);
+        return add::run(args);
     }
+    let path = args.path.display();
+    ensure!(
+        args.path.exists(),
+        "there is no {path}: name a manifest or a folder of capsules, or make a manifest with `cufault test add`"
+    );
     let mut tests = tests_in(&args.path)?;
     let (total, (this, shards)) = (tests.len(), args.shard);
-    ensure!(total > 0, "there are no tests in {}", args.path.display());
+    ensure!(total > 0, "there are no tests in {path}");
     let any = |patterns: &[Regex], name: &str| patterns.iter().any(|it| it.is_match(name));
     tests.retain(|it| {
         (args.filter.is_empty() || any(&args.filter, &it.name)) && !any(&args.skip, &it.name)
@@ -125,6 +113,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         jobs: args.jobs.map_or(cores.min(MOST_JOBS), usize::from),
         time_limit: args.replaying.time_limit,
         timeout: args.timeout,
+        traces: &args.output,
         interrupted: &interrupted,
     };
     let results = runner.run(&tests, |tested| _ = print(&suite::line(tested)));
@@ -137,33 +126,4 @@ pub fn run(args: Args) -> Result<ExitCode> {
             .with_context(|| format!("cannot write {}", file.display()))?;
     }
     Ok(ExitCode::from(u8::from(!results.iter().all(Tested::passed))))
-}
-
-fn add(args: Add) -> Result<ExitCode> {
-    let path = or_latest(args.path)?;
-    let (capsule, folder) = if path.is_dir() {
-        let report = Report::open(&path)?;
-        let failure = report.failures.into_iter().next().map(|failure| Ok(failure.capsule));
-        let first = failure.or_else(|| report.captures.first().map(|it| Capsule::open(&it.path)));
-        (first.with_context(|| format!("{} has no finding to test", path.display()))??, &*path)
-    } else {
-        (Capsule::open(&path)?, path.parent().unwrap_or(Path::new("")))
-    };
-    let run = Trace::open(folder).and_then(|trace| trace.runs()).unwrap_or_default().pop();
-    let Add { name, kind, module, manifest, .. } = args;
-    let added =
-        Addition { capsule: &capsule, run: run.as_ref(), name, kind, module }.write(&manifest)?;
-
-    let mut lines = vec![format!("added to {}:", manifest.display()), String::new()];
-    lines.extend(added.text.lines().map(|line| format!("  {line}")));
-    lines.extend([String::new(), format!("note: {}", added.reason)]);
-    if let Some(copy) = added.copy.filter(|_| !capsule.case.shrunk) {
-        let size = copy.metadata()?.len();
-        let large = if size > LARGE { format!(" and takes {}", bytes(size)) } else { "".into() };
-        let advice =
-            if capsule.outputs.is_none() { "; `cufault shrink` drops most of it" } else { "" };
-        lines.push(format!("note: {} holds the program's data{large}{advice}", copy.display()));
-    }
-    print(&lines.iter().map(|line| printable(line) + "\n").collect::<String>())?;
-    Ok(ExitCode::SUCCESS)
 }

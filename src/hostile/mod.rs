@@ -4,10 +4,13 @@
 //! samples, and `scripts/fuzz.sh` with a coverage-guided fuzzer.
 
 mod mutate;
+mod regress;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+
+use tempfile::NamedTempFile;
 
 use crate::capsule::{Capsule, Reader};
 use crate::cuda::{Dim3, Shape};
@@ -21,8 +24,14 @@ use crate::{ptx, trace};
 
 pub type Reading = fn(&[u8]);
 
-pub const READERS: &[(&str, Reading)] =
-    &[("ptx", ptx), ("container", container), ("log", log), ("story", story)];
+pub const READERS: &[(&str, Reading)] = &[
+    ("ptx", ptx),
+    ("container", container),
+    ("log", log),
+    ("story", story),
+    ("manifest", regress::manifest),
+    ("shrink", shrink),
+];
 
 /// Every address holds ones.
 struct Everywhere;
@@ -78,18 +87,26 @@ fn log(bytes: &[u8]) {
 }
 
 /// Steers changes to a sample capsule's story, which a checksum keeps random damage from.
-fn story(steering: &[u8]) {
+fn retold(steering: &[u8]) -> Option<NamedTempFile> {
     static SAMPLES: LazyLock<Vec<Capsule>> = LazyLock::new(|| {
         samples("capsule").iter().map(|path| Capsule::open(path).unwrap()).collect()
     });
-    let Some((&which, steering)) = steering.split_first() else { return };
+    let (&which, steering) = steering.split_first()?;
     let sample = &SAMPLES[usize::from(which) % SAMPLES.len()];
-    let Some((case, diagnosis)) = mutate::changed(&(&sample.case, &sample.diagnosis), steering)
-    else {
-        return;
-    };
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let (case, diagnosis) = mutate::changed(&(&sample.case, &sample.diagnosis), steering)?;
+    let file = NamedTempFile::new().unwrap();
     Capsule { case, diagnosis, ..sample.clone() }.save(file.path()).unwrap();
+    Some(file)
+}
+
+fn shrink(steering: &[u8]) {
+    if let Some(Ok(capsule)) = retold(steering).map(|file| Capsule::open(file.path())) {
+        regress::reduce(&capsule);
+    }
+}
+
+fn story(steering: &[u8]) {
+    let Some(file) = retold(steering) else { return };
     show(file.path());
     // A rule may wrap around on impossible numbers, which only a release build lets it do.
     if let (Ok(capsule), true) = (Capsule::open(file.path()), cfg!(fuzzing)) {
@@ -117,6 +134,7 @@ fn show(path: &Path) {
     if let Ok(report) = Report::open(path) {
         report.failures.iter().for_each(|failure| _ = report::finding(failure));
         _ = (report::summary(&report), report::json(&report));
+        regress::pages(&report);
     }
     if let Ok(timeline) = Timeline::open(path) {
         let listing = Listing { kernel: None, params: true, json: false };
@@ -161,12 +179,22 @@ mod tests {
         })
     }
 
+    fn seeded(cases: u32) -> ProptestConfig {
+        let rng_seed = RngSeed::Fixed(1);
+        ProptestConfig { cases, rng_seed, failure_persistence: None, ..Default::default() }
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
+        #![proptest_config(seeded(48))]
+
+        #[test]
+        fn impossible_stories_shrink_and_export(steering in prop::collection::vec(any::<u8>(), 5..40)) {
+            shrink(&steering);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
 
         #[test]
         fn damaged_containers_never_panic(bytes in damaged(&["fatbin", "cubin"])) {
@@ -181,6 +209,18 @@ mod tests {
         #[test]
         fn impossible_stories_never_panic(steering in prop::collection::vec(any::<u8>(), 5..40)) {
             story(&steering);
+        }
+
+        #[test]
+        fn damaged_manifests_never_panic(bytes in damaged(&["toml"])) {
+            regress::manifest(&bytes);
+        }
+
+        #[test]
+        fn any_name_stays_text_in_junit(name in r"[\x00-\x7f\x{9b}\x{fffe}\x{ffff}é]{0,8}(<testcase )?") {
+            let name = toml::Value::from(format!("a{name}"));
+            let entry = format!("version = 1\n[[test]]\nname = {name}\ncommand = ['a']\nexpect = 'clean'");
+            regress::manifest(entry.as_bytes());
         }
     }
 

@@ -19,7 +19,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Chosen, Unsaved};
 use crate::finding::Side;
 use crate::gpu::prepend;
-use crate::trace::{State, Trace, link};
+use crate::trace::{Run, State, Trace, link};
 
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
 
@@ -43,6 +43,16 @@ pub struct Guard {
     pub budget: Option<u64>,
 }
 
+impl Guard {
+    pub const ALIGNMENT: u32 = 16;
+
+    pub fn alignment(bytes: u32) -> Result<u32> {
+        let fits = bytes.is_power_of_two() && bytes <= 4096;
+        anyhow::ensure!(fits, "an alignment is a power of two, at most 4096");
+        Ok(bytes)
+    }
+}
+
 /// The program could not be started.
 #[derive(Debug)]
 pub struct NotStarted(OsString, io::Error);
@@ -63,6 +73,19 @@ impl fmt::Display for NotStarted {
 impl std::error::Error for NotStarted {}
 
 impl Program {
+    /// What the trace says of it before it starts.
+    pub fn described(&self) -> Run {
+        let guard = self.guard.as_ref();
+        Run {
+            command: self.command.iter().map(|word| word.to_string_lossy().into()).collect(),
+            directory: std::env::current_dir().unwrap_or_default().to_string_lossy().into(),
+            guard: guard.is_some(),
+            guard_before: guard.is_some_and(|guard| guard.side == Side::Before),
+            guard_align: guard.map(|guard| guard.alignment),
+            ..Run::default()
+        }
+    }
+
     /// What cufault has changed about these processes, for the report.
     pub fn notes(&self, processes: &[State]) -> Vec<String> {
         let mut objects = processes.iter().flat_map(|process| &process.objects);

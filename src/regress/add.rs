@@ -10,7 +10,7 @@ use super::manifest::{self, Entry, VERSION};
 use super::rebuilt::with_module;
 use crate::capsule::Capsule;
 use crate::finding::{Cause, Side};
-use crate::gpu::PAGE;
+use crate::record::Guard;
 use crate::trace::Run;
 
 /// Where capsules are copied to, beside the manifest.
@@ -39,7 +39,7 @@ pub struct Added {
     /// Why it is of that kind.
     pub reason: &'static str,
     /// The copy of the capsule, if the test has one.
-    pub copy: Option<PathBuf>,
+    pub copy: Option<(PathBuf, Capsule)>,
 }
 
 impl Entry {
@@ -50,7 +50,12 @@ impl Entry {
 
 impl Addition<'_> {
     /// Appends to the manifest, which it makes if need be. What is there stays as it is.
-    pub fn write(self, path: &Path) -> Result<Added> {
+    /// `reduce` makes the copy of the capsule that the test keeps.
+    pub fn write(
+        self,
+        path: &Path,
+        reduce: impl FnOnce(&Capsule) -> Result<Capsule>,
+    ) -> Result<Added> {
         let absolute = std::path::absolute(path)?;
         let folder = absolute.parent().context("the manifest must be a file")?;
         let read = || {
@@ -73,17 +78,20 @@ impl Addition<'_> {
 
         let (module, reason) = self.choose()?;
         let mut entry = Entry { name, expect: "clean".into(), ..Entry::default() };
-        let case = &self.capsule.case;
         if let Some(module) = module {
             entry.module = Some(relative(&std::path::absolute(module)?, folder));
             entry.capsule = Some(copy_of(&entry.name));
         } else {
-            let command = self.run.map_or(&case.process.command, |run| &run.command);
-            ensure!(!command.is_empty(), "a shrunk capsule has no command: add from the trace");
-            entry.command = Some(command.clone());
-            entry.directory = Some(relative(&std::env::current_dir()?, folder))
-                .filter(|directory| !directory.as_os_str().is_empty());
-            entry.guard = guard(self.capsule);
+            let run = self.run.context(
+                "a test of the command needs the trace: add from there, or with --module FILE test the kernel alone",
+            )?;
+            entry.command = Some(run.command.clone());
+            entry.directory =
+                Some(relative(&std::path::absolute(Path::new(".").join(&run.directory))?, folder))
+                    .filter(|directory| !directory.as_os_str().is_empty());
+            entry.guard =
+                run.guard.then_some(if run.guard_before { Side::Before } else { Side::After });
+            entry.guard_align = run.guard_align.filter(|bytes| *bytes != Guard::ALIGNMENT);
         }
         let text = entry.text()?;
         let gap = if old.is_empty() || old.ends_with('\n') { "\n" } else { "\n\n" };
@@ -93,12 +101,13 @@ impl Addition<'_> {
         }
         manifest::parse(&(old + &more), folder).context("the test cannot be appended")?;
 
-        fs::create_dir_all(folder)?;
-        let copy = entry.capsule.map(|copy| path.with_file_name(copy));
-        if let Some(copy) = &copy {
+        let keep = |file: PathBuf| {
+            let (file, copy) = (path.with_file_name(file), reduce(self.capsule)?);
             fs::create_dir_all(folder.join(CAPSULES))?;
-            self.capsule.save(copy)?;
-        }
+            copy.save(&file).map(|()| (file, copy))
+        };
+        let copy = entry.capsule.map(keep).transpose()?;
+        fs::create_dir_all(folder)?;
         let append = || OpenOptions::new().append(true).create(true).open(path);
         let appended = append().and_then(|mut file| file.write_all(more.as_bytes()));
         appended.with_context(|| format!("cannot write {}", path.display()))?;
@@ -143,23 +152,16 @@ impl Addition<'_> {
     fn home(&self) -> Option<PathBuf> {
         let case = &self.capsule.case;
         let frames = case.stacks.get(&case.launch()?.made.stack?).into_iter().flatten();
+        let directory = Path::new(self.run.map_or("", |run| &run.directory));
         let objects = frames.filter(|frame| frame.user).map(|frame| &frame.object);
-        let mut files: Vec<_> = objects.chain(&case.process.command).map(PathBuf::from).collect();
+        let mut files: Vec<_> =
+            objects.chain(&case.process.command).map(|file| directory.join(file)).collect();
         files.dedup();
         files.into_iter().find(|file| with_module(self.capsule, file).is_ok())
     }
 }
 
-/// Which side `--guard` had its pages on, if it was used.
-fn guard(capsule: &Capsule) -> Option<Side> {
-    let mut guarded = capsule.case.buffers.iter().filter(|buffer| buffer.guarded).peekable();
-    guarded.peek()?;
-    let uneven: Vec<_> = guarded.filter(|buffer| buffer.size % PAGE != 0).collect();
-    let flush_before = uneven.first().is_some_and(|buffer| buffer.address.0 % PAGE == 0);
-    Some(if flush_before { Side::Before } else { Side::After })
-}
-
-fn file_name(name: &str) -> String {
+pub fn file_name(name: &str) -> String {
     let safe = |c: char| if c.is_alphanumeric() || c == '-' { c } else { '_' };
     name.chars().take(60).map(safe).collect()
 }

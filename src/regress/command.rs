@@ -1,7 +1,8 @@
-//! Runs a test's command under `cufault run`, in a process group and a scratch folder of its own.
+//! Runs a test's command under `cufault run`, in a process group and folders of its own.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -12,7 +13,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use serde::Deserialize;
+use tempfile::TempDir;
 
+use super::add::file_name;
 use super::manifest::Wrapped;
 use super::suite::{Runner, Seen};
 use crate::capsule::count;
@@ -36,19 +39,33 @@ struct Found {
     cause: Cause,
 }
 
+/// A new folder for the trace of the test with this name.
+pub fn trace_folder(traces: &Path, name: &str) -> Result<TempDir> {
+    let make = || {
+        fs::create_dir_all(traces)?;
+        let (prefix, private) =
+            (format!("test-{}-", file_name(name)), Permissions::from_mode(0o700));
+        tempfile::Builder::new().prefix(&prefix).permissions(private).tempdir_in(traces)
+    };
+    make().with_context(|| {
+        format!("cannot make a trace in {}; name another folder with -o", traces.display())
+    })
+}
+
 /// Leaves what the command printed in `output`.
-pub fn run(wrapped: &Wrapped, runner: &Runner, output: &mut String) -> Result<Seen> {
-    let scratch = tempfile::TempDir::with_prefix("cufault-")?;
+pub fn run(wrapped: &Wrapped, trace: &Path, runner: &Runner, output: &mut String) -> Result<Seen> {
+    let scratch = TempDir::with_prefix("cufault-")?;
     let (log, json) = (scratch.path().join("output"), scratch.path().join("report.json"));
     let mut command = Command::new(std::env::current_exe()?);
     let device = if runner.workers.backend() == Backend::Cpu { "cpu" } else { "gpu" };
     command.args(["run", "--device", device, "--time-limit"]);
     command.arg(runner.time_limit.as_secs_f64().to_string());
-    command.arg("-o").arg(scratch.path().join("trace")).arg("--json").arg(&json);
+    command.arg("-o").arg(std::path::absolute(trace)?).arg("--json").arg(&json);
     command.args(wrapped.guard.map(|side| match side {
         Side::After => "--guard",
         Side::Before => "--guard-before",
     }));
+    command.args(wrapped.guard_align.map(|bytes| format!("--guard-align={bytes}")));
     command.arg("--").args(&wrapped.command).current_dir(&wrapped.directory);
     command.env("TMPDIR", scratch.path()).envs(&wrapped.env).process_group(0);
     let file = File::create(&log)?;
@@ -67,7 +84,7 @@ pub fn run(wrapped: &Wrapped, runner: &Runner, output: &mut String) -> Result<Se
         bail!("{}", output.lines().last().unwrap_or("there is no report").replace("cufault: ", ""))
     };
     if let Some(found) = findings.first() {
-        return Ok(Seen::Failure(found.cause));
+        return Ok(Seen::Failure { cause: found.cause, from_record: false });
     }
     if !status.success() {
         return Ok(Seen::Wrong(format!("no finding, but the command ended with {status}")));

@@ -1,7 +1,8 @@
 //! Writes a capsule's launch as a CUDA program that needs nothing but nvcc.
 
 use std::fmt::Write;
-use std::fs;
+use std::fs::{self, OpenOptions};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -14,36 +15,37 @@ use crate::replay::{RESERVATION, repeatable, runs};
 
 const PROGRAM: &str = "repro.cu";
 const LAUNCH: &str = "launch.h";
+const OPENING: &str = "// The launch that repro.cu repeats, as `cufault export` wrote it.\n";
 /// The most bytes that a compiler is asked to read as text.
 const LARGEST: u64 = 32 << 20;
 
-/// Makes `folder`, which must be new, empty or an earlier export.
+/// Makes `folder`, which must be new or empty: an earlier export may have been edited since.
 pub fn export(capsule: &Capsule, folder: &Path) -> Result<()> {
     let header = header(capsule)?;
     let write = || {
         fs::create_dir_all(folder)?;
-        let earlier =
-            fs::read(folder.join(LAUNCH)).is_ok_and(|old| old.starts_with(OPENING.as_ref()));
-        ensure!(earlier || fs::read_dir(folder)?.next().is_none(), "name a new or empty folder");
+        ensure!(fs::read_dir(folder)?.next().is_none(), "name a new or empty folder");
         for (name, text) in [(PROGRAM, include_str!("repro.cu")), (LAUNCH, &header)] {
-            // Only the owner can read it, as with the capsule, and a link there is not followed.
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            // Only the owner can read it, as with the capsule.
+            let mut file = OpenOptions::new()
+                .write(true)
+                .create_new(true)
+                .mode(0o600)
+                .open(folder.join(name))?;
             std::io::Write::write_all(&mut file, text.as_bytes())?;
-            file.persist(folder.join(name))?;
         }
         Ok(())
     };
     write().with_context(|| format!("cannot export to {}", folder.display()))
 }
 
-const OPENING: &str = "// The launch that repro.cu repeats, as `cufault export` wrote it.\n";
-
 fn header(capsule: &Capsule) -> Result<String> {
     let case = &capsule.case;
     let launch = repeatable(capsule)?;
     let image = capsule.image().or(case.refused_module().and_then(|id| capsule.images.get(&id)));
     let mut image = image.context("the kernel's module was not recorded")?.to_vec();
-    let mut shape = launch.call.shape;
+    let shape = launch.call.shape;
+    let mut image_grid = shape.grid;
     let mut text = format!("{OPENING}//\n// {}\n", comment(&launch.title()));
     if let Some(diagnosis) = &capsule.diagnosis {
         writeln!(text, "// {}: {}", diagnosis.finding.cause, comment(&diagnosis.finding.summary))?;
@@ -51,13 +53,15 @@ fn header(capsule: &Capsule) -> Result<String> {
     if !case.blocks.is_empty() {
         let code = capsule.ptx()?.context("the capsule has no PTX")?;
         image = ptx::only_blocks(&code, shape.grid, &case.blocks)?.into_bytes();
-        shape.grid = Dim3::new(case.blocks.len() as u32, 1, 1);
-        text += "// Only the blocks in `__cufault_blocks` run, each as if in the whole grid. A kernel\n\
-                 // from another file runs as the first blocks, unless `grid` is put back.\n";
+        image_grid = Dim3::new(case.blocks.len() as u32, 1, 1);
+        text += "// The capsule was shrunk. Of `image`, only the blocks in `__cufault_blocks` run, each\n\
+                 // as if in the whole grid. Dropped memory is zero.\n";
     }
 
     writeln!(text, "\nstatic const char kernel[] = \"{}\";", escaped(&launch.kernel.name))?;
-    for (name, Dim3 { x, y, z }) in [("grid", shape.grid), ("block", shape.block)] {
+    for (name, Dim3 { x, y, z }) in
+        [("grid", shape.grid), ("image_grid", image_grid), ("block", shape.block)]
+    {
         writeln!(text, "static const unsigned {name}[] = {{{x}, {y}, {z}}};")?;
     }
     writeln!(text, "static const unsigned shared_bytes = {};", shape.shared)?;

@@ -11,6 +11,7 @@ use toml::Spanned;
 
 use super::Changes;
 use crate::finding::{Cause, Side};
+use crate::record::Guard;
 
 pub const MANIFEST: &str = "cufault.toml";
 pub const VERSION: u32 = 1;
@@ -37,6 +38,7 @@ pub struct Wrapped {
     pub directory: PathBuf,
     pub env: BTreeMap<String, String>,
     pub guard: Option<Side>,
+    pub guard_align: Option<u32>,
     pub timeout: Option<Duration>,
 }
 
@@ -60,7 +62,7 @@ impl fmt::Display for Expect {
 
 /// One `[[test]]` as it is written.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Entry {
     pub name: String,
     pub capsule: Option<PathBuf>,
@@ -71,6 +73,7 @@ pub struct Entry {
     pub directory: Option<PathBuf>,
     pub env: Option<BTreeMap<String, String>>,
     pub guard: Option<Side>,
+    pub guard_align: Option<u32>,
     pub timeout: Option<f64>,
     pub expect: String,
 }
@@ -171,6 +174,7 @@ impl Entry {
                 bail!("`expect` is `{}`, not clean or one of {}", self.expect, causes.join(", "))
             }
         };
+        ensure!(self.guard.is_some() || self.guard_align.is_none(), "`guard-align` needs `guard`");
         let for_capsule = self.module.is_some() || self.set.is_some() || self.tolerance.is_some();
         let for_command = self.directory.is_some()
             || self.env.is_some()
@@ -201,6 +205,7 @@ impl Entry {
                     directory: folder.join(self.directory.unwrap_or(".".into())),
                     env: self.env.unwrap_or_default(),
                     guard: self.guard,
+                    guard_align: self.guard_align.map(Guard::alignment).transpose()?,
                     timeout: timeout.transpose()?,
                 })
             }
@@ -237,6 +242,7 @@ mod tests {
             directory: "/project/build".into(),
             env: [("STEPS".into(), "3".into())].into(),
             guard: Some(Side::After),
+            guard_align: Some(256),
             timeout: Some(Duration::from_secs(60)),
         });
         let expected = [
@@ -270,6 +276,8 @@ mod tests {
             ("directory", "module", "are for a capsule"),
             ("tolerance", "timeout", "are for a command"),
             ("1e-6", "nan", "tolerance"),
+            ("256", "24", "an alignment is a power of two"),
+            ("guard = \"after\"", "", "`guard-align` needs `guard`"),
             ("60", "-1", "`timeout` must be over 0"),
             ("[\"./solver\", \"two words\"]", "[]", "command is empty"),
             ("[\"./solver\", \"two words\"]", "\"./solver\"", "line 14: invalid type: string"),

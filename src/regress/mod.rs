@@ -19,8 +19,10 @@ use anyhow::{Context, Result, ensure};
 pub use export::export;
 pub use manifest::{Expect, MANIFEST, Subject, tests_in};
 pub use rebuilt::Mismatch;
-pub use rerun::{Rerun, rerun};
+pub use rerun::{Rerun, reads_missing, rerun};
 pub use shrink::shrink;
+#[cfg(any(test, fuzzing))]
+pub use shrink::smallest;
 pub use suite::{Runner, Seen, Tested};
 
 use crate::capsule::{Capsule, Symptom};

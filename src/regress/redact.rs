@@ -1,12 +1,13 @@
-//! Takes out of a capsule what says where it was made: the host, the command and the folders.
+//! Takes out of a capsule what says where it was made: the host, the command, the folders, and the
+//! files that the process had mapped.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use crate::capsule::Capsule;
+use crate::capsule::{Capsule, words};
 use crate::module::{LIBRARY_FOLDER, is_library_source};
 use crate::ptx;
-use crate::trace::Process;
+use crate::trace::{Event, Process};
 
 /// Gives each path a short one of its own.
 struct Paths<'a> {
@@ -49,6 +50,8 @@ pub fn redacted(recorded: &Capsule, root: &Path) -> Capsule {
     }
     let case = &mut capsule.case;
     case.process = Process::default();
+    let pointers = pointers(recorded);
+    case.host_memory.retain(|host| pointers.iter().any(|word| host.range.contains(word)));
     (case.device.uuid, case.time) = Default::default();
     case.history.iter_mut().for_each(|record| (record.time, record.thread) = (0, 0));
     for source in case.suspects.iter_mut().filter_map(|launch| launch.source.as_mut()) {
@@ -68,6 +71,19 @@ pub fn redacted(recorded: &Capsule, root: &Path) -> Capsule {
     // They tell of the recording, and may name its files.
     case.gaps.clear();
     capsule
+}
+
+/// The words that a finding may take for host pointers.
+fn pointers(capsule: &Capsule) -> BTreeSet<u64> {
+    let copies = capsule.case.history.iter().filter_map(|record| match &record.event {
+        Event::Copy(copy) => copy.contents.as_ref(),
+        _ => None,
+    });
+    let strayed =
+        || Some(capsule.diagnosis.as_ref()?.evidence.coverage.as_ref()?.1.first?.access?.address);
+    let mut all = capsule.roots(&capsule.case.suspects);
+    all.extend(copies.flat_map(|bytes| words(bytes, 8)).map(|(_, word)| word).chain(strayed()));
+    all
 }
 
 #[cfg(test)]

@@ -152,8 +152,9 @@ int main(int argc, char** argv) {
         memcpy(&attribute.value, set.second.data(), std::min(set.second.size(), sizeof attribute.value));
         attributes.push_back(attribute);
     }
+    const unsigned* blocks = argc > 1 ? grid : image_grid;
     const CUlaunchConfig config = {
-        grid[0], grid[1], grid[2], block[0], block[1], block[2], shared_bytes,
+        blocks[0], blocks[1], blocks[2], block[0], block[1], block[2], shared_bytes,
         nullptr, attributes.data(), static_cast<unsigned>(attributes.size())};
     TRY(cuLaunchKernelEx, &config, function, nullptr, size ? extra : nullptr);
     TRY(cuStreamSynchronize, nullptr);

@@ -46,7 +46,12 @@ pub fn rerun(
     if changes.is_empty() && !recorded.case.symptom.ran() {
         return on_record();
     } else if recorded.case.suspects.len() > 1 {
-        return rerun(&investigate(recorded, replayer), changes, replayer, rigour);
+        let culprit = investigate(recorded, replayer);
+        ensure!(
+            culprit.case.suspects.len() == 1,
+            "none of the launches that may have failed can be replayed here"
+        );
+        return rerun(&culprit, changes, replayer, rigour);
     }
     let failed = |mut capsule: Box<Capsule>| {
         if let (Some(diagnosis), Some(_)) = (&capsule.diagnosis, &changes.module) {
@@ -114,7 +119,7 @@ fn widened(capsule: &Capsule, backend: Backend) -> Result<Capsule> {
 }
 
 /// Whether the replay may have read bytes that the capsule lacks.
-fn reads_missing(capsule: &Capsule, evidence: &Evidence) -> bool {
+pub fn reads_missing(capsule: &Capsule, evidence: &Evidence) -> bool {
     let reachable = capsule.reachable();
     let used = |buffer: &Buffer| match &evidence.coverage {
         // The checks do not see constant memory.

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::redact::redacted;
 use super::{Changes, Rerun, rerun};
@@ -40,15 +40,28 @@ struct Likeness {
 /// The result has a new diagnosis with the recorded cause. Paths under `root` become relative.
 pub fn shrink(recorded: &Capsule, root: &Path, replayer: &Replayer) -> Result<Capsule> {
     ensure!(recorded.outputs.is_none(), "the launch did not fail, so all of its data matters");
-    let Some(diagnosis) = &recorded.diagnosis else {
+    if recorded.diagnosis.is_none() {
         return shrink(&investigate(recorded, replayer), root, replayer);
-    };
-    let (wanted, base) = (&diagnosis.finding, redacted(recorded, root));
-    let perfect = Likeness { confidence: wanted.confidence, same_words: true };
-    let try_cut = |base: &Capsule, cut: &Cut| {
+    }
+    smallest(recorded, root, |cut| {
         replayer.announce("replaying a smaller capsule");
-        replay(&cut.made(base), wanted, replayer)
-    };
+        match rerun(cut, &Changes::default(), replayer, Rigour::Proof)? {
+            Rerun::Failed { capsule, .. } => Ok(*capsule),
+            Rerun::Ran { .. } => bail!("the launch runs clean"),
+        }
+    })
+}
+
+/// The deepest cut to which `diagnosed` gives the recorded cause.
+pub fn smallest(
+    recorded: &Capsule,
+    root: &Path,
+    diagnosed: impl Fn(&Capsule) -> Result<Capsule>,
+) -> Result<Capsule> {
+    let wanted = &recorded.diagnosis.as_ref().context("there is no finding")?.finding;
+    let base = redacted(recorded, root);
+    let perfect = Likeness { confidence: wanted.confidence, same_words: true };
+    let try_cut = |base: &Capsule, cut: &Cut| likeness(diagnosed(&cut.made(base))?, wanted);
     let everything = Cut {
         blocks: base.case.blocks.clone(),
         memory: base.memory.keys().map(|id| (*id, None)).collect(),
@@ -85,18 +98,14 @@ pub fn shrink(recorded: &Capsule, root: &Path, replayer: &Replayer) -> Result<Ca
     Ok(capsule)
 }
 
-fn replay(cut: &Capsule, wanted: &Finding, replayer: &Replayer) -> Result<(Likeness, Capsule)> {
-    let Rerun::Failed { capsule, .. } = rerun(cut, &Changes::default(), replayer, Rigour::Proof)?
-    else {
-        anyhow::bail!("the launch runs clean")
-    };
+fn likeness(capsule: Capsule, wanted: &Finding) -> Result<(Likeness, Capsule)> {
     let found = &capsule.diagnosis.as_ref().context("there is no finding")?.finding;
     ensure!(found.cause == wanted.cause, "the cause is {}, not {}", found.cause, wanted.cause);
     let likeness = Likeness {
         confidence: found.confidence.min(wanted.confidence),
         same_words: (&found.summary, found.argument) == (&wanted.summary, wanted.argument),
     };
-    Ok((likeness, *capsule))
+    Ok((likeness, capsule))
 }
 
 /// Whether the launch's blocks can run without each other.

@@ -23,6 +23,8 @@ pub struct Runner<'a> {
     pub time_limit: Duration,
     /// For a command that has no limit of its own.
     pub timeout: Duration,
+    /// Where the trace of a command is kept if its test fails.
+    pub traces: &'a Path,
     /// Once it is set, commands are killed and no more tests start.
     pub interrupted: &'a AtomicBool,
 }
@@ -30,7 +32,11 @@ pub struct Runner<'a> {
 pub enum Seen {
     /// With how much was run, as in "in 3 launches".
     Clean(String),
-    Failure(Cause),
+    Failure {
+        cause: Cause,
+        /// No kernel failed here: the capsule's record shows the mistake.
+        from_record: bool,
+    },
     /// No finding, yet not clean, for this reason.
     Wrong(String),
 }
@@ -49,7 +55,7 @@ impl Tested<'_> {
     pub fn passed(&self) -> bool {
         match self.seen {
             Ok(Seen::Clean(_)) => self.expected == Expect::Clean,
-            Ok(Seen::Failure(cause)) => self.expected == Expect::Cause(cause),
+            Ok(Seen::Failure { cause, .. }) => self.expected == Expect::Cause(cause),
             Ok(Seen::Wrong(_)) | Err(_) => false,
         }
     }
@@ -80,8 +86,13 @@ impl Runner<'_> {
 
     fn one<'t>(&self, test: &'t Test, replayer: &Replayer) -> Tested<'t> {
         let (start, mut expected, mut output) = (Instant::now(), test.expect, String::new());
+        let mut trace = None;
         let seen = match &test.subject {
-            Subject::Command(wrapped) => command::run(wrapped, self, &mut output),
+            Subject::Command(wrapped) => {
+                command::trace_folder(self.traces, &test.name).and_then(|folder| {
+                    command::run(wrapped, trace.insert(folder).path(), self, &mut output)
+                })
+            }
             Subject::Capsule { path, changes } => {
                 replay(path, changes, replayer, &mut expected, &mut output)
             }
@@ -89,7 +100,11 @@ impl Runner<'_> {
         if let Some(Mismatch(diff)) = seen.as_ref().err().and_then(|error| error.downcast_ref()) {
             output = diff.join("\n");
         }
-        Tested { test, expected, seen, output, time: start.elapsed() }
+        let tested = Tested { test, expected, seen, output, time: start.elapsed() };
+        if let Some(trace) = &mut trace {
+            trace.disable_cleanup(!tested.passed() && !self.interrupted.load(Ordering::Relaxed));
+        }
+        tested
     }
 }
 
@@ -111,10 +126,10 @@ fn replay(
     words.extend(changes.options());
     *output = format!("to see more: {}\n", shlex::try_join(words.iter().map(String::as_str))?);
     Ok(match rerun(&capsule, changes, replayer, Rigour::Cause)? {
-        Rerun::Failed { capsule, .. } => {
+        Rerun::Failed { capsule, from_record } => {
             let finding = capsule.diagnosis.context("there is no finding")?.finding;
             output.insert_str(0, &format!("error[{}]: {}\n", finding.cause, finding.summary));
-            Seen::Failure(finding.cause)
+            Seen::Failure { cause: finding.cause, from_record }
         }
         Rerun::Ran { differences, scope, .. } if differences.is_empty() => Seen::Clean(scope),
         Rerun::Ran { differences, .. } => {

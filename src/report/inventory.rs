@@ -17,7 +17,10 @@ pub fn inventory(whole: &Capsule, shrunk: &Capsule, path: &Path, size: u64) -> S
     for image in shrunk.images.values() {
         let what = match case.launch() {
             Some(launch) if image.starts_with(b".version") && shrunk.image() == Some(image) => {
-                format!("the PTX of `{}` and of what it uses", launch.signature.name)
+                format!(
+                    "the PTX of `{}`, with the functions, variables and strings that it uses",
+                    launch.signature.name
+                )
             }
             _ => "the whole module, with any paths in it".into(),
         };
@@ -26,8 +29,11 @@ pub fn inventory(whole: &Capsule, shrunk: &Capsule, path: &Path, size: u64) -> S
     if let Some(launch) = case.launch() {
         let grid = launch.call.shape.grid;
         let kept: Vec<_> = case.blocks.iter().map(|&at| grid.position(at).as_position()).collect();
-        let kept = if kept.is_empty() { "all".into() } else { kept.join(", ") };
-        left("blocks", &format!("{kept} of {}", grid.count()));
+        let kept = match kept.len() {
+            0 => format!("all {}", grid.count()),
+            some => format!("{some} of {}, at {}", grid.count(), kept.join(" and ")),
+        };
+        left("blocks", &kept);
     }
     let total = |capsule: &Capsule| {
         bytes(capsule.memory.values().map(|known| known.data_bytes()).fold(0, u64::saturating_add))

@@ -62,7 +62,12 @@ fn result(failure: &Failure, root: &Path) -> Value {
     });
     let mut places =
         [in_kernel, on_host(call, &text::symptom(case)), blamed, defined].into_iter().flatten();
-    let first: Vec<_> = places.next().into_iter().collect();
+    // Code scanning refuses a result that has no place, so the program stands in for its source.
+    let program = || {
+        let object = Some(&case.frame(call)?.object).filter(|object| !object.is_empty())?;
+        Some(json!({"physicalLocation": {"artifactLocation": {"uri": uri(object, root)}}}))
+    };
+    let first: Vec<_> = places.next().or_else(program).into_iter().collect();
     let related = places.zip(1..).map(|(mut place, id)| {
         place["id"] = id.into();
         place

@@ -12,7 +12,8 @@ use crate::regress::{Expect, Seen, Subject, Tested};
 fn verdict(tested: &Tested) -> String {
     let seen = match &tested.seen {
         Ok(Seen::Clean(scope)) => format!("clean {scope}").trim_end().into(),
-        Ok(Seen::Failure(cause)) => format!("reproduced {cause}"),
+        Ok(Seen::Failure { cause, from_record: false }) => format!("reproduced {cause}"),
+        Ok(Seen::Failure { cause, .. }) => format!("reproduced {cause} from the record"),
         Ok(Seen::Wrong(how)) => how.clone(),
         Err(error) => return format!("could not run: {error:#}"),
     };
@@ -71,5 +72,7 @@ pub fn junit(all: &[Tested], device: &str, time: Duration) -> Result<String> {
         suite.add_test_case(case);
     }
     let mut report = quick_junit::Report::new("cufault");
-    Ok(report.set_time(time).add_test_suite(suite).to_string()?)
+    let xml = report.set_time(time).add_test_suite(suite).to_string()?;
+    // XML forbids these two as it does the control characters, which the writer drops.
+    Ok(xml.replace(['\u{fffe}', '\u{ffff}'], ""))
 }

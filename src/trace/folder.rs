@@ -19,7 +19,13 @@ const MARKS: &str = "marks";
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Run {
     pub command: Vec<String>,
+    /// Where it was started.
+    #[serde(default)]
+    pub directory: String,
     pub guard: bool,
+    #[serde(default)]
+    pub guard_before: bool,
+    pub guard_align: Option<u32>,
     /// As a shell would give it; `None` while the program runs, or if cufault was killed.
     pub status: Option<u8>,
     /// What cufault changed or could not do.
