@@ -10,7 +10,7 @@ use super::run::{Recording, wrap};
 use crate::finding::Side;
 use crate::gpu::Backend;
 use crate::record::{Guard, Program};
-use crate::samples;
+use crate::samples::{self, Faults};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,8 +34,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Replaying { device: args.device, time_limit: args.recording.time_limit }.workers()?;
     let mut command = vec![std::env::current_exe()?.into(), "sample".into(), sample.cause.into()];
     command.extend(args.fixed.then(|| "--fixed".into()));
-    let guard =
-        sample.needs_guard.then_some(Guard { side: Side::After, alignment: 16, budget: None });
+    let needs_guard = match sample.faults {
+        Faults::Always => false,
+        Faults::UnlessNeighboured => workers.backend() == Backend::Gpu,
+        Faults::OnlyUnderGuard => true,
+    };
+    let guard = needs_guard.then_some(Guard { side: Side::After, alignment: 16, budget: None });
     let ended = wrap(&Program { command, guard, capture: None }, &workers, &args.recording)?;
     if args.fixed {
         ensure!(

@@ -30,13 +30,20 @@ mod use_after_free;
 
 pub struct Sample {
     pub cause: &'static str,
-    /// The mistake raises no error unless the allocations have guard pages.
-    pub needs_guard: bool,
+    pub faults: Faults,
     pub run: fn(fixed: bool) -> anyhow::Result<()>,
 }
 
+/// When a sample's mistake raises an error.
+pub enum Faults {
+    Always,
+    /// On a GPU, the driver's own memory may lie where it strays.
+    UnlessNeighboured,
+    OnlyUnderGuard,
+}
+
 pub const ALL: &[Sample] = &[
-    loud("oversized-stride", oversized_stride::run),
+    Sample { faults: Faults::UnlessNeighboured, ..loud("oversized-stride", oversized_stride::run) },
     loud("misaligned-argument", misaligned_argument::run),
     loud("argument-size", argument_size::run),
     loud("argument-mismatch", argument_mismatch::run),
@@ -61,11 +68,11 @@ pub const ALL: &[Sample] = &[
 ];
 
 const fn loud(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Sample {
-    Sample { cause, needs_guard: false, run }
+    Sample { cause, faults: Faults::Always, run }
 }
 
 const fn silent(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Sample {
-    Sample { cause, needs_guard: true, run }
+    Sample { cause, faults: Faults::OnlyUnderGuard, run }
 }
 
 /// The text of a sample's kernel, by the path that its PTX gives.
