@@ -4,7 +4,7 @@
 # tests/hostile/READER/NAME.input.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-reader=${1:?name a reader: ptx, container, log, story, shrink or manifest}
+reader=${1:?name a reader: ptx, container, log, story, shrink, manifest or keys}
 work=target/fuzz/$reader
 
 case $reader in

@@ -20,6 +20,7 @@ use crate::module::{self, name_params};
 use crate::replay::Interpreter;
 use crate::report::timeline::{Listing, Timeline, list_launches};
 use crate::report::{self, Report};
+use crate::tui::tour::{EVERY_VIEW, tour};
 use crate::{ptx, trace};
 
 pub type Reading = fn(&[u8]);
@@ -31,6 +32,7 @@ pub const READERS: &[(&str, Reading)] = &[
     ("story", story),
     ("manifest", regress::manifest),
     ("shrink", shrink),
+    ("keys", keys),
 ];
 
 /// Every address holds ones.
@@ -83,7 +85,7 @@ fn log(bytes: &[u8]) {
     trace.save_run(&trace::Run { status: Some(130), ..Default::default() }).unwrap();
     fs::create_dir(folder.path().join("process")).unwrap();
     fs::write(folder.path().join("process/00000001.events"), bytes).unwrap();
-    show(folder.path());
+    show(folder.path(), bytes);
 }
 
 /// Steers changes to a sample capsule's story, which a checksum keeps random damage from.
@@ -107,7 +109,7 @@ fn shrink(steering: &[u8]) {
 
 fn story(steering: &[u8]) {
     let Some(file) = retold(steering) else { return };
-    show(file.path());
+    show(file.path(), steering);
     // A rule may wrap around on impossible numbers, which only a release build lets it do.
     if let (Ok(capsule), true) = (Capsule::open(file.path()), cfg!(fuzzing)) {
         diagnose(&capsule.narrowed(0));
@@ -129,8 +131,8 @@ fn diagnose(capsule: &Capsule) {
     }
 }
 
-/// Makes every report of a trace or a capsule.
-fn show(path: &Path) {
+/// Makes every report and view of a trace or a capsule.
+fn show(path: &Path, seed: &[u8]) {
     if let Ok(report) = Report::open(path) {
         report.failures.iter().for_each(|failure| _ = report::finding(failure));
         _ = (report::summary(&report), report::json(&report));
@@ -140,7 +142,18 @@ fn show(path: &Path) {
         let listing = Listing { kernel: None, params: true, json: false };
         // A full buffer ends the listing.
         _ = list_launches(&timeline, &listing, &mut &mut [0; 8192][..]);
+        // A large screen has more panels, and takes longer.
+        let is_large = xxhash_rust::xxh3::xxh3_64(seed).is_multiple_of(4);
+        tour(timeline, if is_large { (170, 44) } else { (80, 24) }, EVERY_VIEW);
     }
+}
+
+/// Chooses a sample capsule and a screen's size, and presses the rest as keys in the UI.
+fn keys(bytes: &[u8]) {
+    static SAMPLES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| samples("capsule"));
+    let [which, width, height, keys @ ..] = bytes else { return };
+    let timeline = Timeline::open(&SAMPLES[usize::from(*which) % SAMPLES.len()]).unwrap();
+    tour(timeline, ((*width).into(), (height % 64).into()), keys);
 }
 
 /// The files under `tests` that have this extension.
@@ -190,6 +203,14 @@ mod tests {
         #[test]
         fn impossible_stories_shrink_and_export(steering in prop::collection::vec(any::<u8>(), 5..40)) {
             shrink(&steering);
+        }
+
+        #[test]
+        fn any_keys_on_any_screen_never_panic(
+            screen in any::<[u8; 3]>(),
+            pressed in prop::string::bytes_regex(r"(?-u)([1-6jkhlgGnNpPtf/:erx?\[\]]|[\n\x1b]|[\x80-\xff]){40}").unwrap(),
+        ) {
+            keys(&[&screen[..], &pressed].concat());
         }
     }
 

@@ -67,9 +67,9 @@ pub const KEYS: &[(&str, &str)] = &[
     ("n  N  :", "go to the next or previous match, or to a launch by its number"),
     ("", "Memory"),
     ("t  T", "show the contents as another type"),
-    ("n  N  :", "go to the next or previous bad entry, or to an offset"),
+    ("n  N  :", "go to the next or previous bad entry, or to an index"),
     ("", "Code"),
-    ("n  N", "step through the instructions that formed the address"),
+    ("f  n  N", "show only what formed the address, or step through that"),
     ("", "What if"),
     ("r  x  Esc", "replay, undo a change, cancel the replay"),
 ];

@@ -12,13 +12,15 @@ mod place;
 mod session;
 mod subject;
 mod terminal;
+#[cfg(any(test, fuzzing))]
+pub mod tour;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
 use action::{Action, Targets};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use app::{App, Effect};
 pub use lab::Lab;
 use session::Session;
@@ -41,8 +43,7 @@ enum Event {
 
 /// Runs until the user leaves. Gives the signal that ended it, if one did.
 pub fn inspect(timeline: Timeline, lab: &Lab) -> Result<Option<i32>> {
-    ensure!(!timeline.entries.is_empty(), "there is nothing to inspect: no CUDA call is on record");
-    let session = Session::new(timeline);
+    let session = Session::new(timeline)?;
     let mut app = App::new(&session);
     let (sender, events) = mpsc::channel();
     let mut signals = Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
@@ -62,8 +63,12 @@ pub fn inspect(timeline: Timeline, lab: &Lab) -> Result<Option<i32>> {
                     events.recv_timeout(if app.is_replaying() { TICK } else { Duration::MAX })
                 }
             };
+            if cfg!(debug_assertions) && std::env::var_os("CUFAULT_TEST_PANIC").is_some() {
+                panic!("a test asked for this panic");
+            }
             let action = match event {
-                Ok(Event::Input(input)) => Action::of(input?, app.prompt.is_some(), &targets),
+                Ok(Event::Input(Ok(input))) => Action::of(input, app.prompt.is_some(), &targets),
+                Ok(Event::Input(Err(_))) => return Ok(Some(SIGHUP)),
                 Ok(Event::Signal(signal)) => return Ok(Some(signal)),
                 Ok(Event::Replay(number, news)) => {
                     app.hear(number, news);

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use anyhow::{Result, ensure};
+
 use super::subject::Subject;
 use crate::report::timeline::{Entry, Status, Timeline};
 
@@ -17,7 +19,9 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(timeline: Timeline) -> Self {
+    pub fn new(timeline: Timeline) -> Result<Self> {
+        let is_empty = timeline.entries.is_empty();
+        ensure!(!is_empty, "there is nothing to inspect: no CUDA call is on record");
         let findings = (0..timeline.report.failures.len())
             .map(|failure| Rc::new(Subject::of_failure(&timeline, failure)))
             .collect();
@@ -29,7 +33,7 @@ impl Session {
                 *slice = Some(entry.status).max(*slice);
             }
         }
-        Self { timeline, findings, strip }
+        Ok(Self { timeline, findings, strip })
     }
 
     pub fn subject(&self, entry: usize) -> Rc<Subject> {

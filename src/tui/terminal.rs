@@ -1,6 +1,7 @@
 //! Takes the terminal over, and gives it back however the UI ends.
 
 use std::io::{self, BufWriter, IsTerminal, Stdout};
+use std::mem::ManuallyDrop;
 
 use anyhow::{Result, ensure};
 use crossterm::cursor::Show;
@@ -27,7 +28,8 @@ pub fn require_terminal() -> Result<()> {
 }
 
 pub struct Screen {
-    terminal: Terminal<CrosstermBackend<BufWriter<Stdout>>>,
+    /// `leave` does what dropping it would, and does not panic if the terminal has hung up.
+    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     colour: bool,
 }
 
@@ -42,7 +44,7 @@ impl Screen {
         }));
         let colour = anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never;
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
-        let screen = Self { terminal: Terminal::new(backend)?, colour };
+        let screen = Self { terminal: ManuallyDrop::new(Terminal::new(backend)?), colour };
         enter()?;
         Ok(screen)
     }

@@ -17,7 +17,7 @@ use anyhow::Result;
 pub use list::{Listing, list_launches};
 use process::Process;
 
-use super::{Failure, Report};
+use super::{Capture, Failure, Report};
 use crate::capsule::{Capsule, Case};
 use crate::trace::{LaunchId, Position, Run, STOPPED_FILE, Seq, StreamId, Trace};
 
@@ -139,15 +139,15 @@ impl Timeline {
         }
         let trace = Trace::open(path)?;
         let (runs, capsules, folders) = (trace.runs()?, trace.capsules()?, trace.processes()?);
-        let explained = |run: &Run| run.status.is_some_and(|end| end == 0 || !capsules.is_empty());
+        let saved = capsules.iter().map(|path| Failure::open(path)).collect::<Result<_>>()?;
+        let mut report = Report::new(runs, &[], saved)?;
+        let failed = !report.failures.is_empty();
+        let explained = |run: &Run| run.status.is_some_and(|end| end == 0 || failed);
         let stopped = folders.iter().any(|folder| folder.join(STOPPED_FILE).exists());
         // Only a run that ended in some other way is worth a second pass over its logs.
-        let mut report = if runs.iter().all(explained) && !stopped {
-            let failures = capsules.iter().map(|path| Failure::open(path));
-            Report::new(runs, &[], failures.collect::<Result<_>>()?)?
-        } else {
-            Report::open(path)?
-        };
+        if stopped || !report.runs.iter().all(explained) {
+            report = Report::open(path)?;
+        }
         let totals = folders.iter().map(|folder| index.add_log(&trace, folder, &report.failures));
         report.processes = totals.collect::<Result<_>>()?;
         Ok(index.finish(report))
@@ -178,6 +178,17 @@ impl Timeline {
         })
     }
 
+    /// The number and the capsule of the entry's launch, if `--capture` saved it.
+    pub fn captured(&self, entry: &Entry) -> Option<(usize, Capsule)> {
+        let (process, id) = (&self.process(entry).state.process, entry.launch()?);
+        let number = self.report.captures.iter().position(|Capture { case, .. }| {
+            case.process == *process && case.launch().is_some_and(|launch| launch.id == id)
+        })?;
+        let mut capsule = Capsule::open(&self.report.captures[number].path).ok()?;
+        self.quote(&mut capsule.case);
+        Some((number, capsule))
+    }
+
     /// The latest earlier launch of the same kernel that ran to its end.
     pub fn last_good(&self, index: usize) -> Option<&Entry> {
         let What::Launch { kernel, .. } = self.entries[index].what else { return None };
@@ -187,7 +198,7 @@ impl Timeline {
     }
 
     /// The entry's launch if it is one, its stack, and the buffers that it names. A failed launch
-    /// has the capsule that was saved; any other has no memory, and its symptom means nothing.
+    /// has the capsule that was saved; any other has no memory.
     pub fn capsule(&self, entry: &Entry) -> Capsule {
         match self.failure_of(entry).filter(|_| entry.launch().is_some()) {
             Some(failure) => self.report.failures[failure].capsule.clone(),

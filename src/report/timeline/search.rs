@@ -5,6 +5,7 @@ use std::mem::discriminant;
 
 use regex::Regex;
 
+use super::words::action;
 use super::{Entry, Timeline, What};
 use crate::trace::LaunchId;
 
@@ -48,7 +49,10 @@ impl Timeline {
     fn matches(&self, entry: &Entry, pattern: &Regex) -> bool {
         let in_words = match entry.what {
             What::Launch { kernel, .. } => pattern.is_match(&self.kernels[kernel as usize].name),
-            What::Error => pattern.is_match(&self.describe(entry).0),
+            What::Error => {
+                let process = self.process(entry);
+                process.record(entry).is_some_and(|it| pattern.is_match(&action(process, &it)))
+            }
             _ => false,
         };
         // Only a whole word counts, so that a part of a kernel's name does not match every "launch".

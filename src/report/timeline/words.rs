@@ -44,7 +44,7 @@ impl Timeline {
     }
 }
 
-fn action(process: &Process, record: &Record) -> String {
+pub fn action(process: &Process, record: &Record) -> String {
     let place = |place: Place| match place {
         Place::Host(_) => "the host".into(),
         Place::Array => "an array".into(),

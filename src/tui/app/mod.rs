@@ -13,9 +13,7 @@ use super::lab::Job;
 use super::numbers::Format;
 use super::place::{Page, Pane, Place, Target, View};
 use super::session::Session;
-use crate::capsule::{Case, Reader};
 use crate::report::timeline::What;
-use crate::trace::Span;
 
 pub struct App<'a> {
     pub session: &'a Session,
@@ -25,7 +23,7 @@ pub struct App<'a> {
     pub prompt: Option<Prompt>,
     /// Why the last action did nothing.
     pub notice: Option<String>,
-    /// The user's assignments, by finding and field.
+    /// What the user typed, by a subject's `saved` number and field.
     pub changes: BTreeMap<(usize, usize), String>,
     pub attempts: Vec<Attempt>,
 }
@@ -82,8 +80,9 @@ impl<'a> App<'a> {
                 place.select_offset(session, offset);
             }
             Action::Search => self.ask_of_launches(Question::Search),
+            Action::Filter if place.view == View::Code => self.fold(),
             Action::Filter => self.ask_of_launches(Question::Filter),
-            Action::GoTo if place.view == View::Memory => self.ask(Question::Offset),
+            Action::GoTo if place.view == View::Memory => self.ask(Question::Index),
             Action::GoTo => self.ask_of_launches(Question::Launch),
             Action::Edit => self.edit(),
             Action::Replay if place.view == View::WhatIf => return self.replay(),
@@ -139,7 +138,24 @@ impl<'a> App<'a> {
                 let row = rows.get(moved(place.subject.row_at(place.at(pane)), rows.len()));
                 place.select(pane, row.map_or(0, |row| row.span.offset as usize));
             }
+            Pane::Ptx if place.folded => {
+                let rows = &place.subject.listing().slice;
+                let at = rows.partition_point(|row| *row < place.at(pane));
+                place.select(pane, rows[moved(at, rows.len())]);
+            }
             _ => place.select(pane, moved(place.at(pane), place.len(self.session, pane))),
+        }
+    }
+
+    fn fold(&mut self) {
+        let place = &mut self.place;
+        match place.subject.listing().fault {
+            Some(fault) if place.subject.listing().slice.len() > 1 => {
+                place.folded = !place.folded;
+                place.jump(Pane::Ptx, fault);
+                place.focus(Pane::Ptx);
+            }
+            _ => self.complain("no instruction is known to have formed a bad address"),
         }
     }
 
@@ -159,32 +175,8 @@ impl<'a> App<'a> {
         }
     }
 
-    /// Where Enter would lead, if it leads to a link's target.
-    pub fn target(&self) -> Option<Target> {
-        let (timeline, place, subject) = (&self.session.timeline, &self.place, &self.place.subject);
-        let (case, at) = (subject.case(), place.at(place.pane()));
-        match place.pane() {
-            Pane::Chain if self.session.findings.is_empty() => subject.entry.map(Target::Entry),
-            Pane::Chain => place.chain(self.session).get(at)?.target,
-            Pane::Bytes => {
-                let starts = [at as u32, subject.rows().get(subject.row_at(at))?.span.offset];
-                let word = |offset| Some(subject.launch()?.value(Span { offset, size: 8 }));
-                starts.into_iter().find_map(|offset| pointee(case, word(offset)?))
-            }
-            Pane::History => {
-                let (moment, ..) = *place.region()?.history(case).get(at)?;
-                timeline.find(case, moment.seq).map(Target::Entry)
-            }
-            Pane::Contents if place.format() == Format::Pointer => {
-                let memory = Reader::new(&subject.failure.capsule, Default::default());
-                pointee(case, memory.number(place.region()?.buffer.as_ref()?.id, 8 * at as u64, 8)?)
-            }
-            _ => None,
-        }
-    }
-
     fn enter(&mut self) {
-        match (self.target(), self.place.pane()) {
+        match (self.place.target(self.session), self.place.pane()) {
             (Some(target), _) => self.go(target),
             (_, Pane::Calls) => self.open_call(),
             (_, Pane::Fields) => self.edit(),
@@ -267,11 +259,6 @@ impl<'a> App<'a> {
         place.follow(session, Target::Entry(entry));
         place.show(session, view);
     }
-}
-
-fn pointee(case: &Case, pointer: u64) -> Option<Target> {
-    let buffer = case.freed_at(pointer).or_else(|| case.live_at(pointer))?;
-    Some(Target::Cell(buffer.id, pointer - buffer.address.0))
 }
 
 /// The item next to `current` in a ring; the first if `current` is not in it.

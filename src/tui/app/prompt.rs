@@ -6,10 +6,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use regex::RegexBuilder;
 
 use super::{App, Effect, beyond};
-use crate::capsule::bytes;
+use crate::capsule::{bytes, count};
 use crate::trace::LaunchId;
 use crate::tui::action::Action;
-use crate::tui::place::{Matches, Pane, Place, View};
+use crate::tui::numbers;
+use crate::tui::place::{Matches, Pane, Place, Target, View};
 
 pub struct Prompt {
     pub question: Question,
@@ -23,7 +24,8 @@ pub enum Question {
     Search,
     Filter,
     Launch,
-    Offset,
+    /// Of a byte or a value, as the contents are numbered.
+    Index,
     /// For the selected field.
     Value,
 }
@@ -55,7 +57,7 @@ impl App<'_> {
             Question::Search | Question::Filter => self.narrow(&prompt),
             _ if !done || text.is_empty() => Ok(()),
             Question::Launch => self.go_to_launch(text),
-            Question::Offset => self.go_to_offset(text),
+            Question::Index => self.go_to_index(text),
             Question::Value => match self.assign(text) {
                 Ok(()) => return self.replay(),
                 refused => refused,
@@ -107,12 +109,12 @@ impl App<'_> {
         Ok(())
     }
 
-    fn go_to_offset(&mut self, text: &str) -> Result<()> {
-        let (digits, radix) = text.strip_prefix("0x").map_or((text, 10), |digits| (digits, 16));
-        let offset = u64::from_str_radix(digits, radix).ok();
-        let offset = offset.with_context(|| format!("`{text}` is not an offset in bytes"))?;
-        let size = self.place.region().map_or(0, |region| region.size);
-        ensure!(offset < size, "the buffer has only {}", bytes(size));
+    fn go_to_index(&mut self, text: &str) -> Result<()> {
+        let unit = u64::from(self.place.format().size());
+        let (index, size) = (numbers::size(text)?, self.place.region().map_or(0, |it| it.size));
+        let all = if unit == 1 { bytes(size) } else { count(size / unit, "value") };
+        ensure!(index < size / unit, "the buffer has only {all}");
+        let offset = index * unit;
         self.place.select_offset(self.session, offset);
         Ok(())
     }
@@ -121,7 +123,7 @@ impl App<'_> {
     pub(super) fn edit(&mut self) {
         let byte = (self.place.view == View::Parameters).then(|| self.place.at(Pane::Bytes));
         if self.place.view != View::WhatIf {
-            self.go(crate::tui::place::Target::Replays);
+            self.go(Target::Replays);
         }
         if let Some(byte) = byte {
             self.place.select_field(byte as u32);

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::{App, Effect};
+use crate::capsule::Capsule;
 use crate::finding::{Layout, Side};
 use crate::gpu::Cancel;
 use crate::replay::Replayed;
@@ -12,9 +13,12 @@ use crate::tui::lab::{Job, News};
 use crate::tui::place::Pane;
 
 pub struct Attempt {
-    pub finding: usize,
-    /// The assignments that it was made with.
+    /// As a subject's.
+    pub saved: usize,
+    /// As in `stride = 16`.
     pub changes: Vec<String>,
+    /// With those changes.
+    pub capsule: Capsule,
     pub started: Instant,
     pub progress: Progress,
 }
@@ -28,19 +32,13 @@ pub enum Progress {
 impl App<'_> {
     /// The key in `changes` of the selected field.
     fn field(&self) -> Option<(usize, usize)> {
-        Some((self.place.subject.finding?, self.place.at(Pane::Fields)))
+        Some((self.place.subject.saved?, self.place.at(Pane::Fields)))
     }
 
-    /// `text` is a value for the selected field, or a whole assignment.
     pub(super) fn assign(&mut self, text: &str) -> Result<()> {
-        let subject = &self.place.subject;
-        let (key, launch) = self.field().zip(subject.launch()).context("there is no launch")?;
-        let assignment = match text.contains('=') {
-            true => text.to_owned(),
-            false => format!("{} = {text}", subject.fields()[key.1].name),
-        };
-        launch.assignment(&assignment)?;
-        self.changes.insert(key, assignment);
+        let (subject, key) = (&self.place.subject, self.field().context("there is no launch")?);
+        subject.fields()[key.1].edit(subject, &subject.failure.capsule, text)?;
+        self.changes.insert(key, text.to_owned());
         Ok(())
     }
 
@@ -53,12 +51,14 @@ impl App<'_> {
     /// Takes the place of a replay that is still running.
     pub(super) fn replay(&mut self) -> Option<Effect> {
         let subject = self.place.subject.clone();
-        let finding = subject.finding.filter(|_| !subject.fields().is_empty())?;
-        let changes = self.changes.range((finding, 0)..(finding + 1, 0));
-        let changes: Vec<_> = changes.map(|(_, change)| change.clone()).collect();
-        let mut capsule = subject.failure.capsule.clone();
-        for change in &changes {
-            capsule = capsule.edited(&[capsule.case.launch()?.assignment(change).ok()?]);
+        let saved = subject.saved.filter(|_| !subject.fields().is_empty())?;
+        let (mut capsule, mut changes) = (subject.failure.capsule.clone(), Vec::new());
+        capsule.outputs = None;
+        for (&(_, field), text) in self.changes.range((saved, 0)..(saved + 1, 0)) {
+            let field = &subject.fields()[field];
+            capsule = capsule.edited(&[field.edit(&subject, &capsule, text).ok()?]);
+            let is_whole = text.contains('=');
+            changes.push(if is_whole { text.clone() } else { format!("{} = {text}", field.name) });
         }
         let tried = subject.evidence().coverage.as_ref();
         let layout = tried.map_or(Layout::Guarded(Side::After), |(layout, _)| *layout);
@@ -66,9 +66,10 @@ impl App<'_> {
         self.cancel_replay();
         let cancel = Cancel::default();
         let progress = Progress::Running { stage: 0, cancel: cancel.clone() };
-        self.attempts.push(Attempt { finding, changes, started: Instant::now(), progress });
+        let job = Job { capsule: capsule.clone(), layout, cancel };
+        self.attempts.push(Attempt { saved, changes, capsule, started: Instant::now(), progress });
         self.place.jump(Pane::Replays, 0);
-        Some(Effect::Replay(self.attempts.len() - 1, Box::new(Job { capsule, layout, cancel })))
+        Some(Effect::Replay(self.attempts.len() - 1, Box::new(job)))
     }
 
     pub fn is_replaying(&self) -> bool {

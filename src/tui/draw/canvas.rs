@@ -87,6 +87,8 @@ impl Canvas<'_> {
 
     /// A border with `title` at its left and `note` at its right, if that has room.
     pub fn panel(&mut self, area: Rect, pane: Option<Pane>, title: Line, note: Line) -> Panel {
+        // Two rows would be all border.
+        let area = if area.height < 3 { Rect::ZERO } else { area };
         let focused = pane.is_some() && pane == self.focus;
         let border = Block::bordered().border_type(BorderType::Rounded);
         border.border_style(if focused { ACCENT } else { FAINT }).render(area, self.buffer);
@@ -105,6 +107,14 @@ impl Canvas<'_> {
         Panel { area: area.inner(Margin::new(2, 1)), pane }
     }
 
+    /// A panel at the top of `area` that is as high as its lines. Gives the room that is left.
+    pub fn fitted(&mut self, area: Rect, title: Line, note: Line, lines: Vec<Line>) -> Rect {
+        let [top, rest] = stacked(area, lines.len() + 2);
+        let panel = self.panel(top, None, title, note);
+        self.lines(panel.area, lines);
+        rest
+    }
+
     /// A panel whose title is a plain name.
     pub fn named(&mut self, area: Rect, pane: Pane, name: &str, note: Line) -> Panel {
         let style = if self.focus == Some(pane) { KEY } else { BOLD };
@@ -117,13 +127,25 @@ impl Canvas<'_> {
         panel: Panel,
         place: &Place,
         (len, marked): (usize, u16),
+        line: impl FnMut(usize) -> Line,
+    ) {
+        let Some(pane) = panel.pane else { return };
+        self.sparse_list(panel, place, (len, marked), (place.at(pane), &|row| row), line);
+    }
+
+    /// As `list`, for some of a pane's items: `item` gives each row's, and the cursor is on row `at`.
+    pub fn sparse_list(
+        &mut self,
+        panel: Panel,
+        place: &Place,
+        (len, marked): (usize, u16),
+        (at, item): (usize, &dyn Fn(usize) -> usize),
         mut line: impl FnMut(usize) -> Line,
     ) {
         let Some(pane) = panel.pane else { return };
-        let at = place.at(pane);
         for (row, area) in self.window(panel, place.cursor(pane), at..at + 1, len) {
-            self.put(area, 0, line(row));
-            self.on_click(area, Action::Pick(pane, row));
+            self.put(area, 0, line(item(row)));
+            self.on_click(area, Action::Pick(pane, item(row)));
             if row == at {
                 self.mark(panel, Rect { width: area.width.min(marked), ..area });
             }

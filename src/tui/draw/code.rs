@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, beside, stacked};
-use super::text::{Line, code, join, prose, row, spread};
+use super::text::{Line, clip, code, hang, join, prose, row, spread};
 use super::theme::{ACCENT, BAD, BOLD, FAINT, PLAIN, UNSURE};
 use crate::capsule::{count, place as site};
 use crate::finding::Mishap;
@@ -15,14 +15,20 @@ use crate::tui::place::{Pane, Place};
 pub fn draw(canvas: &mut Canvas, area: Rect, _: &App, place: &Place) {
     let (width, height) = (usize::from(area.width), usize::from(area.height));
     let on_host = place.pane() == Pane::Stack;
-    let frames =
-        (place.frames().len().max(1) + 2).min(if on_host { height / 2 } else { height / 5 });
-    let [upper, lower] = stacked(area, height - if frames < 3 { 0 } else { frames });
-    let height = usize::from(upper.height);
-    let [source_area, ptx_area] = match on_host {
-        true => stacked(upper, height),
-        false if width >= 110 => beside(upper, width - (width / 2).min(80)),
-        false => stacked(upper, height * 2 / 5),
+    // The frames beyond the user's own are mostly the runtime's, and can be scrolled to.
+    let own = place.frames().iter().rposition(|frame| frame.user).map(|last| last.max(5) + 1);
+    let frames = place.frames().len().clamp(1, own.unwrap_or(usize::MAX)) + 2;
+    let [source_area, ptx_area, lower] = if width >= 110 {
+        let [left, right] = beside(area, width - (width / 2).min(90));
+        let [upper, lower] = stacked(left, height - frames.min(height / 3));
+        [upper, right, lower]
+    } else {
+        // The host's source takes the room of the PTX, which has nothing to do with it.
+        let frames = frames.min(if on_host { height / 2 } else { height / 5 });
+        let [upper, lower] = stacked(area, height - if frames < 3 { 0 } else { frames });
+        let height = usize::from(upper.height);
+        let [source, ptx] = stacked(upper, if on_host { height } else { height * 2 / 5 });
+        [source, ptx, lower]
     };
     source(canvas, source_area, place);
     ptx(canvas, ptx_area, place);
@@ -97,13 +103,19 @@ fn ptx(canvas: &mut Canvas, area: Rect, place: &Place) {
     }
     if let Some(explanation) = explanation.filter(|_| panel.height() > 5) {
         let words = prose(&mishap(&subject.failure, explanation), PLAIN, subject.launch());
-        let lines = super::text::hang(row![BAD => "✗ "], words, panel.width());
+        let lines = hang(row![BAD => "✗ "], words, panel.width());
         let [above, below] = stacked(panel.area, panel.height().saturating_sub(lines.len()));
         canvas.lines(below, lines);
         panel.area = above;
     }
     let digits = listing.ptx.last().map_or(1, |last| last.line.to_string().len());
-    canvas.list(panel, place, (listing.ptx.len(), digits as u16), |at| {
+    let (slice, at) = (&listing.slice, place.at(Pane::Ptx));
+    let (len, at) = match place.folded {
+        true => (slice.len(), slice.partition_point(|row| *row < at).min(slice.len() - 1)),
+        false => (listing.ptx.len(), at),
+    };
+    let item = |row: usize| if place.folded { slice[row] } else { row };
+    canvas.sparse_list(panel, place, (len, digits as u16), (at, &item), |at| {
         let instruction = &listing.ptx[at];
         let same_line = current.is_some() && instruction.source == current;
         let result = instruction.result.clone().unwrap_or_default();
@@ -123,6 +135,7 @@ fn ptx(canvas: &mut Canvas, area: Rect, place: &Place) {
             ACCENT => if same_line { "┃" } else { " " },
         ];
         let text = code(&instruction.text, if is_label { FAINT } else { style }, subject.launch());
-        spread(join([gutter, sign, text]), result, panel.width().min(80))
+        let result = clip(result, panel.width() * 2 / 5);
+        spread(join([gutter, sign, text]), result, panel.width())
     });
 }

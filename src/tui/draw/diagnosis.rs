@@ -3,45 +3,52 @@
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, beside, inner_width, stacked};
-use super::text::{Line, code, fit, hang, join, prose, row, wrap};
-use super::theme::{self, ACCENT, BAD, BOLD, FAINT, PLAIN};
+use super::text::{Line, clip, code, fit, hang, join, prose, row, span, wrap};
+use super::theme::{self, ACCENT, BAD, BOLD, FAINT, GOOD, PLAIN, UNSURE};
+use super::{excerpt, memory, preview};
 use crate::capsule::Launch;
-use crate::report::summary;
+use crate::report::{own_source, summary};
 use crate::tui::action::Action;
 use crate::tui::app::App;
-use crate::tui::place::{Pane, Place};
-use crate::tui::subject::{Link, Part, Role};
+use crate::tui::place::{Pane, Place, Target};
+use crate::tui::subject::{Link, Part, Role, Subject};
 
 /// Of a link's sign and label, with the gap after them.
 const LABEL: usize = 12;
 /// The least that is worth giving to a preview.
 const PREVIEW: (usize, usize) = (84, 11);
 
+/// How much of each link is shown. The first that fits the screen is used.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Density {
+    Spaced,
+    Full,
+    WithoutDetails,
+    /// A line of source is cut short too.
+    Clipped,
+}
+
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
     let findings = &app.session.findings;
-    let Some(subject) = findings.get(place.finding) else { return clean(canvas, area, app) };
+    let Some(subject) = findings.get(place.finding) else { return clean(canvas, area, app, place) };
     let (finding, launch) = (subject.verdict(), subject.launch());
     let wide = usize::from(area.width) >= 2 * PREVIEW.0;
-    let [left, right] =
-        beside(area, if wide { usize::from(area.width) * 9 / 20 } else { usize::MAX });
+    let [left, right] = beside(area, usize::from(area.width) / if wide { 2 } else { 1 });
     let (width, chain) = (inner_width(left), place.chain(app.session));
 
     let headline = wrap(prose(&finding.summary, BOLD, launch), width);
-    let last_step = chain.iter().rposition(|link| link.role != Role::Remark).unwrap_or(0);
-    let block = |(index, link)| block(link, index < last_step, launch, width);
-    let mut blocks: Vec<_> = chain.iter().enumerate().map(block).collect();
     let height =
         |blocks: &[Vec<Line>]| blocks.iter().map(Vec::len).sum::<usize>() + headline.len() + 3;
-    let spare = usize::from(area.height).saturating_sub(height(&blocks));
-    if spare >= blocks.len() + if wide { 0 } else { 2 * PREVIEW.1 } {
-        let gap = |index| row![FAINT => if index < last_step { "│" } else { "" }];
-        let all_but_last = blocks.iter_mut().take(chain.len() - 1);
-        all_but_last.enumerate().for_each(|(index, lines)| lines.push(gap(index)));
-    }
-    let [own, preview] = match wide {
-        true => [left, right],
-        false => stacked(area, if spare >= PREVIEW.1 { height(&blocks) } else { usize::MAX }),
+    let fitting = |density| {
+        let blocks = blocks(chain, density, launch, width);
+        let besides = if density == Density::Spaced { 2 * PREVIEW.1 } else { 0 };
+        (height(&blocks) + besides <= area.height.into()).then_some(blocks)
     };
+    let blocks =
+        [Density::Spaced, Density::Full, Density::WithoutDetails].into_iter().find_map(fitting);
+    let blocks = blocks.unwrap_or_else(|| self::blocks(chain, Density::Clipped, launch, width));
+    let has_room = height(&blocks) + PREVIEW.1 <= area.height.into();
+    let [own, below] = stacked(left, if has_room { height(&blocks) } else { usize::MAX });
 
     let (style, sign) = theme::confidence(finding.confidence);
     let process = &subject.case().process;
@@ -53,8 +60,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
         style => format!("{sign} {}", finding.confidence),
     ];
     let panel = canvas.panel(own, Some(Pane::Chain), row![BAD => finding.cause], note);
-    let list = panel.below(headline.len().min(panel.height() / 3) + 1);
-    canvas.lines(stacked(panel.area, panel.height() / 3)[0], headline);
+    let shown = headline.len().min(panel.height() / 2);
+    let list = panel.below(shown + 1);
+    canvas.lines(stacked(panel.area, shown)[0], headline);
 
     let at = place.at(Pane::Chain);
     let start: usize = blocks[..at].iter().map(Vec::len).sum();
@@ -72,54 +80,95 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
         }
     }
 
-    if let Some(target) = chain[at].target.filter(|_| !preview.is_empty()) {
-        let mut there = place.clone();
-        there.follow(app.session, target);
-        let mut passive =
-            Canvas { buffer: canvas.buffer, targets: Default::default(), focus: None };
-        super::view(&mut passive, preview, app, &there);
-        canvas.on_click(preview, Action::Enter);
+    let (target, there) = (chain[at].target, if wide { right } else { below });
+    match target {
+        _ if there.is_empty() => {}
+        Some(target) => preview(canvas, there, app, place, target),
+        None if wide => {}
+        None => scene(canvas, there, subject),
+    }
+    if wide {
+        scene(canvas, below, subject);
     }
 }
 
-fn block(link: &Link, continues: bool, launch: Option<&Launch>, width: usize) -> Vec<Line> {
-    let (style, sign) = match link.role {
-        Role::Step => (ACCENT, "●"),
-        Role::Guilty => (BAD, "✗"),
-        Role::Proof(confidence) => theme::confidence(confidence),
-        Role::Remark => (PLAIN, " "),
-    };
-    let line = |part: &Part| match part {
-        Part::Prose(text) => prose(text, PLAIN, launch),
-        Part::Formula(text) => code(text, PLAIN, launch),
-        Part::Detail(text) => prose(text, FAINT, launch),
-        Part::Source(site, text) => {
-            let text = text.as_deref().unwrap_or_default().trim();
-            join([row![FAINT => format!("{site}  ")], code(text, PLAIN, launch)])
-        }
-    };
-    let lines = link.parts.iter().flat_map(|part| wrap(line(part), width.saturating_sub(LABEL)));
-    let lead = |index| match index {
-        0 => row![style => format!("{sign} "), style.bold() => link.label],
-        _ => row![FAINT => if continues { "│" } else { "" }],
-    };
-    lines.enumerate().map(|(index, line)| join([fit(lead(index), LABEL), line])).collect()
+/// The picture of the bad access and its line of the kernel, as far as they fit.
+fn scene(canvas: &mut Canvas, area: Rect, subject: &Subject) {
+    let rest = memory::overview(canvas, area, subject);
+    if let Some(at) = subject.evidence().explanation.as_ref().and_then(own_source) {
+        excerpt::source(canvas, rest, "Kernel", subject.case(), at, subject.launch());
+    }
 }
 
-/// What was and was not checked, in the words of the report.
-fn clean(canvas: &mut Canvas, area: Rect, app: &App) {
-    let panel = canvas.named(area, Pane::Chain, "No finding", Line::default());
-    let text = summary(&app.session.timeline.report);
-    let text = anstream::adapter::strip_str(&text).to_string();
-    let lines = text.lines().flat_map(|line| match line.trim().split_once(": ") {
-        Some(("cufault", verdict)) => {
-            let verdict = hang(row![theme::GOOD => "✓ "], row![BOLD => verdict], panel.width());
-            [verdict, vec![Line::default()]].concat()
+fn blocks(
+    chain: &[Link],
+    density: Density,
+    launch: Option<&Launch>,
+    width: usize,
+) -> Vec<Vec<Line>> {
+    let last_step = chain.iter().rposition(|link| link.role != Role::Remark).unwrap_or(0);
+    let block = |(index, link): (usize, &Link)| {
+        let (style, sign) = match link.role {
+            Role::Step => (ACCENT, "●"),
+            Role::Guilty => (BAD, "✗"),
+            Role::Proof(confidence) => theme::confidence(confidence),
+            Role::Remark => (PLAIN, " "),
+        };
+        let mut lines = words(link, density, launch, width.saturating_sub(LABEL));
+        lines.extend((density == Density::Spaced && index + 1 < chain.len()).then(Line::default));
+        let lead = |row| match row {
+            0 => row![style => format!("{sign} "), style.bold() => link.label],
+            _ => row![FAINT => if index < last_step { "│" } else { "" }],
+        };
+        lines
+            .into_iter()
+            .enumerate()
+            .map(|(row, line)| join([fit(lead(row), LABEL), line]))
+            .collect()
+    };
+    chain.iter().enumerate().map(block).collect()
+}
+
+fn words(link: &Link, density: Density, launch: Option<&Launch>, width: usize) -> Vec<Line> {
+    let (mut lines, mut site) = (Vec::new(), link.site.as_ref());
+    for part in &link.parts {
+        let source = |line| hang(row![FAINT => "│ "], line, width);
+        lines.extend(match part {
+            Part::Prose(text) => wrap(prose(text, PLAIN, launch), width),
+            Part::Formula(text) => wrap(code(text, PLAIN, launch), width),
+            Part::Detail(_) if density >= Density::WithoutDetails => continue,
+            Part::Detail(text) => wrap(prose(text, FAINT, launch), width),
+            Part::Source(text) if density == Density::Clipped => {
+                source(clip(code(text, PLAIN, launch), width.saturating_sub(2)))
+            }
+            Part::Source(text) => source(code(text, PLAIN, launch)),
+        });
+        match (site.take().map(|site| format!(" at {site}")), lines.last_mut()) {
+            (Some(at), Some(last)) if last.width() + at.len() <= width => {
+                last.push_span(span(FAINT, &at))
+            }
+            (Some(at), _) => lines.push(row![FAINT => at.trim_start()]),
+            (None, _) => {}
         }
-        Some((label, text)) => {
-            hang(fit(row![BOLD => label], LABEL + 1), prose(text, PLAIN, None), panel.width())
+    }
+    lines
+}
+
+/// What was and was not checked, in the words of the report, above the timeline.
+fn clean(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
+    let (report, width) = (&app.session.timeline.report, inner_width(area));
+    let ended_well = !report.stopped && report.runs.iter().all(|run| run.status == Some(0));
+    let sign = if ended_well { row![GOOD.bold() => "✓ "] } else { row![UNSURE.bold() => "? "] };
+    let text = anstream::adapter::strip_str(&summary(report)).to_string();
+    let lines = text.lines().flat_map(|line| match line.split_once(": ") {
+        Some(("cufault", verdict)) => hang(sign.clone(), row![BOLD => verdict], width),
+        Some((label, text)) if !label.starts_with("   ") => {
+            hang(fit(row![BOLD => label], LABEL + 3), prose(text, PLAIN, None), width)
         }
-        None => wrap(row![PLAIN => line], panel.width()),
+        _ => hang(fit(Line::default(), LABEL + 3), row![PLAIN => line.trim()], width),
     });
-    canvas.lines(panel.area, lines);
+    let rest = canvas.fitted(area, row![BOLD => "No finding"], Line::default(), lines.collect());
+    if let Some(entry) = place.subject.entry.filter(|_| usize::from(rest.height) >= PREVIEW.1) {
+        preview(canvas, rest, app, place, Target::Entry(entry));
+    }
 }

@@ -3,11 +3,14 @@
 use ratatui::layout::{Position, Rect};
 
 use super::canvas::{Canvas, beside};
-use super::text::{Line, row, spread};
+use super::text::{Line, prose, row, spread};
 use super::theme::{BAD, FAINT, KEY, PLAIN, UNSURE};
+use crate::trace::Span;
 use crate::tui::action::Action;
 use crate::tui::app::{App, Prompt, Question};
+use crate::tui::numbers::Format;
 use crate::tui::place::{Pane, Target, View};
+use crate::tui::subject::Knob;
 
 type Hint = (&'static str, &'static str, Action);
 
@@ -44,7 +47,7 @@ fn relevant(app: &App) -> Vec<Hint> {
     if place.page.is_some() {
         return vec![("Esc", "back", Action::Back), ("↑↓", "scroll", Action::Move(1))];
     }
-    let enter = match (app.target(), place.pane()) {
+    let enter = match (place.target(app.session), place.pane()) {
         (Some(Target::Entry(_)), _) => Some("show in the timeline"),
         (Some(Target::Byte(_)), _) => Some("show the bytes"),
         (Some(Target::Fault | Target::Cell(..)), Pane::Chain) => Some("show the memory"),
@@ -90,11 +93,14 @@ fn relevant(app: &App) -> Vec<Hint> {
             add(true, "←→", "pane", Action::Sideways(1));
             add(true, "t", "type", Action::NextFormat(1));
             add(has_bad, "n", "bad entry", Action::NextMark(1));
-            add(true, ":", "offset", Action::GoTo);
+            add(true, ":", "go to", Action::GoTo);
         }
         View::Code => {
             add(true, "←→", "pane", Action::Sideways(1));
-            add(subject.listing().steps.len() > 1, "n N", "trace the address", Action::NextMark(1));
+            let traced = subject.listing().slice.len() > 1;
+            let fold = if place.folded { "all the PTX" } else { "only the address" };
+            add(traced, "f", fold, Action::Filter);
+            add(traced, "n N", "step", Action::NextMark(1));
         }
         View::WhatIf => {
             add(editable, "r", "replay", Action::Replay);
@@ -116,18 +122,29 @@ fn relevant(app: &App) -> Vec<Hint> {
 fn question(canvas: &mut Canvas, area: Rect, app: &App, prompt: &Prompt) -> Position {
     let field = app.place.subject.fields().get(app.place.at(Pane::Fields));
     let (label, advice) = match prompt.question {
-        Question::Search => ("search:".into(), "a kernel, `copy`, `suspect`, `stream 2`…"),
-        Question::Filter => ("filter:".into(), "a kernel, `copy`, `suspect`, `stream 2`…"),
+        Question::Search => ("search:".into(), "a kernel, copy, suspect, stream 2…"),
+        Question::Filter => ("filter:".into(), "a kernel, copy, suspect, stream 2…"),
         Question::Launch => ("go to launch:".into(), "its number"),
-        Question::Offset => ("go to offset:".into(), "in bytes, as 4096 or 0x1000"),
+        Question::Index if app.place.format() == Format::Hex => {
+            ("go to offset:".into(), "in bytes, as 4096 or 0x1000")
+        }
+        Question::Index => ("go to index:".into(), "counted from 0"),
         Question::Value => {
-            (format!("{} =", field.map_or("", |field| &field.name)), "Enter replays, Esc cancels")
+            let advice = match field.map(|field| field.knob) {
+                Some(Knob::Argument(Span { size: 8, .. })) => {
+                    "a number, or as in allocation 1 + 16"
+                }
+                Some(Knob::Shape) => "as in 64 or 8, 8",
+                Some(Knob::Size(_)) => "as in 4096 or 4 KiB",
+                _ => "Enter replays, Esc cancels",
+            };
+            (format!("{} =", field.map_or("", |field| &field.name)), advice)
         }
     };
     let typed = row![KEY => format!(" {label} "), PLAIN => prompt.text];
     let remark = match &app.notice {
-        Some(notice) => row![BAD => format!("{notice} ")],
-        None => row![FAINT => format!("{} ", advice.replace('`', ""))],
+        Some(notice) => prose(&format!("{notice} "), BAD, None),
+        None => row![FAINT => format!("{} ", advice)],
     };
     let taken = canvas.put(area, 0, typed);
     let rest = beside(area, usize::from(taken.width) + 2)[1];

@@ -2,8 +2,9 @@
 
 use ratatui::layout::Rect;
 
-use super::canvas::{Canvas, beside, stacked};
-use super::text::{Line, columns, fit, hang, join, row, span, spread};
+use super::canvas::{Canvas, beside, inner_width, stacked};
+use super::excerpt;
+use super::text::{Line, columns, fit, hang, join, prose, row, span, spread};
 use super::theme::{self, BAD, BOLD, FAINT, KEY, PLAIN, SELECTED, UNSURE};
 use crate::capsule::{Case, Launch, count};
 use crate::report::params;
@@ -130,25 +131,18 @@ fn list(canvas: &mut Canvas, area: Rect, timeline: &Timeline, place: &Place) {
 
 fn details(canvas: &mut Canvas, area: Rect, timeline: &Timeline, index: usize) {
     let entry = &timeline.entries[index];
-    let case = timeline.capsule(entry).case;
+    let (mut case, width) = (timeline.capsule(entry).case, inner_width(area));
+    timeline.quote(&mut case);
     let Some(launch) = case.launch() else {
-        let panel = canvas.panel(area, None, row![BOLD => "Call"], Line::default());
         let what = row![BOLD => format!("{}  ", kind(entry))];
-        let mut lines = hang(what, row![PLAIN => timeline.describe(entry).0], panel.width());
-        let frames = case.seen.stack.and_then(|stack| case.stacks.get(&stack));
-        let frames = frames.map_or(&[][..], |frames| frames).iter();
-        let own = frames.clone().position(|frame| frame.user).unwrap_or(0);
-        lines.extend(
-            frames
-                .skip(own)
-                .take(panel.height())
-                .map(|frame| super::code::frame(frame, panel.width())),
-        );
-        return canvas.lines(panel.area, lines);
+        let lines = hang(what, prose(&timeline.describe(entry).0, PLAIN, None), width);
+        let rest = canvas.fitted(area, row![BOLD => "Call"], Line::default(), lines);
+        excerpt::host(canvas, rest, "Called by", &case, case.seen.stack);
+        return;
     };
     let good = timeline.last_good(index).map(|entry| timeline.capsule(entry).case);
     let good = good.as_ref().and_then(|case| Some((case, case.launch()?)));
-    let mut rows = arguments(&case, launch);
+    let rows = arguments(&case, launch);
     let before = good.map(|(case, launch)| arguments(case, launch));
     let was = |index: usize, row: &Argument| {
         before
@@ -158,7 +152,7 @@ fn details(canvas: &mut Canvas, area: Rect, timeline: &Timeline, index: usize) {
             .map(|earlier| earlier.value.clone())
     };
     let mut rows: Vec<_> =
-        rows.drain(..).enumerate().map(|(index, row)| (was(index, &row), row)).collect();
+        rows.into_iter().enumerate().map(|(index, row)| (was(index, &row), row)).collect();
     let note = match (good, rows.iter().filter(|(was, _)| was.is_some()).count()) {
         (None, _) => row![FAINT => "no earlier launch of it finished"],
         (Some((_, good)), 0) => {
@@ -169,8 +163,7 @@ fn details(canvas: &mut Canvas, area: Rect, timeline: &Timeline, index: usize) {
             FAINT => format!(" since launch {}, the last good one", good.id),
         ],
     };
-    let panel = canvas.panel(area, None, row![BOLD => "Arguments"], note);
-    if rows.len() > panel.height() {
+    if rows.len() + 2 > area.height.into() {
         rows.sort_by_key(|(was, _)| was.is_none());
     }
     let name = rows.iter().map(|(_, row)| row.name.width()).max().unwrap_or(0).min(24);
@@ -181,12 +174,13 @@ fn details(canvas: &mut Canvas, area: Rect, timeline: &Timeline, index: usize) {
             join([lead("≠ "), row![UNSURE.bold() => row.value]]),
             row![FAINT => "was ", PLAIN => was],
         );
-        match now.width() + 2 + was.width() <= panel.width() {
+        match now.width() + 2 + was.width() <= width {
             true => vec![join([now, row![PLAIN => "  "], was])],
             false => vec![now, join([fit(Line::default(), name), was])],
         }
     });
-    canvas.lines(panel.area, lines);
+    let rest = canvas.fitted(area, row![BOLD => "Arguments"], note, lines.collect());
+    excerpt::host(canvas, rest, "Launched by", &case, launch.made.stack);
 }
 
 struct Argument {

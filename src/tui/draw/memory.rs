@@ -3,69 +3,130 @@
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, beside, inner_width, stacked};
-use super::picture;
-use super::text::{Line, columns, hang, join, prose, row, span};
-use super::theme::{self, BAD, BOLD, FAINT, PLAIN};
-use crate::capsule::{Reader, bytes, count};
+use super::text::{Line, columns, hang, join, prose, row};
+use super::theme::{BAD, BOLD, FAINT, PLAIN};
+use super::{contents, excerpt, map, picture};
+use crate::capsule::bytes;
+use crate::finding::Usage;
 use crate::report::mishap;
+use crate::trace::Moment;
 use crate::tui::app::App;
-use crate::tui::numbers::Format;
 use crate::tui::place::{Pane, Place};
 use crate::tui::subject::{Region, Subject};
 
 /// The least height of the two lists, and of the contents, with their borders.
 const LISTS: usize = 4;
 const CONTENTS: usize = 4;
+/// From this width on the contents stand beside the lists, and are this wide.
+const WIDE: (usize, usize) = (140, 82);
+/// From this height on there is room for both the map and the picture.
+const TALL: usize = 36;
+
+/// A drawing with its title and note.
+type Figure = (Line, Line, Vec<Line>);
 
 pub fn draw(canvas: &mut Canvas, area: Rect, _: &App, place: &Place) {
-    let subject = &place.subject;
+    let (subject, width, height) = (&place.subject, inner_width(area), usize::from(area.height));
     let Some(region) = place.region() else {
-        let panel = canvas.named(area, Pane::Buffers, "Buffers", Line::default());
+        let rest = overview(canvas, area, subject);
+        let panel = canvas.named(rest, Pane::Buffers, "Buffers", Line::default());
         return canvas.excuse(panel, "This call names no buffer that is on record.");
     };
-    let (height, reading) = (usize::from(area.height), place.pane() == Pane::Contents);
-    let lines = story(subject, region, inner_width(area));
-    let history = region.history(subject.case());
-    // Where all do not fit, the contents and the picture take turns.
-    let drawing = if reading && height < lines.len() + LISTS + 12 { 0 } else { lines.len() + 2 };
-    let [top, rest] = stacked(area, drawing);
-    let left = usize::from(rest.height);
-    let lists = (subject.regions().len().max(history.len()) + 2).min(left * 2 / 5).max(LISTS);
+    let reading = place.pane() == Pane::Contents;
+    // The picture of a buffer that the launch never came near would say nothing.
+    let figures = match (is_wild(subject), height >= TALL) {
+        (wild, true) if wild || subject.regions().len() > 1 => {
+            vec![address_space(subject, Some(region), width), close_up(subject, region, width)]
+        }
+        (true, _) if region.usage == Usage::default() => vec![address_space(subject, None, width)],
+        _ => vec![close_up(subject, region, width)],
+    };
+    let mut rest = area;
+    for (title, note, lines) in figures {
+        // Where all do not fit, the contents and the picture take turns.
+        if usize::from(rest.height) >= lines.len() + 2 + if reading { LISTS + 10 } else { 3 } {
+            rest = canvas.fitted(rest, title, note, lines);
+        }
+    }
+
+    let (deeds, left) = (region.history(subject.case()), usize::from(rest.height));
+    if usize::from(area.width) >= WIDE.0 {
+        let [lists, right] = beside(rest, usize::from(area.width) - WIDE.1);
+        let [first, lower] = stacked(lists, (subject.regions().len() + 2).min(left / 2));
+        let [second, spare] = stacked(lower, (deeds.len().max(1) + 2).min(left / 2));
+        buffers(canvas, first, place);
+        history(canvas, second, place, &deeds);
+        if let Some((moment, ..)) = deeds.get(place.at(Pane::History)) {
+            excerpt::host(canvas, spare, "Source", subject.case(), moment.stack);
+        }
+        return contents::draw(canvas, right, place, region);
+    }
+    let most = if contents::known(subject, region).is_some() {
+        left * 2 / 5
+    } else {
+        left.saturating_sub(CONTENTS)
+    };
+    let lists = (subject.regions().len().max(deeds.len()) + 2).min(most).max(LISTS);
     let lists = match left.saturating_sub(lists) >= CONTENTS {
         true => lists,
         false if reading => 0,
         false => left,
     };
-    let [middle, bottom] = stacked(rest, if lists < 3 { 0 } else { lists });
-    let [buffers_area, history_area] = beside(middle, usize::from(middle.width) * 9 / 20);
+    let [middle, bottom] = stacked(rest, lists);
+    let [first, second] = beside(middle, usize::from(middle.width) * 9 / 20);
+    buffers(canvas, first, place);
+    history(canvas, second, place, &deeds);
+    contents::draw(canvas, bottom, place, region);
+}
 
-    let name =
-        region.buffer.as_ref().map(|buffer| (buffer.name().replace('`', ""), buffer.address));
-    let note = name.map_or(String::new(), |(name, address)| format!("{name} at {address}"));
-    let title = row![picture::style_of(region).bold() => region.name];
-    let panel = canvas.panel(top, None, title, row![FAINT => note]);
-    canvas.lines(panel.area, lines);
-    buffers(canvas, buffers_area, place);
+/// The drawing of the bad access, if there is one and it fits. Gives the room that is left.
+pub fn overview(canvas: &mut Canvas, area: Rect, subject: &Subject) -> Rect {
+    let strayed = |region: &&Region| region.fault.is_some() || region.usage.strayed.is_some();
+    match subject.regions().first().filter(strayed) {
+        _ if is_wild(subject) => {
+            hang_up(canvas, area, address_space(subject, None, inner_width(area)))
+        }
+        Some(region) => portrait(canvas, area, subject, region),
+        None => area,
+    }
+}
 
-    let panel = canvas.named(history_area, Pane::History, "History", Line::default());
-    canvas.list(panel, place, (history.len(), u16::MAX), |at| {
-        let (_, verb, rest) = &history[at];
-        let verb = row![if *verb == "freed" { BAD } else { FAINT } => format!("{verb:11}")];
-        join([verb, prose(rest, PLAIN, None)])
-    });
-    contents(canvas, bottom, place, region);
+/// The picture of one buffer, if it fits. Gives the room that is left.
+pub fn portrait(canvas: &mut Canvas, area: Rect, subject: &Subject, region: &Region) -> Rect {
+    hang_up(canvas, area, close_up(subject, region, inner_width(area)))
+}
+
+fn hang_up(canvas: &mut Canvas, area: Rect, (title, note, lines): Figure) -> Rect {
+    if lines.len() + 2 > area.height.into() {
+        area
+    } else {
+        canvas.fitted(area, title, note, lines)
+    }
+}
+
+/// Whether the bad address did not begin as any buffer's.
+fn is_wild(subject: &Subject) -> bool {
+    subject.bad_address().is_some() && subject.regions().iter().all(|it| it.fault.is_none())
+}
+
+fn what_happened(subject: &Subject, width: usize) -> Vec<Line> {
+    let words = |found| prose(&mishap(&subject.failure, found), PLAIN, subject.launch());
+    let explanation = subject.evidence().explanation.iter();
+    explanation.flat_map(|found| hang(row![BAD => "✗ "], words(found), width)).collect()
+}
+
+fn address_space(subject: &Subject, selected: Option<&Region>, width: usize) -> Figure {
+    let own = selected.and_then(|region| Some(region.buffer.as_ref()?.address.0));
+    let wild = subject.bad_address().filter(|_| is_wild(subject));
+    let mut lines = map::draw(subject, wild.or(own).unwrap_or(0), width);
+    lines.extend(wild.into_iter().flat_map(|_| what_happened(subject, width)));
+    (row![BOLD => "Address space"], row![FAINT => "not to scale"], lines)
 }
 
 /// The picture, and what it shows in words.
-fn story(subject: &Subject, region: &Region, width: usize) -> Vec<Line> {
+fn close_up(subject: &Subject, region: &Region, width: usize) -> Figure {
     let mut lines = picture::draw(subject, region, width);
-    let homeless = subject.regions()[0].fault.is_none();
-    if let Some(explanation) =
-        subject.evidence().explanation.as_ref().filter(|_| region.fault.is_some() || homeless)
-    {
-        let words = prose(&mishap(&subject.failure, explanation), PLAIN, subject.launch());
-        lines.extend(hang(row![BAD => "✗ "], words, width));
-    }
+    lines.extend(region.fault.into_iter().flat_map(|_| what_happened(subject, width)));
     let extent = picture::extent(region.size, &region.usage);
     if !extent.is_empty() {
         lines.extend(hang(
@@ -74,7 +135,24 @@ fn story(subject: &Subject, region: &Region, width: usize) -> Vec<Line> {
             width,
         ));
     }
-    lines
+    let note = region.buffer.as_ref().map(|buffer| match buffer.name().replace('`', "") {
+        name if name == region.name => format!("at {}", buffer.address),
+        name => format!("{name} at {}", buffer.address),
+    });
+    (
+        row![picture::style_of(region).bold() => region.name],
+        row![FAINT => note.unwrap_or_default()],
+        lines,
+    )
+}
+
+fn history(canvas: &mut Canvas, area: Rect, place: &Place, deeds: &[(Moment, &str, String)]) {
+    let panel = canvas.named(area, Pane::History, "History", Line::default());
+    canvas.list(panel, place, (deeds.len(), u16::MAX), |at| {
+        let (_, verb, rest) = &deeds[at];
+        let verb = row![if *verb == "freed" { BAD } else { FAINT } => format!("{verb:11}")];
+        join([verb, prose(rest, PLAIN, None)])
+    });
 }
 
 fn buffers(canvas: &mut Canvas, area: Rect, place: &Place) {
@@ -94,93 +172,4 @@ fn buffers(canvas: &mut Canvas, area: Rect, place: &Place) {
         let size = row![PLAIN => format!("{:>10}", bytes(region.size))];
         join([columns([(row![style => region.name], name)]), size, row![PLAIN => " "], used])
     });
-}
-
-fn contents(canvas: &mut Canvas, area: Rect, place: &Place, region: &Region) {
-    let (capsule, format) = (&place.subject.failure.capsule, place.format());
-    let known =
-        region.buffer.as_ref().and_then(|buffer| Some((buffer, capsule.memory.get(&buffer.id)?)));
-    let Some((buffer, known)) = known.filter(|(_, known)| known.known_bytes() > 0) else {
-        let panel = canvas.named(area, Pane::Contents, "Contents", Line::default());
-        let why = match (&region.buffer, place.subject.finding) {
-            (None, _) => "Shared and local memory end with the kernel.",
-            (_, Some(_)) => "These bytes were not captured.",
-            (_, None) => "Memory is captured only at a fault, so these bytes are not on record.",
-        };
-        return canvas.excuse(panel, why);
-    };
-    let bad = (!region.bad_entries.is_empty())
-        .then(|| count(region.bad_entries.len() as u64, "bad entry") + ", ");
-    let origin = if known.rebuilt { "as the copies left it" } else { "captured after the fault" };
-    let note = row![BAD => bad.unwrap_or_default(), FAINT => origin];
-    let panel = canvas.named(area, Pane::Contents, &format!("Contents as {}", format.name()), note);
-    let memory = Reader::new(capsule, Default::default());
-    let (size, rows) = (u64::from(format.size()), buffer.size.div_ceil(format.row()));
-    let index = |offset: u64| match format {
-        Format::Hex => format!("{offset:#x}"),
-        _ => format!("[{}]", offset / size),
-    };
-    let lead = index(buffer.size).len();
-    canvas.list(panel, place, (rows as usize, lead as u16), |row| {
-        let start = row as u64 * format.row();
-        let offsets = (start..buffer.size.min(start + format.row())).step_by(size as usize);
-        let cells = offsets.map(|offset| (offset, memory.number(buffer.id, offset, size as u32)));
-        let body = values(&place.subject, region, format, &cells.collect::<Vec<_>>());
-        join([row![FAINT => format!("{:>lead$} ", index(start))], body])
-    });
-}
-
-/// One row's values, each with its offset. What is unknown is `None`.
-fn values(
-    subject: &Subject,
-    region: &Region,
-    format: Format,
-    cells: &[(u64, Option<u64>)],
-) -> Line {
-    let entry_size = region.loaded.as_ref().map_or(1, |loaded| loaded.end - loaded.start);
-    let is_bad = |offset: u64| {
-        let later = region.bad_entries.partition_point(|entry| entry + entry_size <= offset);
-        region
-            .bad_entries
-            .get(later)
-            .is_some_and(|entry| *entry < offset + u64::from(format.size()))
-    };
-    let was_loaded = |offset| region.loaded.as_ref().is_some_and(|loaded| loaded.contains(&offset));
-    let width = match format.size() {
-        1 => 2,
-        2 => 8,
-        4 => 14,
-        _ if format == Format::Pointer => 16,
-        _ => 20,
-    };
-    let mut line = Line::default();
-    for &(offset, bits) in cells {
-        let style = match bits {
-            _ if was_loaded(offset) => theme::ALARM,
-            _ if is_bad(offset) => BAD,
-            None | Some(0) => FAINT,
-            Some(_) => PLAIN,
-        };
-        let text = bits.map_or("--".into(), |bits| format.show(bits));
-        let gap = " ".repeat(1 + width - text.len().min(width));
-        line.extend([span(PLAIN, &gap), span(style, &text)]);
-    }
-    let is_any = |test: &dyn Fn(u64) -> bool| cells.iter().any(|(offset, _)| test(*offset));
-    line.push_span(span(BAD, if is_any(&is_bad) { " ✗ " } else { "   " }));
-    match (format, cells) {
-        (Format::Hex, _) => {
-            let letter =
-                |bits: Option<u64>| bits.map(|bits| bits as u8).filter(u8::is_ascii_graphic);
-            let letters = cells.iter().map(|(_, bits)| letter(*bits).map_or('·', char::from));
-            line.push_span(span(FAINT, &letters.collect::<String>()));
-        }
-        (Format::Pointer, &[(offset, Some(bits))]) => {
-            let nowhere = if bits == 0 { "null" } else { "no buffer" };
-            let target = subject.case().resolve(bits).unwrap_or(nowhere.into());
-            line.extend(prose(&target, if is_bad(offset) { BAD } else { PLAIN }, None));
-            line.extend(was_loaded(offset).then(|| span(BOLD, "  ← the failing thread's")));
-        }
-        _ => {}
-    }
-    line
 }

@@ -2,13 +2,18 @@
 
 mod canvas;
 mod code;
+mod contents;
 mod diagnosis;
+mod excerpt;
 mod foot;
 mod launches;
+mod map;
 mod memory;
 mod page;
 mod parameters;
 mod picture;
+mod shift;
+mod strip;
 mod text;
 mod theme;
 mod what_if;
@@ -16,12 +21,12 @@ mod what_if;
 use canvas::{Canvas, beside, stacked};
 use ratatui::Frame;
 use ratatui::layout::Rect;
-use text::{Line, join, row, spread, wrap};
+use text::{Line, row, spread, wrap};
 use theme::{BOLD, FAINT, KEY, PLAIN, SELECTED};
 
 use super::action::{Action, Targets};
 use super::app::App;
-use super::place::{Place, View};
+use super::place::{Place, Target, View};
 
 const SMALLEST: (u16, u16) = (60, 16);
 
@@ -74,6 +79,15 @@ fn view(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
     draw(canvas, area, app, place);
 }
 
+/// The view that `target` leads to, without the focus. A click on it goes there.
+fn preview(canvas: &mut Canvas, area: Rect, app: &App, place: &Place, target: Target) {
+    let mut there = place.clone();
+    there.follow(app.session, target);
+    let mut passive = Canvas { buffer: canvas.buffer, targets: Targets::default(), focus: None };
+    view(&mut passive, area, app, &there);
+    canvas.on_click(area, Action::Enter);
+}
+
 fn tabs(canvas: &mut Canvas, mut area: Rect, app: &App) {
     let (roomy, tight) = (area.width >= 82, area.width < 72);
     let taken = canvas.put(area, 0, row![BOLD => if roomy { " cufault " } else { "" }]);
@@ -111,5 +125,5 @@ fn subject(app: &App, width: usize) -> Line {
         BOLD => title,
         FAINT => site.map_or(String::new(), |site| format!(" at {site}")),
     ];
-    spread(left, join([row![style => entry.status.name(), PLAIN => " "]]), width)
+    spread(left, row![style => entry.status.name(), PLAIN => " "], width)
 }

@@ -3,15 +3,13 @@
 use std::ops::Range;
 
 use ratatui::style::Style;
-use ratatui::text::Span;
 
-use super::text::{Line, fit, join, row, span};
+use super::strip::{CAPTION, Strip};
+use super::text::{Line, fit, join, row};
 use super::theme::{self, ACCENT, BAD, BOLD, FAINT, GOOD, PLAIN, UNSURE};
 use crate::capsule::{bytes, count};
 use crate::finding::{Layout, Usage};
 use crate::tui::subject::{Region, Steps, Subject};
-
-const CAPTION: usize = 10;
 
 /// Maps offsets from a buffer's start to columns, at one scale.
 struct Scale {
@@ -53,63 +51,6 @@ impl Scale {
     }
 }
 
-/// One row of the picture. What is drawn later covers what is there.
-struct Strip(Vec<(Style, char)>);
-
-impl Strip {
-    fn new(scale: &Scale, style: Style, filler: char) -> Self {
-        Self(vec![(style, filler); scale.width])
-    }
-
-    fn fill(&mut self, columns: Range<usize>, style: Style, sign: char) {
-        self.0
-            .iter_mut()
-            .take(columns.end)
-            .skip(columns.start)
-            .for_each(|cell| *cell = (style, sign));
-    }
-
-    fn write(&mut self, column: usize, style: Style, text: &str) {
-        // Each cell is one column, so a wider letter cannot be shown here.
-        let narrow = |c: char| if Span::raw(c.to_string()).width() == 1 { c } else { '?' };
-        self.0
-            .iter_mut()
-            .skip(column)
-            .zip(text.chars())
-            .for_each(|(cell, c)| *cell = (style, narrow(c)));
-    }
-
-    /// Writes the first of `texts` that fits in the middle of `columns`.
-    fn label(&mut self, columns: Range<usize>, style: Style, texts: &[&str]) {
-        let spare = |text: &&str| {
-            Some((columns.len().checked_sub(text.chars().count())?, text.to_string()))
-        };
-        if let Some((spare, text)) = texts.iter().find_map(spare) {
-            self.write(columns.start + spare / 2, style, &text);
-        }
-    }
-
-    /// Writes as near `column` as it fits, unless something is there.
-    fn note(&mut self, column: usize, style: Style, text: &str) {
-        let length = text.chars().count();
-        let column = column.min(self.0.len().saturating_sub(length));
-        let mut around = self.0.iter().take(column + length + 1).skip(column.saturating_sub(1));
-        if around.all(|(_, c)| *c == ' ') {
-            self.write(column, style, text);
-        }
-    }
-
-    fn line(self) -> Line {
-        let run =
-            |run: &[(Style, char)]| span(run[0].0, &run.iter().map(|(_, c)| c).collect::<String>());
-        self.0.chunk_by(|a, b| a.0 == b.0).map(run).collect()
-    }
-
-    fn captioned(self, caption: &str) -> Line {
-        join([fit(row![FAINT => caption], CAPTION), self.line()])
-    }
-}
-
 pub fn style_of(region: &Region) -> Style {
     region.param.map_or(ACCENT, theme::parameter)
 }
@@ -128,7 +69,7 @@ fn reach(usage: &Usage, fault: Option<i64>) -> Option<Range<i64>> {
 /// How much of a buffer a launch touched, and on which side it left it.
 pub fn gauge(size: u64, usage: &Usage, fault: Option<i64>, style: Style, width: usize) -> Line {
     let scale = Scale { width, size: size.max(1).into(), inside: 1..width - 1 };
-    let mut strip = Strip::new(&scale, PLAIN, ' ');
+    let mut strip = Strip::new(scale.width, PLAIN, ' ');
     strip.fill(scale.inside.clone(), FAINT, '─');
     if let Some(touched) = &usage.touched {
         strip.fill(scale.columns(touched.start.into()..touched.end.into()), style, '━');
@@ -145,7 +86,7 @@ pub fn gauge(size: u64, usage: &Usage, fault: Option<i64>, style: Style, width: 
 pub fn extent(size: u64, usage: &Usage) -> String {
     let verb = if usage.written { "writes" } else { "reads" };
     let touched = usage.touched.as_ref().map(|range| match range {
-        _ if *range == (0..size) => format!("{verb} from end to end"),
+        _ if *range == (0..size) => format!("{verb} it from end to end"),
         _ => format!("{verb} bytes {} to {}", range.start, range.end.saturating_sub(1)),
     });
     let strayed = usage.strayed.as_ref().map(|range| match range.end.saturating_sub(size as i64) {
@@ -165,7 +106,7 @@ pub fn draw(subject: &Subject, region: &Region, width: usize) -> Vec<Line> {
         reach.clone().unwrap_or(0..0),
         width.saturating_sub(CAPTION).max(8),
     );
-    let mut ruler = Strip::new(&scale, PLAIN, ' ');
+    let mut ruler = Strip::new(scale.width, PLAIN, ' ');
     ruler.note(scale.inside.start, FAINT, "0");
     ruler.note(scale.inside.end, FAINT, &bytes(region.size));
     let mut lines = vec![ruler.captioned("")];
@@ -179,7 +120,7 @@ pub fn draw(subject: &Subject, region: &Region, width: usize) -> Vec<Line> {
         lines.push(memory(subject, region, &scale, true).captioned("replay"));
     }
 
-    let mut used = Strip::new(&scale, PLAIN, ' ');
+    let mut used = Strip::new(scale.width, PLAIN, ' ');
     if let Some(touched) = &region.usage.touched {
         used.fill(scale.columns(touched.start.into()..touched.end.into()), GOOD, '━');
     }
@@ -212,13 +153,11 @@ pub fn draw(subject: &Subject, region: &Region, width: usize) -> Vec<Line> {
 
 fn memory(subject: &Subject, region: &Region, scale: &Scale, guarded: bool) -> Strip {
     let (case, after) = (subject.case(), scale.inside.end..scale.width);
-    let mut strip =
-        Strip::new(scale, if guarded { UNSURE } else { FAINT }, if guarded { '░' } else { '·' });
-    let mut block = |columns: Range<usize>, style: Style, texts: &[&str]| {
-        strip.fill(columns.clone(), theme::filled(style), ' ');
-        strip.write(columns.start, theme::filled(style), "▏");
-        strip.label(columns.start + 1..columns.end, theme::filled(style).bold(), texts);
-    };
+    let mut strip = Strip::new(
+        scale.width,
+        if guarded { UNSURE } else { FAINT },
+        if guarded { '░' } else { '·' },
+    );
     if let Some(own) = region.buffer.as_ref().filter(|_| !guarded) {
         let live = |other: &&Region| {
             other.buffer.as_ref().is_some_and(|it| it.id != own.id && it.is_live_at(case.now()))
@@ -228,10 +167,10 @@ fn memory(subject: &Subject, region: &Region, scale: &Scale, guarded: bool) -> S
                 i128::from(other.buffer.as_ref().map_or(0, |it| own.offset_of(it.address.0)));
             let end = start + i128::from(other.size);
             if scale.column(end - 1) >= 0 && scale.column(start) < scale.width as i128 {
-                block(
+                strip.block(
                     scale.columns(start..end),
                     other.param.map_or(PLAIN, theme::parameter),
-                    &[&other.name],
+                    &other.name,
                 );
             }
         }
@@ -241,7 +180,7 @@ fn memory(subject: &Subject, region: &Region, scale: &Scale, guarded: bool) -> S
         strip.fill(scale.inside.clone(), BAD, '╳');
         strip.label(scale.inside.clone(), BAD, &[&format!(" {}, freed ", region.name), " freed "]);
     } else if !scale.inside.is_empty() {
-        block(scale.inside.clone(), style_of(region), &[&region.name]);
+        strip.block(scale.inside.clone(), style_of(region), &region.name);
     }
     if guarded {
         for side in [0..scale.inside.start, after] {
@@ -253,7 +192,8 @@ fn memory(subject: &Subject, region: &Region, scale: &Scale, guarded: bool) -> S
 
 /// A dot for each step that has room, with its number beneath.
 fn march(steps: &Steps, fault: i64, size: u64, scale: &Scale) -> Vec<Line> {
-    let (mut dots, mut numbers) = (Strip::new(scale, PLAIN, ' '), Strip::new(scale, PLAIN, ' '));
+    let (mut dots, mut numbers) =
+        (Strip::new(scale.width, PLAIN, ' '), Strip::new(scale.width, PLAIN, ' '));
     let (at, stride) = (i128::from(steps.at), i128::from(steps.stride));
     let offset = |step: i128| i128::from(fault).saturating_add((step - at).saturating_mul(stride));
     let last = steps.count.map_or(at, |count| i128::from(count) - 1).max(at);
@@ -272,8 +212,7 @@ fn march(steps: &Steps, fault: i64, size: u64, scale: &Scale) -> Vec<Line> {
         let (column, inside) =
             (scale.clamped(offset(step)), (0..size.into()).contains(&offset(step)));
         let (style, sign) = if inside && step != at { (GOOD, "●") } else { (BAD, "✗") };
-        if dots.0[column.saturating_sub(1)..].iter().take(3).all(|(_, c)| !['●', '✗'].contains(c))
-        {
+        if !dots.is_near(column, &['●', '✗']) {
             dots.write(column, style, sign);
             numbers.note(
                 column,

@@ -11,6 +11,9 @@ use crate::report::printable;
 
 pub type Line = ratatui::text::Line<'static>;
 
+/// More letters than any screen has room for. A damaged trace may hold millions in one name.
+const LONGEST: usize = 2000;
+
 /// As in `row![BOLD => name, FAINT => size]`.
 macro_rules! row {
     ($($style:expr => $text:expr),* $(,)?) => {
@@ -20,7 +23,7 @@ macro_rules! row {
 pub(super) use row;
 
 pub fn span(style: Style, text: &(impl Display + ?Sized)) -> Span<'static> {
-    Span::styled(printable(&text.to_string().replace('\t', "    ")), style)
+    Span::styled(printable(&format!("{:.LONGEST$}", text.to_string()).replace('\t', "    ")), style)
 }
 
 pub fn join(lines: impl IntoIterator<Item = Line>) -> Line {
@@ -109,14 +112,14 @@ pub fn prose(text: &str, style: Style, launch: Option<&Launch>) -> Line {
         0 => span(style, part),
         _ => span(colour_of(part, launch).unwrap_or(style.patch(BOLD)), part),
     };
-    text.split('`').enumerate().map(part).collect()
+    text.split('`').take(LONGEST).enumerate().map(part).collect()
 }
 
 /// A formula or a line of a kernel, with each parameter in its colour.
 pub fn code(text: &str, style: Style, launch: Option<&Launch>) -> Line {
     let (text, comment) = text.split_at(text.find("//").unwrap_or(text.len()));
     let is_word = |c: &char| c.is_alphanumeric() || ['_', '%'].contains(c);
-    let letters: Vec<_> = text.chars().collect();
+    let letters: Vec<_> = text.chars().take(LONGEST).collect();
     let words = letters.chunk_by(|a, b| is_word(a) == is_word(b)).map(String::from_iter);
     let spans = words.map(|word| span(colour_of(&word, launch).unwrap_or(style), &word));
     spans.chain([span(FAINT, comment)]).collect()

@@ -4,10 +4,13 @@ use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, beside, stacked};
 use super::picture;
-use super::text::{Line, code, columns, hang, join, prose, row};
+use super::text::{Line, code, columns, hang, join, prose, row, wrap};
 use super::theme::{self, ACCENT, BAD, BOLD, FAINT, GOOD, PLAIN, UNSURE};
-use crate::finding::{Coverage, Outcome};
+use crate::capsule::{Capsule, Case, count};
+use crate::finding::{Coverage, Evidence, Layout, Outcome};
 use crate::ptx::Space;
+use crate::regress::reads_missing;
+use crate::replay::Replayed;
 use crate::tui::app::{App, Attempt, Progress};
 use crate::tui::lab::STAGES;
 use crate::tui::place::{Pane, Place};
@@ -15,29 +18,33 @@ use crate::tui::subject::Subject;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
     let (subject, fields) = (&place.subject, place.subject.fields());
-    let (Some(finding), Some(launch)) = (subject.finding, subject.launch()) else {
+    let (Some(saved), Some(launch), false) = (subject.saved, subject.launch(), fields.is_empty())
+    else {
         let panel = canvas.named(area, Pane::Fields, "Arguments", Line::default());
-        let why = "Only a launch that failed can be replayed, since memory is captured only then.";
-        return canvas.excuse(panel, why);
+        let why = match (subject.saved, subject.failure.capsule.sole_launch()) {
+            (Some(_), Err(error)) => format!("Nothing can be replayed: {error}."),
+            (None, Err(_)) => "This call launches no kernel.".into(),
+            (_, Ok(launch)) => format!(
+                "A replay needs the launch's memory, which is saved only when it fails. \
+                 `cufault run --capture {}` saves this one's.",
+                launch.id
+            ),
+        };
+        return canvas.excuse(panel, &why);
     };
     let [left, right] = match area.width >= 140 {
         true => beside(area, usize::from(area.width) * 9 / 20),
         false => stacked(area, (fields.len() + 2).min(usize::from(area.height) * 9 / 20)),
     };
-    let panel = canvas.named(
-        left,
-        Pane::Fields,
-        "Arguments",
-        row![FAINT => "Enter changes one, and replays"],
-    );
+    let panel = canvas.named(left, Pane::Fields, "Arguments", Line::default());
     let name = fields.iter().map(|field| field.name.len()).max().unwrap_or(0).min(24);
     canvas.list(panel, place, (fields.len(), u16::MAX), |at| {
         let field = &fields[at];
-        let param = field.span.and_then(|span| launch.signature.param_at(span.offset));
-        let guilty = field.span.zip(subject.verdict().argument).is_some_and(|(a, b)| a.overlaps(b));
-        let value = match app.changes.get(&(finding, at)) {
+        let param = field.span().and_then(|span| launch.signature.param_at(span.offset));
+        let guilty =
+            field.span().zip(subject.verdict().argument).is_some_and(|(a, b)| a.overlaps(b));
+        let value = match app.changes.get(&(saved, at)) {
             Some(change) => {
-                let change = change.strip_prefix(&format!("{} = ", field.name)).unwrap_or(change);
                 row![UNSURE.bold() => change, FAINT => format!("  was {}", field.recorded)]
             }
             None if guilty => row![BAD => format!("✗ {}", field.recorded)],
@@ -46,17 +53,23 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
         join([columns([(row![param.map_or(FAINT, theme::parameter) => field.name], name)]), value])
     });
 
-    let panel = canvas.named(right, Pane::Replays, "Replays", row![FAINT => "the latest first"]);
+    let panel = canvas.named(right, Pane::Replays, "Replays", Line::default());
     let (mut lines, width) = (Vec::new(), panel.width());
-    for tried in app.attempts.iter().rev().filter(|tried| tried.finding == finding) {
+    for tried in app.attempts.iter().rev().filter(|tried| tried.saved == saved) {
         lines.extend(attempt(subject, tried, width));
+        lines.push(Line::default());
+    }
+    if lines.is_empty() {
+        let invitation = "Type a new value with `Enter`, or replay as it is with `r`. \
+                          The trace is never changed.";
+        lines.extend(wrap(prose(invitation, PLAIN, None), width));
         lines.push(Line::default());
     }
     let evidence = subject.evidence();
     if let Some(device) = &evidence.device {
-        lines.push(row![FAINT => format!("for the diagnosis, on {device}:")]);
+        lines.push(row![FAINT => format!("The diagnosis made these, on {device}:")]);
     }
-    for trial in evidence.trials.iter().rev() {
+    for trial in &evidence.trials {
         let what = prose(&format!("{}: ", trial.what), PLAIN, Some(launch));
         lines.extend(outcome(what, &trial.outcome, width));
     }
@@ -92,7 +105,11 @@ fn attempt(subject: &Subject, attempt: &Attempt, width: usize) -> Vec<Line> {
     let indented = |line| hang(row![PLAIN => "  "], line, width);
     if let Some(coverage) = &replayed.coverage {
         lines.extend(first_stray(subject, coverage).into_iter().flat_map(indented));
-        lines.extend(buffers(subject, coverage, width));
+        lines.extend(buffers(subject, &attempt.capsule.case, coverage, width));
+    }
+    if replayed.outcome == Outcome::Clean {
+        let doubts = doubts(&attempt.capsule, replayed);
+        lines.extend(doubts.into_iter().flat_map(|doubt| indented(row![UNSURE => doubt])));
     }
     lines.extend(replayed.printed.iter().flat_map(|printed| indented(row![PLAIN => printed])));
     if let Some(device) = &replayed.device {
@@ -101,6 +118,19 @@ fn attempt(subject: &Subject, attempt: &Attempt, width: usize) -> Vec<Line> {
         ));
     }
     lines
+}
+
+/// Why a clean replay may not mean that the program's launch would be clean.
+fn doubts(capsule: &Capsule, replayed: &Replayed) -> Vec<String> {
+    let blocks = capsule.case.blocks.len() as u64;
+    let coverage = replayed.coverage.clone().map(|coverage| (Layout::Recorded, coverage));
+    let lacking = reads_missing(capsule, &Evidence { coverage, ..Evidence::default() });
+    let doubts = [
+        (blocks > 0)
+            .then(|| format!("the capsule was shrunk, so only {} ran", count(blocks, "block"))),
+        lacking.then(|| "zeros stood in for memory that is not on record".into()),
+    ];
+    doubts.into_iter().flatten().collect()
 }
 
 fn first_stray(subject: &Subject, coverage: &Coverage) -> Option<Line> {
@@ -113,7 +143,8 @@ fn first_stray(subject: &Subject, coverage: &Coverage) -> Option<Line> {
     };
     let what = match stray.access {
         Some(access) if access.space == Space::Shared => "leaves shared memory".into(),
-        Some(access) => format!("goes for {:#x}", access.address),
+        Some(access) if access.space == Space::Local => "leaves a local array".into(),
+        Some(access) => format!("strays to {:#x}", access.address),
         None => "traps".into(),
     };
     let (thread, block) = (stray.thread.as_position(), stray.block.as_position());
@@ -121,18 +152,19 @@ fn first_stray(subject: &Subject, coverage: &Coverage) -> Option<Line> {
 }
 
 /// A clean run proves little if it leaves most of a buffer alone, so each one's use is shown.
-fn buffers(subject: &Subject, coverage: &Coverage, width: usize) -> Vec<Line> {
+fn buffers(subject: &Subject, case: &Case, coverage: &Coverage, width: usize) -> Vec<Line> {
     let used = subject.regions().iter().filter_map(|region| {
-        let usage = coverage.buffers.get(&region.buffer.as_ref()?.id)?;
-        (*usage != Default::default()).then_some((region, usage))
+        let buffer = case.buffer(region.buffer.as_ref()?.id)?;
+        let usage = coverage.buffers.get(&buffer.id)?;
+        (*usage != Default::default()).then_some((region, buffer.size, usage))
     });
-    let name = used.clone().map(|(region, _)| region.name.len()).max().unwrap_or(0).min(16);
-    let lines = used.flat_map(|(region, usage)| {
+    let name = used.clone().map(|(region, ..)| region.name.len()).max().unwrap_or(0).min(16);
+    let lines = used.flat_map(|(region, size, usage)| {
         let style = picture::style_of(region);
-        let gauge = picture::gauge(region.size, usage, None, style, 14);
+        let gauge = picture::gauge(size, usage, None, style, 14);
         let lead =
             join([row![PLAIN => "  "], columns([(row![style => region.name], name), (gauge, 14)])]);
-        hang(lead, row![PLAIN => picture::extent(region.size, usage)], width)
+        hang(lead, row![PLAIN => picture::extent(size, usage)], width)
     });
     lines.collect()
 }

@@ -3,7 +3,8 @@
 use super::Subject;
 use crate::capsule::{Case, Launch, Reader, Symptom, count, place};
 use crate::diagnose::{Facts, address};
-use crate::finding::{Atom, Confidence, Explanation, Formula, Mishap};
+use crate::finding::{Atom, Confidence, Explanation, Factor, Formula, Mishap};
+use crate::ptx::SourceLine;
 use crate::report::timeline::Timeline;
 use crate::report::{mishap, notes, own_source, params};
 use crate::trace::{Span, StackId};
@@ -15,6 +16,8 @@ pub struct Link {
     pub role: Role,
     /// Each starts a line.
     pub parts: Vec<Part>,
+    /// Where in the source it is. This follows the first part.
+    pub site: Option<String>,
     pub target: Option<Target>,
 }
 
@@ -30,14 +33,18 @@ pub enum Role {
 pub enum Part {
     Prose(String),
     Formula(String),
+    /// What the link's own view also shows, and a small screen can do without.
     Detail(String),
-    /// A place, and its line of source if that is known.
-    Source(String, Option<String>),
+    Source(String),
 }
 
 impl Link {
     fn new(label: &'static str, role: Role, first: Part, target: Option<Target>) -> Self {
-        Self { label, role, parts: vec![first], target }
+        Self { label, role, parts: vec![first], site: None, target }
+    }
+
+    fn at(self, site: String, code: Option<&str>) -> Self {
+        Self { site: Some(site), ..self }.and(code.map(|code| Part::Source(code.trim().into())))
     }
 
     fn and(mut self, part: Option<Part>) -> Self {
@@ -51,30 +58,39 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
     let memory = Reader::new(&subject.failure.capsule, Default::default());
     let facts = Facts::new(case, evidence, &memory);
     let seen = timeline.find(case, case.seen.seq).map(Target::Entry);
-    let mut links = vec![Link::new("error", Role::Step, Part::Prose(error(case)), seen)];
+    let site = |stack| case.frame(stack).map(|frame| frame.site());
+    let error = Link::new("error", Role::Step, Part::Prose(error(case)), seen);
+    let mut links = vec![Link { site: site(case.seen.stack), ..error }];
 
     if let Some(launch) = case.launch() {
         let graph = launch.node.as_ref().map_or(String::new(), |node| {
             format!(", kernel {} of a graph launched", node.index + 1)
         });
-        let (title, at) = (launch.title(), case.at(launch.made.stack));
-        let text = Part::Prose(format!("launch {}, {title}{graph}{at}", launch.id));
-        links.push(Link::new("launch", Role::Step, text, subject.entry.map(Target::Entry)));
+        let text = Part::Prose(format!("launch {}, {}{graph}", launch.id, launch.title()));
+        let link = Link::new("launch", Role::Step, text, subject.entry.map(Target::Entry));
+        links.push(Link { site: site(launch.made.stack), ..link });
         if let Some(explanation) = &evidence.explanation {
             links.push(access(subject, explanation));
             if let Mishap::Access { address, .. } = &explanation.mishap {
                 let text = Part::Formula(launch.render(address));
                 let link = Link::new("address", Role::Step, text, Some(Target::Fault));
-                links.push(link.and(values(launch, address)));
+                links.push(link.and(values(launch, address, facts.bad.and_then(|bad| bad.base))));
             }
         }
+    } else if let (Symptom::HostAccess { address, write }, Some(stack)) =
+        (&case.symptom, case.seen.stack)
+    {
+        let deed = format!("the CPU {} {address}", if *write { "writes" } else { "reads" });
+        let link = host(case, &deed, stack);
+        links.extend(link.map(|link| Link { label: "access", role: Role::Guilty, ..link }));
     }
     let strayed = subject.regions().first().filter(|region| {
         evidence.explanation.is_none() && (region.fault.is_some() || region.usage.strayed.is_some())
     });
     if let Some(buffer) = strayed.and_then(|region| region.buffer.as_ref()) {
         let text = format!("{} {}", case.buffer_name(buffer), case.particulars(buffer));
-        links.push(Link::new("buffer", Role::Guilty, Part::Prose(text), Some(Target::Fault)));
+        let role = if case.launch().is_some() { Role::Guilty } else { Role::Step };
+        links.push(Link::new("buffer", role, Part::Prose(text), Some(Target::Fault)));
     }
 
     // A value that was loaded is the one to blame, and the argument only leads to it.
@@ -90,7 +106,7 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
         let text = Part::Prose(facts.cell_name(&cell, "value") + &value.unwrap_or_default());
         let role = if through_cell { Role::Guilty } else { Role::Step };
         let link = Link::new("memory", role, text, Some(Target::Cell(cell.buffer.id, cell.offset)));
-        links.push(link.and(Some(Part::Detail(facts.provenance(&cell)))));
+        links.push(link.and(Some(Part::Prose(facts.provenance(&cell)))));
     }
     if let Some((launch, span)) = case.launch().zip(finding.argument).filter(|_| !through_cell) {
         links.push(argument(subject, launch, span));
@@ -101,9 +117,7 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
         _ => ("launched here", launch.made.stack),
     });
     let blamed = finding.blame.as_ref().map(|blame| (blame.label.as_str(), Some(blame.stack)));
-    let touched = launched.is_none().then_some(("the program stopped here", case.seen.stack));
-    let calls = touched.into_iter().chain(blamed.or(launched));
-    links.extend(calls.filter_map(|(label, stack)| host(case, label, stack?)));
+    links.extend(blamed.or(launched).and_then(|(label, stack)| host(case, label, stack?)));
 
     let (proof, role) = (Part::Prose(finding.proof.clone()), Role::Proof(finding.confidence));
     let replays = (!subject.fields().is_empty()).then_some(Target::Replays);
@@ -124,48 +138,50 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
 }
 
 fn error(case: &Case) -> String {
-    let at = case.at(case.seen.stack);
     match &case.symptom {
         Symptom::Fault { call: Some(call), error } | Symptom::Refused { call, error } => {
-            format!("{error} from {call}{at}")
+            format!("{error} from {call}")
         }
         Symptom::Fault { call: None, error } => {
             format!("{error}, which the program never checked for")
         }
         Symptom::Healthy => "none in the program, but its launch fails in a replay".into(),
-        Symptom::BadSlot { .. } => format!("a crash inside the launch call{at}"),
-        Symptom::HostAccess { .. } => format!("segmentation fault{at}"),
+        Symptom::BadSlot { .. } => "a crash inside the launch call".into(),
+        Symptom::HostAccess { .. } => "segmentation fault".into(),
     }
 }
 
 fn access(subject: &Subject, explanation: &Explanation) -> Link {
-    let source = match own_source(explanation) {
-        Some(source) => {
-            let code = subject.case().source_line(&source.file, source.line);
-            Part::Source(place(&source.file, source.line), code.map(String::from))
-        }
-        None => {
-            let listing = subject.listing();
-            let code = listing.fault.map(|row| listing.ptx[row].text.clone());
-            Part::Source(format!("PTX line {}", explanation.ptx_line), code)
-        }
-    };
     let label =
         if matches!(explanation.mishap, Mishap::Access { .. }) { "access" } else { "thread" };
     let text = Part::Prose(mishap(&subject.failure, explanation));
-    Link::new(label, Role::Step, text, Some(Target::Kernel)).and(Some(source))
+    let link = Link::new(label, Role::Step, text, Some(Target::Kernel));
+    match own_source(explanation) {
+        Some(SourceLine { file, line }) => {
+            link.at(place(file, *line), subject.case().source_line(file, *line))
+        }
+        None => {
+            let listing = subject.listing();
+            let code = listing.fault.map(|row| listing.ptx[row].text.as_str());
+            link.at(format!("PTX line {}", explanation.ptx_line), code)
+        }
+    }
 }
 
 /// What the arguments in a formula were. The thread's own indexes are in the link before.
-fn values(launch: &Launch, formula: &Formula) -> Option<Part> {
+fn values(launch: &Launch, formula: &Formula, base: Option<&Factor>) -> Option<Part> {
     let mut values = Vec::new();
     for factor in address::sources(formula) {
-        let name = match factor.atom {
-            Atom::Param { offset, size } => launch.label(Span { offset, size }),
-            Atom::Iteration => "iteration".into(),
+        let value = match factor.atom {
+            Atom::Param { offset, size } => {
+                let (name, value) = (launch.label(Span { offset, size }), factor.value);
+                let value =
+                    if Some(factor) == base { format!("{value:#x}") } else { integer(value) };
+                format!("{name} = {value}")
+            }
+            Atom::Iteration => format!("iteration = {} (counted from 0)", factor.value),
             _ => continue,
         };
-        let value = format!("{name} = {}", integer(factor.value));
         if !values.contains(&value) {
             values.push(value);
         }
@@ -188,7 +204,6 @@ fn argument(subject: &Subject, launch: &Launch, span: Span) -> Link {
 fn host(case: &Case, label: &str, stack: StackId) -> Option<Link> {
     let frame = case.frame(Some(stack))?;
     let code = frame.file.as_ref().zip(frame.line).and_then(|(file, n)| case.source_line(file, n));
-    let source = Part::Source(frame.site(), code.map(String::from));
     let link = Link::new("host", Role::Step, Part::Prose(label.into()), Some(Target::Stack(stack)));
-    Some(link.and(Some(source)))
+    Some(link.at(frame.site(), code))
 }

@@ -1,24 +1,65 @@
 //! What the user can change in a launch before replaying it.
 
+use anyhow::{Context, Result};
+
 use super::Subject;
-use crate::trace::Span;
+use crate::capsule::{Capsule, bytes};
+use crate::finding::Edit;
+use crate::trace::{AllocationId, Span};
+use crate::tui::numbers;
 
 pub struct Field {
-    /// The `NAME` of an assignment.
     pub name: String,
-    /// `None` for a part of the launch's shape.
-    pub span: Option<Span>,
+    pub knob: Knob,
     pub recorded: String,
 }
 
-/// None unless the launch failed, since only then was its memory captured.
+#[derive(Clone, Copy)]
+pub enum Knob {
+    Argument(Span),
+    Shape,
+    Size(AllocationId),
+}
+
+impl Field {
+    pub fn span(&self) -> Option<Span> {
+        if let Knob::Argument(span) = self.knob { Some(span) } else { None }
+    }
+
+    /// What the user typed, as a change to `capsule`, which may have been changed before.
+    pub fn edit(&self, subject: &Subject, capsule: &Capsule, text: &str) -> Result<Edit> {
+        let launch = capsule.case.launch().context("there is no launch")?;
+        match (self.knob, pointer(subject, text)) {
+            (Knob::Size(buffer), _) => Ok(Edit::Resize { buffer, size: numbers::size(text)? }),
+            _ if text.contains('=') => launch.assignment(text),
+            (_, Some(address)) => launch.assignment(&format!("{}={:#x}", self.name, address?)),
+            (_, None) => launch.assignment(&format!("{}={text}", self.name)),
+        }
+    }
+}
+
+/// Reads `out`, `out - 16` or `allocation 2 + 1 KiB`. `None` if it starts with no buffer's name.
+fn pointer(subject: &Subject, text: &str) -> Option<Result<u64>> {
+    let (name, offset) = text.split_at(text.find(['+', '-']).unwrap_or(text.len()));
+    let buffer = subject.regions().iter().find_map(|region| {
+        let buffer = region.buffer.as_ref()?;
+        (region.name == name.trim() || buffer.name() == name.trim()).then_some(buffer)
+    })?;
+    Some(match offset.split_at_checked(1) {
+        Some(("-", size)) => numbers::size(size).map(|size| buffer.address.0.wrapping_sub(size)),
+        Some((_, size)) => numbers::size(size).map(|size| buffer.address.0.wrapping_add(size)),
+        None => Ok(buffer.address.0),
+    })
+}
+
+/// None unless the launch was saved with its memory.
 pub fn all(subject: &Subject) -> Vec<Field> {
-    let Some(launch) = subject.launch().filter(|_| subject.finding.is_some()) else {
+    let (Ok(launch), Some(_)) = (subject.failure.capsule.sole_launch(), subject.saved) else {
         return Vec::new();
     };
     let mut fields = Vec::new();
     let mut add = |span, recorded| {
-        let field = |name| Field { name, span: Some(span), recorded };
+        let field = |name| Field { name, knob: Knob::Argument(span), recorded };
         fields.extend(launch.assignment_name(span).map(field));
     };
     for row in subject.rows() {
@@ -41,6 +82,15 @@ pub fn all(subject: &Subject) -> Vec<Field> {
         ("block", shape.block.as_size()),
         ("shared", shape.shared.to_string()),
     ];
-    fields.extend(parts.map(|(name, recorded)| Field { name: name.into(), span: None, recorded }));
+    let part =
+        |(name, recorded): (&str, _)| Field { name: name.into(), knob: Knob::Shape, recorded };
+    fields.extend(parts.map(part));
+    fields.extend(subject.regions().iter().filter_map(|region| {
+        let buffer = region.buffer.as_ref().filter(|buffer| buffer.variable().is_none())?;
+        let used = region.param.is_some() || region.fault.is_some();
+        let (name, knob) = (format!("size of {}", region.name), Knob::Size(buffer.id));
+        let field = Field { name, knob, recorded: bytes(buffer.size) };
+        (used && buffer.is_live_at(launch.made.seq)).then_some(field)
+    }));
     fields
 }

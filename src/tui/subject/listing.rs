@@ -1,10 +1,10 @@
 //! A kernel's PTX, with each line's source and what the failing thread computed there.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use super::Subject;
+use super::{Region, Subject};
 use crate::capsule::Launch;
-use crate::finding::{Condition, Explanation, Relation};
+use crate::finding::{Condition, Relation};
 use crate::module::is_library_source;
 use crate::ptx::{Module, SourceLine};
 use crate::tui::numbers::integer;
@@ -14,6 +14,8 @@ pub struct Listing {
     pub ptx: Vec<Instruction>,
     /// The rows that formed the address, in the order in which they ran, and then the fault.
     pub steps: Vec<usize>,
+    /// The same rows, from the top down.
+    pub slice: Vec<usize>,
     pub fault: Option<usize>,
     /// Why there is no PTX.
     pub lack: String,
@@ -36,7 +38,7 @@ impl Listing {
         };
         let parse = || subject.failure.capsule.ptx()?.map(|text| Module::parse(&text)).transpose();
         match parse() {
-            Ok(Some(module)) => Self::new(&module, launch, subject.evidence().explanation.as_ref()),
+            Ok(Some(module)) => Self::new(&module, launch, subject),
             Ok(None) => lacking(
                 "No PTX is on record for this kernel. Build it with a `compute_` target, as \
                  `-arch=sm_90` includes, to see its instructions."
@@ -46,13 +48,14 @@ impl Listing {
         }
     }
 
-    fn new(module: &Module, launch: &Launch, explanation: Option<&Explanation>) -> Self {
+    fn new(module: &Module, launch: &Launch, subject: &Subject) -> Self {
+        let explanation = subject.evidence().explanation.as_ref();
         let (mut results, mut ran) = (HashMap::new(), Vec::new());
         if let Some(explanation) = explanation {
             let held = |condition: &Condition| (condition.ptx_line, comparison(condition));
             results.extend(explanation.conditions.iter().map(held));
             for step in &explanation.steps {
-                results.insert(step.ptx_line, format!("= {}", integer(step.value as i64)));
+                results.insert(step.ptx_line, format!("= {}", value(subject, step.value)));
                 ran.push(step.ptx_line);
             }
             ran.push(explanation.ptx_line);
@@ -68,7 +71,7 @@ impl Listing {
                 continue;
             }
             for line in numbers {
-                let mut text = tidy(lines[line as usize - 1], launch);
+                let mut text = tidy(lines.get(line as usize - 1).unwrap_or(&""), launch);
                 if line == first.line && text == "{" {
                     text = format!("{} {{", crate::module::demangle(&function.header.name));
                 }
@@ -84,9 +87,38 @@ impl Listing {
         }
         let row = |line: &u32| ptx.binary_search_by_key(line, |found| found.line).ok();
         let fault = explanation.and_then(|explanation| row(&explanation.ptx_line));
-        let steps = ran.iter().filter_map(row).collect();
-        Self { ptx, steps, fault, lack: "The module's PTX does not have this kernel.".into() }
+        let steps: Vec<_> = ran.iter().filter_map(row).collect();
+        let slice = Vec::from_iter(BTreeSet::from_iter(steps.clone()));
+        Self {
+            ptx,
+            steps,
+            slice,
+            fault,
+            lack: "The module's PTX does not have this kernel.".into(),
+        }
     }
+}
+
+/// An address is told by its buffer, as in `in + 4096`, even where it has run into the next one.
+fn value(subject: &Subject, bits: u64) -> String {
+    let relative = |region: &Region| {
+        let offset = region.buffer.as_ref()?.offset_of(bits);
+        let fault = region.fault.unwrap_or(0);
+        let reach = fault.min(0)..=fault.max(region.size as i64);
+        // A far stray would otherwise claim every small number, and every other buffer's start.
+        let is_own = offset == 0 || subject.case().live().all(|other| other.address.0 != bits);
+        let is_its = offset == fault || is_own && bits >> 32 > 0 && reach.contains(&offset);
+        is_its.then(|| match offset {
+            0 => region.name.clone(),
+            _ => format!(
+                "{} {} {}",
+                region.name,
+                if offset < 0 { '-' } else { '+' },
+                offset.unsigned_abs()
+            ),
+        })
+    };
+    subject.regions().iter().find_map(relative).unwrap_or_else(|| integer(bits as i64))
 }
 
 /// Single spaces, and the source's name for a parameter in place of `kernel_param_3`.

@@ -8,12 +8,13 @@ mod regions;
 use std::cell::OnceCell;
 
 pub use chain::{Link, Part, Role};
-pub use fields::Field;
+pub use fields::{Field, Knob};
 pub use listing::Listing;
 pub use regions::{Region, Steps};
 
 use crate::capsule::{Case, Launch};
-use crate::finding::{Evidence, Finding};
+use crate::finding::{Evidence, Finding, Mishap};
+use crate::ptx::Space;
 use crate::report::Failure;
 use crate::report::params::{self, Row};
 use crate::report::timeline::Timeline;
@@ -24,6 +25,8 @@ pub struct Subject {
     pub failure: Failure,
     /// Its number among the report's failures.
     pub finding: Option<usize>,
+    /// Its number among the failures and then the captures. Only these have their memory.
+    pub saved: Option<usize>,
     /// `None` if it was dropped from a long log.
     pub entry: Option<usize>,
     chain: OnceCell<Vec<Link>>,
@@ -39,16 +42,21 @@ impl Subject {
         let (entry, mut capsule) =
             (timeline.find(&capsule.case, capsule.case.now()), capsule.clone());
         timeline.quote(&mut capsule.case);
-        Self::new(Failure::new(path.clone(), capsule), Some(number), entry)
+        let subject = Self::new(Failure::new(path.clone(), capsule), entry);
+        Self { finding: Some(number), saved: Some(number), ..subject }
     }
 
     pub fn of_entry(timeline: &Timeline, entry: usize) -> Self {
-        Self::new(Failure::new(None, timeline.capsule_with_history(entry)), None, Some(entry))
+        let (saved, capsule) = match timeline.captured(&timeline.entries[entry]) {
+            Some((number, capsule)) => (Some(timeline.report.failures.len() + number), capsule),
+            None => (None, timeline.capsule_with_history(entry)),
+        };
+        Self { saved, ..Self::new(Failure::new(None, capsule), Some(entry)) }
     }
 
-    fn new(failure: Failure, finding: Option<usize>, entry: Option<usize>) -> Self {
-        let (chain, rows, regions, listing, fields) = Default::default();
-        Self { failure, finding, entry, chain, rows, regions, listing, fields }
+    fn new(failure: Failure, entry: Option<usize>) -> Self {
+        let (finding, saved, chain, rows, regions, listing, fields) = Default::default();
+        Self { failure, finding, saved, entry, chain, rows, regions, listing, fields }
     }
 
     pub fn case(&self) -> &Case {
@@ -65,6 +73,16 @@ impl Subject {
 
     pub fn verdict(&self) -> &Finding {
         &self.failure.diagnosis.finding
+    }
+
+    /// Of the bad access, if that was to global memory.
+    pub fn bad_address(&self) -> Option<u64> {
+        match self.evidence().explanation.as_ref()?.mishap {
+            Mishap::Access { access, within: None, .. } => {
+                matches!(access.space, Space::Global | Space::Const).then_some(access.address)
+            }
+            _ => None,
+        }
     }
 
     pub fn chain(&self, timeline: &Timeline) -> &[Link] {

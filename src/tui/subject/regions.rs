@@ -71,7 +71,7 @@ impl Region {
                 (Some(_), false) => "read by",
                 (None, false) => "passed to",
             };
-            history.push((launch.made, verb, format!("this launch{}", case.at(launch.made.stack))));
+            history.push((launch.made, verb, "this launch".into()));
         }
         history.sort_by_key(|(moment, ..)| moment.seq);
         history
@@ -185,7 +185,8 @@ fn steps(launch: &Launch, formula: &Formula, iterations: Option<u64>) -> Option<
         };
         let stride = address::step(formula, |other| other == factor);
         let steps = Steps { counter: counter.into(), first, at: factor.value, count, stride };
-        (stride != 0 && count != Some(1)).then_some(steps)
+        // An address that is bad from the first step did not get there by stepping.
+        (stride != 0 && factor.value > 0).then_some(steps)
     };
     let reach = |steps: &Steps| {
         let last = steps.count.map_or(steps.at as u64, |count| count.saturating_sub(1));

@@ -2,16 +2,21 @@
 //!
 //! A place is a small value. Following a link makes a new one, and going back restores the old.
 
+mod target;
+
 use std::cell::Cell;
 use std::rc::Rc;
 
+pub use target::Target;
+
 use super::numbers::Format;
 use super::session::Session;
-use super::subject::{Link, Region, Role, Subject};
+use super::subject::{Field, Link, Region, Role, Subject};
 use crate::finding::Cause;
 use crate::module::Frame;
 use crate::ptx::SourceLine;
-use crate::trace::{AllocationId, StackId};
+use crate::report::timeline::Timeline;
+use crate::trace::StackId;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum View {
@@ -67,20 +72,6 @@ pub enum Page {
     Manual(Cause),
 }
 
-/// Where a link leads. All but an entry are within the place's subject.
-#[derive(Clone, Copy)]
-pub enum Target {
-    Entry(usize),
-    Byte(u32),
-    /// The picture of the bad access.
-    Fault,
-    Cell(AllocationId, u64),
-    Kernel,
-    Stack(StackId),
-    Replays,
-    Page(Page),
-}
-
 #[derive(Clone, Default)]
 pub struct Cursor {
     pub at: usize,
@@ -109,6 +100,8 @@ pub struct Place {
     pub stack: Option<StackId>,
     /// The file in the Source pane.
     pub file: Option<String>,
+    /// Whether the PTX pane has only the instructions that formed the address.
+    pub folded: bool,
     focus: [Pane; View::ALL.len()],
     cursors: [Cursor; Pane::Page as usize + 1],
     /// The Code view's cursors are set when it is first shown, since that means reading the PTX.
@@ -116,10 +109,15 @@ pub struct Place {
 }
 
 impl Place {
-    /// On the first finding, or on the last launch where nothing failed.
+    /// On the first finding; or else on a launch that was running or captured, or on the last.
     pub fn start(session: &Session) -> Self {
-        let entries = &session.timeline.entries;
-        let last = || entries.iter().rposition(|entry| entry.launch().is_some()).unwrap_or(0);
+        let Timeline { entries, report, .. } = &session.timeline;
+        let captured = report.captures.iter().map(|capture| &capture.case);
+        let mut notable = report.in_flight.iter().chain(captured);
+        let mut last = || {
+            let found = notable.find_map(|case| session.timeline.find(case, case.now()));
+            found.or_else(|| entries.iter().rposition(|it| it.launch().is_some())).unwrap_or(0)
+        };
         let subject = session.findings.first().cloned().unwrap_or_else(|| session.subject(last()));
         let (page, finding, filter, search, format, stack, file, cursors) = Default::default();
         let mut place = Self {
@@ -134,6 +132,7 @@ impl Place {
             file,
             focus: View::ALL.map(|view| view.panes()[0]),
             cursors,
+            folded: false,
             code_is_set: false,
         };
         place.take_up(subject);
@@ -269,7 +268,7 @@ impl Place {
         if let Some(entry) = subject.entry.filter(|&entry| Some(entry) != self.entry()) {
             self.select_entry(entry);
         }
-        self.code_is_set = false;
+        (self.code_is_set, self.folded) = (false, false);
         self.reset_buffer();
         if let Some(guilty) = subject.verdict().argument {
             self.select(Pane::Bytes, guilty.offset as usize);
@@ -279,7 +278,7 @@ impl Place {
 
     /// The field of the What if view that holds this byte.
     pub fn select_field(&mut self, offset: u32) {
-        let mut spans = self.subject.fields().iter().map(|field| field.span);
+        let mut spans = self.subject.fields().iter().map(Field::span);
         if let Some(field) = spans.position(|span| span.is_some_and(|span| span.contains(offset))) {
             self.select(Pane::Fields, field);
         }
@@ -289,7 +288,11 @@ impl Place {
         self.format = None;
         let loaded = self.region().and_then(|region| region.loaded.clone());
         self.jump(Pane::Contents, (loaded.unwrap_or(0..0).start / self.format().row()) as usize);
-        self.jump(Pane::History, 0);
+        let history = self.region().map(|region| region.history(self.subject.case()));
+        let (history, blame) = (history.unwrap_or_default(), &self.subject.verdict().blame);
+        let blame = blame.as_ref().map(|blame| blame.stack);
+        let blamed = history.iter().rposition(|deed| blame.is_some() && deed.0.stack == blame);
+        self.jump(Pane::History, blamed.unwrap_or(history.len().saturating_sub(1)));
     }
 
     /// The other views are about the call that was selected, or about the finding that was shown.
@@ -313,44 +316,6 @@ impl Place {
             let case = self.subject.case();
             self.show_stack(case.launch().map_or(case.seen.stack, |launch| launch.made.stack));
             self.show_kernel();
-        }
-    }
-
-    pub fn follow(&mut self, session: &Session, target: Target) {
-        match target {
-            Target::Entry(entry) => {
-                self.show(session, View::Launches);
-                self.select_entry(entry);
-            }
-            Target::Byte(offset) => {
-                self.show(session, View::Parameters);
-                self.jump(Pane::Bytes, offset as usize);
-            }
-            Target::Fault => {
-                self.show(session, View::Memory);
-                self.jump(Pane::Buffers, 0);
-                self.focus(Pane::Buffers);
-            }
-            Target::Cell(id, offset) => {
-                self.show(session, View::Memory);
-                let mut buffers = self.subject.regions().iter().map(|region| &region.buffer);
-                let row = buffers.position(|found| found.as_ref().is_some_and(|one| one.id == id));
-                self.jump(Pane::Buffers, row.unwrap_or(0));
-                self.select_offset(session, offset);
-            }
-            Target::Kernel => {
-                self.show(session, View::Code);
-                self.show_kernel();
-            }
-            Target::Stack(stack) => {
-                self.show(session, View::Code);
-                self.show_stack(Some(stack));
-            }
-            Target::Replays => self.show(session, View::WhatIf),
-            Target::Page(page) => {
-                self.page = Some(page);
-                self.jump(Pane::Page, 0);
-            }
         }
     }
 

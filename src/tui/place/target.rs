@@ -1,0 +1,90 @@
+//! Where what is selected leads, and how to get there.
+
+use super::{Page, Pane, Place, View};
+use crate::capsule::{Case, Reader};
+use crate::trace::{AllocationId, Span, StackId};
+use crate::tui::numbers::Format;
+use crate::tui::session::Session;
+
+/// Where a link leads. All but an entry are within the place's subject.
+#[derive(Clone, Copy)]
+pub enum Target {
+    Entry(usize),
+    Byte(u32),
+    /// The picture of the bad access.
+    Fault,
+    Cell(AllocationId, u64),
+    Kernel,
+    Stack(StackId),
+    Replays,
+    Page(Page),
+}
+
+impl Place {
+    /// Where Enter would lead, if it leads to a link's target.
+    pub fn target(&self, session: &Session) -> Option<Target> {
+        let (timeline, subject) = (&session.timeline, &self.subject);
+        let (case, at) = (subject.case(), self.at(self.pane()));
+        match self.pane() {
+            Pane::Chain if session.findings.is_empty() => subject.entry.map(Target::Entry),
+            Pane::Chain => self.chain(session).get(at)?.target,
+            Pane::Bytes => {
+                let starts = [at as u32, subject.rows().get(subject.row_at(at))?.span.offset];
+                let word = |offset| Some(subject.launch()?.value(Span { offset, size: 8 }));
+                starts.into_iter().find_map(|offset| pointee(case, word(offset)?))
+            }
+            Pane::History => {
+                let (moment, ..) = *self.region()?.history(case).get(at)?;
+                timeline.find(case, moment.seq).map(Target::Entry)
+            }
+            Pane::Contents if self.format() == Format::Pointer => {
+                let memory = Reader::new(&subject.failure.capsule, Default::default());
+                pointee(case, memory.number(self.region()?.buffer.as_ref()?.id, 8 * at as u64, 8)?)
+            }
+            _ => None,
+        }
+    }
+
+    pub fn follow(&mut self, session: &Session, target: Target) {
+        match target {
+            Target::Entry(entry) => {
+                self.show(session, View::Launches);
+                self.select_entry(entry);
+            }
+            Target::Byte(offset) => {
+                self.show(session, View::Parameters);
+                self.jump(Pane::Bytes, offset as usize);
+            }
+            Target::Fault => {
+                self.show(session, View::Memory);
+                self.jump(Pane::Buffers, 0);
+                self.focus(Pane::Buffers);
+            }
+            Target::Cell(id, offset) => {
+                self.show(session, View::Memory);
+                let mut buffers = self.subject.regions().iter().map(|region| &region.buffer);
+                let row = buffers.position(|found| found.as_ref().is_some_and(|one| one.id == id));
+                self.jump(Pane::Buffers, row.unwrap_or(0));
+                self.select_offset(session, offset);
+            }
+            Target::Kernel => {
+                self.show(session, View::Code);
+                self.show_kernel();
+            }
+            Target::Stack(stack) => {
+                self.show(session, View::Code);
+                self.show_stack(Some(stack));
+            }
+            Target::Replays => self.show(session, View::WhatIf),
+            Target::Page(page) => {
+                self.page = Some(page);
+                self.jump(Pane::Page, 0);
+            }
+        }
+    }
+}
+
+fn pointee(case: &Case, pointer: u64) -> Option<Target> {
+    let buffer = case.freed_at(pointer).or_else(|| case.live_at(pointer))?;
+    Some(Target::Cell(buffer.id, pointer - buffer.address.0))
+}
