@@ -6,13 +6,14 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 reader=${1:?name a reader: ptx, container, log, story, shrink, manifest or keys}
 work=target/fuzz/$reader
+longest=16384
 
 case $reader in
     ptx) seeds=(sample_kernels/*.ptx tests/fixtures/*.ptx tests/kernels/sm_90/*.ptx tests/kernels/library.ptx) ;;
     container) seeds=(tests/fixtures/*.fatbin tests/fixtures/*.cubin) ;;
     log) seeds=(tests/formats/*/*/*/*.events) ;;
     manifest) seeds=(tests/formats/*.toml) ;;
-    *) seeds=() ;;
+    *) seeds=() longest=33 ;; # a choice of capsule, and eight changes to it
 esac
 mkdir -p "$work/corpus"
 for seed in "${seeds[@]}"; do
@@ -25,4 +26,4 @@ cp Cargo.lock fuzz/
 RUSTFLAGS="--cfg fuzzing ${coverage[*]}" cargo build --quiet --release --target $target \
     --manifest-path fuzz/Cargo.toml --target-dir target/fuzz
 READER=$reader target/fuzz/$target/release/cufault-fuzz "$work/corpus" -artifact_prefix="$work/" \
-    -max_total_time="${2:-600}" -max_len=16384 -timeout=10 -rss_limit_mb=3072 -print_final_stats=1
+    -max_total_time="${2:-600}" -max_len=$longest -len_control=0 -timeout=10 -rss_limit_mb=3072 -print_final_stats=1
