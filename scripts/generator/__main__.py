@@ -8,6 +8,7 @@ Each program's correct twin must give no finding, with and without --guard. Need
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -22,7 +23,7 @@ import kernels
 from programs import Pair, draw
 
 HOST = Path(__file__).resolve().with_name("host.py")
-TWINS_PER_PROCESS = 25
+TWINS_PER_PROCESS = 75
 TIME_LIMIT_S = 120
 
 
@@ -39,7 +40,11 @@ def run(args: argparse.Namespace, form: str, pairs: list[Pair], options: tuple[s
     command = ["timeout", "-k5", str(TIME_LIMIT_S), args.cufault.resolve(), "run", "--device", args.device, *options]
     command += ["-o", trace, "--json", report, "--", sys.executable, "-S", HOST, str(args.seed), form]
     command += [str(pair.number) for pair in pairs]
-    done = subprocess.run(command, cwd=args.kernels, capture_output=True, text=True, errors="replace", check=False)
+    # A context with one queue is quicker to make, but its streams cannot race.
+    queues = {} if any(pair.cause == "stream-race" for pair in pairs) else {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
+    done = subprocess.run(
+        command, cwd=args.kernels, env=os.environ | queues, capture_output=True, text=True, errors="replace", check=False
+    )
     answer = json.loads(report.read_text()) if report.exists() else {}
     return Ran(done.returncode, answer.get("findings", []), answer.get("launches", 0), done.stderr)
 

@@ -84,10 +84,13 @@ class Host:
         data = b"".join(pack(buffer.ctype, value) for value in buffer.values or [])
         data += b"".join(pack("size_t", self.address(entry))[: buffer.entry_size] for entry in buffer.pointers or [])
         self.copies[buffer] = self.keep(data[:size].ljust(size, b"\0" if data else b"\1"))
-        if not buffer.relayed:
-            call("cuMemcpyHtoD_v2", address, self.copies[buffer], size, checked=not buffer.unchecked)
-            return
-        staged, relay = self.upload(data), make("cuModuleGetFunction", self.module, b"relay")
+        call("cuMemcpyHtoD_v2", address, self.copies[buffer], size, checked=not buffer.unchecked)
+
+    def relay(self, buffer: Buffer) -> None:
+        """Spoils a buffer, and has a kernel write its values back."""
+        address, size = self.addresses[buffer], buffer.size
+        staged = self.upload(ctypes.string_at(self.copies[buffer], size))
+        relay = make("cuModuleGetFunction", self.module, b"relay")
         call("cuMemsetD8_v2", address, 0x3F, size)
         call("cuCtxSynchronize")
         values = [staged, address, size // 4, RACE_CYCLES * buffer.racing]
@@ -153,9 +156,14 @@ class Host:
         if p.stack:
             call("cuCtxSetLimit", STACK_LIMIT, p.stack)
         self.indulge_habits()
-        for buffer in sorted(p.buffers(), key=lambda buffer: buffer.racing):
+        for buffer in p.buffers():
             self.prepare(buffer)
         parameters = self.parameters()
+        if any(buffer.racing for buffer in p.buffers()):
+            # A kernel's first launch may wait for the whole device, which would hide the race.
+            self.launch(kernel, parameters)
+        for buffer in (buffer for buffer in p.buffers() if buffer.relayed):
+            self.relay(buffer)
         for buffer in (buffer for buffer in p.buffers() if buffer.freed):
             self.free(self.addresses[buffer])
         self.launch(kernel, parameters)

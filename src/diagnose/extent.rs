@@ -12,6 +12,7 @@ use crate::trace::Span;
 
 /// A larger step between neighbours is a row's, and not a struct's.
 const LARGEST_ELEMENT: u64 = 256;
+const LARGEST_SCALAR: u64 = 16;
 
 pub struct Extent<'a> {
     pub bad: BadAccess<'a>,
@@ -51,6 +52,12 @@ impl<'a> Extent<'a> {
         let (element, size) = (u64::from(bad.access.element), u64::from(bad.access.size));
         let step = address::unit(&exact).unwrap_or(size);
         let is_struct = step <= LARGEST_ELEMENT && (element == size || step > size);
+        // Narrow elements are moved in wider words.
+        let unit = match step {
+            2.. if step < element => step,
+            _ if is_struct => step.max(element),
+            _ => element,
+        };
         let mut extent = Self {
             bad,
             exact,
@@ -60,7 +67,7 @@ impl<'a> Extent<'a> {
             start: buffer.offset_of(base.value as u64),
             wanted,
             partial,
-            unit: if is_struct { step.max(element) } else { element }.max(1),
+            unit: unit.max(1),
             lengths: Vec::new(),
         };
         extent.lengths = lengths(facts, &extent);
@@ -103,6 +110,11 @@ impl<'a> Extent<'a> {
         let (grid, block) = (self.bad.launch.call.shape.grid, self.bad.launch.call.shape.block);
         [('x', grid.x, block.x), ('y', grid.y, block.y), ('z', grid.z, block.z)]
             .map(|(axis, blocks, threads)| (axis, blocks.into(), threads.into()))
+    }
+
+    /// Whether some axis of the grid is `count` rounded up to whole blocks.
+    pub fn grid_covers(&self, count: u64) -> bool {
+        self.grid().into_iter().any(|(_, blocks, threads)| count.div_ceil(threads.max(1)) == blocks)
     }
 
     /// How the launch's numbers give the length that the buffer has, if they do.
@@ -167,6 +179,21 @@ impl<'a> Extent<'a> {
             reaches_end && usage.strayed.is_none() && buffer.size > 16 && !is_settings()
         };
         self.others(facts).filter(|(other, usage)| fits(other, usage)).map(|it| it.0).collect()
+    }
+
+    /// Another buffer that has room for just the elements that this one needs: one of any type that
+    /// the launch fits exactly, or one of the same size but for a border.
+    pub fn twin(&self, facts: &Facts<'a>) -> Option<&'a Buffer> {
+        let elements = self.reach().div_ceil(self.unit);
+        let in_step = |other: &&Buffer| {
+            other.size.is_multiple_of(elements) && other.size / elements <= LARGEST_SCALAR
+        };
+        let bordered = |(other, usage): &(&Buffer, &Usage)| {
+            let spare = other.size.checked_sub(self.reach());
+            usage.strayed.is_none() && spare.is_some_and(|spare| spare < self.row(&[]))
+        };
+        let exact = self.others_that_fit(facts).into_iter().find(in_step);
+        exact.or_else(|| self.others(facts).find(bordered).map(|(other, _)| other))
     }
 
     /// The other buffers whose end the launch goes past, each with the size that it needs.

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::address::{self, Bound, lone, span_of};
-use crate::capsule::{Buffer, Case, Launch, Reader, Symptom, Write, place, words};
+use crate::capsule::{Buffer, Case, Launch, Reader, Symptom, Write, bytes, place, words};
 use crate::finding::{Atom, Evidence, Explanation, Factor, Formula, Load, Mishap, Usage};
 use crate::module::is_library_source;
 use crate::ptx::{self, Access, Space};
-use crate::trace::Span;
+use crate::trace::{Event, Record, Span, StackId};
 
 pub struct Facts<'a> {
     pub case: &'a Case,
@@ -220,13 +220,36 @@ impl<'a> Facts<'a> {
     }
 
     /// The last copy, fill or launch that may have written a cell.
-    pub fn writer(&self, cell: &Cell<'a>) -> Option<&'a crate::trace::Record> {
+    pub fn writer(&self, cell: &Cell<'a>) -> Option<&'a Record> {
         let start = cell.buffer.address.0 + cell.offset;
         self.case.writers(cell.buffer, start..start + u64::from(cell.load.size)).next()
     }
 
+    /// The last copy into a cell's buffer, if it stopped short of the cell and nothing but a fill
+    /// came before; and how many bytes it wrote.
+    pub fn short_copy(&self, cell: &Cell<'a>) -> Option<(&'a Record, u64)> {
+        let (start, at) = (cell.buffer.address.0, cell.buffer.address.0 + cell.offset);
+        let last = self.case.writers(cell.buffer, cell.buffer.range()).next()?;
+        let range = Write::of(&last.event).filter(|_| matches!(last.event, Event::Copy(_)))?.range;
+        let unset = self.writer(cell).is_none_or(|it| matches!(it.event, Event::Fill(_)));
+        (unset && range.start == start && range.end <= at).then(|| (last, range.end - start))
+    }
+
+    /// The host's call that put a cell's value there, or that failed to.
+    pub fn author(&self, cell: &Cell<'a>) -> Option<StackId> {
+        self.short_copy(cell).map(|(copy, _)| copy).or_else(|| self.writer(cell))?.stack
+    }
+
     /// Who wrote a cell, as a note.
     pub fn provenance(&self, cell: &Cell<'a>) -> String {
+        if let Some((copy, size)) = self.short_copy(cell) {
+            let (work, name) = (self.case.work_name(copy), self.case.buffer_name(cell.buffer));
+            return format!(
+                "{work} wrote only the first {} of {name}, which has {}",
+                bytes(size),
+                bytes(cell.buffer.size)
+            );
+        }
         let Some(record) = self.writer(cell) else {
             return "no copy, memset or launch on record wrote it".into();
         };

@@ -1,11 +1,11 @@
 //! The numbers that the host gives a launch, whether as arguments or in a struct in memory.
 
-use super::address::{factors, sources, span_of, varies};
+use super::address::{factors, lone, sources, span_of, varies};
 use super::facts::{Cell, Facts};
 use super::hypothesis::set;
 use crate::capsule::Write;
 use crate::cuda::DeviceAddr;
-use crate::finding::{Atom, Edit, Factor, Formula};
+use crate::finding::{Atom, Edit, Factor, Formula, Term};
 use crate::trace::Span;
 
 /// A larger buffer holds data, and not a launch's settings.
@@ -92,10 +92,19 @@ impl<'a> Facts<'a> {
     /// Whether every thread reads this place, in a small buffer that no kernel fills.
     pub fn is_setting(&self, cell: &Cell<'a>) -> bool {
         let usage = self.usage(cell.buffer);
+        let is_looked_up = |term: &Term| {
+            lone(term).is_none() && term.factors.iter().any(|it| matches!(it.atom, Atom::Load(_)))
+        };
         cell.buffer.size <= LARGEST_SETTINGS
             && !factors(&cell.load.address).into_iter().any(varies)
+            && !cell.load.address.terms.iter().any(is_looked_up)
             && !usage.is_some_and(|usage| usage.written)
             && self.writer(cell).is_none_or(|record| Write::of(&record.event).is_some())
+    }
+
+    /// Whether the failing thread kept an index below it.
+    pub fn is_limit(&self, input: &Input) -> bool {
+        self.bounds().any(|bound| input.is_in(bound.limit))
     }
 
     /// Every factor on which the bad address, or reaching it, depends.

@@ -3,7 +3,7 @@
 //! A buffer of just `rows * stride` elements is as the program meant it, so an overrun is the
 //! kernel's doing. If those numbers give the length that the kernel needs, the buffer is to blame.
 
-use super::address::{factors, varies};
+use super::address::{Bound, factors, varies};
 use super::extent::Extent;
 use super::facts::Facts;
 use crate::finding::{Atom, Factor, Term};
@@ -35,10 +35,14 @@ pub fn step_of(term: &Term) -> (u64, Vec<&Factor>) {
     (values.fold(term.coefficient, i64::wrapping_mul).unsigned_abs(), inputs)
 }
 
-pub fn lengths(facts: &Facts, extent: &Extent) -> Vec<Length> {
+pub fn lengths<'a>(facts: &Facts<'a>, extent: &Extent) -> Vec<Length> {
     let launch = extent.bad.launch;
     let mut counts: Vec<_> = facts.counts().into_iter().map(|it| (it.label, it.value)).collect();
-    for bound in facts.bounds().filter(|bound| factors(bound.limit).len() > 1) {
+    let is_derived = |bound: &Bound<'a>| {
+        let factors = factors(bound.limit);
+        factors.len() > 1 && factors.iter().any(|factor| facts.input(factor).is_some())
+    };
+    for bound in facts.bounds().filter(is_derived) {
         counts.push((launch.render(bound.limit), bound.limit.value().unsigned_abs()));
     }
     let mut found = Vec::new();

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::finding::Relation;
-use crate::ptx::{Space, Type};
+use crate::ptx::{AccessKind, Space, Type};
 
 /// The functions that a kernel can reach, by their numbers in the module.
 pub struct Program {
@@ -108,6 +108,11 @@ pub enum Op {
         from: Address,
         size: u32,
     },
+    /// Faults as an access of the size of `dsts` would, and moves nothing.
+    Probe {
+        at: Address,
+        kind: AccessKind,
+    },
     Branch(usize),
     BranchTable(Box<[usize]>),
     /// `srcs` holds the function's address.
@@ -131,8 +136,17 @@ pub enum Op {
     /// An instruction that the interpreter does not have. `dsts` is what it seems to write.
     Lacking {
         what: String,
-        writes_memory: bool,
+        effect: Effect,
     },
+}
+
+/// What an instruction that the interpreter lacks seems to do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Effect {
+    Results,
+    WritesMemory,
+    /// It asks whether an `mbarrier` is complete, as it will be once the other threads have run.
+    Waits,
 }
 
 #[derive(Clone, Copy)]

@@ -181,7 +181,10 @@ impl Inquiry<'_> {
     /// Whether the first stray is a good access through a pointer that did not move with its buffer.
     fn left_behind(&self, coverage: &Coverage) -> bool {
         let Some(access) = coverage.first.and_then(|stray| stray.access) else { return false };
-        let unattributed = coverage.buffers.values().all(|usage| usage.strayed.is_none());
+        let unattributed = self.capsule.case.live().all(|buffer| {
+            let strayed = coverage.buffers.get(&buffer.id).and_then(|usage| usage.strayed.as_ref());
+            strayed.is_none_or(|strayed| !strayed.contains(&buffer.offset_of(access.address)))
+        });
         let last = access.address.saturating_add(u64::from(access.size)).saturating_sub(1);
         let inside =
             self.capsule.case.live().any(|buffer| {

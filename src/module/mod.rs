@@ -16,6 +16,6 @@ mod stack;
 
 pub use declaration::name_params;
 pub use image::{Image, images};
-pub use library::{LIBRARY_FOLDER, is_library_source};
+pub use library::{LIBRARY_FOLDER, is_library_function, is_library_source};
 pub use mangled::{demangle, signature_from_layout};
 pub use stack::{Frame, Symbolizer, test_in};

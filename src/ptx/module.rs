@@ -112,6 +112,28 @@ impl Module {
         Some(&self.functions[self.function_number(symbol)?]).filter(|found| found.is_kernel())
     }
 
+    /// The number of threads that a directive such as `.maxntid 256, 1, 1` comes to.
+    pub fn threads(&self, kernel: &Function, directive: &str) -> Option<u64> {
+        let header = self.statements.get(kernel.body.start.checked_sub(1)?)?;
+        let (_, rest) = self.text[header.span.clone()].split_once(directive)?;
+        let sizes = rest.split([',', ' ', '\t', '\r', '\n']).filter(|word| !word.is_empty());
+        sizes.map_while(|size| size.parse().ok()).reduce(u64::saturating_mul)
+    }
+
+    /// The bytes of shared memory that a kernel and the functions that it calls declare.
+    pub fn static_shared(&self, kernel: &Function) -> u64 {
+        let reach =
+            self.function_number(&kernel.header.name).map(|number| super::Reach::new(self, number));
+        let shared = reach
+            .iter()
+            .flat_map(|reach| &reach.variables)
+            .filter(|it| it.space == super::Space::Shared);
+        shared.fold(0, |end: u64, variable| {
+            let start = end.checked_next_multiple_of(variable.alignment.into()).unwrap_or(end);
+            start.saturating_add(variable.size)
+        })
+    }
+
     pub fn statements(&self) -> &[Statement] {
         &self.statements
     }

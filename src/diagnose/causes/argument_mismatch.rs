@@ -1,9 +1,10 @@
 //! Arguments are missing, surplus or in the wrong order.
 
 use crate::capsule::{Buffer, Launch, Symptom, count};
-use crate::diagnose::address::{factors, span_of};
+use crate::diagnose::address::{Bound, factors, span_of};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::hypothesis::set;
+use crate::diagnose::input::Input;
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Cause, Prediction};
 use crate::trace::{Packing, Span};
@@ -150,13 +151,26 @@ fn exchanged_numbers(facts: &Facts, launch: &Launch) -> Vec<Hypothesis> {
     let numbers = launch.spans().filter(|span| facts.is_pointer(*span) != Some(true));
     let numbers: Vec<_> = numbers.filter_map(|span| Some((span, facts.argument(span)?))).collect();
     let mut pairs = Vec::new();
+    // A limit that is the buffer's own length, or that the grid was sized for, is in its place.
+    let is_length = |input: &Input| {
+        facts.is_limit(input) && extent.stated_size().is_some_and(|it| it.words == input.label)
+    };
+    let is_gridded = |input: &Input, instead: &Input| {
+        let stops_grid = |bound: &Bound| {
+            extent.grid().into_iter().any(|(axis, blocks, threads)| {
+                let covers = |count: u64| count.div_ceil(threads.max(1)) == blocks;
+                factors(bound.index).iter().any(|it| it.is_builtin("threadIdx", axis))
+                    && covers(input.value)
+                    && !covers(instead.value)
+            })
+        };
+        facts.bounds().filter(|bound| input.is_in(bound.limit)).any(|bound| stops_grid(&bound))
+    };
     // The larger of two numbers is the one that takes the kernel too far.
-    for (a, large) in numbers.iter().filter(|(_, it)| facts.involved().any(|factor| it.is(factor)))
-    {
-        for (b, small) in numbers
-            .iter()
-            .filter(|(b, it)| b.size == a.size && (1..large.value).contains(&it.value))
-        {
+    let is_suspect = |it: &Input| facts.involved().any(|factor| it.is(factor)) && !is_length(it);
+    for (a, large) in numbers.iter().filter(|(_, it)| is_suspect(it)) {
+        let smaller = |it: &Input| (1..large.value).contains(&it.value) && !is_gridded(it, large);
+        for (b, small) in numbers.iter().filter(|(b, it)| b.size == a.size && smaller(it)) {
             // The buffer must be made of whole rows of one or the other.
             let divides = |count: u64| extent.room().is_multiple_of(count);
             if divides(small.value) || small.is_in(&extent.exact) && divides(large.value) {

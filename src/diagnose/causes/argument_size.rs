@@ -1,6 +1,7 @@
 //! An argument has the wrong width or type.
 
 use crate::capsule::{Launch, Symptom};
+use crate::diagnose::address::{Bound, lone};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::input::{Home, Input};
 use crate::diagnose::{Facts, Hypothesis, Standing};
@@ -14,7 +15,9 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let extent = Extent::of(facts)?;
     let involved = |count: &Input| facts.involved().any(|factor| count.is(factor));
     let counts = facts.counts().into_iter().filter(involved);
-    found.extend(counts.filter_map(|count| wrong_number(facts, &count, &extent)));
+    found.extend(counts.filter_map(|count| {
+        negative_limit(facts, &count).or_else(|| wrong_number(facts, &count, &extent))
+    }));
     Some(())
 }
 
@@ -160,5 +163,29 @@ fn wrong_number(facts: &Facts, count: &Input, extent: &Extent) -> Option<Hypothe
             .blame("written here", setter(extent.bad.launch, count))
             .help(help)
             .repair(format!("{} = {meant}", count.label), vec![count.set(meant)], expect),
+    )
+}
+
+/// A negative number is the limit of an unsigned index, which it therefore never stops.
+fn negative_limit(facts: &Facts, count: &Input) -> Option<Hypothesis> {
+    let unused = 64 - 8 * count.size.clamp(1, 8);
+    let signed = (count.value << unused) as i64 >> unused;
+    let passed = |bound: &Bound| {
+        let is_alone =
+            matches!(&bound.limit.terms[..], [term] if lone(term).is_some_and(|it| count.is(it)));
+        is_alone && bound.index.value() >= 0
+    };
+    // A large buffer's length may well have the top bit of 32 set.
+    let least = if count.size == 8 { i32::MIN.into() } else { -(1 << 20) };
+    facts.bounds().find(passed).filter(|_| (least..0).contains(&signed))?;
+    let summary = format!(
+        "{} is unsigned, but the host passes {signed}, which reads as {}",
+        count.name, count.value
+    );
+    Some(
+        Hypothesis::new(Cause::ArgumentSize, Standing::Fits, summary)
+            .argument(count.argument)
+            .because("the replay's first bad access is within that limit")
+            .help("look for a subtraction that went below zero on the host, or a product that overflowed an int"),
     )
 }

@@ -6,6 +6,7 @@ use crate::capsule::count;
 use crate::diagnose::address::{self, factors, lone, step, varies};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::facts::Cell;
+use crate::diagnose::length::Length;
 use crate::diagnose::table::Table;
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Atom, Cause, Factor, Formula, Mishap, Prediction, Relation, Window};
@@ -27,6 +28,8 @@ struct Index<'a> {
     source: &'a Factor,
     cell: Cell<'a>,
     valid: Range<i64>,
+    /// Whether an input multiplies it.
+    is_row: bool,
 }
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
@@ -59,7 +62,9 @@ fn culprit<'a>(facts: &Facts<'a>, indexed: &Indexed<'a>) -> Option<Index<'a>> {
     factors(indexed.address).into_iter().find_map(|factor| {
         let data = |source: &'a Factor| {
             let Atom::Load(load) = &source.atom else { return None };
-            Some((source, facts.cell(load).filter(|cell| !facts.is_setting(cell))?))
+            // What all threads read is rather a size, unless it is far from any that would suit.
+            let wild = source.value.unsigned_abs() > indexed.room;
+            Some((source, facts.cell(load).filter(|cell| wild || !facts.is_setting(cell))?))
         };
         let inner = match &factor.atom {
             Atom::Op { operands, .. } => operands.iter().flat_map(factors).collect(),
@@ -77,12 +82,16 @@ fn culprit<'a>(facts: &Facts<'a>, indexed: &Indexed<'a>) -> Option<Index<'a>> {
         let shift = steady.map(|term| term.value()).fold(0, i64::wrapping_add);
         let steps_to =
             |bytes: i64| bytes.saturating_sub(shift).saturating_add(scale - 1).div_euclid(scale);
-        let valid = steps_to(0)..steps_to(i64::try_from(indexed.room).ok()?);
+        // An index inside the buffer is not to blame for what is added to it.
+        let valid =
+            steps_to(0)..steps_to(i64::try_from(indexed.room).ok()?.saturating_add(shift.max(0)));
+        let valid = if shift > 0 { 0..valid.end } else { valid };
         (!valid.is_empty() && !valid.contains(&factor.value)).then_some(Index {
             factor,
             source,
             cell,
             valid,
+            is_row: offsets().any(|term| term.factors.contains(factor) && term.factors.len() > 1),
         })
     })
 }
@@ -90,6 +99,7 @@ fn culprit<'a>(facts: &Facts<'a>, indexed: &Indexed<'a>) -> Option<Index<'a>> {
 fn described(facts: &Facts, indexed: &Indexed, index: &Index) -> Hypothesis {
     let (entry, Range { start, end }) = (facts.cell_name(&index.cell, "value"), &index.valid);
     let allowed = match start {
+        0 if index.is_row => format!("which has {}", count(*end as u64, "row")),
         0 => format!("which has {}", count(*end as u64, "element")),
         _ => format!("where it must be from {start} to {}", end - 1),
     };
@@ -113,10 +123,7 @@ fn described(facts: &Facts, indexed: &Indexed, index: &Index) -> Hypothesis {
         .argument(facts.argument_behind(index.source))
         .because("the replay's first bad access uses that index")
         .note(facts.provenance(&index.cell))
-        .blame(
-            "that data is written here",
-            facts.writer(&index.cell).and_then(|record| record.stack),
-        )
+        .blame("that data is written here", facts.author(&index.cell))
         .help(help)
 }
 
@@ -166,7 +173,11 @@ fn loaded(facts: &Facts, extent: &Extent, indexed: &Indexed, index: &Index) -> O
     // argument gives the length that it has.
     let near = |entry: &i64| (end..end.saturating_mul(4 * size.max(2))).contains(entry);
     let continues = outside.len() > 1 && outside.iter().all(near);
-    if continues && extent.stated_size().is_none() {
+    // The count that the threads are held to is the length of the indexes, whatever else it equals.
+    let is_told = |length: &Length| {
+        facts.counts().iter().all(|count| count.label != length.words || !facts.is_limit(count))
+    };
+    if continues && !extent.stated_size().is_some_and(is_told) {
         return None;
     }
     let from_one = outside == [end] && lowest == start + 1;
@@ -227,7 +238,7 @@ fn loaded_limit(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
     let elements = extent.buffer.size / extent.unit;
     let conditions = facts.explanation()?.conditions.iter().rev();
     let mut limits = conditions
-        .filter(|condition| condition.relation == Relation::Less)
+        .filter(|condition| matches!(condition.relation, Relation::Less | Relation::LessOrEqual))
         .flat_map(|condition| factors(&condition.right));
     let (limit, cell) = limits.find_map(|limit| match &limit.atom {
         Atom::Load(load) if limit.value > elements as i64 => {
@@ -254,7 +265,7 @@ fn loaded_limit(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
             .argument(facts.argument_behind(limit))
             .because("the replay's first bad access is within that limit")
             .note(facts.provenance(&cell))
-            .blame("that data is written here", facts.writer(&cell).and_then(|record| record.stack))
+            .blame("that data is written here", facts.author(&cell))
             .or_else(
                 Cause::UndersizedAllocation,
                 format!("the limit is right and {} is too small", extent.name),

@@ -20,7 +20,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let cell = pointer.cell.filter(|cell| cell.load.size == 8)?;
     let table = Table::around(facts, cell)?;
     let finish = |hypothesis: Hypothesis| {
-        let writer = facts.writer(&cell).and_then(|record| record.stack);
+        let writer = facts.author(&cell);
         hypothesis.argument(pointer.argument).blame("the table is written here", writer)
     };
     found.extend(too_narrow(facts, &table).map(finish));

@@ -72,10 +72,7 @@ fn with_values(facts: &Facts, condition: &Condition, hypothesis: Hypothesis) -> 
                     facts.cell_name(&cell, "value"),
                     facts.provenance(&cell)
                 ))
-                .blame(
-                    "that data is written here",
-                    facts.writer(&cell).and_then(|record| record.stack),
-                )
+                .blame("that data is written here", facts.author(&cell))
         }
         None => hypothesis.argument(used.find_map(|factor| facts.argument_behind(factor))),
     })

@@ -6,6 +6,9 @@ use crate::diagnose::facts::BadAccess;
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Atom, Cause, Factor, Wrap};
 
+/// A longer formula is left to the line that gives the address.
+const LONGEST_QUOTED: usize = 80;
+
 const WIDEN: &str =
     "widen an operand before the multiplication: (size_t)row * width, or .to(tl.int64) in Triton";
 
@@ -47,9 +50,10 @@ fn in_the_kernel<'a>(facts: &Facts<'a>, bad: BadAccess<'a>, owner: &Buffer) -> O
         // It would stray even with unlimited bits, so the wrap is a consequence and not the cause.
         return None;
     };
+    let index = Some(bad.launch.render(&wrap.exact)).filter(|text| text.len() <= LONGEST_QUOTED);
     let summary = format!(
         "{} is {exact}, which does not fit in {} bits and wraps to {}",
-        bad.launch.render(&wrap.exact),
+        index.as_deref().unwrap_or("the index"),
         wrap.bits,
         factor.value
     );

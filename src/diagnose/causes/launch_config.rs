@@ -18,7 +18,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         let hypothesis = Hypothesis::new(Cause::LaunchConfig, Standing::Seen, summary);
         hypothesis.because(format!("{call} returned {error}, and the kernel never ran"))
     };
-    found.push(match reason(facts.case.launch()?, *error) {
+    found.push(match reason(facts, facts.case.launch()?, *error) {
         Some((summary, help)) => hypothesis(summary).help(help),
         None => hypothesis("the driver refused the launch".into())
             .at_most(Confidence::Located)
@@ -27,11 +27,15 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     Some(())
 }
 
-fn reason(launch: &Launch, error: CuResult) -> Option<(String, &'static str)> {
+fn reason(facts: &Facts, launch: &Launch, error: CuResult) -> Option<(String, &'static str)> {
     let (grid, block, shared) =
         (launch.call.shape.grid, launch.call.shape.block, launch.call.shape.shared);
     let asked = launch.kernel.attributes.iter().find(|(id, _)| *id == MAX_DYNAMIC_SHARED_ATTRIBUTE);
     let shared_limit = asked.map_or(SHARED_WITHOUT_ASKING, |(_, limit)| *limit as u32);
+    let code = facts.code.and_then(|code| Some((code, code.kernel(&launch.kernel.name)?)));
+    let threads = |directive| code.and_then(|(code, kernel)| code.threads(kernel, directive));
+    let fixed = code.map_or(0, |(code, kernel)| code.static_shared(kernel));
+    let less = "use less, or raise cudaFuncAttributeMaxDynamicSharedMemorySize first";
     let fewer = "use more blocks of fewer threads";
     Some(if block.count() > THREADS {
         (format!("a block of {} threads is over the limit of {THREADS}", block.count()), fewer)
@@ -60,7 +64,29 @@ fn reason(launch: &Launch, error: CuResult) -> Option<(String, &'static str)> {
             bytes(shared.into()),
             bytes(shared_limit.into())
         );
-        (summary, "use less, or raise cudaFuncAttributeMaxDynamicSharedMemorySize first")
+        (summary, less)
+    } else if asked.is_none() && fixed.saturating_add(shared.into()) > shared_limit.into() {
+        let summary = format!(
+            "{} of dynamic and {} of static shared memory are together over the limit of {}",
+            bytes(shared.into()),
+            bytes(fixed),
+            bytes(shared_limit.into())
+        );
+        (summary, less)
+    } else if let Some(most) = threads(".maxntid").filter(|most| block.count() > *most) {
+        (
+            format!(
+                "a block of {} threads is over the {most} of the kernel's __launch_bounds__",
+                block.count()
+            ),
+            fewer,
+        )
+    } else if let Some(required) = threads(".reqntid").filter(|it| block.count() != *it) {
+        let summary = format!(
+            "the kernel was compiled for blocks of exactly {required} threads, not {}",
+            block.count()
+        );
+        (summary, "launch it with the block that it was compiled for")
     } else if error == CuResult::LAUNCH_OUT_OF_RESOURCES {
         let summary = format!(
             "a block of {} threads of this kernel needs more registers than a multiprocessor has",

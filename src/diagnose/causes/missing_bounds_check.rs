@@ -5,16 +5,24 @@ use crate::diagnose::address::{Bound, factors, lone, step, varies};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::length::step_of;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Atom, Cause, Factor, Mishap};
+use crate::finding::{Atom, Cause, Factor, Mishap, Relation};
+use crate::module::{is_library_function, is_library_source};
 
 /// How many entries are read to tell an array of offsets from data.
 const OFFSETS_READ: u64 = 64;
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let extent = Extent::of(facts).filter(|extent| extent.counted_as_bytes().is_none())?;
+    // Thrust and CUB keep to the ranges that they are given.
+    let (kernel, source) = (&extent.bad.launch.signature.name, &facts.explanation()?.source);
+    let is_library = kernel.contains("::")
+        && is_library_function(Some(kernel), None)
+        && source.iter().all(|line| is_library_source(&line.file));
+    (!is_library || extent.stated_size().is_some()).then_some(())?;
     let hypothesis = before_the_start(&extent).or_else(|| {
         (extent.overrun() > 0).then_some(())?;
         off_by_one(facts, &extent)
+            .or_else(|| last_chunk(&extent))
             .or_else(|| no_guard(facts, &extent))
             .or_else(|| loose_guard(facts, &extent))
             .or_else(|| beyond_the_guard(facts, &extent))
@@ -116,6 +124,26 @@ fn off_by_one(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
     Some(judged(extent, summary).help("compare with <, not <="))
 }
 
+/// The host works through a buffer in equal chunks, and does not shorten the last.
+fn last_chunk(extent: &Extent) -> Option<Hypothesis> {
+    let chunk = extent.stated_need().filter(|need| !need.of_grid)?;
+    let start = u64::try_from(extent.start).ok().filter(|start| *start > 0)?;
+    (start.is_multiple_of(chunk.bytes()) && start < extent.buffer.size).then_some(())?;
+    let summary = format!(
+        "the launch is given a whole chunk ({}), but only {} of {} remain after its pointer",
+        chunk.words,
+        bytes(extent.room()),
+        extent.name
+    );
+    let hypothesis = Hypothesis::new(Cause::MissingBoundsCheck, Standing::Fits, summary)
+        .because(format!(
+            "the pointer is {} into the buffer",
+            count(start / chunk.bytes(), "chunk")
+        ))
+        .help("shorten the last chunk to what remains");
+    Some(too_small_instead(hypothesis, extent))
+}
+
 /// The most that the last block along an axis can add to the launch's reach.
 fn last_block(extent: &Extent, axis: char) -> u64 {
     let blocks = extent.grid().into_iter().find(|along| along.0 == axis).map_or(1, |along| along.1);
@@ -127,7 +155,13 @@ fn last_block(extent: &Extent, axis: char) -> u64 {
 
 /// Nothing stops the threads that rounding the grid up has added.
 fn no_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
-    let guarded: Vec<_> = facts.bounds().flat_map(|bound| factors(bound.index)).collect();
+    // A limit that comes from data is a guard too.
+    let is_builtin = |factor: &&Factor| matches!(factor.atom, Atom::Builtin(_)) && varies(factor);
+    let tests = facts.explanation()?.conditions.iter().filter(|test| {
+        matches!(test.relation, Relation::Less | Relation::LessOrEqual)
+            && !factors(&test.right).iter().any(is_builtin)
+    });
+    let guarded: Vec<_> = tests.flat_map(|test| factors(&test.left)).collect();
     let used = factors(&extent.exact);
     let has =
         |among: &[&Factor], name, axis| among.iter().any(|factor| factor.is_builtin(name, axis));
@@ -140,7 +174,7 @@ fn no_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
     let rounding =
         open.iter().map(|(axis, ..)| last_block(extent, *axis)).fold(0, u64::saturating_add);
     let fitting = !extent.others_that_fit(facts).is_empty();
-    let rounded = extent.overrun() < rounding;
+    let rounded = extent.overrun() < rounding && facts.evidence.coverage.is_some();
     let suits = match extent.stated_size() {
         // A grid of just the stated size has no threads to spare, and the index itself is wrong.
         Some(length) => {
@@ -148,7 +182,14 @@ fn no_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
             let gridded =
                 extent.stated_need().is_some_and(|need| need.of_grid && need.step == length.step);
             (rounded && (!exact || open.len() > 1) && !(fitting && is_asked_for(extent)))
-                || (gridded && !fitting && !is_asked_for(extent))
+                || (gridded && extent.twin(facts).is_none() && !is_asked_for(extent))
+        }
+        // Where every buffer is too short for the grid, the grid is the odd one out.
+        None if !fitting
+            && !extent.others_overrun(facts).is_empty()
+            && extent.stated_need().is_some_and(|need| need.of_grid) =>
+        {
+            true
         }
         None => {
             rounded
@@ -181,6 +222,7 @@ fn loose_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
         extent.grid().into_iter().any(|(axis, blocks, threads)| {
             let per_thread = step(bound.index, |factor| factor.is_builtin("threadIdx", axis));
             per_thread == 1
+                && step(bound.index, |factor| factor.is_builtin("blockIdx", axis)) <= threads as i64
                 && factors(bound.index).iter().all(|factor| matches!(factor.atom, Atom::Builtin(_)))
                 && bound.limit.value() > (blocks * threads) as i64
                 && extent.overrun() < last_block(extent, axis)

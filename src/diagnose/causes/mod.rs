@@ -68,6 +68,9 @@ fn pointer_standing(facts: &Facts) -> Standing {
 fn through_it(facts: &Facts) -> &'static str {
     match facts.bad {
         Some(_) => "the replay's first bad access goes through that pointer",
+        None if facts.code.is_some() => {
+            "the launch faults again in a replay, but not at an access that can be traced"
+        }
         None => "the launch faults again in a replay, but with no PTX the access cannot be traced",
     }
 }

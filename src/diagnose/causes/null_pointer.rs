@@ -24,7 +24,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         Some(cell) if cell.buffer.variable().is_some() => in_variable(facts, cell, hypothesis),
         Some(cell) => hypothesis
             .note(facts.provenance(&cell))
-            .blame("last written here", facts.writer(&cell).and_then(|record| record.stack))
+            .blame("last written here", facts.author(&cell))
             .help("set every pointer that the kernel reads, and copy all of them to the device"),
         None => hypothesis.help("set the pointer before this launch, or have the kernel test it"),
     });
@@ -51,8 +51,9 @@ fn in_variable(facts: &Facts, cell: Cell, mut hypothesis: Hypothesis) -> Hypothe
     let Some((offset, _, copy)) =
         copied_pointer(facts, cell.buffer).filter(|_| facts.writer(&cell).is_none())
     else {
-        if facts.writer(&cell).is_some() {
+        if facts.writer(&cell).is_some() || facts.short_copy(&cell).is_some() {
             return hypothesis
+                .blame("last written here", facts.author(&cell))
                 .note(facts.provenance(&cell))
                 .help("copy a device pointer to that offset of the symbol");
         }

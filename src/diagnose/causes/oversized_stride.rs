@@ -1,11 +1,12 @@
 //! A stride, pitch or leading dimension is too large.
 
-use crate::capsule::count;
+use crate::capsule::{Buffer, BufferKind, bytes, count};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::input::Input;
-use crate::diagnose::length::step_of;
+use crate::diagnose::length::{Length, step_of};
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Cause, Prediction, Term, gcd};
+use crate::trace::MemoryKind;
 
 /// The most values that are replayed for one failure.
 const MOST_TRIES: usize = 6;
@@ -42,6 +43,7 @@ impl Rows {
 }
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
+    found.extend(offset_in_bytes(facts));
     let extent = Extent::of(facts).filter(|extent| extent.overrun() > 0)?;
     let mut strides = facts.counts();
     strides.sort_by_key(|stride| std::cmp::Reverse(stride.value));
@@ -50,16 +52,22 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         let Some(mut rows) = Rows::new(&extent, scale(&extent, stride), stride.value) else {
             continue;
         };
-        let is_limit = facts.bounds().any(|bound| stride.is_in(bound.limit));
+        let is_limit = facts.is_limit(stride);
+        let pitch = rows.scale * rows.stride;
+        let is_sized_for = |size: &Length| size.count > 1 && size.step == pitch;
         // A width that bounds the rows too is wrong only if the grid or the other buffers agree.
-        if is_limit && !grid_covers(&extent, stride.value) {
+        if is_limit && !extent.grid_covers(stride.value) {
             if rows.used < rows.stride || !extent.others_overrun(facts).is_empty() {
                 rows.used = 1;
             }
             let doubtful = |hypothesis: Hypothesis| too_small_instead(hypothesis, &extent, stride);
-            first.extend(in_bytes(&extent, stride, &rows).into_iter().map(doubtful));
-        } else if !is_limit {
-            first.extend(in_bytes(&extent, stride, &rows));
+            first.extend(in_bytes(&extent, stride, &rows, &[]).into_iter().map(doubtful));
+        } else if !is_limit && !extent.stated_size().is_some_and(is_sized_for) {
+            let company = company(facts, &extent, stride, &strides);
+            if !company.is_empty() {
+                first.extend(in_bytes(&extent, stride, &rows, &company));
+            }
+            first.extend(in_bytes(&extent, stride, &rows, &[]));
         }
         rest.extend(other_layout(&extent, stride, &strides, is_limit));
     }
@@ -85,46 +93,148 @@ fn too_small_instead(hypothesis: Hypothesis, extent: &Extent, stride: &Input) ->
     hypothesis.or_else(Cause::UndersizedAllocation, how)
 }
 
-fn in_bytes(extent: &Extent, stride: &Input, rows: &Rows) -> Vec<Hypothesis> {
+/// The inputs that are in bytes too if `stride` is, since the same slip is seldom made only once:
+/// the coarser strides of its address, and those of the other buffers that the launch overruns.
+/// Each of the latter comes with the size of its own buffer's elements.
+fn company<'i>(
+    facts: &Facts,
+    extent: &Extent,
+    stride: &Input,
+    counts: &'i [Input],
+) -> Vec<(&'i Input, Option<u64>)> {
+    let free = || counts.iter().filter(|it| it.home != stride.home && !facts.is_limit(it));
+    let is_coarser = |other: &&Input| {
+        let has = |term: &Term, input: &Input| term.factors.iter().any(|factor| input.is(factor));
+        let multiplied =
+            extent.exact.terms.iter().any(|term| has(term, stride) && has(term, other));
+        !multiplied
+            && scale(extent, other) == scale(extent, stride)
+            && other.value.is_multiple_of(stride.value)
+    };
+    let mut company: Vec<_> = free().filter(is_coarser).map(|other| (other, None)).collect();
+
+    let own = company.iter().map(|(other, _)| *other).chain([stride]);
+    let mut heights: Vec<_> = own.map(|own| extent.room() / own.value).collect();
+    heights.extend(counts.iter().filter(|it| facts.is_limit(it)).map(|it| it.value));
+    let overrun = extent.others_overrun(facts);
+    for other in free().filter(|other| !other.is_in(&extent.exact)) {
+        let is_its_pitch = |(buffer, _): &&(&Buffer, u64)| {
+            heights.iter().any(|height| height.checked_mul(other.value) == Some(buffer.size))
+        };
+        if let Some((buffer, needed)) = overrun.iter().find(is_its_pitch) {
+            let size = needed.div_ceil(buffer.size).checked_next_power_of_two();
+            company.push((other, size.filter(|_| !extent.partial)));
+        }
+    }
+    company
+}
+
+fn in_bytes(
+    extent: &Extent,
+    stride: &Input,
+    rows: &Rows,
+    company: &[(&Input, Option<u64>)],
+) -> Vec<Hypothesis> {
     let divided = |size: u64| {
         // Any smaller, and the rows would overlap.
         let meant = Some(rows.stride / size).filter(|meant| *meant >= rows.used)?;
+        let row = meant * rows.scale;
+        let spare =
+            if extent.partial { 0 } else { (extent.room() / row).saturating_sub(rows.count) };
+        let pitched = matches!(extent.buffer.kind,
+            BufferKind::Allocation(MemoryKind::Pitched { pitch, .. }) if row.is_multiple_of(pitch));
+        // A stencil leaves a border out. In a framework's pool the buffer's end says nothing, but
+        // rows that then touch do.
+        let bordered = extent.room().is_multiple_of(row) && 3 * spare <= rows.count;
+        let touching = meant == rows.used && meant >= SHORTEST_TELLING_ROW;
+        let expect = match spare {
+            0 => extent.fills(row - 1),
+            _ if pitched || touching => Prediction::Clean,
+            _ if bordered => extent.fills((spare + 1) * row - 1),
+            _ => return None,
+        };
+
+        let others = company.iter().map(|(other, own)| (*other, other.value / own.unwrap_or(size)));
+        let values: Vec<_> = [(stride, meant)].into_iter().chain(others).collect();
+        let with: Vec<_> =
+            values.iter().map(|(it, value)| format!("{} = {value}", it.label)).collect();
+        let edits = values.iter().map(|(input, value)| input.set(*value)).collect();
+        let names: Vec<_> = company.iter().map(|(other, _)| other.name.as_str()).collect();
         let summary = format!(
             "{} is {size} times too large: a size in bytes is used as a count of {size}-byte elements",
             stride.name
         );
         let hypothesis = Hypothesis::new(Cause::OversizedStride, Standing::Conjecture, summary)
             .argument(stride.argument)
+            .note((!names.is_empty()).then(|| format!("the same goes for {}", names.join(", "))))
             .help(format!(
                 "divide it by {size} on the host, or add it to a char pointer in the kernel"
-            ));
-        // In a framework's pool the buffer's end says nothing, but rows that then touch do.
-        let spare = extent.room() / (meant * rows.scale) > rows.count && !extent.partial;
-        let touching = meant == rows.used && meant >= SHORTEST_TELLING_ROW;
-        let expect = match spare && touching {
-            true => Prediction::Clean,
-            false => extent.fills(meant * rows.scale - 1),
-        };
+            ))
+            .repair(with.join(", "), edits, expect);
+
         let is_padding = |to: u64| rows.used > 1 && rows.used.next_multiple_of(to) == rows.stride;
         let padded = !touching && (0..=MOST_PADDING.ilog2()).any(|power| is_padding(1 << power));
-        let hypothesis = hypothesis.repair(
-            format!("{} = {meant}", stride.label),
-            vec![stride.set(meant)],
-            expect,
-        );
-        match (spare, touching) {
-            (true, false) => None,
-            _ if spare || padded || (meant < SHORTEST_TELLING_ROW && !extent.partial) => {
-                Some(too_small_instead(hypothesis, extent, stride))
-            }
-            _ => Some(hypothesis),
-        }
+        let short = meant < SHORTEST_TELLING_ROW && !extent.partial;
+        let doubtful = !pitched && (spare > 0 || padded || short);
+        Some(if doubtful { too_small_instead(hypothesis, extent, stride) } else { hypothesis })
     };
     let sizes = extent.element_sizes().into_iter();
     sizes
         .filter(|size| *size > 1 && rows.stride.is_multiple_of(*size))
         .filter_map(divided)
         .collect()
+}
+
+/// The host steps a pointer from one chunk of a buffer to the next by a size in bytes.
+fn offset_in_bytes(facts: &Facts) -> Option<Hypothesis> {
+    let bad = facts.bad?;
+    let pointer = facts.input(bad.base?).filter(|it| facts.case.host_at(it.value).is_none())?;
+    let below = |value: u64| {
+        let below = facts.case.live().filter(|it| it.variable().is_none() && it.address.0 <= value);
+        below.max_by_key(|buffer| buffer.address)
+    };
+    let buffer = below(pointer.value)?;
+    let (offset, size) = (pointer.value - buffer.address.0, u64::from(bad.access.element));
+    let meant =
+        offset.checked_div(size).filter(|meant| size > 1 && (1..buffer.size).contains(meant))?;
+    // Inside a buffer that is no whole number of chunks, it is rather the last chunk that is too long.
+    let is_chunk = |chunk: u64| {
+        offset.is_multiple_of(chunk.saturating_mul(size))
+            && (offset > buffer.size || buffer.size.is_multiple_of(chunk))
+    };
+    let chunks = facts.counts().into_iter().filter(|count| facts.is_limit(count));
+    let chunks = chunks.map(|count| count.value).chain([bad
+        .launch
+        .call
+        .shape
+        .grid
+        .count()
+        .saturating_mul(bad.launch.call.shape.block.count())]);
+    chunks.map(|count| count.saturating_mul(size)).find(|chunk| is_chunk(*chunk))?;
+
+    let alike =
+        bad.launch.spans().filter(|span| span.size == 8).filter_map(|span| facts.argument(span));
+    let alike = alike
+        .filter(|it| below(it.value).is_some_and(|own| own.offset_of(it.value) == offset as i64));
+    let edits =
+        alike.chain([pointer.clone()]).map(|it| it.set(it.value - offset + meant)).collect();
+    let summary = format!(
+        "{} is {} from the start of {} {}: an offset in bytes was added to a pointer to {size}-byte elements",
+        pointer.name,
+        bytes(offset),
+        buffer.name(),
+        facts.case.particulars(buffer)
+    );
+    Some(
+        Hypothesis::new(Cause::OversizedStride, Standing::Conjecture, summary)
+            .argument(pointer.argument)
+            .help("step the pointer by a count of elements")
+            .repair(format!("an offset of {}", bytes(meant)), edits, Prediction::Clean)
+            .or_else(
+                Cause::UndersizedAllocation,
+                format!("the offset is right and {} is too small", buffer.name()),
+            ),
+    )
 }
 
 /// The buffer holds the launch's rows exactly, but only if they are closer together. Nothing on
@@ -200,10 +310,4 @@ fn constant_stride(extent: &Extent) -> Option<Hypothesis> {
                 format!("the stride is right and {} is too small", extent.name),
             ),
     )
-}
-
-/// Whether some axis of the grid is `count` rounded up to whole blocks.
-fn grid_covers(extent: &Extent, count: u64) -> bool {
-    let covers = |(_, blocks, threads): (char, u64, u64)| count.div_ceil(threads.max(1)) == blocks;
-    extent.grid().into_iter().any(covers)
 }

@@ -9,7 +9,13 @@ use crate::finding::{Cause, Edit, Prediction};
 const MOST_TIMES: u64 = 4096;
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
-    found.extend(if facts.explanation().is_some() { traced(facts) } else { untraced(facts) });
+    let hypothesis = if facts.explanation().is_some() { traced(facts) } else { untraced(facts) }?;
+    // Gaps between the rows speak for the stride, even where no repair of it could be proven.
+    let stride = found.iter().find(|earlier| earlier.finding.cause == Cause::OversizedStride);
+    found.push(match stride {
+        Some(stride) => hypothesis.or_else(Cause::OversizedStride, &stride.finding.summary),
+        None => hypothesis,
+    });
     Some(())
 }
 
@@ -22,7 +28,8 @@ fn traced(facts: &Facts) -> Option<Hypothesis> {
     let stated = need
         .filter(|need| !need.of_grid)
         .map(|need| need.bytes().saturating_add_signed(extent.start));
-    let needed = stated.filter(|stated| *stated <= 2 * reached).unwrap_or(reached).max(reached);
+    let suits = |stated: &u64| (extent.wanted.end as u64..=2 * reached).contains(stated);
+    let needed = stated.filter(suits).unwrap_or(reached);
     let wrapped = needed > buffer.size && needed as u32 == buffer.size as u32;
     // A launch that does not even start in the buffer was not meant for it.
     let near = wrapped
@@ -30,17 +37,13 @@ fn traced(facts: &Facts) -> Option<Hypothesis> {
         || stated.is_some() && buffer.size <= 16;
     facts.usage(buffer)?.touched.as_ref().filter(|_| near)?;
     let fitting = extent.others_that_fit(facts);
-    // One element for each of another buffer's, whatever the two types.
-    let in_step = |other: &&&Buffer| {
-        let elements = reached / extent.unit;
-        other.size.is_multiple_of(elements) && other.size / elements <= 16
-    };
-    let twin = fitting.iter().find(in_step);
+    let twin = extent.twin(facts);
     // The buffer is as the arguments say, and nothing says that it should be larger.
     if extent.stated_size().is_some()
         && stated.is_none()
         && twin.is_none()
         && in_bytes.is_none()
+        && !facts.is_indirect()
         && extent.overrun() > extent.unit
     {
         return None;
@@ -73,7 +76,7 @@ fn traced(facts: &Facts) -> Option<Hypothesis> {
     });
     let because = match (need, twin) {
         (_, Some(other)) => {
-            format!("the same launch fits {} exactly", facts.case.buffer_name(other))
+            format!("the same launch fits {}", facts.case.buffer_name(other))
         }
         (Some(need), None) => {
             format!("that is the length that the launch is given ({})", need.words)
@@ -94,10 +97,7 @@ fn traced(facts: &Facts) -> Option<Hypothesis> {
         .repair(with, edits, Prediction::Fills { buffer: buffer.id, slack });
 
     // A larger buffer cures any overrun, so something else has to show that this size is the slip.
-    let gridded = extent
-        .grid()
-        .iter()
-        .any(|&(_, blocks, threads)| (reached / extent.unit).div_ceil(threads.max(1)) == blocks);
+    let gridded = extent.grid_covers(reached / extent.unit);
     let alone = others.is_empty() && extent.stated_size().is_none() && extent.start == 0;
     let odd_one_out = alone && (twin.is_some() || stated.is_some() && !fitting.is_empty());
     let by_a_factor = in_bytes.is_some() && (gridded || !fitting.is_empty());
@@ -112,6 +112,10 @@ fn traced(facts: &Facts) -> Option<Hypothesis> {
         hypothesis.or_else(Cause::BadIndex, "the buffer is right, and the indexes are too large")
     } else if odd_one_out || by_a_factor || wrapped {
         hypothesis
+    } else if let Some(need) = need.filter(|need| in_bytes.is_some() && need.count == buffer.size) {
+        let how =
+            format!("the buffer is right, and {} is its size in bytes, not a count", need.words);
+        hypothesis.or_else(Cause::MissingBoundsCheck, how)
     } else {
         hypothesis.or_else(
             Cause::MissingBoundsCheck,

@@ -13,12 +13,13 @@ mod integer;
 mod memory;
 mod movement;
 mod operands;
+mod rows;
 mod special;
 mod sync;
 
 use std::collections::HashMap;
 
-use super::code::{Dst, Inst, Meaning, Op, Passed, Program, Routine, Src};
+use super::code::{Dst, Effect, Inst, Meaning, Op, Passed, Program, Routine, Src};
 use super::{Launch, layout};
 use crate::ptx::{
     Declaration, Function, Instruction, Kind, Operand, Reach, Scopes, Space, Statement, Type,
@@ -159,15 +160,21 @@ impl<'a> Decoder<'a> {
         let instruction = self.launch.module.instruction(statement);
         if instruction.as_ref().and_then(|found| self.instruction(found)).is_none() {
             self.routine.code.truncate(start);
+            instruction.as_ref().and_then(|found| rows::probe(self, found));
             let text = &self.launch.module.text()[statement.span.clone()];
             let first = instruction.as_ref().and_then(|found| found.operands.first());
             let members = first.map_or(&[][..], Operand::members).iter();
             let dsts: Vec<_> = members.filter_map(|member| self.dsts(member)).flatten().collect();
-            let writes_memory = matches!(first, Some(Operand::Address { .. }))
-                && instruction.is_some_and(|found| found.opcode() != "mbarrier");
+            let on_barrier = instruction.as_ref().filter(|found| found.opcode() == "mbarrier");
+            let waits = on_barrier.is_some_and(|it| it.has("try_wait") || it.has("test_wait"));
+            let effect = match first {
+                _ if waits => Effect::Waits,
+                Some(Operand::Address { .. }) if on_barrier.is_none() => Effect::WritesMemory,
+                _ => Effect::Results,
+            };
             let what = text.split_whitespace().collect::<Vec<_>>().join(" ");
             let what = format!("`{:.100}`", what.trim_end_matches(';'));
-            self.emit(Op::Lacking { what, writes_memory }, Type::U32, dsts, []);
+            self.emit(Op::Lacking { what, effect }, Type::U32, dsts, []);
         }
         self.protect_guard(start);
     }

@@ -9,7 +9,7 @@ use super::state::Driver;
 use super::{Handle, Outcome, require, unsupported};
 use crate::cuda::{CuResult, Dim3, Shape};
 use crate::emulate::{self, Absent, Launch, Memory, Stop};
-use crate::ptx::{self, Declaration, Module, Signature, Space, Variable};
+use crate::ptx::{Module, Signature, Space};
 
 /// Those of an H100.
 pub mod limits {
@@ -153,8 +153,8 @@ impl Driver {
         }
         let module = &self.program(program)?.module;
         let kernel = module.kernel(symbol).ok_or(CuResult::NOT_FOUND)?;
-        let required_threads = thread_directive(module, kernel, ".reqntid");
-        let bound = required_threads.or(thread_directive(module, kernel, ".maxntid"));
+        let required_threads = module.threads(kernel, ".reqntid");
+        let bound = required_threads.or(module.threads(kernel, ".maxntid"));
         let function = Function {
             program,
             is_library_kernel,
@@ -162,7 +162,7 @@ impl Driver {
             signature: kernel.signature(),
             attributes: HashMap::new(),
             legacy: Legacy::default(),
-            static_shared: static_shared(module, kernel),
+            static_shared: module.static_shared(kernel),
             max_threads: bound.unwrap_or(u64::MAX).min(BLOCK_THREADS.into()),
             required_threads,
         };
@@ -254,33 +254,4 @@ impl Function {
 
 fn invalid_ptx(reason: impl std::fmt::Display) -> Refusal {
     Refusal { code: CuResult::INVALID_PTX, log: format!("{reason:#}") }
-}
-
-/// The number of threads that a directive such as `.maxntid 256, 1, 1` comes to.
-fn thread_directive(module: &Module, kernel: &ptx::Function, directive: &str) -> Option<u64> {
-    let header = module.statements().get(kernel.body.start.checked_sub(1)?)?;
-    let (_, rest) = module.text()[header.span.clone()].split_once(directive)?;
-    let sizes = rest.split([',', ' ', '\t', '\r', '\n']).filter(|word| !word.is_empty());
-    sizes.map_while(|size| size.parse().ok()).reduce(u64::saturating_mul)
-}
-
-/// The shared memory that the kernel declares, and the module's that it names.
-fn static_shared(module: &Module, kernel: &ptx::Function) -> u64 {
-    let body = module.body(kernel);
-    let own = body.iter().flat_map(|statement| match &statement.kind {
-        ptx::Kind::Declarations(declarations) => &declarations[..],
-        _ => &[],
-    });
-    let is_named = |variable: &&Variable| {
-        let texts = body.iter().map(|statement| &module.text()[statement.span.clone()]);
-        let mut words =
-            texts.flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c)));
-        variable.space == Space::Shared && words.any(|word| word == variable.name)
-    };
-    (own.filter_map(Declaration::variable).chain(module.variables().iter().filter(is_named)))
-        .filter(|variable| variable.space == Space::Shared)
-        .fold(0, |mut end, variable| {
-            emulate::layout::place(&mut end, variable);
-            end
-        })
 }

@@ -118,6 +118,18 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         Ok(())
     }
 
+    pub(super) fn probe(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        at: At<'p>,
+        address: Address,
+        kind: AccessKind,
+    ) -> Result<(), Halt> {
+        let place = self.place(thread, at, address, kind, at.inst.dsts.len());
+        let mut ignored: [Value<T::Origin>; LONGEST] = Default::default();
+        self.fetch(thread, at, &place, &at.inst.dsts, &mut ignored).map(drop)
+    }
+
     fn place(
         &mut self,
         thread: &Thread<'p, T>,

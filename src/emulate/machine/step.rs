@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::{Machine, State, Thread, WARP};
 use crate::cuda::Dim3;
-use crate::emulate::code::{Op, Special, Src, mask};
+use crate::emulate::code::{Effect, Op, Special, Src, mask};
 use crate::emulate::tracker::{At, Halt, Tracker, Value};
 use crate::finding::Mishap;
 use crate::ptx::Space;
@@ -78,6 +78,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             Op::Store { to, volatile } => return self.store(thread, at, *to, *volatile),
             Op::Atomic { at: address, update } => return self.atomic(thread, at, *address, update),
             Op::Copy { to, from, size } => self.copy(thread, at, [*to, *from], *size)?,
+            Op::Probe { at: address, kind } => self.probe(thread, at, *address, *kind)?,
             Op::Branch(target) => thread.frame.pc = *target,
             Op::BranchTable(targets) => {
                 let index = self.deciding(thread, at, inst.srcs[0])?;
@@ -103,11 +104,16 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
                 (thread.state, thread.offered) = (state, offered);
                 return Ok(Pace::Yields);
             }
-            Op::Lacking { what, writes_memory } => {
+            Op::Lacking { what, effect } => {
                 let what = format!("has {what}, which the interpreter cannot run");
                 thread.spoil(inst, &self.tracker.lacking(at, &what)?);
-                if *writes_memory {
-                    self.shared.fill(T::Byte::default());
+                match effect {
+                    Effect::Results => {}
+                    Effect::WritesMemory => self.shared.fill(T::Byte::default()),
+                    Effect::Waits => {
+                        inst.dsts.iter().for_each(|&dst| thread.set(dst, 1, Default::default()));
+                        return Ok(Pace::Yields);
+                    }
                 }
             }
         }

@@ -118,7 +118,12 @@ impl Computation<'_> {
     fn poly(&self) -> Poly {
         match self.meaning {
             Meaning::Add => self.sum([(0, self.arg(0)), (1, self.arg(1))]),
-            Meaning::Sub => self.sum([(0, self.arg(0)), (1, self.arg(1).scaled(-1))]),
+            Meaning::Sub => match division::remainder(&self.arg(0), &self.arg(1)) {
+                Some(operands) => {
+                    leaf(operation("%", operands), self.mark.value, self.width).into()
+                }
+                None => self.sum([(0, self.arg(0)), (1, self.arg(1).scaled(-1))]),
+            },
             Meaning::Neg => self.arg(0).scaled(-1),
             Meaning::Not => Poly::from(-1).minus(&self.arg(0)),
             Meaning::Rebase => {

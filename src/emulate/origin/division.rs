@@ -1,6 +1,6 @@
-//! Recognises the multiplication and shift into which a compiler turns division by a constant.
+//! Recognises what a compiler makes of a division by a constant, and of a remainder.
 
-use super::poly::{Kind, Poly};
+use super::poly::{Kind, Leaf, Poly};
 use crate::finding::gcd;
 use crate::ptx::Type;
 
@@ -23,4 +23,16 @@ pub fn recognise(product: &Poly, shift: u32, ty: Type, result: u64) -> Option<Ve
     let is_rounded_up = power.div_ceil(divisor as u128) == u128::from(reciprocal);
     (is_rounded_up && divisor > 1 && dividend.value() as u64 / divisor as u64 == result)
         .then(|| vec![dividend, divisor.into()])
+}
+
+/// The dividend and the divisor, if `whole - part` is `a - a / b * b`.
+pub fn remainder(whole: &Poly, part: &Poly) -> Option<Vec<Poly>> {
+    let same = |a: &Poly, b: &Poly| a.minus(b).terms().is_empty();
+    part.leaves().find_map(|quotient| match &quotient.kind {
+        Kind::Op { name: "/", operands } if same(&operands[0], whole) => {
+            let rounded = operands[1].times(&Leaf::clone(quotient).into());
+            same(&rounded, part).then(|| operands.clone())
+        }
+        _ => None,
+    })
 }

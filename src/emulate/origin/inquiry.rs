@@ -19,7 +19,7 @@ use crate::ptx::{Access, Space, Stray};
 
 /// How many instructions the block may run before the moment comes, and after it.
 const BUDGET: u64 = if cfg!(fuzzing) { 50_000 } else { 24_000_000 };
-const RUN_ON: u64 = 3_000_000;
+const RUN_ON: u64 = 1_000_000;
 
 /// How far a stack that has overflowed is followed, in calls and in bytes.
 const DEEPEST: (u32, u64) = (1 << 16, 4 << 20);
@@ -61,7 +61,7 @@ struct Found {
     furthest: Option<(Loop, i64)>,
     /// Whether the thread was followed to the end of its loop.
     complete: bool,
-    /// Whether it took a branch that could not be followed.
+    /// Whether its rounds cannot be counted, as after a branch that could not be followed.
     lost: bool,
 }
 
@@ -126,7 +126,11 @@ impl<'p> Inquiry<'p> {
                 let history = &mut self.histories[at.thread];
                 match at.inst.op {
                     Op::Compute(..) | Op::Barrier(_) | Op::Warp { .. } | Op::Lacking { .. } => {}
-                    Op::Load { .. } | Op::Store { .. } | Op::Atomic { .. } | Op::Copy { .. } => {
+                    Op::Load { .. }
+                    | Op::Store { .. }
+                    | Op::Atomic { .. }
+                    | Op::Copy { .. }
+                    | Op::Probe { .. } => {
                         history.mask = (at.inst.line, comparisons.to_vec());
                     }
                     _ => history
@@ -237,6 +241,8 @@ impl<'p> Inquiry<'p> {
                 Mishap::Access { access, address: address.formula(), within, iterations: None };
             let found = self.find(at, mishap);
             found.explanation.steps = base.trail().steps();
+            // The two ends of a row would read as two rounds of a loop.
+            found.lost = matches!(at.inst.op, Op::Probe { .. });
             (found.furthest, found.address) = (sweep::main_counter(&address), address);
         }
         // Until then, other threads get the 0 that they got from the checked kernel.
@@ -357,7 +363,8 @@ impl<'p> Inquiry<'p> {
             };
             let total = total.or(found.furthest.map(|(_, count)| count as u64 + 1));
             if let Mishap::Access { address, iterations, .. } = &mut found.explanation.mishap {
-                (*address, *iterations) = (looped.formula(), total.filter(|_| found.complete));
+                (*address, *iterations) =
+                    (looped.formula(), total.filter(|_| found.complete && !found.lost));
             }
         }
         Ok(found.explanation)

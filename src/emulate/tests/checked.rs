@@ -104,3 +104,25 @@ fn endless_kernels_end() {
     let survey = Bench::new("", "AGAIN: st.u32 [%a], 1; bra AGAIN;").shaped(1, 2).survey();
     assert_eq!((survey.strays, survey.cut_short, survey.timed_out), (512, true, false));
 }
+
+#[test]
+fn a_tile_is_checked_to_the_end_of_its_last_row() {
+    let body = "wmma.store.d.sync.aligned.col.m32n8k16.global.f16 [%a], {%r1, %r2, %r3, %r4}, %n;";
+    let mut bench = Bench::new("", body).shaped(1, 32);
+    // Eight columns of 32 halves, 40 apart, and room for all but the last half.
+    let a = bench.memory.add(vec![0; 2 * (7 * 40 + 31)]);
+    let survey = bench.pass(&[a, 0, 40]).survey();
+    let (first, end) = (survey.first.unwrap(), a + 2 * (7 * 40 + 32));
+    assert_eq!((first.thread, survey.reach), (x(7), vec![(10, end - 2..end)]));
+    assert_eq!(bench.address_of(first), "a + 2*n*(laneid & 7) + 62");
+}
+
+#[test]
+fn a_bulk_copy_is_checked_at_both_ends() {
+    let body = "cp.async.bulk.global.shared::cta.bulk_group [%a+16], [s], %n;";
+    let mut bench = Bench::new(".shared .align 16 .b8 s[256];", body);
+    let a = bench.memory.add(vec![0; 256]);
+    let survey = bench.pass(&[a, 0, 256]).survey();
+    assert_eq!(survey.reach, [(10, a + 256..a + 272)]);
+    assert_eq!(bench.address_of(survey.first.unwrap()), "a + n");
+}

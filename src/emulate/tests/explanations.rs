@@ -9,6 +9,13 @@ impl Bench {
         self.with(|launch, memory| explain(launch, memory, target))
     }
 
+    pub fn address_of(&mut self, stray: ptx::Stray) -> String {
+        match self.explain(Target::Stray(stray)).unwrap().mishap {
+            Mishap::Access { address, .. } => show(&address),
+            other => panic!("{other:?}"),
+        }
+    }
+
     pub fn first_in(&mut self, block: u32) -> Result<Explanation, Unexplained> {
         self.explain(Target::FirstIn(Dim3::new(block, 0, 0)))
     }
@@ -60,6 +67,14 @@ fn origins_survive_the_journey() {
         ("add.s32 %r1, %i, %n", "b + 4*(i + n)"),
         ("sub.s32 %r1, %t, %n", "b + 4*(t - n)"),
         ("shl.b32 %r1, %n, 3; or.b32 %r1, %r1, %t", "b + 4*(8*n + t)"),
+        (
+            "div.s32 %r2, %i, %n; mul.lo.s32 %r2, %r2, %n; sub.s32 %r2, %i, %r2; add.s32 %r1, %r2, %n",
+            "b + 4*((i % n) + n)",
+        ),
+        (
+            "WAIT: mbarrier.try_wait.parity.shared.b64 %p1, [s], 0; @!%p1 bra WAIT; mov.u32 %r1, %n",
+            "b + 4*n",
+        ),
         ("or.b32 %r1, %n, %t", "b + 4*(n | t)"),
         ("and.b32 %r1, %t, 127; add.s32 %r1, %r1, 64", "b + 4*t + 256"),
         ("setp.lt.u32 %p1, %t, 8; selp.b32 %r1, %n, %t, %p1", "b + 4*n"),

@@ -75,7 +75,7 @@ pub fn instrument(module: &Module, kernel: &str) -> Result<Checked> {
 fn needs_every_warp(i: &Instruction) -> bool {
     match i.opcode() {
         "bar" | "barrier" => i.operands.len() > if i.has("red") { 3 } else { 1 },
-        "wgmma" | "tcgen05" | "setmaxnreg" => true,
+        "wmma" | "wgmma" | "tcgen05" | "setmaxnreg" => true,
         _ => false,
     }
 }

@@ -4,11 +4,12 @@
 
 use super::{Edit, Site};
 use crate::ptx::{
-    AccessKind, Function, Instruction, Literal, Module, Operand, Scopes, Space, Statement, Type,
+    AccessKind, Bulk, Function, Instruction, Literal, Module, Operand, Scopes, Space, Statement,
+    Tile, Type,
 };
 
 const REGISTERS: &str = "
-    .reg .b64 %cufault_address, %cufault_zero;
+    .reg .b64 %cufault_address, %cufault_beyond, %cufault_last, %cufault_zero;
     .reg .b32 %cufault_strays, %cufault_before, %cufault_size, %cufault_laps;
     .reg .pred %cufault_go, %cufault_bad;
     mov.u32 %cufault_strays, 0;
@@ -94,6 +95,8 @@ impl Rewriter<'_> {
             ));
         }
         let checks = match i.opcode() {
+            "wmma" => self.tile(&i.tile()?, i.space())?,
+            "cp" if i.has("bulk") => self.bulk(&i.bulk()?)?,
             _ if i.has("shared::cluster") || i.has("bulk") => return None,
             "cp" => self.copy(i)?,
             _ if i.has("async") => return None,
@@ -154,8 +157,75 @@ impl Rewriter<'_> {
         Some(format!("{target}{length}{source}{back}@%cufault_bad st.shared.{zeros};\n"))
     }
 
-    /// Leaves `%cufault_bad` set, and `%cufault_go` clear, if the access is to be skipped.
+    /// If any lane's row strays, the whole warp skips the instruction.
+    fn tile(&mut self, tile: &Tile, space: Option<Space>) -> Option<String> {
+        let &Tile { address, kind, rows, length, element, .. } = tile;
+        let stride = tile.stride.map_or(Some(length.to_string()), number)?;
+        let mut code = format!(
+            "mov.u32 %cufault_size, %laneid;\n\
+             and.b32 %cufault_size, %cufault_size, {};\n\
+             mul.lo.u32 %cufault_size, %cufault_size, {element};\n\
+             mul.wide.u32 %cufault_beyond, %cufault_size, {stride};\n",
+            rows - 1
+        );
+        code += &self.ends(address, space, kind, element, &((length - 1) * element).to_string())?;
+        Some(code + "vote.sync.all.pred %cufault_go, %cufault_go, 0xffffffff;\n")
+    }
+
+    /// The bytes of a copy that is skipped still count as arrived, or its readers would wait.
+    fn bulk(&mut self, bulk: &Bulk) -> Option<String> {
+        let (&Bulk { address, kind, .. }, length) = (bulk, number(bulk.size)?);
+        let ends = self.ends(address, Some(Space::Global), kind, Bulk::UNIT, "%cufault_last")?;
+        let arrived = match bulk.barrier {
+            Some(Operand::Address { base, offset }) => format!(
+                "@%cufault_bad mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 \
+                 [{}+{offset}], {length};\n",
+                (*base)?
+            ),
+            _ => String::new(),
+        };
+        Some(format!(
+            "max.u32 %cufault_size, {length}, {unit};\n\
+             cvt.u64.u32 %cufault_last, %cufault_size;\n\
+             sub.u64 %cufault_last, %cufault_last, {unit};\n\
+             mov.u64 %cufault_beyond, 0;\n\
+             {ends}{arrived}",
+            unit = Bulk::UNIT
+        ))
+    }
+
+    /// Checks the element that is `%cufault_beyond` bytes past an address, and the one `last` bytes
+    /// past that. Leaves the predicates as one check does.
+    fn ends(
+        &mut self,
+        address: &Operand,
+        space: Option<Space>,
+        kind: AccessKind,
+        element: u32,
+        last: &str,
+    ) -> Option<String> {
+        let mut check = || {
+            let (size, alignment) = (element.to_string(), element);
+            let step = "add.s64 %cufault_address, %cufault_address, %cufault_beyond;\n";
+            self.check_after(Check { address, space, kind, size, alignment, element }, step)
+        };
+        Some(format!(
+            "mov.u32 %cufault_size, %cufault_strays;\n\
+             {}xor.pred %cufault_go, %cufault_go, %cufault_bad;\n\
+             add.u64 %cufault_beyond, %cufault_beyond, {last};\n\
+             {}setp.ne.u32 %cufault_bad, %cufault_strays, %cufault_size;\n\
+             setp.eq.and.u32 %cufault_go, %cufault_strays, %cufault_size, %cufault_go;\n",
+            check()?,
+            check()?
+        ))
+    }
+
     fn check(&mut self, check: Check) -> Option<String> {
+        self.check_after(check, "")
+    }
+
+    /// Leaves `%cufault_bad` set, and `%cufault_go` clear, if the access is to be skipped.
+    fn check_after(&mut self, check: Check, step: &str) -> Option<String> {
         let Check { address, space, kind, size, alignment, element } = check;
         let (address, variable_space) = self.address(address)?;
         let function = match variable_space.or(space) {
@@ -167,7 +237,7 @@ impl Rewriter<'_> {
         let site = self.site(Some((kind, element)));
         let (unaligned, writes) = (alignment - 1, u8::from(kind != AccessKind::Read));
         Some(format!(
-            "{address}mov.u32 %cufault_before, %cufault_strays;\n\
+            "{address}{step}mov.u32 %cufault_before, %cufault_strays;\n\
              @%cufault_go call (%cufault_strays), __cufault_{function}, \
              (%cufault_before, %cufault_address, {size}, {site}, {unaligned}, {writes});\n\
              setp.ne.u32 %cufault_bad, %cufault_strays, %cufault_before;\n\
@@ -202,5 +272,13 @@ impl Rewriter<'_> {
         };
         let elements = "xyzw".chars().take(vector as usize).map(|e| clear(&format!("{name}.{e}")));
         Some(if vector == 1 { clear(name) } else { elements.collect() })
+    }
+}
+
+/// A 32-bit operand as text.
+fn number(operand: &Operand) -> Option<String> {
+    match operand {
+        Operand::Literal(literal) => Some(literal.bits(Type::U32).to_string()),
+        _ => operand.name().map(str::to_owned),
     }
 }
