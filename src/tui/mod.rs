@@ -7,6 +7,7 @@ mod action;
 mod app;
 mod draw;
 mod lab;
+mod names;
 mod numbers;
 mod place;
 mod session;

@@ -12,7 +12,7 @@ fn an_edited_argument_is_replayed() {
     ui.press(&["\x15"]).write("2048").press(&[ENTER]).until("✓ with stride = 2048: ran clean");
     snapshot("stride_repaired", &ui);
     ui.write("e4096").press(&[ENTER]).until("✗ with stride = 4096: failed");
-    ui.shows("strays up to").write("xr").until("with no change: failed");
+    ui.shows("past the end").write("xr").until("with no change: failed");
 }
 
 #[test]
@@ -22,7 +22,7 @@ fn a_pointer_is_given_by_its_buffer_and_a_buffer_can_shrink() {
     ui.write("eout + 8").press(&[ENTER]).until("with in = out + 8: failed");
     ui.write("eout").press(&[ENTER]).until("with in = out: ran clean");
     ui.write("G").selects("size of out").write("e1 KiB").press(&[ENTER]);
-    ui.until("size of out = 1 KiB: failed").shows("strays up to 7 KiB past the end");
+    ui.until("size of out = 1 KiB: failed").shows("strays 7 KiB past the end");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use super::canvas::Canvas;
 use super::text::{Line, join, prose, row, span};
 use super::theme::{self, BAD, BOLD, FAINT, PLAIN};
-use crate::capsule::{Buffer, Contents, Reader, bytes, count};
+use crate::capsule::{Buffer, Contents, bytes, count};
 use crate::tui::numbers::Format;
 use crate::tui::place::{Pane, Place};
 use crate::tui::subject::{Region, Subject};
@@ -29,7 +29,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, place: &Place, region: &Region) {
         };
         return canvas.excuse(panel, why);
     };
-    let bad = (!region.bad_entries.is_empty())
+    let bad = (region.bad_entries.len() > 1)
         .then(|| count(region.bad_entries.len() as u64, "bad entry") + ", ");
     let origin = match place.subject.finding {
         _ if known.rebuilt => "as the copies left it",
@@ -38,7 +38,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, place: &Place, region: &Region) {
     };
     let note = row![BAD => bad.unwrap_or_default(), FAINT => origin];
     let panel = canvas.named(area, Pane::Contents, &format!("Contents as {}", format.name()), note);
-    let memory = Reader::new(capsule, Default::default());
+    let memory = place.subject.memory();
     let (size, rows) = (u64::from(format.size()), buffer.size.div_ceil(format.row()));
     let index = |offset: u64| match format {
         Format::Hex => format!("{offset:#x}"),
@@ -101,7 +101,7 @@ fn values(
         (Format::Pointer, &[(offset, Some(bits))]) => {
             let target = target(subject, bits);
             line.extend(prose(&target, if is_bad(offset) { BAD } else { PLAIN }, None));
-            line.extend(was_loaded(offset).then(|| span(BOLD, "  ← the failing thread's")));
+            line.extend(was_loaded(offset).then(|| span(BOLD, "  ← faults")));
         }
         _ => {}
     }
@@ -118,5 +118,7 @@ fn target(subject: &Subject, pointer: u64) -> String {
         is_near.then(|| format!("{distance} past the end of {}", region.name))
     });
     let nowhere = if pointer == 0 { "null" } else { "no buffer" };
-    beyond.or_else(|| case.resolve(pointer)).unwrap_or(nowhere.into())
+    let inside = case.live_at(pointer).filter(|_| case.freed_at(pointer).is_none());
+    let inside = inside.map(|it| format!("{} + {}", case.buffer_name(it), it.offset_of(pointer)));
+    beyond.or(inside).or_else(|| case.resolve(pointer)).unwrap_or(nowhere.into())
 }

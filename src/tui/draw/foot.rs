@@ -89,7 +89,7 @@ fn relevant(app: &App) -> Vec<Hint> {
             add(editable, "e", "edit", Action::Edit);
         }
         View::Memory => {
-            let has_bad = place.region().is_some_and(|region| !region.bad_entries.is_empty());
+            let has_bad = place.region().is_some_and(|region| region.bad_entries.len() > 1);
             add(true, "←→", "pane", Action::Sideways(1));
             add(true, "t", "type", Action::NextFormat(1));
             add(has_bad, "n", "bad entry", Action::NextMark(1));

@@ -11,6 +11,7 @@ use crate::report::params;
 use crate::report::timeline::{Entry, Status, Timeline};
 use crate::tui::action::Action;
 use crate::tui::app::App;
+use crate::tui::names::unqualified;
 use crate::tui::place::{Pane, Place};
 use crate::tui::session::{Session, lane};
 
@@ -39,9 +40,15 @@ pub fn kind(entry: &Entry) -> String {
 /// The whole trace from left to right, with the worst that became of each stretch.
 fn strip(canvas: &mut Canvas, area: Rect, session: &Session, selected: usize) {
     let timeline = &session.timeline;
+    // Where a column stands for many calls, a row of ticks would drown the rest.
+    let is_dense = timeline.entries.len() > inner_width(area);
+    let symbol = |status| match status {
+        Status::Finished if is_dense => (theme::GOOD, "▪"),
+        _ => theme::status(status),
+    };
     let legend =
         [Status::Finished, Status::Suspect, Status::Faulted, Status::NeverRan].map(|status| {
-            let (style, sign) = theme::status(status);
+            let (style, sign) = symbol(status);
             row![style => format!(" {sign}"), FAINT => format!(" {}", status.name())]
         });
     let panel = canvas.panel(area, None, row![BOLD => "Streams"], join(legend));
@@ -65,11 +72,8 @@ fn strip(canvas: &mut Canvas, area: Rect, session: &Session, selected: usize) {
         let width = slices.len().min(right.width.into());
         for (column, cell) in right.columns().take(width).enumerate() {
             let (from, to) = (column * slices.len() / width, (column + 1) * slices.len() / width);
-            let (style, sign) = match slices[from..to].iter().max().copied().flatten() {
-                Some(Status::Finished) if all > width => (theme::GOOD, "▪"),
-                Some(status) => theme::status(status),
-                None => (PLAIN, " "),
-            };
+            let worst = slices[from..to].iter().max().copied().flatten();
+            let (style, sign) = worst.map_or((PLAIN, " "), symbol);
             let entries = (from * all).div_ceil(slices.len())..(to * all).div_ceil(slices.len());
             let style = if entries.contains(&selected) { SELECTED } else { style };
             canvas.put(cell, 0, row![style => sign]);
@@ -122,7 +126,7 @@ fn list(canvas: &mut Canvas, area: Rect, timeline: &Timeline, place: &Place) {
             (row![style => format!("{sign} {}", entry.status.name())], 11),
             (row![if entry.launch().is_some() { PLAIN } else { FAINT } => kind(entry)], call),
         ]);
-        let left = join([lead, row![body => title]]);
+        let left = join([lead, row![body => unqualified(&title)]]);
         // The call matters more than where it was made, unless there is room for much of both.
         let site = site.filter(|site| width >= site.len() + left.width().min(90) + 2);
         spread(left, row![FAINT => site.unwrap_or_default()], width)
@@ -164,7 +168,7 @@ fn details(canvas: &mut Canvas, area: Rect, timeline: &Timeline, index: usize) {
         ],
     };
     if rows.len() + 2 > area.height.into() {
-        rows.sort_by_key(|(was, _)| was.is_none());
+        rows.sort_by_key(|(was, row)| (row.is_filler, was.is_none()));
     }
     let name = rows.iter().map(|(_, row)| row.name.width()).max().unwrap_or(0).min(24);
     let lines = rows.into_iter().flat_map(|(was, row)| {
@@ -187,16 +191,24 @@ struct Argument {
     name: Line,
     bytes: Vec<Option<u8>>,
     value: String,
+    /// Part of a struct and no pointer, so perhaps only padding.
+    is_filler: bool,
 }
 
 /// With the shape as the last.
 fn arguments(case: &Case, launch: &Launch) -> Vec<Argument> {
     let argument = |row: params::Row| {
         let name = row![theme::parameter(row.param?) => launch.label(row.span)];
-        Some(Argument { name, bytes: row.bytes, value: row.value })
+        let is_filler = launch.signature.params[row.param?].size > 8
+            && case.resolve(launch.value(row.span)).is_none();
+        Some(Argument { name, bytes: row.bytes, value: row.value, is_filler })
     };
     let value = launch.call.shape.chevrons();
-    let shape =
-        Argument { name: row![FAINT => "shape"], bytes: value.bytes().map(Some).collect(), value };
+    let shape = Argument {
+        name: row![FAINT => "shape"],
+        bytes: value.bytes().map(Some).collect(),
+        value,
+        is_filler: false,
+    };
     params::rows(case, launch).into_iter().filter_map(argument).chain([shape]).collect()
 }

@@ -26,6 +26,7 @@ use theme::{BOLD, FAINT, KEY, PLAIN, SELECTED};
 
 use super::action::{Action, Targets};
 use super::app::App;
+use super::names::unqualified;
 use super::place::{Place, Target, View};
 
 const SMALLEST: (u16, u16) = (60, 16);
@@ -122,7 +123,7 @@ fn subject(app: &App, width: usize) -> Line {
     let left = row![
         style => format!(" {sign} "),
         PLAIN => format!("{}{}  ", process.unwrap_or_default(), launches::kind(entry)),
-        BOLD => title,
+        BOLD => unqualified(&title),
         FAINT => site.map_or(String::new(), |site| format!(" at {site}")),
     ];
     spread(left, row![style => entry.status.name(), PLAIN => " "], width)

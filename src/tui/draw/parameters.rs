@@ -76,18 +76,18 @@ fn table(canvas: &mut Canvas, area: Rect, most: usize, place: &Place, launch: &L
     let note = match given == wanted {
         true => row![FAINT => format!("{}, {packer}", count(given, "byte"))],
         false => {
-            row![theme::UNSURE => format!("{given} of {wanted} bytes"), FAINT => format!(", {packer}")]
+            row![theme::UNSURE => format!("{given} bytes where the kernel takes {wanted}"), FAINT => format!(", {packer}")]
         }
     };
     let (rows, width) = (subject.rows(), inner_width(area));
     let declared = rows.iter().map(|row| row.declared.chars().count()).max().unwrap_or(0);
-    let declared = declared.clamp("signature".len(), (width / 3).max(9));
+    let declared = declared.clamp("signature".len(), (width / 4).max(9));
     let guilty = |row: &Row| subject.verdict().argument.is_some_and(|span| span.overlaps(row.span));
     let value = |row: &Row| match guilty(row) {
         true => join([row![BAD => "✗ "], prose(&row.value, BAD, None)]),
         false => prose(&row.value, PLAIN, None),
     };
-    let unwritten = rows.iter().any(|row| row.bytes.contains(&None));
+    let unwritten = rows.iter().any(|row| row.param.is_some() && row.bytes.contains(&None));
     let heading = 3 + usize::from(unwritten);
     // A long value goes on in the next line if all then fit.
     let room = width.saturating_sub(LEAD + 25 + declared + 2);

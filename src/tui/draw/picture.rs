@@ -7,7 +7,7 @@ use ratatui::style::Style;
 use super::strip::{CAPTION, Strip};
 use super::text::{Line, fit, join, row};
 use super::theme::{self, ACCENT, BAD, BOLD, FAINT, GOOD, PLAIN, UNSURE};
-use crate::capsule::{bytes, count};
+use crate::capsule::bytes;
 use crate::finding::{Layout, Usage};
 use crate::tui::subject::{Region, Steps, Subject};
 
@@ -47,7 +47,9 @@ impl Scale {
     }
 
     fn columns(&self, range: Range<i128>) -> Range<usize> {
-        self.clamped(range.start)..self.clamped(range.end - 1) + 1
+        // In a small buffer one byte takes several columns.
+        let end = self.column(range.end).clamp(0, self.width as i128) as usize;
+        self.clamped(range.start)..end.max(self.clamped(range.end - 1) + 1)
     }
 }
 
@@ -82,21 +84,24 @@ pub fn gauge(size: u64, usage: &Usage, fault: Option<i64>, style: Style, width: 
     strip.line()
 }
 
-/// As in "reads all of it, and strays up to 15 MiB past the end".
+/// As in "reads it from end to end and strays 15 MiB past the end".
 pub fn extent(size: u64, usage: &Usage) -> String {
     let verb = if usage.written { "writes" } else { "reads" };
     let touched = usage.touched.as_ref().map(|range| match range {
         _ if *range == (0..size) => format!("{verb} it from end to end"),
-        _ => format!("{verb} bytes {} to {}", range.start, range.end.saturating_sub(1)),
+        Range { start: 0, end } => format!("{verb} within the first {}", bytes(*end)),
+        Range { start, end } => format!("{verb} within bytes {start} to {}", end.saturating_sub(1)),
     });
-    let strayed = usage.strayed.as_ref().map(|range| match range.end.saturating_sub(size as i64) {
-        past if past > 0 => format!("strays up to {} past the end", bytes(past as u64)),
+    // Of a lone access only the first byte is known, which says nothing of its reach.
+    let strayed = usage.strayed.as_ref().filter(|range| range.start.abs_diff(range.end) > 1);
+    let strayed = strayed.map(|range| match range.end.saturating_sub(size as i64) {
+        past if past > 0 => format!("strays {} past the end", bytes(past as u64)),
         _ if range.start < 0 => {
-            format!("strays up to {} before the start", bytes(range.start.unsigned_abs()))
+            format!("strays {} before the start", bytes(range.start.unsigned_abs()))
         }
         _ => "makes a bad access inside".into(),
     });
-    touched.into_iter().chain(strayed).collect::<Vec<_>>().join(", and ")
+    touched.into_iter().chain(strayed).collect::<Vec<_>>().join(" and ")
 }
 
 pub fn draw(subject: &Subject, region: &Region, width: usize) -> Vec<Line> {
@@ -107,7 +112,7 @@ pub fn draw(subject: &Subject, region: &Region, width: usize) -> Vec<Line> {
         width.saturating_sub(CAPTION).max(8),
     );
     let mut ruler = Strip::new(scale.width, PLAIN, ' ');
-    ruler.note(scale.inside.start, FAINT, "0");
+    ruler.note(scale.inside.start, FAINT, if region.size > 0 { "0" } else { "0 bytes" });
     ruler.note(scale.inside.end, FAINT, &bytes(region.size));
     let mut lines = vec![ruler.captioned("")];
 
@@ -167,11 +172,7 @@ fn memory(subject: &Subject, region: &Region, scale: &Scale, guarded: bool) -> S
                 i128::from(other.buffer.as_ref().map_or(0, |it| own.offset_of(it.address.0)));
             let end = start + i128::from(other.size);
             if scale.column(end - 1) >= 0 && scale.column(start) < scale.width as i128 {
-                strip.block(
-                    scale.columns(start..end),
-                    other.param.map_or(PLAIN, theme::parameter),
-                    &other.name,
-                );
+                strip.block(scale.columns(start..end), style_of(other), &other.name);
             }
         }
     }
@@ -223,7 +224,7 @@ fn march(steps: &Steps, fault: i64, size: u64, scale: &Scale) -> Vec<Line> {
     }
     let (distance, way) =
         (bytes(steps.stride.unsigned_abs()), if stride < 0 { " back" } else { "" });
-    let all = steps.count.map_or(String::new(), |all| format!(", {} in all", count(all, "step")));
+    let all = steps.count.map_or(String::new(), |all| format!("; there are {all}"));
     let legend = row![PLAIN => "each ", BOLD => steps.counter, PLAIN => " moves the address ", BOLD => distance, PLAIN => format!("{way}{all}")];
     vec![
         dots.captioned("steps"),

@@ -4,7 +4,7 @@ use super::text::{Line, clip, fit, join, prose, row, wrap};
 use super::theme::{self, BOLD, FAINT, PLAIN, SELECTED};
 use crate::capsule::{Launch, count};
 use crate::report::params;
-use crate::trace::Span;
+use crate::trace::{Packing, Span};
 use crate::tui::subject::Subject;
 
 /// The columns before the first byte.
@@ -15,7 +15,9 @@ pub fn draw(subject: &Subject, launch: &Launch, at: u32, width: usize) -> Option
     let finding = subject.verdict();
     let pairs: Vec<(Span, Span)> = match (&finding.host_layout, finding.host_field) {
         (Some(layout), _) => layout.iter().copied().zip(launch.spans()).collect(),
-        (None, field) => vec![(field?, finding.argument?)],
+        (None, field) => {
+            vec![(field.or_else(|| written(launch, finding.argument?))?, finding.argument?)]
+        }
     };
     let &(put, read) = pairs.iter().find(|(put, read)| put != read)?;
     let bytes: Vec<_> = subject.rows().iter().flat_map(|row| row.bytes.clone()).collect();
@@ -54,7 +56,7 @@ pub fn draw(subject: &Subject, launch: &Launch, at: u32, width: usize) -> Option
     ];
     let value = |span: Span| {
         let bits = launch.value(span);
-        subject.case().resolve(bits).unwrap_or(if span.size == 8 {
+        subject.case().resolve(bits).unwrap_or(if put.size.max(read.size) == 8 {
             format!("{bits:#x}")
         } else {
             bits.to_string()
@@ -73,4 +75,12 @@ pub fn draw(subject: &Subject, launch: &Launch, at: u32, width: usize) -> Option
         format!("`{name}` {deed}: the kernel gets `{}` in place of {}", value(read), value(put));
     lines.extend(wrap(prose(&sentence, PLAIN, Some(launch)), width));
     Some(lines)
+}
+
+/// The bytes of the `cuParamSet` call that wrote the start of `argument`.
+fn written(launch: &Launch, argument: Span) -> Option<Span> {
+    let Packing::Legacy(writes) = &launch.call.packing else { return None };
+    let whole = launch.spans().any(|span| span == argument);
+    let is_its = |span: &Span| whole && span.offset == argument.offset && span.size <= 8;
+    writes.iter().map(|write| write.span).rfind(is_its)
 }

@@ -64,7 +64,7 @@ impl Strip {
         self.write(columns.start, style, "▏");
         let number = name.strip_prefix("allocation ").unwrap_or(name);
         let cut = clip(row![PLAIN => name], inside.len()).to_string();
-        self.label(inside, style.bold(), &[name, number, &cut]);
+        self.label(inside, style.bold(), &[name, number, if cut == "…" { "" } else { &cut }]);
     }
 
     /// Whether one of `signs` is in this column or next to it.

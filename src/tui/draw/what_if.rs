@@ -23,8 +23,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
         let panel = canvas.named(area, Pane::Fields, "Arguments", Line::default());
         let why = match (subject.saved, subject.failure.capsule.sole_launch()) {
             (Some(_), Err(error)) => format!("Nothing can be replayed: {error}."),
-            (None, Err(_)) => "This call launches no kernel.".into(),
-            (_, Ok(launch)) => format!(
+            (None, Err(_)) | (Some(_), Ok(_)) => "This call launches no kernel.".into(),
+            (None, Ok(launch)) => format!(
                 "A replay needs the launch's memory, which is saved only when it fails. \
                  `cufault run --capture {}` saves this one's.",
                 launch.id

@@ -1,7 +1,7 @@
 //! Where what is selected leads, and how to get there.
 
 use super::{Page, Pane, Place, View};
-use crate::capsule::{Case, Reader};
+use crate::capsule::Case;
 use crate::trace::{AllocationId, Span, StackId};
 use crate::tui::numbers::Format;
 use crate::tui::session::Session;
@@ -38,7 +38,7 @@ impl Place {
                 timeline.find(case, moment.seq).map(Target::Entry)
             }
             Pane::Contents if self.format() == Format::Pointer => {
-                let memory = Reader::new(&subject.failure.capsule, Default::default());
+                let memory = subject.memory();
                 pointee(case, memory.number(self.region()?.buffer.as_ref()?.id, 8 * at as u64, 8)?)
             }
             _ => None,

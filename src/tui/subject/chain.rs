@@ -1,13 +1,14 @@
 //! The chain from the error that the program saw to the line that caused it, and the proof.
 
 use super::Subject;
-use crate::capsule::{Case, Launch, Reader, Symptom, count, place};
+use crate::capsule::{Case, Launch, Symptom, count, place};
 use crate::diagnose::{Facts, address};
 use crate::finding::{Atom, Confidence, Explanation, Factor, Formula, Mishap};
 use crate::ptx::SourceLine;
-use crate::report::timeline::Timeline;
+use crate::report::timeline::{Timeline, What};
 use crate::report::{mishap, notes, own_source, params};
 use crate::trace::{Span, StackId};
+use crate::tui::names::unqualified;
 use crate::tui::numbers::integer;
 use crate::tui::place::{Page, Target};
 
@@ -55,7 +56,7 @@ impl Link {
 
 pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
     let (case, finding, evidence) = (subject.case(), subject.verdict(), subject.evidence());
-    let memory = Reader::new(&subject.failure.capsule, Default::default());
+    let memory = subject.memory();
     let facts = Facts::new(case, evidence, &memory);
     let seen = timeline.find(case, case.seen.seq).map(Target::Entry);
     let site = |stack| case.frame(stack).map(|frame| frame.site());
@@ -66,7 +67,12 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
         let graph = launch.node.as_ref().map_or(String::new(), |node| {
             format!(", kernel {} of a graph launched", node.index + 1)
         });
-        let text = Part::Prose(format!("launch {}, {}{graph}", launch.id, launch.title()));
+        let doubt = match case.suspects.len() {
+            1 => String::new(),
+            all => format!("the first of {all} suspects is "),
+        };
+        let title = unqualified(&launch.title());
+        let text = Part::Prose(format!("{doubt}launch {}, {title}{graph}", launch.id));
         let link = Link::new("launch", Role::Step, text, subject.entry.map(Target::Entry));
         links.push(Link { site: site(launch.made.stack), ..link });
         if let Some(explanation) = &evidence.explanation {
@@ -102,7 +108,11 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
     if let Some(cell) = cell {
         let value = memory.number(cell.buffer.id, cell.offset, cell.load.size);
         let spare = 64 - 8 * cell.load.size.clamp(1, 8);
-        let value = value.map(|bits| format!(" is {}", integer((bits << spare) as i64 >> spare)));
+        let is_pointer = facts.pointers().iter().any(|pointer| pointer.cell.is_some());
+        let value = value.map(|bits| match bits {
+            0 if is_pointer => " is null".into(),
+            _ => format!(" is {}", integer((bits << spare) as i64 >> spare)),
+        });
         let text = Part::Prose(facts.cell_name(&cell, "value") + &value.unwrap_or_default());
         let role = if through_cell { Role::Guilty } else { Role::Step };
         let link = Link::new("memory", role, text, Some(Target::Cell(cell.buffer.id, cell.offset)));
@@ -111,6 +121,8 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
     if let Some((launch, span)) = case.launch().zip(finding.argument).filter(|_| !through_cell) {
         links.push(argument(subject, launch, span));
     }
+
+    links.extend(earlier(subject, timeline));
 
     let launched = case.launch().map(|launch| match &launch.node {
         Some(node) if node.stack.is_some() => ("put in the graph here", node.stack),
@@ -135,6 +147,22 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
     let unsaid = notes(&subject.failure).filter(|note| Some(*note) != said.as_deref());
     links.extend(unsaid.map(|note| remark("note", note, None)));
     links
+}
+
+/// The failed call or the other launch that is to blame.
+fn earlier(subject: &Subject, timeline: &Timeline) -> Option<Link> {
+    let (case, blamed) = (subject.case(), Some(subject.verdict().blame.as_ref()?.stack));
+    let record = case.history.iter().rfind(|it| it.stack == blamed && it.seq < case.now())?;
+    let entry = timeline.find(case, record.seq)?;
+    let (call, words) = (&timeline.entries[entry], timeline.describe(&timeline.entries[entry]).0);
+    let text = match (call.what, call.stream) {
+        (What::Error, _) => words,
+        (What::Launch { id, .. }, Some(stream)) => {
+            format!("launch {id}, {}, in stream {stream}", unqualified(&words))
+        }
+        _ => return None,
+    };
+    Some(Link::new("earlier", Role::Guilty, Part::Prose(text), Some(Target::Entry(entry))))
 }
 
 fn error(case: &Case) -> String {
@@ -195,8 +223,10 @@ fn argument(subject: &Subject, launch: &Launch, span: Span) -> Link {
         Some(row) => (row.value.clone(), format!("bytes {}", params::hex(&row.bytes))),
         None => (integer(launch.value(span) as i64), count(span.size.into(), "byte")),
     };
-    let text = Part::Prose(format!("{} = {value}", launch.argument(span)));
-    let detail = format!("{bytes} at offset {} of the parameter buffer", span.offset);
+    let is_unwritten = row.is_some_and(|row| row.bytes.iter().all(Option::is_none));
+    let verb = if is_unwritten { "was" } else { "=" };
+    let text = Part::Prose(format!("{} {verb} {value}", launch.argument(span)));
+    let detail = format!("{bytes} at offset {}", span.offset);
     Link::new("argument", Role::Guilty, text, Some(Target::Byte(span.offset)))
         .and(Some(Part::Detail(detail)))
 }

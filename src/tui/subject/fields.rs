@@ -58,6 +58,9 @@ pub fn all(subject: &Subject) -> Vec<Field> {
         return Vec::new();
     };
     let mut fields = Vec::new();
+    if launch.kernel.name.is_empty() {
+        return fields;
+    }
     let mut add = |span, recorded| {
         let field = |name| Field { name, knob: Knob::Argument(span), recorded };
         fields.extend(launch.assignment_name(span).map(field));

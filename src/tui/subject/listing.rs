@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Region, Subject};
 use crate::capsule::Launch;
-use crate::finding::{Condition, Relation};
+use crate::diagnose::address;
+use crate::finding::{Atom, Condition, Explanation, Factor, Mishap, Relation};
 use crate::module::is_library_source;
-use crate::ptx::{Module, SourceLine};
+use crate::ptx::{Module, SourceLine, Type};
 use crate::tui::numbers::integer;
 
 #[derive(Default)]
@@ -36,9 +37,8 @@ impl Listing {
         let Some(launch) = subject.launch() else {
             return lacking("This call launches no kernel.".into());
         };
-        let parse = || subject.failure.capsule.ptx()?.map(|text| Module::parse(&text)).transpose();
-        match parse() {
-            Ok(Some(module)) => Self::new(&module, launch, subject),
+        match subject.module() {
+            Ok(Some(module)) => Self::new(module, launch, subject),
             Ok(None) => lacking(
                 "No PTX is on record for this kernel. Build it with a `compute_` target, as \
                  `-arch=sm_90` includes, to see its instructions."
@@ -50,17 +50,22 @@ impl Listing {
 
     fn new(module: &Module, launch: &Launch, subject: &Subject) -> Self {
         let explanation = subject.evidence().explanation.as_ref();
+        let (lines, mut ptx) = (module.text().lines().collect::<Vec<_>>(), Vec::new());
         let (mut results, mut ran) = (HashMap::new(), Vec::new());
         if let Some(explanation) = explanation {
             let held = |condition: &Condition| (condition.ptx_line, comparison(condition));
             results.extend(explanation.conditions.iter().map(held));
+            let wraps = wraps(explanation);
             for step in &explanation.steps {
-                results.insert(step.ptx_line, format!("= {}", value(subject, step.value)));
+                let text = lines.get((step.ptx_line as usize).wrapping_sub(1)).unwrap_or(&"");
+                let is_signed = text.split_whitespace().any(gives_an_int);
+                let bits = if is_signed { i64::from(step.value as i32) as u64 } else { step.value };
+                let remark = if wraps.contains(&step.ptx_line) { ", wrapped" } else { "" };
+                results.insert(step.ptx_line, format!("= {}{remark}", value(subject, bits)));
                 ran.push(step.ptx_line);
             }
             ran.push(explanation.ptx_line);
         }
-        let (lines, mut ptx) = (module.text().lines().collect::<Vec<_>>(), Vec::new());
         for function in module.functions() {
             let body = module.body(function);
             let Some((first, last)) = body.first().zip(body.last()) else { continue };
@@ -97,6 +102,22 @@ impl Listing {
             lack: "The module's PTX does not have this kernel.".into(),
         }
     }
+}
+
+/// The lines at which the address's arithmetic overflowed.
+fn wraps(explanation: &Explanation) -> Vec<u32> {
+    let Mishap::Access { address, .. } = &explanation.mishap else { return Vec::new() };
+    let line = |factor: &Factor| match &factor.atom {
+        Atom::Wrapped(wrap) => Some(wrap.ptx_line),
+        _ => None,
+    };
+    address::sources(address).into_iter().filter_map(line).collect()
+}
+
+/// Whether this is an opcode whose result is a signed 32-bit number.
+fn gives_an_int(word: &str) -> bool {
+    let types = word.split('.').filter(|part| Type::parse(part).is_some());
+    !word.contains(".wide") && types.take(1).eq(["s32"])
 }
 
 /// An address is told by its buffer, as in `in + 4096`, even where it has run into the next one.

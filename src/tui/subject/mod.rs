@@ -4,17 +4,21 @@ mod chain;
 mod fields;
 mod listing;
 mod regions;
+mod steps;
 
 use std::cell::OnceCell;
 
+use anyhow::Result;
 pub use chain::{Link, Part, Role};
 pub use fields::{Field, Knob};
 pub use listing::Listing;
-pub use regions::{Region, Steps};
+pub use regions::Region;
+pub use steps::Steps;
 
-use crate::capsule::{Case, Launch};
+use crate::capsule::{Case, Data, Launch, Reader};
 use crate::finding::{Evidence, Finding, Mishap};
-use crate::ptx::Space;
+use crate::ptx::{Module, Space};
+use crate::replay::Interpreter;
 use crate::report::Failure;
 use crate::report::params::{self, Row};
 use crate::report::timeline::Timeline;
@@ -29,6 +33,7 @@ pub struct Subject {
     pub saved: Option<usize>,
     /// `None` if it was dropped from a long log.
     pub entry: Option<usize>,
+    module: OnceCell<Result<Option<Module>>>,
     chain: OnceCell<Vec<Link>>,
     rows: OnceCell<Vec<Row>>,
     regions: OnceCell<Vec<Region>>,
@@ -55,8 +60,8 @@ impl Subject {
     }
 
     fn new(failure: Failure, entry: Option<usize>) -> Self {
-        let (finding, saved, chain, rows, regions, listing, fields) = Default::default();
-        Self { failure, finding, saved, entry, chain, rows, regions, listing, fields }
+        let (finding, saved, module, chain, rows, regions, listing, fields) = Default::default();
+        Self { failure, finding, saved, entry, module, chain, rows, regions, listing, fields }
     }
 
     pub fn case(&self) -> &Case {
@@ -83,6 +88,23 @@ impl Subject {
             }
             _ => None,
         }
+    }
+
+    /// With the variables' initial values, which only the PTX has.
+    pub fn memory(&self) -> Reader<'_> {
+        let capsule = &self.failure.capsule;
+        let extents = capsule.memory.values().flat_map(|contents| &contents.extents);
+        let initial = |launch| {
+            extents.clone().find(|extent| extent.data == Data::Initial)?;
+            Some(Interpreter::new(capsule, launch, self.module().as_ref().ok()?.as_ref()?).reader())
+        };
+        self.launch().and_then(initial).unwrap_or_else(|| Reader::new(capsule, Default::default()))
+    }
+
+    /// The launch's PTX, if there is any.
+    fn module(&self) -> &Result<Option<Module>> {
+        let parse = || self.failure.capsule.ptx()?.map(|text| Module::parse(&text)).transpose();
+        self.module.get_or_init(parse)
     }
 
     pub fn chain(&self, timeline: &Timeline) -> &[Link] {

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::Subject;
-use crate::capsule::{Buffer, Case, Launch, Reader, Symptom, Write, bytes, words};
-use crate::diagnose::{Facts, address, strays};
-use crate::finding::{Atom, Cause, Explanation, Factor, Formula, Mishap, Side, Usage};
+use super::{Steps, Subject, steps};
+use crate::capsule::{Buffer, Case, Symptom, Write, bytes, words};
+use crate::diagnose::{Facts, strays};
+use crate::finding::{Cause, Explanation, Mishap, Side, Usage};
 use crate::module::demangle;
 use crate::ptx::Space;
 use crate::trace::{Event, Moment, Record};
@@ -27,17 +27,6 @@ pub struct Region {
     /// The offsets of the entries that are to blame, in order.
     pub bad_entries: Vec<u64>,
     pub format: Format,
-}
-
-/// How the bad address moves as one loop or index counts up.
-pub struct Steps {
-    pub counter: String,
-    /// What people call its first value: an iteration is 1 and an index is 0.
-    pub first: i64,
-    /// Which step is the bad access, from 0.
-    pub at: i64,
-    pub count: Option<u64>,
-    pub stride: i64,
 }
 
 impl Region {
@@ -81,7 +70,7 @@ impl Region {
 /// The one with the bad access comes first, then those that the launch is given or touches.
 pub fn all(subject: &Subject) -> Vec<Region> {
     let (case, evidence) = (subject.case(), subject.evidence());
-    let memory = Reader::new(&subject.failure.capsule, Default::default());
+    let memory = subject.memory();
     let facts = Facts::new(case, evidence, &memory);
     let holder = |pointer| case.freed_at(pointer).or_else(|| case.live_at(pointer));
     let pointers = subject.launch().into_iter().flat_map(|launch| {
@@ -129,8 +118,14 @@ pub fn all(subject: &Subject) -> Vec<Region> {
                 _ => Format::Hex,
             };
         }
-        if let Some((_, offsets)) = table.as_ref().filter(|(id, _)| *id == buffer.id) {
-            region.bad_entries.extend(offsets);
+        if subject.verdict().cause == Cause::BadPointerTable && region.loaded.is_some() {
+            match table.as_ref().filter(|(id, _)| *id == buffer.id) {
+                Some((_, offsets)) => region.bad_entries.extend(offsets),
+                None if inferred == Format::Pointer => {
+                    region.bad_entries.extend(dangling(&facts, buffer))
+                }
+                None => {}
+            }
             region.bad_entries.sort_unstable();
             region.bad_entries.dedup();
         }
@@ -143,14 +138,20 @@ pub fn all(subject: &Subject) -> Vec<Region> {
         let unused = region.usage == Usage::default() && region.loaded.is_none();
         (region.fault.is_none(), region.param.unwrap_or(usize::MAX), unused, freed)
     });
-    if let (Some(first), Some(launch), Some(explanation)) =
-        (regions.first_mut(), subject.launch(), &evidence.explanation)
-        && let (Some(_), Mishap::Access { address, iterations, .. }) =
-            (first.fault, &explanation.mishap)
-    {
-        first.steps = steps(launch, address, *iterations);
+    if let Some(first) = regions.first_mut().filter(|first| first.fault.is_some()) {
+        first.steps = steps::of(&facts);
     }
     regions
+}
+
+/// The offsets of the first entries that the launch read and that point into no buffer.
+fn dangling(facts: &Facts, table: &Buffer) -> Vec<u64> {
+    let read = facts.usage(table).and_then(|usage| usage.touched.clone()).unwrap_or_default();
+    let dangles = |offset: &u64| {
+        let entry = facts.memory.number(table.id, *offset, 8);
+        entry.is_some_and(|entry| facts.case.live_at(entry).is_none())
+    };
+    read.step_by(8).take(4096).filter(dangles).collect()
 }
 
 fn window(explanation: &Explanation) -> Option<Region> {
@@ -164,33 +165,4 @@ fn window(explanation: &Explanation) -> Option<Region> {
     };
     let fault = Some(access.address.wrapping_sub(window.start) as i64);
     Some(Region { fault, ..Region::new(name, window.size) })
-}
-
-/// Follows the loop or the index that takes the address furthest.
-fn steps(launch: &Launch, formula: &Formula, iterations: Option<u64>) -> Option<Steps> {
-    let shape = launch.call.shape;
-    let counted = |factor: &Factor| {
-        let (counter, first, count) = match &factor.atom {
-            Atom::Iteration => ("iteration", 1, iterations),
-            Atom::Builtin(name) => {
-                let (size, axis) = match name.split_once("Idx.")? {
-                    ("block", axis) => (shape.grid, axis),
-                    (_, axis) => (shape.block, axis),
-                };
-                let sides = [("x", size.x), ("y", size.y), ("z", size.z)];
-                let (_, side) = sides.into_iter().find(|(name, _)| *name == axis)?;
-                (name.as_str(), 0, Some(side.into()))
-            }
-            _ => return None,
-        };
-        let stride = address::step(formula, |other| other == factor);
-        let steps = Steps { counter: counter.into(), first, at: factor.value, count, stride };
-        // An address that is bad from the first step did not get there by stepping.
-        (stride != 0 && factor.value > 0).then_some(steps)
-    };
-    let reach = |steps: &Steps| {
-        let last = steps.count.map_or(steps.at as u64, |count| count.saturating_sub(1));
-        steps.stride.unsigned_abs().saturating_mul(last)
-    };
-    formula.terms.iter().flat_map(|term| &term.factors).filter_map(counted).max_by_key(reach)
 }
