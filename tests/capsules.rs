@@ -34,7 +34,8 @@ fn report_prints_what_the_run_did() {
     let printed = scratch.cufault(&["report", "trace", "--format", "json"]).exits(0).stdout;
     assert_eq!(printed, fs::read_to_string(scratch.path("run.json")).unwrap());
     let from_capsule = scratch.cufault(&["report", CAPSULE]).exits(0).stdout;
-    assert_eq!(from_capsule, scratch.cufault(&["report", "trace"]).stdout);
+    let from_trace = scratch.cufault(&["report", "trace"]).stdout;
+    assert_eq!(from_capsule, from_trace.replace("inspect trace", &format!("inspect {CAPSULE}")));
 }
 
 #[test]

@@ -130,11 +130,11 @@ impl Canvas<'_> {
         line: impl FnMut(usize) -> Line,
     ) {
         let Some(pane) = panel.pane else { return };
-        self.sparse_list(panel, place, (len, marked), (place.at(pane), &|row| row), line);
+        self.uneven_list(panel, place, (len, marked), (place.at(pane), &|row| row), line);
     }
 
-    /// As `list`, for some of a pane's items: `item` gives each row's, and the cursor is on row `at`.
-    pub fn sparse_list(
+    /// As `list`, where rows and items differ: `item` gives each row's, and the cursor is on row `at`.
+    pub fn uneven_list(
         &mut self,
         panel: Panel,
         place: &Place,
@@ -144,7 +144,7 @@ impl Canvas<'_> {
     ) {
         let Some(pane) = panel.pane else { return };
         for (row, area) in self.window(panel, place.cursor(pane), at..at + 1, len) {
-            self.put(area, 0, line(item(row)));
+            self.put(area, 0, line(row));
             self.on_click(area, Action::Pick(pane, item(row)));
             if row == at {
                 self.mark(panel, Rect { width: area.width.min(marked), ..area });

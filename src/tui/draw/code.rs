@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, beside, stacked};
-use super::text::{Line, clip, code, hang, join, prose, row, spread};
+use super::text::{Line, clip, code, hang, hang_code, join, prose, row, spread};
 use super::theme::{ACCENT, BAD, BOLD, FAINT, PLAIN, UNSURE};
 use crate::capsule::{count, place as site};
 use crate::finding::Mishap;
@@ -11,6 +11,9 @@ use crate::module::Frame;
 use crate::report::mishap;
 use crate::tui::app::App;
 use crate::tui::place::{Pane, Place};
+
+/// How many lines of source are laid out on each side of the cursor. A capsule quotes fewer.
+const NEAR: usize = 400;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, _: &App, place: &Place) {
     let (width, height) = (usize::from(area.width), usize::from(area.height));
@@ -50,7 +53,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, _: &App, place: &Place) {
 pub fn frame(frame: &Frame, width: usize) -> Line {
     let (name, place) = if frame.user { (BOLD, PLAIN) } else { (FAINT, FAINT) };
     let at = Frame { function: None, ..frame.clone() }.site();
-    spread(row![name => frame.function.as_deref().unwrap_or("?")], row![place => at], width)
+    spread(
+        row![name => frame.function.as_deref().unwrap_or("?")],
+        clip(row![place => at], width / 2),
+        width,
+    )
 }
 
 fn source(canvas: &mut Canvas, area: Rect, place: &Place) {
@@ -75,7 +82,7 @@ fn source(canvas: &mut Canvas, area: Rect, place: &Place) {
     // A name on the host may be a parameter's by chance.
     let launch = subject.launch().filter(|_| place.pane() != Pane::Stack);
     let digits = lines.last().map_or(1, |(number, _)| number.to_string().len());
-    canvas.list(panel, place, (lines.len(), digits as u16), |at| {
+    let wrapped = |at: usize| {
         let (number, text) = lines[at];
         let skips = lines.get(at + 1).is_some_and(|(next, _)| *next > number + 1);
         let sign = match number {
@@ -85,7 +92,15 @@ fn source(canvas: &mut Canvas, area: Rect, place: &Place) {
         };
         let (gutter, style) =
             if number == current.line { (ACCENT.bold(), BOLD) } else { (FAINT, PLAIN) };
-        join([row![gutter => format!("{number:digits$}")], sign, code(text, style, launch)])
+        let lead = join([row![gutter => format!("{number:digits$}")], sign]);
+        hang_code(lead, text, style, launch, panel.width()).into_iter().map(move |line| (at, line))
+    };
+    let at = place.at(Pane::Source);
+    let near = at.saturating_sub(NEAR)..lines.len().min(at + NEAR);
+    let rows: Vec<_> = near.flat_map(wrapped).collect();
+    let (own, item) = (rows.partition_point(|(line, _)| *line < at), |row: usize| rows[row].0);
+    canvas.uneven_list(panel, place, (rows.len(), digits as u16), (own, &item), |row| {
+        rows[row].1.clone()
     });
 }
 
@@ -96,7 +111,8 @@ fn ptx(canvas: &mut Canvas, area: Rect, place: &Place) {
     let (subject, current) = (&place.subject, place.source_line());
     let (listing, explanation) = (subject.listing(), subject.evidence().explanation.as_ref());
     let formed = listing.steps.len().saturating_sub(1) as u64;
-    let note = (formed > 0).then(|| row![UNSURE => "● ", FAINT => format!("{} formed the address", count(formed, "instruction"))]);
+    let legend = format!("{} formed the address", count(formed, "instruction"));
+    let note = (formed > 0).then(|| row![UNSURE => "● ", FAINT => legend]);
     let mut panel = canvas.named(area, Pane::Ptx, "PTX", note.unwrap_or_default());
     if listing.ptx.is_empty() {
         return canvas.excuse(panel, &listing.lack);
@@ -115,7 +131,8 @@ fn ptx(canvas: &mut Canvas, area: Rect, place: &Place) {
         false => (listing.ptx.len(), at),
     };
     let item = |row: usize| if place.folded { slice[row] } else { row };
-    canvas.sparse_list(panel, place, (len, digits as u16), (at, &item), |at| {
+    canvas.uneven_list(panel, place, (len, digits as u16), (at, &item), |row| {
+        let at = item(row);
         let instruction = &listing.ptx[at];
         let same_line = current.is_some() && instruction.source == current;
         let result = instruction.result.clone().unwrap_or_default();

@@ -125,6 +125,19 @@ pub fn code(text: &str, style: Style, launch: Option<&Launch>) -> Line {
     spans.chain([span(FAINT, comment)]).collect()
 }
 
+/// As `hang`, for a line of source. Its further lines keep its indent.
+pub fn hang_code(
+    lead: Line,
+    text: &str,
+    style: Style,
+    launch: Option<&Launch>,
+    width: usize,
+) -> Vec<Line> {
+    let (indent, text) = text.split_at(text.len() - text.trim_start().len());
+    let indent = split(row![PLAIN => indent], width / 4).0;
+    hang(join([lead, indent]), code(text, style, launch), width)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
