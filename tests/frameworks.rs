@@ -252,18 +252,24 @@ mod gpu {
             in_both_modes(|mode| assert_eq!(finding(mode, "torch", "graph")["cause"], "device-assert"));
         }
 
-        fn expandable_segments_shrink_and_are_captured() {
-            let launcher = ["env", "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True", "python3"];
-            let (ran, findings) = python(&[], &launcher, "torch", "pool");
-            ran.says("the memory came back");
-            assert_has(&findings[0]["replays"], "assert");
+        fn pools_give_memory_back_and_are_tracked() {
+            let [expandable, ordered] = ["expandable_segments:True", "backend:cudaMallocAsync"].map(|setting| {
+                let launcher = ["env", &format!("PYTORCH_CUDA_ALLOC_CONF={setting}"), "python3"];
+                let (ran, findings) = python(&[], &launcher, "torch", "pool");
+                ran.says("the memory came back");
+                findings
+            });
+            assert_eq!(expandable[0]["proof"], "it fires again in a replay");
+            assert_has(&ordered[0]["arguments"], "64 bytes, with_torch.py");
         }
 
-        fn a_stream_ordered_pool_shrinks_and_is_tracked() {
-            let launcher = ["env", "PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync", "python3"];
-            let (ran, findings) = python(&[], &launcher, "torch", "pool");
-            ran.says("the memory came back");
-            assert_has(&findings[0]["arguments"], "64 bytes, with_torch.py");
+        fn compiled_graphs_work_under_guard() {
+            python(&["--guard"], &["python3"], "torch", "compiled").0.exits(0);
+        }
+
+        fn a_guarded_pool_can_be_shared_between_processes() {
+            let (ran, _) = python(&["--guard", "--keep-pools"], &["python3"], "torch", "shared");
+            ran.exits(0).says("by 2 processes");
         }
 
         fn torchrun_ending_the_failed_rank_costs_nothing() {

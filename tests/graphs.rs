@@ -28,7 +28,11 @@ fn a_node_from_a_later_capture_is_found_with_its_own_stack() {
     let (_, trace) = run(&[], "recaptured");
     assert_eq!(trace.column("Launch", ""), json!([]), "a captured launch does not run");
     assert_ne!(trace.column("Graph", "/nodes/0/stack"), trace.column("Graph", "/nodes/1/stack"));
-    trace.diagnose().says("error[null-pointer]").says("launch 5, store");
+    trace
+        .diagnose()
+        .says("error[null-pointer]")
+        .says("launch 5, store<<<1, 1>>> at cuda.rs:")
+        .says("kernel 2 of a graph launched at graphs.rs:");
 }
 
 #[test]

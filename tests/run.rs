@@ -173,7 +173,10 @@ fn under_guard_cupy_loses_its_pool_and_python_keeps_its_sitecustomize() {
     let scratch = Scratch::new();
     fs::write(scratch.path("sitecustomize.py"), "print('site')").unwrap();
     fs::write(scratch.path("cupy.py"), "class cuda:\n    set_allocator = print").unwrap();
-    let mut command = scratch.command(&["run", "--guard", "python3", "-c", "import cupy"]);
-    let ran = Ran::from(command.env("PYTHONPATH", scratch.path("")).output().unwrap()).exits(0);
-    assert_eq!(ran.stdout, "site\nNone\n");
+    for (options, printed) in [(&[][..], "site\nNone\n"), (&["--keep-pools"], "site\n")] {
+        let mut command = scratch.command(&["run", "--guard"]);
+        command.args(options).args(["python3", "-c", "import cupy"]);
+        let ran = Ran::from(command.env("PYTHONPATH", scratch.path("")).output().unwrap());
+        assert_eq!(ran.exits(0).stdout, printed);
+    }
 }

@@ -227,6 +227,18 @@ fn only_pytorch_without_its_pool_is_spared_a_fault_when_it_frees() {
 }
 
 #[test]
+fn a_process_with_xla_gets_the_alignment_that_it_checks_for() {
+    let scratch = Scratch::new();
+    std::fs::copy(&*PRELOADED, scratch.path("xla_cuda_plugin.so")).unwrap();
+    let (ran, trace) = Recorded::of(|command| {
+        command.env("LD_PRELOAD", scratch.path("xla_cuda_plugin.so"));
+        command.arg("--guard").arg(&*LINKED).arg("launches")
+    });
+    ran.exits(0).says("aligned to 256 bytes");
+    assert_eq!(trace.all("Allocation")[0]["address"].as_u64().unwrap() % 4096, 4096 - 256);
+}
+
+#[test]
 fn a_launchers_signal_ends_a_failed_process_only_once_its_memory_is_captured() {
     let (ran, _) = run(&["--guard"], "ended-while-held");
     let ran = ran.exits(128 + 15).says("launch 2, store");

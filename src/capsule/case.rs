@@ -132,6 +132,27 @@ impl Launch {
         params
     }
 
+    /// Moves each argument to where the signature has it. The driver aligns a tensor map within
+    /// the GPU's constant bank, and not within the buffer, so its offsets vary with the GPU.
+    pub fn in_signatures_layout(mut self) -> Self {
+        let (drivers, own) = (&self.kernel.layout, Vec::from_iter(self.spans()));
+        let is_whole = |span: &Span| self.call.buffer.len() >= span.range().end;
+        let same_sizes = drivers.iter().map(|span| span.size).eq(own.iter().map(|span| span.size));
+        if *drivers != own && same_sizes && drivers.iter().all(is_whole) {
+            let mut buffer = vec![0; own.iter().map(|span| span.range().end).max().unwrap_or(0)];
+            for (from, to) in drivers.iter().zip(own) {
+                buffer[to.range()].copy_from_slice(&self.call.buffer[from.range()]);
+            }
+            self.call.buffer = buffer;
+        }
+        self
+    }
+
+    /// Where it got its arguments: for a graph's kernel, where the node was captured or set.
+    pub fn origin(&self) -> Option<StackId> {
+        self.node.as_ref().and_then(|node| node.stack).or(self.made.stack)
+    }
+
     /// These bytes of the buffer as an unsigned number.
     pub fn value(&self, span: Span) -> u64 {
         let bytes = self.call.buffer.iter().skip(span.offset as usize);

@@ -146,6 +146,11 @@ impl Case {
         own_frame(self.stacks.get(&stack?)?)
     }
 
+    /// The stack of the failing call, or of the graph node that it ran.
+    pub fn origin(&self) -> Option<StackId> {
+        self.launch().map_or(self.seen.stack, Launch::origin)
+    }
+
     /// The test that made the failing call, under `cargo test`, pytest or unittest.
     pub fn test(&self) -> Option<&str> {
         let stack = self.launch().map_or(self.seen.stack, |launch| launch.made.stack);

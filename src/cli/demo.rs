@@ -39,7 +39,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Faults::UnlessNeighboured => workers.backend() == Backend::Gpu,
         Faults::OnlyUnderGuard => true,
     };
-    let guard = needs_guard.then_some(Guard { side: Side::After, alignment: 16, budget: None });
+    let guard = needs_guard.then_some(Guard {
+        side: Side::After,
+        alignment: 16,
+        budget: None,
+        keeps_pools: false,
+    });
     let ended = wrap(&Program { command, guard, capture: None }, &workers, &args.recording)?;
     if args.fixed {
         ensure!(

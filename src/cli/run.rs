@@ -39,6 +39,9 @@ pub struct Args {
     /// Stop guarding when it would waste more GPU memory than this
     #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
     guard_budget: Option<u32>,
+    /// Leave the memory pools of PyTorch, CuPy and JAX on, so that tensors share guard pages
+    #[arg(long)]
+    keep_pools: bool,
     /// Save launch N, or the first launch of each kernel that matches, with its inputs and outputs
     #[arg(long, value_name = "N|REGEX")]
     capture: Option<Chosen>,
@@ -81,6 +84,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         side: if args.guard_before { Side::Before } else { Side::After },
         alignment: args.guard_align,
         budget: args.guard_budget.map(|mebibytes| u64::from(mebibytes) << 20),
+        keeps_pools: args.keep_pools,
     });
     let program = Program { command: args.command, guard, capture: args.capture };
     let ended = wrap(&program, &Workers::new(args.device)?, &args.recording)?;

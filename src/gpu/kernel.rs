@@ -10,7 +10,7 @@ use cudarc::driver::sys::{self, CUfunction_attribute as Function, CUjit_option a
 use super::Context;
 use super::context::{checked, driver};
 use crate::cuda::CuResult;
-use crate::trace::{KernelCall, LaunchAttribute};
+use crate::trace::{KernelCall, LaunchAttribute, Span};
 
 /// The function attributes that decide whether and how a launch runs.
 const FUNCTION_ATTRIBUTES: [Function; 6] = [
@@ -121,8 +121,8 @@ pub struct LoadedKernel<'a> {
 }
 
 impl LoadedKernel<'_> {
-    /// Starts the kernel with `call`'s buffer, byte for byte.
-    pub fn launch(&self, call: &KernelCall) -> Result<(), CuResult> {
+    /// Starts the kernel with these parts of `call`'s buffer as its arguments.
+    pub fn launch(&self, call: &KernelCall, spans: &[Span]) -> Result<(), CuResult> {
         #[repr(C, align(8))]
         struct Attribute(u64, [u8; 64]);
         let padded = |value: &[u8]| std::array::from_fn(|n| value.get(n).copied().unwrap_or(0));
@@ -142,12 +142,12 @@ impl LoadedKernel<'_> {
             attrs: attributes.as_mut_ptr().cast(),
             numAttrs: attributes.len() as u32,
         };
-        // CU_LAUNCH_PARAM_BUFFER_POINTER is 1, CU_LAUNCH_PARAM_BUFFER_SIZE 2, and the end 0.
-        let size = call.buffer.len();
-        let mut extra = [1, call.buffer.as_ptr() as usize, 2, &raw const size as usize, 0];
-        let extra = if size == 0 { null_mut() } else { extra.as_mut_ptr().cast() };
+        let slot = |span: &Span| Some(call.buffer.get(span.range())?.as_ptr());
+        let slots: Option<Vec<_>> = spans.iter().map(slot).collect();
+        let mut slots = slots.ok_or(CuResult::INVALID_VALUE)?;
+        let slots = if slots.is_empty() { null_mut() } else { slots.as_mut_ptr().cast() };
         // SAFETY: `Attribute` has the layout of `CUlaunchAttribute`, and all that the arguments
         // point to outlives the call. What the kernel does stays on the device.
-        checked(unsafe { sys::cuLaunchKernelEx(&config, self.function, null_mut(), extra) } as u32)
+        checked(unsafe { sys::cuLaunchKernelEx(&config, self.function, slots, null_mut()) } as u32)
     }
 }

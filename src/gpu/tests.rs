@@ -7,7 +7,7 @@ use super::{Abilities, Context, LoadedModule, PAGE, Pages};
 use crate::cuda::{Dim3, Shape};
 use crate::emulate::{self, Absent};
 use crate::ptx::{self, Checked, Space};
-use crate::trace::{KernelCall, KernelId, Packing};
+use crate::trace::{KernelCall, KernelId, Packing, Span};
 
 const SHAPE: Shape = Shape { grid: Dim3::new(2, 1, 1), block: Dim3::new(64, 1, 1), shared: 0 };
 const INPUT_BYTES: usize = 4 * 4096;
@@ -106,7 +106,9 @@ fn on_gpu(context: &Context, module: &ptx::Module, kernel: &str, checked: bool) 
         packing: Packing::Extra,
         attributes: Vec::new(),
     };
-    loaded.kernel(kernel, &[]).unwrap().launch(&call).unwrap();
+    let params = module.signature(kernel).unwrap().params;
+    let spans = params.iter().map(|param| Span { offset: param.offset, size: param.size });
+    loaded.kernel(kernel, &[]).unwrap().launch(&call, &Vec::from_iter(spans)).unwrap();
     context.synchronize().unwrap_or_else(|error| panic!("{kernel}: {error}"));
     if let Some(checked) = &checked {
         context.download(start + PAGE, &mut control).unwrap();

@@ -1,4 +1,4 @@
-//! Finds an overrun in machine code, by moving the guard pages until the fault comes and goes.
+//! Finds an overrun that no check can see, as in machine code or through a tensor map, by moving the guard pages until the fault comes and goes.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,8 @@ const ROUNDS: usize = 2;
 
 pub fn locate(inquiry: &mut Inquiry) -> Option<()> {
     let case = &inquiry.capsule.case;
-    (case.symptom.error() == Some(CuResult::ILLEGAL_ADDRESS)).then_some(())?;
+    let unmapped = [CuResult::ILLEGAL_ADDRESS, CuResult::INVALID_ADDRESS_SPACE];
+    case.symptom.error().filter(|error| unmapped.contains(error))?;
     let reachable = inquiry.capsule.reachable();
     let buffers =
         case.live().filter(|buffer| reachable.contains(&buffer.id) && buffer.variable().is_none());

@@ -78,7 +78,7 @@ impl Draft {
                 state.textures.contains(&word) && kernel.layout.iter().any(is_whole)
             });
             let limit = state.limits.get(&(capsule.case.device.ordinal, STACK_SIZE_LIMIT));
-            capsule.case.suspects.push(Launch {
+            let launch = Launch {
                 id,
                 made,
                 stream,
@@ -92,7 +92,8 @@ impl Draft {
                 follows_sibling: false,
                 is_given_texture,
                 previous: Seq::default(),
-            });
+            };
+            capsule.case.suspects.push(launch.in_signatures_layout());
         }
         let history = History::read(&log, &mut capsule);
         if let Some(module) = capsule.case.refused_module() {

@@ -26,7 +26,8 @@ const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
 /// A framework's pool would put many tensors behind one guard page, so `--guard` turns it off.
 const POOL_SETTINGS: [(&str, &str); 3] = [
     ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1"),
-    ("XLA_PYTHON_CLIENT_ALLOCATOR", "platform"),
+    // Its `platform` allocator maps whole pages by itself.
+    ("XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async"),
     ("XLA_PYTHON_CLIENT_PREALLOCATE", "false"),
 ];
 
@@ -41,6 +42,8 @@ pub struct Guard {
     pub alignment: u32,
     /// The bytes that guarding may waste; the shim has a default.
     pub budget: Option<u64>,
+    /// Whether frameworks keep their pools, each part of which is then guarded as a whole.
+    pub keeps_pools: bool,
 }
 
 impl Guard {
@@ -90,8 +93,12 @@ impl Program {
     pub fn notes(&self, processes: &[State]) -> Vec<String> {
         let mut objects = processes.iter().flat_map(|process| &process.objects);
         let python = objects.any(|object| object.file.path.to_string_lossy().contains("python"));
-        let note = "the memory pools of PyTorch, CuPy and JAX were turned off, so that each tensor had its own guard page";
-        (self.guard.is_some() && python).then(|| note.into()).into_iter().collect()
+        let note = "the memory pools of PyTorch, CuPy and JAX were turned off, so that each tensor had its own guard page; `--keep-pools` leaves them on";
+        (self.turns_pools_off() && python).then(|| note.into()).into_iter().collect()
+    }
+
+    fn turns_pools_off(&self) -> bool {
+        self.guard.as_ref().is_some_and(|guard| !guard.keeps_pools)
     }
 
     pub(super) fn command(&self, socket: &Path, trace: &Trace) -> Result<Command> {
@@ -107,10 +114,13 @@ impl Program {
             Some(Chosen::Kernels(_)) => command.env(link::CAPTURE_VARIABLE, "ask"),
             None => command.env_remove(link::CAPTURE_VARIABLE),
         };
-        if let Some(Guard { side, alignment, budget }) = &self.guard {
+        if let Some(Guard { side, alignment, budget, .. }) = &self.guard {
             let side = if *side == Side::Before { "before" } else { "after" };
             let setting = format!("{side},{alignment},{}", budget.unwrap_or(0));
-            command.env(link::GUARD_VARIABLE, setting).envs(POOL_SETTINGS);
+            command.env(link::GUARD_VARIABLE, setting);
+        }
+        if self.turns_pools_off() {
+            command.envs(POOL_SETTINGS);
             let python = socket.with_file_name("python");
             fs::create_dir(&python)?;
             fs::write(python.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;

@@ -1,4 +1,4 @@
-"""Turns off CuPy's memory pool under `cufault run --guard`; no environment variable does.
+"""Makes the settings for `cufault run --guard` that no environment variable can.
 
 Python imports this at start-up because cufault puts its folder first on PYTHONPATH.
 """
@@ -9,32 +9,35 @@ import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+SETTINGS: dict[str, Callable[[ModuleType], None]] = {
+    "cupy": lambda cupy: cupy.cuda.set_allocator(None),
+    # Trees of graphs check that their tensors are in PyTorch's pool, which is off.
+    "torch._inductor.config": lambda config: setattr(config.triton, "cudagraph_trees", False),
+}
 
-class PoolSwitch:
-    """Lets CuPy be found as usual, and changes its allocator once it has loaded."""
+
+class Switch:
+    """Lets a module be found as usual, and makes its setting once it has loaded."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != "cupy" or self not in sys.meta_path:
+        if name not in SETTINGS:
             return None
-        sys.meta_path.remove(self)
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            sys.meta_path.insert(0, self)
+        others = (finder for finder in sys.meta_path if finder is not self and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if spec is not None and spec.loader is not None:
             load = spec.loader.exec_module
 
-            def load_without_pool(module: ModuleType) -> None:
+            def load_and_set(module: ModuleType) -> None:
                 load(module)
-                module.cuda.set_allocator(None)
+                SETTINGS[name](module)
 
-            spec.loader.exec_module = load_without_pool  # type: ignore[method-assign]
+            spec.loader.exec_module = load_and_set  # type: ignore[method-assign]
         return spec
 
 
@@ -48,5 +51,5 @@ def step_aside() -> None:
         importlib.import_module(__name__)
 
 
-sys.meta_path.insert(0, PoolSwitch())
+sys.meta_path.insert(0, Switch())
 step_aside()

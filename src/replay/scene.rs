@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::capsule::{Capsule, Contents};
 use crate::finding::{Coverage, Layout, Outcome};
 use crate::gpu::Abilities;
-use crate::trace::{AllocationId, Kernel, KernelCall};
+use crate::trace::{AllocationId, Kernel, KernelCall, Span};
 
 #[derive(Clone, Debug)]
 pub struct Experiment<'a> {
@@ -83,6 +83,8 @@ pub struct Scene {
     pub checked: bool,
     pub kernel: Kernel,
     pub call: KernelCall,
+    /// Where each argument lies in the call's buffer.
+    pub spans: Vec<Span>,
     /// The blocks to run; empty for all.
     pub blocks: Vec<u64>,
     pub stack_limit: u64,
@@ -130,6 +132,7 @@ impl Scene {
             checked: experiment.checked,
             kernel: launch.kernel.clone(),
             call: KernelCall { buffer: launch.params(), ..launch.call.clone() },
+            spans: launch.spans().collect(),
             blocks: capsule.case.blocks.clone(),
             stack_limit: launch.stack_limit,
             layout: experiment.layout,

@@ -115,7 +115,8 @@ fn run(context: &Context, mut scene: Scene, starting: impl Fn() -> Result<()>) -
         call.shape.grid = Dim3::new(scene.blocks.len() as u32, 1, 1);
     }
     starting()?;
-    let (outcome, coverage) = match kernel.launch(&call).and_then(|()| context.synchronize()) {
+    let launched = kernel.launch(&call, &scene.spans);
+    let (outcome, coverage) = match launched.and_then(|()| context.synchronize()) {
         Err(error) => {
             // The process is about to end, and after a fault each release would be one more error.
             std::mem::forget((pages, module));

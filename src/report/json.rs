@@ -51,7 +51,7 @@ fn finding(failure: &Failure) -> Value {
         "time": case.time as f64 / 1e9,
         "process": process(case),
         "test": case.test(),
-        "location": location(case, launch.map_or(case.seen.stack, |launch| launch.made.stack)),
+        "location": location(case, case.origin()),
         "blame": finding.blame.as_ref().map(|blame| json!({"label": blame.label, "location": location(case, Some(blame.stack))})),
         "access": evidence.explanation.as_ref().map(|explanation| access(failure, explanation)),
         "arguments": arguments(case),

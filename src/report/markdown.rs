@@ -19,7 +19,7 @@ fn finding(failure: &Failure) -> String {
     let shown = text::finding(failure);
     page += &fenced(shown.split_once('\n').map_or("", |(_heading, rest)| rest));
 
-    let stack = case.launch().map_or(case.seen.stack, |launch| launch.made.stack);
+    let stack = case.origin();
     let frames = stack.and_then(|stack| case.stacks.get(&stack)).into_iter().flatten();
     let calls =
         frames.filter(|frame| frame.user).map(|frame| match (&frame.function, frame.line) {

@@ -54,7 +54,7 @@ fn result(failure: &Failure, root: &Path) -> Value {
         let source = text::own_source(explanation)?;
         location(case, root, &source.file, source.line, &text::mishap(failure, explanation))
     });
-    let call = case.launch().map_or(case.seen.stack, |launch| launch.made.stack);
+    let call = case.origin();
     let blamed = finding.blame.as_ref().and_then(|blame| on_host(Some(blame.stack), &blame.label));
     let defined = case.launch().and_then(|launch| {
         let source = launch.source.as_ref().filter(|_| in_kernel.is_none())?;

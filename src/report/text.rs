@@ -51,9 +51,9 @@ pub fn finding(failure: &Failure) -> String {
 pub fn symptom(case: &Case) -> String {
     let launch = case.launch().map(|launch| {
         let node = launch.node.as_ref().map_or(String::new(), |node| {
-            format!(", kernel {} of a graph launched", node.index + 1)
+            format!(", kernel {} of a graph launched{}", node.index + 1, case.at(launch.made.stack))
         });
-        format!("launch {}, {}{node}{}", launch.id, launch.title(), case.at(launch.made.stack))
+        format!("launch {}, {}{}{node}", launch.id, launch.title(), case.at(launch.origin()))
     });
     let rank = case
         .process
@@ -274,9 +274,7 @@ pub fn notes(failure: &Failure) -> impl Iterator<Item = &str> {
     let (case, finding, evidence) =
         (&failure.capsule.case, &failure.diagnosis.finding, &failure.diagnosis.evidence);
     let bare_kernel = evidence.explanation.as_ref().is_some_and(|found| found.source.is_empty());
-    let bare_host = case
-        .frame(case.launch().map_or(case.seen.stack, |launch| launch.made.stack))
-        .is_some_and(|frame| frame.line.is_none());
+    let bare_host = case.frame(case.origin()).is_some_and(|frame| frame.line.is_none());
     let flags = match (bare_kernel, bare_host) {
         (true, true) => Some("build with `-lineinfo -g` for source lines and parameter names"),
         (true, false) => {

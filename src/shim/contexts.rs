@@ -124,6 +124,7 @@ pub fn initialise(call: &Call) -> CuResult {
             std::panic::catch_unwind(|| Session::current().map(|found| settle(found, |_| true)));
     }
     call.forward_then(|| {
+        call.session.guard.iter().for_each(|guard| guard.meet_frameworks(call));
         if !REGISTERED.swap(true, Relaxed) {
             // SAFETY: the shim is never unloaded. Coming after the driver's handler, this runs
             // before it.

@@ -1,6 +1,7 @@
 //! `--guard`: serves allocations from slots with nothing mapped around them.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::allocations::New;
@@ -10,7 +11,7 @@ use super::contexts::{self, Context};
 use super::driver::{self, get};
 use super::physical::{self, Slot};
 use super::streams::Stream;
-use super::{lock, log, order};
+use super::{lock, log, order, stacks};
 use crate::cuda::CuResult;
 use crate::guard::arena::Arena;
 use crate::guard::eras::Eras;
@@ -31,12 +32,24 @@ pub struct Request<'a> {
 
 pub struct Guard {
     settings: Settings,
+    /// What a framework in this process insists on.
+    least_alignment: AtomicU64,
     pub books: Mutex<Books>,
 }
 
 impl Guard {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, books: Mutex::new(Books::new()) }
+        Self { settings, least_alignment: AtomicU64::new(1), books: Mutex::new(Books::new()) }
+    }
+
+    /// XLA checks its buffers' alignment before it runs anything. It initialises the driver itself.
+    pub fn meet_frameworks(&self, call: &Call) {
+        if stacks::loaded(call.session).includes("xla_cuda_plugin.so") {
+            self.least_alignment.store(256, Relaxed);
+            call.gap(
+                "JAX needs buffers aligned to 256 bytes, which can hide a smaller overrun".into(),
+            );
+        }
     }
 
     /// Whether a slot is as good as memory from this pool, or from the device's current one.
@@ -64,6 +77,7 @@ impl Guard {
             }
             None
         })?;
+        let alignment = alignment.max(self.least_alignment.load(Relaxed));
         let (address, share) = {
             let books = &mut *lock(&self.books);
             let slot = &books.lot_at(start)?.slot;

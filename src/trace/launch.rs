@@ -28,6 +28,10 @@ pub struct Span {
 }
 
 impl Span {
+    pub fn range(self) -> std::ops::Range<usize> {
+        self.offset as usize..self.offset as usize + self.size as usize
+    }
+
     pub fn contains(self, offset: u32) -> bool {
         offset.wrapping_sub(self.offset) < self.size
     }

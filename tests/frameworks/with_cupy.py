@@ -8,9 +8,9 @@ shifted = cupy.ElementwiseKernel("raw float32 x, int64 by", "float32 y", "y = x[
 
 
 def view() -> None:
-    """The view's strides are in bytes already, and are multiplied again."""
+    """The view steps over 256 rows at a time, but still has all 4096."""
     x = cupy.ones((4096, 4096), "f")
-    rows = cupy.lib.stride_tricks.as_strided(x, x.shape, (x.strides[0] * x.itemsize, x.itemsize))
+    rows = cupy.lib.stride_tricks.as_strided(x, x.shape, (x.strides[0] * 256, x.itemsize))
     cupy.negative(rows)  # guilty: view
 
 

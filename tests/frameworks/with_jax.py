@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.experimental import pallas
 
 # Other tests share the device.
-os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = "0.01"
+os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = "0.02"
 
 
 def pick(table: Any, index: Any, out: Any) -> None:

@@ -11,10 +11,9 @@ import torch
 GIB = 1 << 30
 
 
-def shrunk(*shape: int, keep: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
-    """A tensor that has outlived all but `keep` bytes of its storage, as a sharded weight can."""
-    tensor = torch.empty(*shape, dtype=dtype, device="cuda")
-    tensor.untyped_storage().resize_(keep)
+def shrunk(tensor: torch.Tensor) -> torch.Tensor:
+    """Takes away all but the first MiB of its storage, as sharding a weight can."""
+    tensor.untyped_storage().resize_(1 << 20)
     torch.cuda.empty_cache()
     return tensor
 
@@ -31,17 +30,17 @@ def captured(step: Callable[[], Any]) -> tuple[torch.cuda.CUDAGraph, Any]:
 
 
 def elementwise() -> None:
-    shrunk(64 << 20, keep=1 << 20).add_(1)  # guilty: elementwise
+    shrunk(torch.empty(GIB, device="cuda")).add_(1)  # guilty: elementwise
 
 
 def cublas() -> None:
     x = torch.ones(512, 1024, dtype=torch.bfloat16, device="cuda")
-    x @ shrunk(1024, 1024, keep=1 << 20, dtype=x.dtype)  # guilty: cublas
+    x @ shrunk(x.new_empty(1024, 1024))  # guilty: cublas
 
 
 def cudnn() -> None:
     layer = torch.nn.Conv2d(64, 64, 3, bias=False).cuda().half().to(memory_format=torch.channels_last)
-    layer(shrunk(16, 32, 32, 64, keep=1 << 20, dtype=torch.half).permute(0, 3, 1, 2))  # guilty: cudnn
+    layer(shrunk(layer.weight.new_empty(16, 32, 32, 64).permute(0, 3, 1, 2)))  # guilty: cudnn
 
 
 def backward() -> None:
@@ -75,12 +74,13 @@ def graph() -> None:
 
 def pool() -> None:
     """Checks that the allocator gives memory back to the device, and then faults in its memory."""
-    large = torch.empty(16 * GIB, dtype=torch.uint8, device="cuda")
+    large = torch.empty(24 * GIB, dtype=torch.uint8, device="cuda")
     before, _ = torch.cuda.mem_get_info()
     del large
     torch.cuda.empty_cache()
+    returned = torch.cuda.mem_get_info()[0] - before
     # Other tests share the device.
-    assert torch.cuda.mem_get_info()[0] - before > 12 * GIB
+    assert returned > 16 * GIB, returned
     print("the memory came back")
     index = torch.arange(8, device="cuda") * 100
     torch.ones(8, device="cuda")[index].cpu()  # guilty: pool
@@ -112,6 +112,24 @@ def profiled() -> None:
             replayable.replay()
             assert torch.allclose(y, model(x).relu(), atol=1e-5)
     assert any(event.device_time > 0 for event in profile.events())
+
+
+def compiled() -> None:
+    """Correct: Triton kernels in graphs that `torch.compile` makes."""
+    function = torch.compile(lambda x: x * 2 + 1, mode="reduce-overhead")
+    for value in range(4):
+        assert function(torch.full([1000], value, device="cuda")).sum() == 1000 * (2 * value + 1)
+
+
+def increment(_rank: int, tensor: torch.Tensor) -> None:
+    tensor.add_(1).cpu()
+
+
+def shared() -> None:
+    """Correct: another process writes to a tensor."""
+    tensor = torch.zeros(8, device="cuda")
+    torch.multiprocessing.spawn(increment, (tensor,))
+    assert tensor.sum() == 8
 
 
 if __name__ == "__main__":

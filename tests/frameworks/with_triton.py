@@ -1,7 +1,6 @@
 """Triton programs for tests/frameworks.rs: with_triton.py NAME. A report should lead to `# guilty`."""
 
 import sys
-from typing import Any
 
 import torch
 import triton
@@ -10,18 +9,18 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 
 @triton.jit
-def fill_rows(out: Any, stride: Any, WIDTH: tl.constexpr) -> None:
+def fill_rows(out: tl.tensor, stride: tl.tensor, WIDTH: tl.constexpr) -> None:
     tl.store(out + tl.program_id(0) * stride + tl.arange(0, WIDTH), 1.0)
 
 
 @triton.jit
-def fill_tiles(tiles: Any) -> None:
+def fill_tiles(tiles: tl.tensor_descriptor) -> None:
     tiles.store([32 * tl.program_id(0), 0], tl.full([32, 32], 1.0, tl.float32))
 
 
 def stride() -> None:
-    out = torch.empty(4096, 4096, device="cuda")
-    fill_rows[(4096,)](out, out.stride(0) * out.element_size(), WIDTH=4096)  # guilty: stride
+    out = torch.empty(8192, 4096, device="cuda")
+    fill_rows[(8192,)](out, out.stride(0) * out.element_size(), WIDTH=4096)  # guilty: stride
 
 
 def descriptor() -> None:

@@ -12,7 +12,10 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let located = |summary: String| {
         Hypothesis::new(Cause::OutOfBounds, Standing::Fits, summary).at_most(Confidence::Located)
     };
-    let checked = "a replay with a check before each access found it";
+    let checked = match facts.evidence.coverage {
+        Some(_) => "a replay with a check before each access found it",
+        None => "the interpreter found it",
+    };
     let in_buffer = "a buffer that is too small, a count, stride or index that is too large, or a missing guard would each do this";
     let stray = facts.evidence.coverage.as_ref().and_then(|(_, coverage)| coverage.first?.access);
     found.push(if let Some(extent) = Extent::of(facts) {

@@ -20,6 +20,8 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     } else if evidence.trials.iter().any(|trial| trial.outcome == Outcome::TimedOut) {
         let note = "a kernel that waits for the host, another stream or another GPU never ends alone; a slow one needs a longer --time-limit";
         ("the launch does not finish when it is replayed alone", Some(note))
+    } else if evidence.trials.iter().any(|trial| trial.outcome.is_failure()) {
+        ("the launch fails in a replay too, but with another error", None)
     } else {
         ("the launch could not be replayed", None)
     };

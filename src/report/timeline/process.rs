@@ -306,7 +306,7 @@ impl Process {
         let (id, made, stream, kernel) =
             (entry.launch()?, record.moment(), entry.stream?, kernel.clone());
         let (stack_limit, after) = Default::default();
-        Some(Launch {
+        let launch = Launch {
             id,
             made,
             stream,
@@ -320,7 +320,10 @@ impl Process {
             follows_sibling: false,
             is_given_texture: false,
             previous: made.seq,
-        })
+        };
+        // A capsule's launches have been through this.
+        let is_logged = matches!(self.records, Records::Log(..));
+        Some(if is_logged { launch.in_signatures_layout() } else { launch })
     }
 
     /// The last allocation made by `seq` to have held `pointer`, or else to have ended there.
