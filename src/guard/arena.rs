@@ -7,6 +7,9 @@ use std::ops::Range;
 pub const BASE: u64 = 0x2000_0000_0000;
 pub const SIZE: u64 = 16 << 40;
 
+/// The narrowest gap is the arena's size shifted right by this.
+const NARROWEST: u32 = 20;
+
 pub struct Arena {
     range: Range<u64>,
     page: u64,
@@ -24,13 +27,18 @@ impl Arena {
         Self { range, page, cursor, wrapped: false, slots: BTreeMap::new() }
     }
 
-    pub fn contains(&self, address: u64) -> bool {
-        self.range.contains(&address)
+    pub fn range(&self) -> Range<u64> {
+        self.range.clone()
     }
 
     /// A power of two.
     pub fn page(&self) -> u64 {
         self.page
+    }
+
+    /// No two slots share an aligned block of this many bytes, a power of two.
+    pub fn block(&self) -> u64 {
+        self.page.max(1 << ((self.range.end - self.range.start) >> NARROWEST).max(1).ilog2())
     }
 
     /// Finds room for `size` bytes, a whole number of pages.
@@ -67,7 +75,7 @@ impl Arena {
         let shift = match (self.cursor - self.range.start) / (size / 4) {
             0 | 1 if !self.wrapped => 9,
             2 if !self.wrapped => 14,
-            _ => 20,
+            _ => NARROWEST,
         };
         (size >> shift).max(1).next_multiple_of(self.page)
     }
@@ -88,7 +96,8 @@ mod tests {
             [gap(0), gap(200), gap(1000), gap(90_000)],
             [32 << 30, 32 << 30, 1 << 30, 16 << 20]
         );
-        assert!(starts.iter().all(|&start| arena.contains(start) && start % PAGE == 0));
+        assert_eq!(arena.block(), 16 << 20);
+        assert!(starts.iter().all(|&start| arena.range().contains(&start) && start % PAGE == 0));
         assert_ne!(starts[0] as u32, starts[1] as u32, "a truncated pointer still names its slot");
     }
 

@@ -3,24 +3,36 @@
 /// A token bucket. Times are in nanoseconds.
 pub struct Bucket {
     /// The time that one token takes to come back.
-    interval: u64,
-    capacity: u64,
+    interval: i64,
+    capacity: i64,
     /// The tokens in hand, as the time that they took to gather.
-    credit: u64,
+    credit: i64,
     last: u64,
 }
 
 impl Bucket {
-    pub fn new(burst: u64, per_second: u64) -> Self {
+    pub fn new(burst: i64, per_second: i64) -> Self {
         let interval = 1_000_000_000 / per_second;
         Self { interval, capacity: burst * interval, credit: burst * interval, last: 0 }
     }
 
-    /// Whether an event at `now` is still a rare one.
+    /// Whether an event at `now` is still a rare one. Of hot events, so many a second are.
     pub fn take(&mut self, now: u64) -> bool {
-        self.credit = self.credit.saturating_add(now.saturating_sub(self.last)).min(self.capacity);
+        let passed = now.saturating_sub(self.last);
+        self.credit = self.credit.saturating_add_unsigned(passed).min(self.capacity);
         self.last = now;
-        self.credit.checked_sub(self.interval).map(|left| self.credit = left).is_some()
+        let is_rare = self.credit >= self.interval;
+        self.credit -= if is_rare { self.interval } else { 0 };
+        is_rare
+    }
+
+    /// As `take`, but a hot event runs up a debt, so that none is rare until they have slowed.
+    pub fn take_or_owe(&mut self, now: u64) -> bool {
+        let is_rare = self.take(now);
+        if !is_rare {
+            self.credit = (self.credit - self.interval).max(-self.capacity);
+        }
+        is_rare
     }
 }
 
@@ -36,5 +48,12 @@ mod tests {
         assert_eq!(passed(2_500_000), 2);
         assert_eq!(passed(1_000_000), 0, "the clock was set back");
         assert_eq!(passed(u64::MAX), 5);
+    }
+
+    #[test]
+    fn a_debt_of_at_most_one_burst_is_paid_first() {
+        let mut bucket = Bucket::new(5, 1000);
+        let mut passed = |now| (0..100).filter(|_| bucket.take_or_owe(now)).count();
+        assert_eq!([0, 5_000_000, 12_000_000].map(&mut passed), [5, 0, 2]);
     }
 }

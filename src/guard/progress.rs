@@ -3,7 +3,7 @@
 //! Work is named by the sequence number of its record.
 
 /// The most launches in a row that go without a mark.
-const MARK_EVERY: u32 = 16;
+const MARK_EVERY: u32 = 32;
 
 /// For how many launches after a programmatically dependent one the next is expected to be too.
 const DEPENDENT_MEMORY: u32 = 1024;
@@ -94,12 +94,12 @@ mod tests {
     }
 
     #[test]
-    fn hot_launches_are_marked_every_sixteenth() {
+    fn hot_launches_are_marked_now_and_then() {
         let mut stream = Progress::default();
         let marked =
-            (1..=40).filter(|&work| launch(&mut stream, work, false, false) == Mark::After);
-        assert_eq!(marked.collect::<Vec<_>>(), [16, 32]);
-        assert_eq!(launch(&mut stream, 41, false, true), Mark::After);
+            (1..=70).filter(|&work| launch(&mut stream, work, false, false) == Mark::After);
+        assert_eq!(marked.collect::<Vec<_>>(), [32, 64]);
+        assert_eq!(launch(&mut stream, 71, false, true), Mark::After);
     }
 
     #[test]

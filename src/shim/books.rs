@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::hashing::WordMap;
+use super::hashing::{WordMap, WordSet};
 use super::physical::{Grant, Slot};
 use crate::guard::arena::Arena;
 use crate::guard::bucket::Bucket;
@@ -14,8 +14,8 @@ use crate::guard::pool::{Fate, Pool};
 use crate::trace::AllocationId;
 
 /// A free that unmaps must wait for the device, as the driver's own does. Only so many do.
-const UNMAP_BURST: u64 = 128;
-const UNMAPS_PER_SECOND: u64 = 4;
+const UNMAP_BURST: i64 = 128;
+const UNMAPS_PER_SECOND: i64 = 4;
 
 /// A guarded allocation.
 #[derive(Clone, Copy)]
@@ -53,6 +53,9 @@ pub struct Books {
     lots: WordMap<u64, Lot>,
     /// For each page of a slot but its first, the slot's start.
     later_pages: WordMap<u64, u64>,
+    /// The blocks of the arena that hold a slot whose buffer was freed. Every word of every launch is
+    /// looked up here, and this is far smaller than `lots`.
+    vacant: WordSet<u32>,
     /// Each pair is a device, and another that may use its memory.
     pub peers: HashSet<(u32, u32)>,
     /// The program's pools, each with its device if slots can stand in for its memory.
@@ -65,14 +68,36 @@ pub struct Books {
 
 impl Books {
     pub fn new() -> Self {
-        let (arena, devices, lots, later_pages, peers, pools, frees, held) = Default::default();
+        let (arena, devices, lots, later_pages, vacant, peers, pools, frees, held) =
+            Default::default();
         let rare = Bucket::new(UNMAP_BURST, UNMAPS_PER_SECOND);
-        Self { arena, devices, lots, later_pages, peers, pools, rare, frees, held }
+        Self { arena, devices, lots, later_pages, vacant, peers, pools, rare, frees, held }
     }
 
     fn pages_after_first(&self, slot: &Slot) -> impl Iterator<Item = u64> + use<> {
         let page = self.arena.as_ref().map_or(slot.room, Arena::page);
         (slot.start..slot.start + slot.room).step_by(page as usize).skip(1)
+    }
+
+    fn set_vacant(&mut self, start: u64, room: u64, is_vacant: bool) {
+        let shift = self.arena.as_ref().map_or(0, |arena| arena.block().ilog2());
+        for block in (start >> shift) as u32..=((start + room - 1) >> shift) as u32 {
+            _ = if is_vacant { self.vacant.insert(block) } else { self.vacant.remove(&block) };
+        }
+    }
+
+    /// Gives `found` the start of each slot that a word points into, and whose buffer was freed.
+    pub fn find_vacant(&mut self, words: &[[u8; 8]], mut found: impl FnMut(u64)) {
+        let Some(arena) = &self.arena else { return };
+        let (range, shift) = (arena.range(), arena.block().ilog2());
+        for word in words.iter().map(|&word| u64::from_le_bytes(word)) {
+            if range.contains(&word)
+                && self.vacant.contains(&((word >> shift) as u32))
+                && let Some(Lot { slot, lease: None }) = self.lot_at(word)
+            {
+                found(slot.start);
+            }
+        }
     }
 
     pub fn add(&mut self, slot: Slot) {
@@ -83,11 +108,12 @@ impl Books {
     pub fn remove(&mut self, start: u64) -> Option<Slot> {
         let Lot { slot, .. } = self.lots.remove(&start)?;
         self.pages_after_first(&slot).for_each(|page| _ = self.later_pages.remove(&page));
+        self.set_vacant(start, slot.room, false);
         Some(slot)
     }
 
     pub fn lot_at(&mut self, address: u64) -> Option<&mut Lot> {
-        let arena = self.arena.as_ref().filter(|arena| arena.contains(address))?;
+        let arena = self.arena.as_ref().filter(|arena| arena.range().contains(&address))?;
         let page = address & !(arena.page() - 1);
         self.lots.get_mut(self.later_pages.get(&page).unwrap_or(&page))
     }
@@ -103,7 +129,10 @@ impl Books {
     pub fn lend(&mut self, start: u64, lease: Lease) -> Vec<Grant> {
         let lot = self.lots.get_mut(&start).expect("the slot is mapped");
         lot.lease = Some(lease);
-        if self.peers.is_empty() { Vec::new() } else { lot.slot.admit(&self.peers) }
+        let grants = if self.peers.is_empty() { Vec::new() } else { lot.slot.admit(&self.peers) };
+        let room = lot.slot.room;
+        self.set_vacant(start, room, false);
+        grants
     }
 
     /// Lets one device use another's slots.
@@ -125,6 +154,7 @@ impl Books {
     pub fn give_back(&mut self, lease: Lease, after: u64, fate: Fate) -> Option<()> {
         self.frees += 1;
         let Slot { start, room, device, .. } = self.lot_at(lease.address)?.slot;
+        self.set_vacant(start, room, true);
         self.devices.get_mut(&device)?.pool.free(start, room, lease.size, after, fate);
         Some(())
     }

@@ -1,7 +1,7 @@
 //! One hooked call: what every wrapper does before and after its hook.
 #![allow(unsafe_code)]
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell, RefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
@@ -120,8 +120,15 @@ impl Call<'_> {
     /// then calls again. So with no context the call is made first, to see if it is such a try.
     pub fn is_first_try(&self) -> bool {
         self.session.has_runtime.load(Relaxed)
-            && contexts::current(self).handle == 0
+            && !self.has_context()
             && lacks_context(self.forward())
+    }
+
+    fn has_context(&self) -> bool {
+        let is_current =
+            |last: &Arc<Stream>| last.is_alive() && last.context.handle == self.context_handle();
+        let as_before = self.thread.borrow().last_stream.as_ref().is_some_and(is_current);
+        as_before || contexts::current(self).handle != 0
     }
 
     /// Makes the program's call, and runs `then` if it succeeds.
@@ -172,7 +179,17 @@ impl Call<'_> {
 
     /// The calling thread and its stack. The state must not be locked.
     pub fn here(&self) -> Origin {
-        *self.here.get_or_init(|| self.thread.borrow_mut().at(self.registers))
+        self.here_with(0)
+    }
+
+    /// The same, and sooner found where many callers differ in `hint`.
+    pub fn here_with(&self, hint: u64) -> Origin {
+        *self.here.get_or_init(|| self.thread.borrow_mut().at(self.registers, hint))
+    }
+
+    /// What the thread keeps between calls. No other method may be called while this is held.
+    pub fn kept(&self) -> RefMut<'_, Box<Thread>> {
+        self.thread.borrow_mut()
     }
 
     pub fn record(&self, event: Event) -> Seq {

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::call::Call;
 use super::graph_walk::{self, Node, NodeParameters};
+use super::kernels::Function;
 use super::slots::Guard;
 use super::stale::Stale;
 use super::streams::{self, Manner};
@@ -71,16 +72,16 @@ struct Executable {
     eras: Eras,
 }
 
-fn fingerprint(call: &Call, function: u64, gathered: &KernelCall) -> u64 {
+fn fingerprint(function: &Function, gathered: &KernelCall) -> u64 {
     // The driver may give a packed buffer back as slots, and so at another length.
     let used = gathered.buffer.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-    let identity = (&kernels::find(call, function).name, gathered.shape, &gathered.buffer[..used]);
+    let identity = (&function.name, gathered.shape, &gathered.buffer[..used]);
     BuildHasherDefault::<DefaultHasher>::default().hash_one(identity)
 }
 
 /// Notes that a node is being made here. Of equal calls in one graph the first would fail first.
-pub fn note_origin(call: &Call, function: u64, gathered: &KernelCall) {
-    let (key, stack) = (fingerprint(call, function, gathered), call.here().stack);
+pub fn note_origin(call: &Call, function: &Function, gathered: &KernelCall) {
+    let (key, stack) = (fingerprint(function, gathered), call.here().stack);
     let table = &mut call.state().graphs;
     if table.origins.len() >= REMEMBERED {
         table.origins.clear();
@@ -92,7 +93,7 @@ pub fn note_origin(call: &Call, function: u64, gathered: &KernelCall) {
 
 /// Where such a node was made, or failing that where its graph is being instantiated.
 pub fn origin(call: &Call, function: u64, gathered: &KernelCall) -> Option<StackId> {
-    let key = fingerprint(call, function, gathered);
+    let key = fingerprint(&kernels::find(call, function), gathered);
     let known = call.state().graphs.origins.get(&key).copied();
     known.map_or_else(|| call.here().stack, |(stack, _)| stack)
 }
@@ -125,7 +126,7 @@ pub fn end_capture(call: &Call, handle: u64, out: u64) -> CuResult {
 pub fn describe(call: &Call, parameters: NodeParameters) -> CuResult {
     call.forward_then(|| {
         if let Some(node) = parameters.kernel(call) {
-            note_origin(call, node.function, &launches::gather(call, &node));
+            note_origin(call, &kernels::find(call, node.function), &launches::gather(call, &node));
         }
     })
 }

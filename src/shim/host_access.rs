@@ -93,7 +93,7 @@ fn record(&Access { session, address, registers }: &Access) {
     let [instruction, stack, frame, error] =
         [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP, libc::REG_ERR]
             .map(|register| registers[register as usize] as u64);
-    let by = Thread::new(session).at(UnwindRegsX86_64::new(instruction, stack, frame));
+    let by = Thread::new(session).at(UnwindRegsX86_64::new(instruction, stack, frame), 0);
     let event = Event::HostAccess { address: DeviceAddr(address), write: error & WRITE != 0 };
     lock(&session.state).log.put(by, event);
     session.report();

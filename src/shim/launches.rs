@@ -1,7 +1,9 @@
 //! Hooks for kernel launches, which gather each parameter buffer as the kernel will receive it.
 
+use std::mem::take;
+
 use super::call::Call;
-use super::kernels::{self, LARGEST_BUFFER};
+use super::kernels::{self, Function, LARGEST_BUFFER};
 use super::stale::Stale;
 use super::streams::{self, Manner};
 use super::{graphs, peek};
@@ -37,12 +39,20 @@ pub fn cooperative(
 
 pub fn configured(call: &Call, config: u64, function: u64, slots: u64, extra: u64) -> CuResult {
     let Some(config) = peek::read::<LaunchConfig>(config) else { return call.forward() };
-    let attributes = (0..LONGEST_LIST.min(config.count.into()))
-        .map_while(|index| peek::element::<Attribute>(config.attributes, index))
-        .filter(|attribute| attribute.id != 0)
-        .map(|attribute| LaunchAttribute { id: attribute.id, value: attribute.member().to_vec() });
+    let given = (0..LONGEST_LIST.min(config.count.into()))
+        .map_while(|index| peek::element::<Attribute>(config.attributes, index));
+    let (mut attributes, mut count) = (take(&mut call.kept().attributes), 0);
+    for attribute in given.filter(|attribute| attribute.id != 0) {
+        count += 1;
+        if attributes.len() < count {
+            attributes.push(LaunchAttribute { id: 0, value: Vec::new() });
+        }
+        attributes[count - 1].id = attribute.id;
+        attribute.member().clone_into(&mut attributes[count - 1].value);
+    }
+    attributes.truncate(count);
     let node = KernelNode { function, dimensions: config.dimensions, slots, extra };
-    launch(call, config.stream, node, attributes.collect())
+    launch(call, config.stream, node, attributes)
 }
 
 fn launch(
@@ -51,12 +61,13 @@ fn launch(
     node: KernelNode,
     attributes: Vec<LaunchAttribute>,
 ) -> CuResult {
-    let gathered = KernelCall { attributes, ..gather(call, &node) };
-    submit(call, stream, node.function, gathered)
+    let function = &kernels::find(call, node.function);
+    let gathered = KernelCall { attributes, ..gather_for(call, function, &node) };
+    submit(call, stream, function, gathered)
 }
 
 /// Records and makes a launch, or notes where it was captured.
-pub fn submit(call: &Call, stream: u64, function: u64, gathered: KernelCall) -> CuResult {
+pub fn submit(call: &Call, stream: u64, function: &Function, gathered: KernelCall) -> CuResult {
     if streams::is_capturing(call, stream) {
         graphs::note_origin(call, function, &gathered);
         return call.forward();
@@ -66,7 +77,7 @@ pub fn submit(call: &Call, stream: u64, function: u64, gathered: KernelCall) -> 
     }
     if let Some(guard) = &call.session.guard {
         let mut stale = Stale::default();
-        stale.search(guard, &kernels::find(call, function), &gathered.buffer);
+        stale.search(guard, function, &gathered.buffer);
         stale.unmap(call, guard);
     }
     let is_set = |attribute: &LaunchAttribute| attribute.value.iter().any(|&byte| byte != 0);
@@ -76,6 +87,7 @@ pub fn submit(call: &Call, stream: u64, function: u64, gathered: KernelCall) -> 
         doomed: matches!(gathered.packing, Packing::BadSlot { .. }),
         captured: call.session.snapshots.as_ref().filter(|chosen| chosen.wants(call, function)),
     };
+    call.here_with(gathered.kernel.0.into());
     let stream = streams::find(call, stream);
     streams::launch(call, &stream, manner, |state, marked| {
         state.launches += 1;
@@ -86,33 +98,45 @@ pub fn submit(call: &Call, stream: u64, function: u64, gathered: KernelCall) -> 
 
 /// Reads all of a launch but its attributes.
 pub fn gather(call: &Call, node: &KernelNode) -> KernelCall {
-    let function = kernels::find(call, node.function);
+    gather_for(call, &kernels::find(call, node.function), node)
+}
+
+fn gather_for(call: &Call, function: &Function, node: &KernelNode) -> KernelCall {
     let kernel = function.on_record(call, node.function);
-    let (buffer, packing) = match (node.slots, node.extra) {
-        (0, extra @ 1..) => (packed(extra).unwrap_or_default(), Packing::Extra),
-        (slots, _) => from_slots(slots, function.layout()),
+    let mut buffer = take(&mut call.kept().buffer);
+    buffer.clear();
+    let packing = match (node.slots, node.extra) {
+        (0, extra @ 1..) => {
+            let (address, size) = packed(extra).unwrap_or_default();
+            buffer.resize(size.min(LARGEST_BUFFER.into()) as usize, 0);
+            if !peek::fill(&mut buffer, address) {
+                buffer.clear();
+            }
+            Packing::Extra
+        }
+        (slots, _) => from_slots(&mut buffer, slots, function.layout()),
     };
     let [gx, gy, gz, bx, by, bz, shared] = node.dimensions;
     let shape = Shape { grid: Dim3::new(gx, gy, gz), block: Dim3::new(bx, by, bz), shared };
     KernelCall { kernel, shape, buffer, packing, attributes: Vec::new() }
 }
 
-fn from_slots(slots: u64, layout: &[Span]) -> (Vec<u8>, Packing) {
+fn from_slots(buffer: &mut Vec<u8>, slots: u64, layout: &[Span]) -> Packing {
     let size = layout.iter().map(|span| span.offset + span.size).max().unwrap_or(0);
-    let mut buffer = vec![0; size as usize];
+    buffer.resize(size as usize, 0);
     for (parameter, span) in (0..).zip(layout) {
         let slot = peek::element(slots, u64::from(parameter)).unwrap_or(0);
-        let bytes = &mut buffer[span.offset as usize..][..span.size as usize];
+        let bytes = &mut buffer[span.range()];
         if !bytes.is_empty() && !peek::fill(bytes, slot) {
             bytes.fill(0);
-            return (buffer, Packing::BadSlot { parameter, slot });
+            return Packing::BadSlot { parameter, slot };
         }
     }
-    (buffer, Packing::Slots)
+    Packing::Slots
 }
 
-/// `extra` is a list of keys, each followed by its value.
-fn packed(extra: u64) -> Option<Vec<u8>> {
+/// `extra` is a list of keys, each followed by its value. Gives the buffer's address and size.
+fn packed(extra: u64) -> Option<(u64, u64)> {
     const END: u64 = 0;
     const BUFFER: u64 = 1;
     const SIZE: u64 = 2;
@@ -125,5 +149,5 @@ fn packed(extra: u64) -> Option<Vec<u8>> {
             _ => {}
         }
     }
-    peek::bytes(buffer, size.min(LARGEST_BUFFER.into()))
+    Some((buffer, size))
 }

@@ -91,5 +91,5 @@ pub fn launch(call: &Call, function: u64, x: u32, y: u32, stream: u64) -> CuResu
         Shape { grid: Dim3::new(x, y, 1), block: block.unwrap_or(Dim3::new(1, 1, 1)), shared };
     let packing = Packing::Legacy(writes);
     let gathered = KernelCall { kernel, shape, buffer, packing, attributes: Vec::new() };
-    launches::submit(call, stream, function, gathered)
+    launches::submit(call, stream, &kernels::find(call, function), gathered)
 }

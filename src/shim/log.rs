@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{SystemTime, UNIX_EPOCH};
+
+use rustix::time::{ClockId, clock_gettime};
 
 use super::session::Session;
 use super::supervisor::Supervisor;
@@ -59,10 +60,20 @@ impl Log {
         }
     }
 
-    /// Numbers go on after recording has stopped, because guarding orders work by them.
     pub fn put(&mut self, by: Origin, event: Event) -> Seq {
+        self.write(by, event).seq
+    }
+
+    /// Numbers go on after recording has stopped, because guarding orders work by them.
+    pub fn write(&mut self, by: Origin, event: Event) -> Record {
         self.last.0 += 1;
-        self.time = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |t| t.as_nanos() as u64);
+        // These outnumber launches when a framework's pool is off, and the exact clock stalls.
+        self.time = match event {
+            Event::Allocation(_) | Event::Free { .. } => {
+                now(ClockId::RealtimeCoarse).max(self.time)
+            }
+            _ => now(ClockId::Realtime),
+        };
         if self.last.0.is_multiple_of(CHECK_EVERY) {
             self.supervisor.check();
         }
@@ -73,7 +84,7 @@ impl Log {
         {
             stop(format_args!("cannot write the trace: {error}"));
         }
-        self.last
+        record
     }
 
     pub fn gap(&mut self, by: Origin, text: String) {
@@ -90,4 +101,10 @@ impl Log {
     pub fn time(&self) -> u64 {
         self.time
     }
+}
+
+/// In nanoseconds since the Unix epoch.
+fn now(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64)
 }

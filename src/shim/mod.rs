@@ -35,6 +35,7 @@ mod peek;
 mod python;
 mod session;
 mod signals;
+mod sites;
 mod stacks;
 mod supervisor;
 mod unwind;

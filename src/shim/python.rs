@@ -166,11 +166,11 @@ impl Interpreter {
         Some(Self { layout, this_thread: function(c"PyGILState_GetThisThreadState")?, backward })
     }
 
-    /// Appends the calling thread's frames, innermost first, and those of the thread it works for.
-    pub fn walk(&mut self, positions: &mut Vec<Position>) {
+    /// Visits the calling thread's frames, innermost first, and those of the thread it works for.
+    pub fn walk(&mut self, mut visit: impl FnMut(Position)) {
         let (layout, own) = (self.layout, (self.this_thread)());
         for thread in [Some(own), self.employer(own)].into_iter().flatten() {
-            layout.positions(thread).for_each(|position| positions.push(position));
+            layout.positions(thread).for_each(&mut visit);
         }
     }
 

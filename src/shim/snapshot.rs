@@ -10,8 +10,9 @@ use std::sync::Mutex;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::call::Call;
+use super::kernels::Function;
 use super::streams::Stream;
-use super::{driver, kernels, lock};
+use super::{driver, lock};
 use crate::cuda::CuResult;
 use crate::trace::Seq;
 use crate::trace::link::{LONGEST_NAME, Message};
@@ -30,11 +31,11 @@ impl Snapshots {
     }
 
     /// Whether the launch that is about to be made is to be captured.
-    pub fn wants(&self, call: &Call, function: u64) -> bool {
+    pub fn wants(&self, call: &Call, function: &Function) -> bool {
         if let Some(number) = self.number {
             return call.state().launches + 1 == number;
         }
-        let name = &kernels::find(call, function).name;
+        let name = &function.name;
         let is_first = {
             let seen = &mut *lock(&self.seen);
             !seen.contains(name) && seen.insert(name.clone())

@@ -8,15 +8,16 @@ use std::sync::Arc;
 use framehop::x86_64::UnwindRegsX86_64;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::hashing::WordMap;
+use super::hashing::{WordMap, mix};
 use super::lock;
 use super::log::Origin;
 use super::objects::{self, Objects};
-use super::python::{self, Interpreter};
+use super::python::{self, Interpreter, Position};
 use super::session::Session;
+use super::sites::Sites;
 use super::streams::Stream;
 use super::unwind::{self, Native, Unwinder};
-use crate::trace::{Event, FileStamp, Object, Stack, StackId};
+use crate::trace::{Event, FileStamp, LaunchAttribute, Object, Stack, StackId};
 
 /// Past this many, stacks are forgotten, and are recorded again as they recur.
 const REMEMBERED: usize = 1 << 18;
@@ -34,13 +35,15 @@ pub struct Table {
 pub struct Thread {
     pub id: u32,
     pub last_stream: Option<Arc<Stream>>,
+    /// The last launch's, to be filled again: the allocator's memory would not be in the caches.
+    pub buffer: Vec<u8>,
+    pub attributes: Vec<LaunchAttribute>,
     session: &'static Session,
     name: String,
-    name_hash: u64,
     bounds: Range<u64>,
     unwinder: Option<Unwinder>,
     interpreter: Option<Interpreter>,
-    python: Vec<python::Position>,
+    sites: Sites,
 }
 
 pub fn thread_id() -> u32 {
@@ -78,12 +81,13 @@ impl Thread {
             id: thread_id(),
             last_stream: None,
             session,
-            name_hash: xxh3_64(name.as_bytes()),
+            buffer: Vec::new(),
+            attributes: Vec::new(),
             name,
             bounds: unwind::stack_bounds(),
             unwinder: None,
             interpreter: None,
-            python: Vec::new(),
+            sites: Sites::default(),
         }
     }
 
@@ -91,35 +95,49 @@ impl Thread {
         std::ptr::eq(self.session, session)
     }
 
-    /// The stack that these registers of the calling thread describe.
-    pub fn at(&mut self, registers: UnwindRegsX86_64) -> Origin {
-        let recalled = self.unwinder.as_ref().and_then(|unwinder| unwinder.recall(&registers));
-        let native = recalled.unwrap_or_else(|| self.unwind(registers).hash);
-        self.python.clear();
+    /// The stack that these registers of the calling thread describe. `hint` is anything that is
+    /// likely to differ between callers.
+    pub fn at(&mut self, registers: UnwindRegsX86_64, hint: u64) -> Origin {
+        let (pointer, place) = (registers.sp(), mix(hint, [registers.sp(), registers.ip()]));
+        let mut key = place;
         if let Some(interpreter) = &mut self.interpreter {
-            interpreter.walk(&mut self.python);
+            interpreter.walk(|position| key = mix(key, position));
         }
-        let key = unwind::hash(self.python.as_flattened(), native ^ self.name_hash);
-        let known = lock(&self.session.state).stacks.known.get(&key).copied();
-        Origin { thread: self.id, stack: known.or_else(|| Some(self.record(key, registers))) }
+        let recalled = unwind::reader(&self.bounds, pointer)
+            .and_then(|read| self.sites.recall(key, |offset| read(pointer + u64::from(offset))));
+        Origin { thread: self.id, stack: recalled.or_else(|| Some(self.meet(place, registers))) }
     }
 
     #[cold]
-    fn unwind(&mut self, registers: UnwindRegsX86_64) -> Native {
-        self.unwinder.take_if(|known| known.objects.generation != objects::generation());
+    #[inline(never)]
+    fn meet(&mut self, place: u64, registers: UnwindRegsX86_64) -> StackId {
+        // An address means something else once a library has been unloaded.
+        let generation @ (_, unloads) = objects::generation();
+        let outdated = self.unwinder.take_if(|known| known.objects.generation != generation);
+        if outdated.is_some_and(|known| known.objects.generation.1 != unloads) {
+            self.sites = Sites::default();
+        }
         let unwinder = self.unwinder.get_or_insert_with(|| {
             self.interpreter = self.interpreter.take().or_else(|| Interpreter::find(&self.name));
             let evaluator = self.interpreter.as_ref().and_then(|_| python::evaluator());
-            Unwinder::new(loaded(self.session), self.bounds.clone(), evaluator.unwrap_or_default())
+            Unwinder::new(loaded(self.session), evaluator.unwrap_or_default())
         });
-        unwinder.unwind(registers)
+        let Native { frames, returns } = unwinder.unwind(&self.bounds, registers);
+        let mut python = Vec::new();
+        self.interpreter.iter_mut().for_each(|found| found.walk(|position| python.push(position)));
+        let with_python = |hash| python.iter().fold(hash, |hash, &position| mix(hash, position));
+
+        let native = frames.iter().copied().chain([unloads]);
+        let hash = with_python(mix(xxh3_64(self.name.as_bytes()), native));
+        let known = lock(&self.session.state).stacks.known.get(&hash).copied();
+        let stack = known.unwrap_or_else(|| self.record(hash, frames, &python));
+        self.sites.remember(with_python(place), &returns, stack);
+        stack
     }
 
-    #[cold]
-    fn record(&mut self, key: u64, registers: UnwindRegsX86_64) -> StackId {
-        let native = self.unwind(registers).frames;
+    fn record(&self, key: u64, native: Vec<u64>, python: &[Position]) -> StackId {
         let objects = loaded(self.session);
-        let python = self.interpreter.as_ref().map(|found| found.describe(&self.python));
+        let python = self.interpreter.as_ref().map(|found| found.describe(python));
         let mut seen = HashSet::new();
         let used = native.iter().filter_map(|&address| objects.at(address));
         let used = used.filter(|object| seen.insert(object.range.start));

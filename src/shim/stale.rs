@@ -6,7 +6,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::books::Lot;
 use super::call::Call;
 use super::kernels::Function;
 use super::slots::Guard;
@@ -25,13 +24,13 @@ impl Stale {
             if function.littered.load(Relaxed) & litter != 0 {
                 continue;
             }
-            let bytes = buffer.get(span.offset as usize..(span.offset + span.size) as usize);
-            for &word in bytes.unwrap_or_default().as_chunks().0 {
-                if let Some(Lot { slot, lease: None }) = books.lot_at(u64::from_le_bytes(word)) {
+            books.find_vacant(
+                buffer.get(span.range()).unwrap_or_default().as_chunks().0,
+                |start| {
                     function.littered.fetch_or(litter, Relaxed);
-                    self.0.push(slot.start);
-                }
-            }
+                    self.0.push(start);
+                },
+            );
         }
     }
 

@@ -17,11 +17,11 @@ use crate::cuda::structs::{LEGACY_STREAM, PER_THREAD_STREAM};
 use crate::guard::bucket::Bucket;
 use crate::guard::progress::{Mark, Progress};
 use crate::trace::link::MARK_WORDS;
-use crate::trace::{self, Event, StreamId, StreamKind};
+use crate::trace::{self, Event, KernelCall, Launch, Record, StreamId, StreamKind};
 
-/// A mark costs the host 2 to 4 µs, so at this rate marks take under 0.5% of its time.
-const MARKS_PER_SECOND: u64 = 1000;
-const MARK_BURST: u64 = 4096;
+/// A mark costs the host up to 5 µs, so at this rate marks take 0.1% of its time.
+const MARKS_PER_SECOND: i64 = 200;
+const MARK_BURST: i64 = 4096;
 
 /// With this many destroyed streams, a new one goes on record as one of them. A server may make a
 /// stream for each request, and whatever reads its log keeps a clock for each pair of streams.
@@ -301,8 +301,15 @@ pub fn launch(
         let mark =
             if can_mark { lock(&stream.progress).plan(manner.dependent, rare) } else { Mark::None };
         let event = event(state, mark == Mark::After);
-        let seq = state.log.put(here, event);
+        let Record { seq, event, .. } = state.log.write(here, event);
         state.streams.queue(&call.session.marks, stream, seq.0);
+        if let Event::Launch(Launch { call: KernelCall { buffer, attributes, .. }, .. }) = event {
+            let kept = &mut *call.kept();
+            kept.buffer = buffer;
+            if attributes.capacity() > 0 {
+                kept.attributes = attributes;
+            }
+        }
         (seq, mark)
     };
     call.launches(seq);

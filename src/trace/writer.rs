@@ -1,6 +1,7 @@
 //! Appends records to mapped files, so that a crash of the process loses none.
 #![allow(unsafe_code)]
 
+use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 use std::fs::OpenOptions;
 use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -19,6 +20,10 @@ const SEGMENT_SIZES: (usize, usize) = (64 << 10, 8 << 20);
 
 /// Only a program that is busy enough to need a file of this size is worth a thread.
 const PREPARED_FROM: usize = 1 << 20;
+
+/// How much of the file beyond the last record is kept on its way into the cache.
+const AHEAD: usize = 1024;
+const CACHE_LINE: usize = 64;
 
 pub struct Writer {
     folder: PathBuf,
@@ -44,7 +49,13 @@ impl Writer {
             {
                 compiler_fence(Ordering::Release);
                 *prefix = u32::try_from(body.len()).map_err(io::Error::other)?.to_le_bytes();
-                self.used += LENGTH + body.len();
+                let size = body.len();
+                self.used += LENGTH + size;
+                let next = rest[size..].as_ptr();
+                for ahead in (AHEAD.saturating_sub(size)..AHEAD).step_by(CACHE_LINE) {
+                    // SAFETY: this is only a hint, and may be given any address.
+                    unsafe { _mm_prefetch::<_MM_HINT_T1>(next.wrapping_add(ahead).cast()) };
+                }
                 return Ok(());
             }
             self.map = Some(self.next_segment(record)?);
@@ -68,7 +79,7 @@ impl Writer {
         file.write_all_at(&[&MAGIC[..], &VERSION.to_le_bytes()].concat(), 0)?;
         let map = Arc::new(MmapRaw::map_raw(&file)?);
         if size >= PREPARED_FROM {
-            prepare(map.clone());
+            prepare(map.clone(), self.map.take());
         }
         self.used = HEADER;
         Ok(map)
@@ -76,12 +87,14 @@ impl Writer {
 }
 
 /// Faults a file's pages in ahead of the writer, on a short-lived thread. A page fault costs more
-/// than all the records that fit in the page, above all in a virtual machine.
-fn prepare(map: Arc<MmapRaw>) {
+/// than all the records that fit in the page, above all in a virtual machine. The thread
+/// unmaps the `last` file too.
+fn prepare(map: Arc<MmapRaw>, last: Option<Arc<MmapRaw>>) {
     // In small steps, since each holds up any `mmap` by the program.
     const STEP: usize = 32 << 10;
     let _ = std::thread::Builder::new().name("cufault-log".into()).spawn(move || {
         let populate = |at| map.advise_range(Advice::PopulateWrite, at, STEP.min(map.len() - at));
-        (0..map.len()).step_by(STEP).try_for_each(populate)
+        _ = (0..map.len()).step_by(STEP).try_for_each(populate);
+        drop(last);
     });
 }
