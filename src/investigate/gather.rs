@@ -74,10 +74,15 @@ fn check_each<'a>(inquiries: impl Iterator<Item = Inquiry<'a>>) -> Option<Inquir
 }
 
 /// Whether one launch can end in either error. A wild address is often both unmapped and
-/// misaligned, and whichever thread is first decides. Old drivers say 719 for any of them.
+/// misaligned, and whichever thread is first decides. It may also fall in the window on shared
+/// memory, which each process has elsewhere. Old drivers say 719 for any of them.
 pub fn alike(one: CuResult, other: CuResult) -> bool {
-    let bad_access =
-        [CuResult::ILLEGAL_ADDRESS, CuResult::MISALIGNED_ADDRESS, CuResult::LAUNCH_FAILED];
+    let bad_access = [
+        CuResult::ILLEGAL_ADDRESS,
+        CuResult::MISALIGNED_ADDRESS,
+        CuResult::INVALID_ADDRESS_SPACE,
+        CuResult::LAUNCH_FAILED,
+    ];
     one == other || [one, other].iter().all(|error| bad_access.contains(error))
 }
 
@@ -93,10 +98,13 @@ impl Inquiry<'_> {
     /// Learns what more it can of a fault that has been reproduced.
     pub fn locate(&mut self) {
         self.realign();
-        if self.code.is_none() {
-            guards::locate(self);
-        } else if self.evidence.explanation.is_none() {
+        if self.evidence.explanation.is_none() {
             self.interpret_blocks();
+        }
+        let coverage = self.evidence.coverage.as_ref();
+        let strayed = coverage.is_some_and(|(_, coverage)| coverage.first.is_some());
+        if !strayed && self.evidence.explanation.is_none() {
+            guards::locate(self);
         }
     }
 
