@@ -3,19 +3,14 @@
 mod common;
 
 use std::fs;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use common::{Ran, Scratch, binary};
+use common::{Ran, Scratch, binary, unpacked};
 
 const CAPSULE: &str = "trace/launch-1.capsule";
 
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
 fn ptx(name: &str) -> String {
-    fs::read_to_string(in_repository(&format!("sample_kernels/{name}.ptx"))).unwrap()
+    fs::read_to_string(format!("sample_kernels/{name}.ptx")).unwrap()
 }
 
 /// `text` with `from`, which it must have, replaced.
@@ -40,7 +35,11 @@ impl Scratch {
     }
 
     fn on_cpu(&self, arguments: &[&str]) -> Ran {
-        self.cufault(&[&[arguments[0], "--device", "cpu"], &arguments[1..]].concat())
+        self.on("cpu", arguments)
+    }
+
+    fn on(&self, device: &str, arguments: &[&str]) -> Ran {
+        self.cufault(&[&[arguments[0], "--device", device], &arguments[1..]].concat())
     }
 
     fn write(&self, name: &str, text: &str) {
@@ -70,44 +69,69 @@ impl Scratch {
     }
 }
 
-#[test]
-fn a_kernel_bug_is_added_fixed_and_undone() {
-    let scratch = Scratch::recorded("missing-bounds-check");
+fn a_kernel_bug_is_added_fixed_and_undone(device: &str) {
+    let scratch = Scratch::new();
+    scratch.on(device, &["demo", "missing-bounds-check", "-o", "trace"]).exits(0);
     scratch.write("größe.ptx", &to_kelvin(false));
-    let added = scratch.cufault(&["test", "add", "trace", "--module", "größe.ptx"]).exits(0);
+    let added = scratch
+        .cufault(&["test", "add", "trace", "--module", "größe.ptx", "--device", device])
+        .exits(0);
     added.says("shrunk: capsules/to_kelvin-missing-bounds-check.capsule").says("memory: 0 bytes");
     fs::remove_dir_all(scratch.path("trace")).unwrap();
     let broken =
         "test to_kelvin-missing-bounds-check ... FAILED: expected clean, reproduced missing-";
-    scratch.on_cpu(&["test"]).exits(1).says(broken).says("to see more: cufault replay capsules/");
+    scratch
+        .on(device, &["test"])
+        .exits(1)
+        .says(broken)
+        .says("to see more: cufault replay capsules/");
     scratch.write("größe.ptx", &to_kelvin(true));
     scratch
-        .on_cpu(&["test"])
+        .on(device, &["test"])
         .exits(0)
         .says("... ok: clean")
         .says("1 passed (1 clean, 0 reproduced)");
     scratch.write("größe.ptx", &to_kelvin(false));
-    scratch.on_cpu(&["test"]).exits(1).says(broken);
+    scratch.on(device, &["test"]).exits(1).says(broken);
 }
 
-#[test]
-fn a_host_bug_is_added_fixed_and_undone() {
+fn a_host_bug_is_added_fixed_and_undone(device: &str) {
     let scratch = Scratch::new();
     scratch.build_app("undersized-allocation", false);
-    scratch.on_cpu(&["run", "--guard", "--", "sh", "app.sh"]).exits(1);
+    scratch.on(device, &["run", "--guard", "--", "sh", "app.sh"]).exits(1);
     scratch.cufault(&["test", "add", "--manifest", "tests/cufault.toml", "--name", "app"]).exits(0);
     let entry =
         "name = \"app\"\ncommand = [\"sh\", \"app.sh\"]\ndirectory = \"..\"\nguard = \"after\"\n";
     assert!(scratch.read("tests/cufault.toml").contains(entry));
     let broken = "test app ... FAILED: expected clean, reproduced undersized-allocation";
-    let ran = scratch.on_cpu(&["test", "tests", "-o", "kept"]).exits(1).says(broken);
+    let ran = scratch.on(device, &["test", "tests", "-o", "kept"]).exits(1).says(broken);
     let named = ran.stdout.split_whitespace().find(|word| word.ends_with(".capsule")).unwrap();
     scratch.cufault(&["report", named]).exits(0).says("error[undersized-allocation]");
     scratch.build_app("undersized-allocation", true);
-    scratch.on_cpu(&["test", "tests", "-o", "kept"]).exits(0).says("app ... ok: clean in 1 launch");
+    scratch
+        .on(device, &["test", "tests", "-o", "kept"])
+        .exits(0)
+        .says("app ... ok: clean in 1 launch");
     assert_eq!(fs::read_dir(scratch.path("kept")).unwrap().count(), 1, "a pass keeps no trace");
     scratch.build_app("undersized-allocation", false);
-    scratch.on_cpu(&["test", "tests"]).exits(1).says(broken);
+    scratch.on(device, &["test", "tests"]).exits(1).says(broken);
+}
+
+#[test]
+fn a_kernel_bug_stays_fixed() {
+    a_kernel_bug_is_added_fixed_and_undone("cpu");
+}
+
+#[test]
+fn a_host_bug_stays_fixed() {
+    a_host_bug_is_added_fixed_and_undone("cpu");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn both_bugs_stay_fixed_on_a_gpu() {
+    a_kernel_bug_is_added_fixed_and_undone("gpu");
+    a_host_bug_is_added_fixed_and_undone("gpu");
 }
 
 #[test]
@@ -159,6 +183,7 @@ fn adding_keeps_what_the_manifest_has() {
 #[test]
 fn a_test_that_cannot_run_is_no_pass() {
     let scratch = Scratch::new();
+    scratch.build_app("bad-index", true);
     scratch.write("damaged.capsule", "cufault capsule\n");
     let tests = [
         ("absent", "capsule = 'absent.capsule'", "could not run: cannot read absent.capsule"),
@@ -172,7 +197,7 @@ fn a_test_that_cannot_run_is_no_pass() {
         ("slow", "command = ['sleep', '600']\ntimeout = 0.2", "could not run: it was stopped at"),
         (
             "crash",
-            r"command = ['sh', '-c', 'printf \\033[2J; exit 3']",
+            r"command = ['sh', '-c', 'sh app.sh; printf \\033[2J; exit 3']",
             "expected clean, no finding, but",
         ),
     ];
@@ -251,15 +276,6 @@ fn each_sample_shrinks_to_a_capsule_with_its_cause_and_no_trace_of_this_machine(
         ran = ran.says(&format!("test {cause} ... ok: reproduced {cause}"));
     }
     ran.says("reproduced bad-index\n").says("reproduced host-dereference from the record\n");
-}
-
-/// What all the zstd frames in a file hold.
-fn unpacked(file: &[u8]) -> String {
-    let starts = (0..file.len()).filter(|&at| file[at..].starts_with(&[0x28, 0xb5, 0x2f, 0xfd]));
-    let frame = |at: usize| {
-        std::io::read_to_string(zstd::Decoder::new(&file[at..]).ok()?.single_frame()).ok()
-    };
-    starts.filter_map(frame).collect()
 }
 
 #[test]

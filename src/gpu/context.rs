@@ -44,7 +44,9 @@ impl Context {
     pub fn open(uuid: [u8; 16]) -> Result<Self> {
         // SAFETY: each call is given pointers to locals of the types and lengths that it fills.
         unsafe {
-            ensure!(sys::is_culib_present(), "no CUDA driver (libcuda.so.1) is installed");
+            // cudarc's own probe unloads the driver again, after which cuda-gdb does not attach to it.
+            let library = libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY);
+            ensure!(!library.is_null(), "no CUDA driver (libcuda.so.1) is installed");
             driver!(cuInit(0))?;
             let (mut count, mut devices) = (0, Vec::new());
             driver!(cuDeviceGetCount(&mut count))?;

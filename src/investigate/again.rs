@@ -1,6 +1,6 @@
 //! Replays a launch that may no longer fail, or may fail in a new way.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::gather::{GUARDED, alike};
 use super::{Inquiry, describe};
@@ -36,7 +36,10 @@ pub fn attempt(capsule: &Capsule, replayer: &Replayer, rigour: Rigour) -> Result
         inquiry.decide();
     }
     let checked = inquiry.evidence.trials.last().map(|trial| trial.outcome.clone());
-    ensure!(checked != Some(Outcome::TimedOut), "the replay {}", Outcome::TimedOut);
+    // Guard pages alone miss what stays within a buffer's alignment, so they cannot stand in.
+    if let Some(outcome @ (Outcome::TimedOut | Outcome::NotRun(_))) = &checked {
+        bail!("the replay {outcome}");
+    }
     let strayed = checked.as_ref().is_some_and(Outcome::is_failure);
     let layouts = match &inquiry.evidence.coverage {
         _ if strayed => vec![Layout::Recorded, GUARDED],

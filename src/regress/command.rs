@@ -86,11 +86,12 @@ pub fn run(wrapped: &Wrapped, trace: &Path, runner: &Runner, output: &mut String
     if let Some(found) = findings.first() {
         return Ok(Seen::Failure { cause: found.cause, from_record: false });
     }
-    if !status.success() {
-        return Ok(Seen::Wrong(format!("no finding, but the command ended with {status}")));
+    let status = status.code().unwrap_or(-1);
+    ensure!(launches > 0, "the command launched no kernel, and ended with status {status}");
+    if status != 0 {
+        return Ok(Seen::Wrong(format!("no finding, but the command ended with status {status}")));
     }
     ensure!(!stopped, "recording stopped early, so the rest of the run was not checked");
-    ensure!(launches > 0, "the command launched no kernel, so nothing was checked");
     Ok(Seen::Clean(format!("in {}", count(launches, "launch"))))
 }
 

@@ -75,9 +75,9 @@ impl Changes {
 
     /// The options of `cufault replay` that ask for them.
     fn options(&self) -> Vec<String> {
-        let module = self.module.iter().map(|file| format!("--module={}", file.display()));
-        let set = self.set.iter().map(|text| format!("--set={text}"));
-        let tolerance = (self.tolerance > 0.0).then(|| format!("--tolerance={}", self.tolerance));
-        module.chain(set).chain(tolerance).collect()
+        let module = self.module.iter().map(|file| ("--module", file.display().to_string()));
+        let set = self.set.iter().map(|text| ("--set", text.clone()));
+        let tolerance = (self.tolerance > 0.0).then(|| ("--tolerance", self.tolerance.to_string()));
+        module.chain(set).chain(tolerance).flat_map(|(name, value)| [name.into(), value]).collect()
     }
 }

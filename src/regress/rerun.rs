@@ -91,6 +91,7 @@ pub fn rerun(
     let missing = if capsule.case.shrunk { "dropped" } else { "uncaptured" };
     let scope = [
         (!blocks.is_empty()).then(|| format!("in {} of {all}", blocks.len())),
+        evidence.coverage.is_none().then(|| "with guard pages but no PTX to check".into()),
         incomplete.then(|| format!("with zeros for {missing} memory")),
     ];
     let differences = match capsule.outputs {

@@ -11,16 +11,18 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::redact::redacted;
 use super::{Changes, Rerun, rerun};
-use crate::capsule::{Capsule, Contents, Data, Reader, Symptom, Write};
+use crate::capsule::{Capsule, Contents, Data, Extent, Reader, Symptom, Write};
 use crate::finding::{Confidence, Finding};
 use crate::gpu::decisive_launch_attributes;
 use crate::investigate::{Rigour, investigate};
 use crate::ptx;
-use crate::replay::{Interpreter, Replayer};
+use crate::replay::{Interpreter, Replayer, runs};
 use crate::trace::{AllocationId, Event};
 
 /// Where only replay can tell which buffers matter, this many of the largest are tried without.
 const MOST_TRIED: usize = 16;
+/// How many bytes on each side of those that were read may be kept with them.
+const AROUND: u64 = 4096;
 
 #[derive(Clone, PartialEq)]
 struct Cut {
@@ -59,38 +61,37 @@ pub fn smallest(
     diagnosed: impl Fn(&Capsule) -> Result<Capsule>,
 ) -> Result<Capsule> {
     let wanted = &recorded.diagnosis.as_ref().context("there is no finding")?.finding;
-    let base = redacted(recorded, root);
+    let mut base = redacted(recorded, root);
     let perfect = Likeness { confidence: wanted.confidence, same_words: true };
     let try_cut = |base: &Capsule, cut: &Cut| likeness(diagnosed(&cut.made(base))?, wanted);
-    let everything = Cut {
-        blocks: base.case.blocks.clone(),
-        memory: base.memory.keys().map(|id| (*id, None)).collect(),
-    };
 
-    let mut best: Option<(Likeness, Capsule)> = None;
-    for cut in cuts(&base)?.iter().filter(|cut| **cut != everything) {
-        match try_cut(&base, cut) {
-            Ok((likeness, capsule)) if likeness == perfect => return Ok(capsule),
-            Ok(found) if best.as_ref().is_none_or(|best| found.0 > best.0) => best = Some(found),
-            _ => {}
+    let mut best: Option<(Likeness, Capsule, Cut)> = None;
+    for cut in cuts(&base)? {
+        let Ok((likeness, capsule)) = try_cut(&base, &cut) else { continue };
+        if best.as_ref().is_none_or(|best| likeness > best.0) {
+            best = Some((likeness, capsule, cut));
+        }
+        if likeness == perfect {
+            break;
         }
     }
-    // Machine code may fail where its PTX, compiled again, does not.
-    let whole = Capsule { images: recorded.images.clone(), ..base.clone() };
-    let uncut = try_cut(&base, &everything)
-        .map(|found| (&base, found))
-        .or_else(|_| try_cut(&whole, &everything).map(|found| (&whole, found)));
-    let (base, (likeness, mut capsule)) = match (uncut, best) {
-        (Ok(uncut), best) if best.as_ref().is_none_or(|best| uncut.1.0 > best.0) => uncut,
-        (_, Some((_, capsule))) => return Ok(capsule),
-        (uncut, None) => uncut.context("the failure does not come back, even with nothing cut")?,
+    let (likeness, mut capsule, mut cut) = match best {
+        Some(best) => best,
+        // Machine code may fail where its PTX, compiled again, does not.
+        None => {
+            base.images = recorded.images.clone();
+            let cut = Cut::nothing(&base);
+            let (likeness, capsule) = try_cut(&base, &cut)
+                .context("the failure does not come back, even with nothing cut")?;
+            (likeness, capsule, cut)
+        }
     };
-    let (mut cut, mut largest) = (everything, Vec::from_iter(&base.memory));
-    largest.retain(|(_, contents)| contents.data_bytes() > 0);
+    let mut largest = Vec::from_iter(&base.memory);
+    largest.retain(|(id, contents)| contents.data_bytes() > 0 && cut.memory.get(id) == Some(&None));
     largest.sort_by_key(|(_, contents)| std::cmp::Reverse(contents.data_bytes()));
     for (id, _) in largest.into_iter().take(MOST_TRIED) {
         cut.memory.remove(id);
-        match try_cut(base, &cut) {
+        match try_cut(&base, &cut) {
             Ok((still, smaller)) if still >= likeness => capsule = smaller,
             _ => _ = cut.memory.insert(*id, None),
         }
@@ -122,7 +123,10 @@ fn cuts(capsule: &Capsule) -> Result<Vec<Cut>> {
     let case = &capsule.case;
     let ran = case.launch().filter(|_| matches!(case.symptom, Symptom::Fault { .. }));
     let (Some(launch), Ok(Some(text))) = (ran, capsule.ptx()) else {
-        return Ok(vec![Cut { blocks: Vec::new(), memory: BTreeMap::new() }]);
+        return Ok(vec![
+            Cut { blocks: Vec::new(), memory: BTreeMap::new() },
+            Cut::nothing(capsule),
+        ]);
     };
     let (code, grid) = (ptx::Module::parse(&text)?, launch.call.shape.grid);
     let divisible = is_divisible(capsule);
@@ -150,16 +154,36 @@ fn cuts(capsule: &Capsule) -> Result<Vec<Cut>> {
     let mut cuts: Vec<_> =
         failing.filter(|one| *one != telling).iter().map(|one| cut(one)).collect();
     // The first and the last block show how far the launch reaches, and a whole table what its
-    // entries have in common.
-    let edges = cut(&telling);
-    let memory: BTreeMap<_, _> = edges.memory.keys().map(|id| (*id, None)).collect();
-    let tables = Cut { blocks: edges.blocks.clone(), memory: memory.clone() };
-    cuts.extend([edges, tables, Cut { blocks: case.blocks.clone(), memory }]);
-    cuts.dedup();
+    // entries have in common. A cause may also rest on bytes that the kernel never reads.
+    let (edges, nothing) = (cut(&telling), Cut::nothing(capsule));
+    let tables: BTreeMap<_, _> = edges.memory.keys().map(|id| (*id, None)).collect();
+    cuts.push(edges.clone());
+    for memory in [edges.widened().memory, tables, nothing.memory] {
+        let with = |blocks: &Vec<u64>| Cut { blocks: blocks.clone(), memory: memory.clone() };
+        for cut in [&edges.blocks, &nothing.blocks].map(with) {
+            if !cuts.contains(&cut) {
+                cuts.push(cut);
+            }
+        }
+    }
     Ok(cuts)
 }
 
 impl Cut {
+    fn nothing(capsule: &Capsule) -> Self {
+        let memory = capsule.memory.keys().map(|id| (*id, None)).collect();
+        Self { blocks: capsule.case.blocks.clone(), memory }
+    }
+
+    /// With what lies around each range: in a framework's pool, a table is a small part of its buffer.
+    fn widened(&self) -> Self {
+        let wide = |range: &Range<u64>| range.start.saturating_sub(AROUND)..range.end + AROUND;
+        let memory = self.memory.iter().map(|(id, ranges)| {
+            (*id, ranges.as_ref().map(|ranges| runs(ranges.iter().map(wide), 1)))
+        });
+        Self { blocks: self.blocks.clone(), memory: memory.collect() }
+    }
+
     fn made(&self, whole: &Capsule) -> Capsule {
         let (mut capsule, reader) = (whole.clone(), Reader::new(whole, Default::default()));
         (capsule.case.blocks, capsule.case.shrunk) = (self.blocks.clone(), true);
@@ -170,7 +194,24 @@ impl Cut {
                 None => &[],
             };
             contents.extents.retain(|extent| extent.data == Data::Initial);
-            ranges.iter().for_each(|range| _ = copy(&reader, *id, range, contents));
+            let known = runs(
+                whole.memory[id]
+                    .extents
+                    .iter()
+                    .filter(|it| it.data != Data::Initial)
+                    .map(Extent::range),
+                1,
+            );
+            for (range, known) in
+                ranges.iter().flat_map(|range| known.iter().map(move |known| (range, known)))
+            {
+                copy(
+                    &reader,
+                    *id,
+                    &(range.start.max(known.start)..range.end.min(known.end)),
+                    contents,
+                );
+            }
         }
         // The record of a copy or a fill holds data too.
         for record in &mut capsule.case.history {
@@ -187,7 +228,7 @@ impl Cut {
 }
 
 fn copy(from: &Reader, buffer: AllocationId, range: &Range<u64>, to: &mut Contents) -> Option<()> {
-    let mut bytes = vec![0; (range.end - range.start) as usize];
+    let mut bytes = vec![0; range.end.checked_sub(range.start)? as usize];
     from.read(buffer, range.start, &mut bytes)?;
     to.write(range.start, &bytes);
     Some(())

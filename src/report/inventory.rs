@@ -31,7 +31,7 @@ pub fn inventory(whole: &Capsule, shrunk: &Capsule, path: &Path, size: u64) -> S
         let kept: Vec<_> = case.blocks.iter().map(|&at| grid.position(at).as_position()).collect();
         let kept = match kept.len() {
             0 => format!("all {}", grid.count()),
-            some => format!("{some} of {}, at {}", grid.count(), kept.join(" and ")),
+            some => format!("{some} of {}, at {}", grid.count(), kept.join(", ")),
         };
         left("blocks", &kept);
     }

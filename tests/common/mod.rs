@@ -88,3 +88,12 @@ impl Scratch {
         serde_json::from_slice(&std::fs::read(self.path(name)).unwrap()).unwrap()
     }
 }
+
+/// What all the zstd frames in a file hold.
+pub fn unpacked(file: &[u8]) -> String {
+    let starts = (0..file.len()).filter(|&at| file[at..].starts_with(&[0x28, 0xb5, 0x2f, 0xfd]));
+    let frame = |at: usize| {
+        std::io::read_to_string(zstd::Decoder::new(&file[at..]).ok()?.single_frame()).ok()
+    };
+    starts.filter_map(frame).collect()
+}
