@@ -100,7 +100,7 @@ def main() -> int:
     parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=300)
-    parser.add_argument("--only", nargs="+", help="run only these causes, mistakes or numbers, and no twins")
+    parser.add_argument("--only", nargs="+", help="run only these causes, mistakes, shapes or numbers, and no twins")
     parser.add_argument("--kernels", type=Path, default=Path("target/generated"), help="where the kernels go")
     parser.add_argument("--keep", type=Path, help="save each report here, and the capsule of each wrong answer")
     parser.add_argument("--least", type=float, default=95, help="the percentage of right causes that passes")
@@ -114,9 +114,11 @@ def main() -> int:
         return 0
     if args.keep:
         args.keep.mkdir(parents=True, exist_ok=True)
-    # The CPU device runs streams in order.
-    pairs = [pair for pair in pairs if args.device == "gpu" or pair.cause != "stream-race"]
-    pairs = [pair for pair in pairs if not args.only or {pair.cause, pair.mistake, str(pair.number)} & {*args.only}]
+    if args.device == "cpu":
+        # It runs streams in order, and has no tensor cores.
+        pairs = [pair for pair in pairs if pair.cause != "stream-race" and pair.faulty.shape != "tensor_gemm"]
+    if args.only:
+        pairs = [it for it in pairs if {it.cause, it.mistake, it.faulty.shape, str(it.number)} & {*args.only}]
     twins = [] if args.only else [pairs[at : at + TWINS_PER_PROCESS] for at in range(0, len(pairs), TWINS_PER_PROCESS)]
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
         alarms = pool.map(lambda batch: false_alarms(args, batch, Path(scratch)), twins)

@@ -84,7 +84,9 @@ class Host:
         data = b"".join(pack(buffer.ctype, value) for value in buffer.values or [])
         data += b"".join(pack("size_t", self.address(entry))[: buffer.entry_size] for entry in buffer.pointers or [])
         self.copies[buffer] = self.keep(data[:size].ljust(size, b"\0" if data else b"\1"))
-        call("cuMemcpyHtoD_v2", address, self.copies[buffer], size, checked=not buffer.unchecked)
+        if buffer.copied:
+            call("cuMemsetD8_v2", address, 0, size)
+        call("cuMemcpyHtoD_v2", address, self.copies[buffer], buffer.copied or size, checked=not buffer.unchecked)
 
     def relay(self, buffer: Buffer) -> None:
         """Spoils a buffer, and has a kernel write its values back."""

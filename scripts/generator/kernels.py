@@ -13,6 +13,7 @@ PER_FILE = 8
 PRELUDE = """// Written by scripts/generator.
 #include <cassert>
 #include <cuda_fp16.h>
+#include <mma.h>
 
 extern __shared__ __align__(16) unsigned char pool[];
 
@@ -48,7 +49,8 @@ def source(p: Program) -> str:
         body = f"work{'<T>' * p.template}({', '.join(argument.name for argument in p.arguments)});"
     if fields:
         body = "".join(f"const auto {name} = ({given}).{name};\n" for name in fields.split(", ")) + body
-    lines.append(function(f"{generic}__global__ void {p.name}({parameters})", body))
+    bounds = f"__launch_bounds__({p.bounded}) " * (p.bounded > 0)
+    lines.append(function(f"{generic}__global__ void {bounds}{p.name}({parameters})", body))
     lines += [f"template __global__ void {p.name}<T>({parameters});"] * p.template
     return "\n".join(filter(None, [*lines, "}\n"]))
 

@@ -100,6 +100,13 @@ def float_for_int(p: Program, random: Random) -> Answer:
     return Answer(argument, FLUSH)
 
 
+@plants("argument-size")
+def negative_count(p: Program, random: Random) -> Answer:
+    need(p.index in ("unsigned", "size_t") and p.shape == "axpy")
+    p.argument("n").value = -random.randint(1, 100)
+    return Answer(p.argument("n"), FLUSH)
+
+
 def exchange(p: Program, a: Argument, b: Argument) -> Answer:
     need(p.passing == "direct")
     a.value, b.value = b.value, a.value
@@ -120,7 +127,7 @@ def sizes_exchanged(p: Program, random: Random) -> Answer:
 
 @plants("argument-mismatch")
 def buffers_exchanged(p: Program, random: Random) -> Answer:
-    a, large = pick_buffer(p, random, lambda it: it.ctype == p.element and it.values is None)
+    a, large = pick_buffer(p, random, lambda it: it.ctype == p.element and it.values is None and not it.chunked)
     b, _ = pick_buffer(p, random, lambda it: it.ctype == p.element and not it.values and 2 * it.size < large.size)
     return exchange(p, a, b)
 
@@ -166,8 +173,26 @@ def pick_stride(p: Program, random: Random) -> tuple[Argument, Buffer]:
 def stride_in_bytes(p: Program, random: Random) -> Answer:
     stride, rows = pick_stride(p, random)
     need(rows.width > 1)
-    stride.value = rows.row * rows.width
+    assert isinstance(stride.value, int)
+    stride.value *= rows.width
     return Answer(stride, GUARD)
+
+
+@plants("oversized-stride")
+def every_stride_in_bytes(p: Program, random: Random) -> Answer:
+    strides = [it for it in p.arguments if it.strides]
+    need(len(strides) > 1 and size_of(p.element) > 1)
+    for stride in strides:
+        assert isinstance(stride.value, int)
+        stride.value *= size_of(p.element)
+    return Answer(guard=GUARD)
+
+
+@plants("oversized-stride")
+def chunk_offset_in_bytes(p: Program, random: Random) -> Answer:
+    argument, pointer = pick(random, (it for it in p.pointers() if it[1].offset and it[1].buffer.width > 2))
+    pointer.offset *= pointer.buffer.width
+    return Answer(argument, GUARD)
 
 
 @plants("oversized-stride")
@@ -238,6 +263,13 @@ def last_entry_unset(p: Program, random: Random) -> Answer:
     return Answer(argument)
 
 
+@plants("null-pointer")
+def table_half_copied(p: Program, random: Random) -> Answer:
+    argument, table, entries = pick_table(p, random)
+    table.copied = len(entries) // 2 * 8
+    return Answer(argument)
+
+
 @plants("ignored-error")
 def failed_allocation(p: Program, random: Random) -> Answer:
     argument, buffer = pick_buffer(p, random, lambda it: not it.relayed)
@@ -253,7 +285,7 @@ def misspelt_kernel(p: Program, random: Random) -> Answer:
 
 
 def plain(buffer: Buffer) -> bool:
-    return not buffer.relayed and not buffer.pointers and buffer.count > 4
+    return not buffer.relayed and not buffer.pointers and not buffer.chunked and buffer.count > 4
 
 
 @plants("undersized-allocation")
@@ -299,6 +331,13 @@ def inclusive_guard(p: Program, random: Random) -> Answer:
 @plants("missing-bounds-check")
 def edge_has_no_neighbour(p: Program, random: Random) -> Answer:
     return Answer(guard=BEFORE if ">=" in rewrite(p, random, r"<<.*?>>", "true") else FLUSH)
+
+
+@plants("missing-bounds-check")
+def last_chunk_whole(p: Program, random: Random) -> Answer:
+    need(p.chunk)
+    p.argument("n").value = p.chunk
+    return Answer(guard=FLUSH)
 
 
 @plants("bad-index")
@@ -387,6 +426,13 @@ def rejected_index(p: Program, random: Random) -> Answer:
 def block_too_large(p: Program, random: Random) -> Answer:
     need(p.packing != "legacy")
     p.block = (random.choice([1056, 2048]), 1, 1) if p.block[1] == 1 else (64, 32, p.block[2])
+    return Answer()
+
+
+@plants("launch-config")
+def over_launch_bounds(p: Program, random: Random) -> Answer:
+    need(p.packing != "legacy" and p.bounded and p.block[1:] == (1, 1))
+    p.block = (p.block[0] + 32, 1, 1)
     return Answer()
 
 

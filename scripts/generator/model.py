@@ -25,11 +25,13 @@ class Buffer:
     written: bool = False
     wide: int = 0  # the bytes of a vector access to it
     indirect: bool = False  # reached through loaded indexes or pointers, so its end may go unused
+    chunked: bool = False  # the launch gets only its last part
     values: list[int] | None = None
     limit: int = 0  # its values are indexes below this
     pointers: list["Pointer"] | None = None
     # What the host does with it.
     size: int = 0
+    copied: int = 0  # the bytes that it copies over zeros, if not all
     relayed: bool = False  # an earlier kernel writes its values
     racing: bool = False  # and nothing waits for that kernel
     freed: bool = False
@@ -75,6 +77,7 @@ class Program:
     shared: int = 0
     helpers: str = ""
     stack: int = 0
+    chunk: int = 0  # the elements in each chunk of the data but the last, which is this launch's
     swaps: list[tuple[str, str]] = field(default_factory=list)  # pairs of sizes that cannot be exchanged
     # How it is written, built and launched.
     name: str = ""
@@ -82,6 +85,7 @@ class Program:
     packing: str = "slots"  # or "extra" or "legacy"
     template: bool = False
     outlined: str = ""  # the qualifier of a device function that holds the body
+    bounded: int = 0  # its __launch_bounds__
     flags: str = ""
     habits: list[str] = field(default_factory=list)  # harmless things that look like mistakes
     slips: list[str] = field(default_factory=list)  # mistakes in the host's code

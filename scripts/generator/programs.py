@@ -1,6 +1,7 @@
 """Draws a faulty program and its correct twin from a seed and a number."""
 
 import copy
+import math
 from dataclasses import dataclass
 from random import Random
 
@@ -34,6 +35,7 @@ def dress(program: Program, random: Random) -> None:
     program.packing = random.choice(["slots"] * 4 + ["extra"] + ["legacy"] * (program.grid[2] == 1))
     program.template = random.random() < 0.5
     program.outlined = random.choice(["", "", "", "__forceinline__", "__noinline__"])
+    program.bounded = math.prod(program.block) * (random.random() < 0.2)
     program.flags = random.choice(["-lineinfo", "-lineinfo", "", "-G"])
     program.habits = [habit for habit in ["probes", "looks up", "churns", "streams"] if random.random() < 0.25]
     for indexes in program.buffers():

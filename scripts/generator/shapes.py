@@ -37,10 +37,10 @@ class Draft:
     def scalar(self, name: str) -> None:
         self.arguments.append(Argument(name, "float", self.random.choice([0.5, 1.0, 2.5, 3.0])))
 
-    def give(self, buffer: Buffer) -> Buffer:
+    def give(self, buffer: Buffer, offset: int = 0) -> Buffer:
         ctype = "T" if buffer.ctype == self.element and buffer.values is None else buffer.ctype
         const = "" if buffer.written or buffer.pointers else "const "
-        self.arguments.append(Argument(buffer.name, f"{const}{ctype}*", Pointer(buffer)))
+        self.arguments.append(Argument(buffer.name, f"{const}{ctype}*", Pointer(buffer, offset)))
         return buffer
 
     def array(self, name: str, rows: int, row: int = 1, written: bool = False) -> Buffer:
@@ -95,6 +95,20 @@ def clamp(random: Random) -> Program:
     out[i] = lesser(in[i], T(top));"""
     program = d.program("clamp", body, (block * random.randint(1, 4),), (block,))
     program.helpers = "template <typename V> __device__ V lesser(V a, V b) { return a < b ? a : b; }"
+    return program
+
+
+def last_chunk(random: Random) -> Program:
+    d = Draft(random, NUMBERS)
+    block = d.threads()
+    chunk, before = block * random.randint(2, 4), random.randint(1, 5)
+    n = random.choice([chunk, random.randrange(1, chunk)])
+    d.arguments.append(Argument("n", "I", n))
+    for name in "in", "out":
+        buffer = Buffer(name, d.element, before * chunk + n, written=name == "out", chunked=True)
+        d.give(buffer, offset=before * chunk * buffer.width)
+    program = d.program("last_chunk", X + "\n" + d.guarded("x < n", "out[x] = in[x] + in[x];"), (chunk,), (block,))
+    program.chunk = chunk * (n < chunk)
     return program
 
 
@@ -248,6 +262,26 @@ c[y * ldc + x] = sum;"""
     return program
 
 
+def tensor_gemm(random: Random) -> Program:
+    d = Draft(random, ["__half"])
+    m, n, k = (16 * random.randint(2, 5) for _ in range(3))
+    d.arguments.append(Argument("k", "I", k))
+    d.matrix("a", "lda", m, k, align=8), d.matrix("b", "ldb", k, n, align=8)
+    d.matrix("c", "ldc", m, n, written=True, align=8)
+    body = """using namespace nvcuda::wmma;
+fragment<matrix_a, 16, 16, 16, __half, row_major> left;
+fragment<matrix_b, 16, 16, 16, __half, row_major> right;
+fragment<accumulator, 16, 16, 16, __half> sum;
+fill_fragment(sum, 0.f);
+for (I i = 0; i < k; i += 16) {
+    load_matrix_sync(left, a + blockIdx.y * 16 * lda + i, lda);
+    load_matrix_sync(right, b + i * ldb + blockIdx.x * 16, ldb);
+    mma_sync(sum, left, right, sum);
+}
+store_matrix_sync(c + blockIdx.y * 16 * ldc + blockIdx.x * 16, sum, ldc, mem_row_major);"""
+    return d.program("tensor_gemm", body, (2 * n, m // 16), (32, 1))
+
+
 def gemv(random: Random) -> Program:
     d = Draft(random, SUMMABLE)
     rows, columns = d.size("rows", 40, 100, block := random.choice([32, 64])), d.size("columns", 6, 36)
@@ -393,7 +427,7 @@ def probe_volume(random: Random) -> Program:
 
 
 SHAPES: list[Callable[[Random], Program]] = [
-    axpy, clamp, swizzle, row_heads, block_sums, dot, row_norms, gain, fill_pitched, blend, diffuse, smooth, transpose,
-    gemm, gemv, running_sums, add_bias, drift, gather, embed, histogram, spmv, scale_batch, mirror_rows, descend,
-    probe_volume,
+    axpy, clamp, last_chunk, swizzle, row_heads, block_sums, dot, row_norms, gain, fill_pitched, blend, diffuse, smooth,
+    transpose, gemm, tensor_gemm, gemv, running_sums, add_bias, drift, gather, embed, histogram, spmv, scale_batch,
+    mirror_rows, descend, probe_volume,
 ]  # fmt: skip
