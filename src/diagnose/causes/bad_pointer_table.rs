@@ -146,7 +146,7 @@ fn scaled(facts: &Facts, table: &Table) -> Option<Hypothesis> {
 /// The entry is not null, freed or the host's, for each of which there is a better answer.
 fn leads_nowhere(facts: &Facts, pointer: &Pointer, table: &Table) -> Option<Hypothesis> {
     let known = pointer.value == 0 || facts.case.resolve(pointer.value).is_some();
-    if known || facts.bad?.owner.is_some() {
+    if known || facts.bad?.owner.is_some() || facts.is_setting(&table.cell) {
         return None;
     }
     let summary =

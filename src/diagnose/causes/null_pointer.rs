@@ -1,17 +1,21 @@
 //! The kernel follows a pointer that nothing set.
 
 use super::{pointer_standing, through_it};
-use crate::capsule::{Buffer, Write};
+use crate::capsule::{Buffer, BufferKind, Write};
 use crate::cuda::DeviceAddr;
-use crate::diagnose::facts::Cell;
-use crate::diagnose::{Facts, Hypothesis};
+use crate::diagnose::facts::{Cell, Pointer};
+use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Cause, Edit, Prediction};
+use crate::trace::MemoryKind;
 
 /// Nothing is mapped this low, so a pointer below it is null plus a field's offset.
 const NEAR_NULL: u64 = 4096;
 
+const SET_ALL: &str = "set every pointer that the kernel reads, and copy all of them to the device";
+
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let mut pointers = facts.pointers();
+    found.extend(pointers.first().and_then(|pointer| never_written(facts, pointer)));
     pointers.retain(|pointer| pointer.value < NEAR_NULL);
     // Null is also how an optional argument is left out, so of several none can be blamed.
     let [pointer] = pointers[..] else { return None };
@@ -25,10 +29,27 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         Some(cell) => hypothesis
             .note(facts.provenance(&cell))
             .blame("last written here", facts.author(&cell))
-            .help("set every pointer that the kernel reads, and copy all of them to the device"),
+            .help(SET_ALL),
         None => hypothesis.help("set the pointer before this launch, or have the kernel test it"),
     });
     Some(())
+}
+
+/// The pointer is whatever its memory held when that was allocated.
+fn never_written(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
+    let cell = pointer
+        .cell
+        .filter(|cell| cell.buffer.kind == BufferKind::Allocation(MemoryKind::Device))?;
+    let is_junk = pointer.value >= NEAR_NULL && facts.case.resolve(pointer.value).is_none();
+    (is_junk && facts.bad?.owner.is_none() && facts.writer(&cell).is_none()).then_some(())?;
+    let summary = format!("{} was never set, and holds {:#x}", facts.name(pointer), pointer.value);
+    Some(
+        Hypothesis::new(Cause::NullPointer, Standing::Fits, summary)
+            .argument(pointer.argument)
+            .because(facts.provenance(&cell))
+            .blame("last written here", facts.author(&cell))
+            .help(SET_ALL),
+    )
 }
 
 /// A pointer that was copied into `variable`, and the offset that it went to.
