@@ -1,6 +1,6 @@
 //! Which work must come before which, and which is known to have finished.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -52,8 +52,8 @@ pub struct Progress {
     /// What blocking copies to the host waited for. They are on record before they return, perhaps
     /// with a fault, so this orders later work but does not show that anything finished.
     copied_back: Clock,
-    /// The stream of the last work, while nothing has happened that it could learn from.
-    settled: Option<StreamId>,
+    /// The streams that have nothing to learn, since their last work, from the host or from others.
+    settled: BTreeSet<StreamId>,
 }
 
 impl Progress {
@@ -67,11 +67,11 @@ impl Progress {
             }
             Event::Copy(copy) if !copy.asynchronous && matches!(copy.to, Place::Host(_)) => {
                 self.copied_back.join(&self.clock(copy.stream));
-                self.settled = None;
+                self.settled.clear();
             }
             Event::Dropped(dropped) => {
                 self.host.join(&Clock(dropped.finished.iter().copied().collect()));
-                self.settled = None;
+                self.settled.clear();
             }
             Event::Order(order) => self.order(*order, record.seq),
             _ => {}
@@ -99,13 +99,18 @@ impl Progress {
 
     fn enqueue(&mut self, id: StreamId, seq: Seq) {
         let mut learned = Clock::default();
-        if self.settled.replace(id) != Some(id)
+        if self.settled.insert(id)
             && let Some((stream, _)) = self.streams.get(&id)
         {
             learned.join(&self.host);
             learned.join(&self.copied_back);
             let others = self.streams.values().filter(|(other, _)| wait_implicitly(stream, other));
-            others.for_each(|(_, clock)| learned.join(clock));
+            for (other, clock) in others {
+                learned.join(clock);
+                if other.id != id {
+                    self.settled.remove(&other.id);
+                }
+            }
         }
         if let Some((_, clock)) = self.streams.get_mut(&id) {
             clock.join(&learned);
@@ -138,7 +143,7 @@ impl Progress {
                 waited.for_each(|(_, clock)| self.host.join_until(clock, since));
             }
         }
-        self.settled = None;
+        self.settled.clear();
     }
 }
 
@@ -179,6 +184,13 @@ mod tests {
             let progress = after(kind, [work(SIDE), work(LEGACY)]);
             assert_eq!(progress.clock(LEGACY).covers(SIDE, Seq(3)), waits);
         }
+    }
+
+    #[test]
+    fn streams_that_wait_for_each_other_do_so_at_every_turn() {
+        let progress = after(StreamKind::Blocking, [SIDE, LEGACY, SIDE, SIDE, LEGACY].map(work));
+        assert!(progress.clock(SIDE).covers(LEGACY, Seq(4)));
+        assert!(progress.clock(LEGACY).covers(SIDE, Seq(6)));
     }
 
     #[test]

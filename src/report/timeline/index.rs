@@ -1,6 +1,6 @@
 //! Builds a timeline in one pass over each log.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -154,9 +154,8 @@ impl Index {
         if processes.len() > 1 {
             entries.sort_by_key(|entry| entry.time);
         }
-        let (mut problems, mut lanes) = (Vec::new(), BTreeSet::new());
+        let mut problems = Vec::new();
         for (index, entry) in entries.iter().enumerate() {
-            lanes.extend(entry.stream.map(|stream| (entry.process, stream)));
             match (entry.what, entry.status) {
                 (What::Launch { kernel, .. }, Status::Finished) => {
                     kernels[kernel as usize].finished.push(index as u32);
@@ -165,15 +164,9 @@ impl Index {
                 (_, status) => problems.extend(status.is_problem().then_some(index)),
             }
         }
-        Timeline {
-            report,
-            classes: Classes::new(&entries),
-            entries,
-            problems,
-            lanes: lanes.into_iter().collect(),
-            kernels,
-            processes,
-        }
+        let classes = Classes::new(&entries, kernels.len());
+        let lanes = classes.lanes(&entries);
+        Timeline { report, classes, entries, problems, lanes, kernels, processes }
     }
 }
 

@@ -1,13 +1,13 @@
 //! Matches entries against a regex, without reading a record or testing each entry.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::mem::discriminant;
 
 use regex::Regex;
 
 use super::words::action;
 use super::{Entry, Timeline, What};
-use crate::trace::LaunchId;
+use crate::trace::{LaunchId, StreamId};
 
 /// Entries fall into a few classes, within which any regex matches all or none.
 pub struct Classes {
@@ -18,8 +18,10 @@ pub struct Classes {
 }
 
 impl Classes {
-    pub fn new(entries: &[Entry]) -> Self {
+    pub fn new(entries: &[Entry], kernels: usize) -> Self {
         let (mut numbers, mut examples) = (HashMap::new(), Vec::new());
+        // A launch is mostly of the same class as its kernel's last, which saves hashing.
+        let mut latest = vec![None; kernels];
         let class = |(entry, index): (&Entry, u32)| {
             let words = match entry.what {
                 What::Launch { kernel, .. } => kernel,
@@ -27,12 +29,27 @@ impl Classes {
                 _ => 0,
             };
             let key = (discriminant(&entry.what), words, entry.status, entry.process, entry.stream);
-            *numbers.entry(key).or_insert_with(|| {
+            let latest = entry.launch().map(|_| &mut latest[words as usize]);
+            if let Some(Some((same, class))) = &latest
+                && *same == key
+            {
+                return *class;
+            }
+            let class = *numbers.entry(key).or_insert_with(|| {
                 examples.push(index);
                 examples.len() as u32 - 1
-            })
+            });
+            latest.into_iter().for_each(|latest| *latest = Some((key, class)));
+            class
         };
         Self { of: entries.iter().zip(0..).map(class).collect(), examples }
+    }
+
+    /// Each stream that was given work, with its process, in order.
+    pub fn lanes(&self, entries: &[Entry]) -> Vec<(u32, StreamId)> {
+        let examples = self.examples.iter().map(|&example| &entries[example as usize]);
+        let lanes = examples.filter_map(|entry| Some((entry.process, entry.stream?)));
+        Vec::from_iter(BTreeSet::from_iter(lanes))
     }
 }
 
