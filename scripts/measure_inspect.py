@@ -81,10 +81,11 @@ def workload(launches: int) -> None:
 def record(cufault: str, trace: Path, launches: int) -> None:
     """Keeps a trace that is there already."""
     report = trace.with_suffix(".json")
-    if not report.exists():
-        program = [sys.executable, __file__, "--workload", str(launches)]
-        options = ["--device", "cpu", "-o", str(trace), "--json", str(report)]
-        subprocess.run([cufault, "run", *options, "--", *program], check=False, stderr=subprocess.DEVNULL)
+    if report.exists():
+        return
+    program = [sys.executable, __file__, "--workload", str(launches)]
+    options = ["--device", "cpu", "-o", str(trace), "--json", str(report)]
+    subprocess.run([cufault, "run", *options, "--", *program], check=False, stderr=subprocess.DEVNULL)
     if [finding["launch"] for finding in json.loads(report.read_text())["findings"]] != [launches]:
         sys.exit(f"the last of {launches} launches is not the one that failed in {trace}")
     listing = subprocess.run([cufault, "report", "--launches", trace], check=True, capture_output=True).stdout

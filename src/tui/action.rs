@@ -98,6 +98,8 @@ impl Action {
             return Some(match (key.code, typing) {
                 (Char('c'), _) => Self::Quit,
                 (Char('z'), _) => Self::Suspend,
+                // This is what Enter has become if it was typed before the UI started.
+                (Char('j'), _) => Self::Enter,
                 (Char('h'), true) => Self::Erase,
                 (Char('u' | 'w'), true) => Self::EraseAll,
                 (Char('u'), false) => Self::Move(-page / 2),

@@ -80,3 +80,10 @@ fn run_and_demo_open_it_at_the_end_and_keep_their_status() {
     Terminal::open(run, SMALL).shows("launch 7").send("q").exits(1);
     Terminal::open(scratch.command(&["inspect"]), SMALL).shows("launch 7").send("q").exits(0);
 }
+
+#[test]
+fn keys_that_are_typed_while_it_starts_count() {
+    let trace = Recorded::streams(&[]);
+    let mut ui = Terminal::start(trace.0.command(&["inspect", "trace"]), SMALL);
+    ui.send(":2\r").until("▸s2   ✓ finished   launch 2");
+}

@@ -13,14 +13,23 @@ pub fn snapshot(name: &str, terminal: &Terminal) {
         (r" 24 \w\w [34]\w 00 00 ", " 24 ·· ·· 00 00 "),
         (r"\d\.\d{6} s", "·.······ s"),
         (r"in \d+\.\d s +", "in [time] "),
-        (r"failed \d+ checks +", "failed [some] checks "),
         (r"│[ ▸]\w+::[^│┃]*[│┃]", "│ [frame] │"),
     ];
     let mut settings = insta::Settings::clone_current();
     settings.set_filters(filters);
     settings.set_omit_expression(true);
     settings.set_prepend_module_to_snapshot(false);
-    settings.bind(|| insta::assert_snapshot!(name, terminal.text()));
+    settings.bind(|| insta::assert_snapshot!(name, without_conjectures(terminal.text())));
+}
+
+/// Which repairs a diagnosis tries, and how far a wrong one gets in its time, is no matter of the UI.
+fn without_conjectures(screen: String) -> String {
+    let Some((before, after)) = screen.split_once("with a check before each access") else {
+        return screen;
+    };
+    let beside =
+        after.lines().skip(1).filter_map(|line| Some(format!("{}│\n", line.split_once("││")?.0)));
+    format!("{}[the other replays]\n{}", before.replace('┃', "│"), beside.collect::<String>())
 }
 
 #[test]

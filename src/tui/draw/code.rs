@@ -11,6 +11,7 @@ use crate::module::Frame;
 use crate::report::mishap;
 use crate::tui::app::App;
 use crate::tui::place::{Pane, Place};
+use crate::tui::subject::how_made;
 
 /// How many lines of source are laid out on each side of the cursor. A capsule quotes fewer.
 const NEAR: usize = 400;
@@ -39,8 +40,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, _: &App, place: &Place) {
     let case = place.subject.case();
     let blame =
         place.subject.verdict().blame.as_ref().filter(|blame| Some(blame.stack) == place.stack);
-    let launched = case.launch().is_some_and(|launch| launch.made.stack == place.stack);
-    let note = blame.map(|blame| blame.label.as_str()).or(launched.then_some("launched here"));
+    let launched = case.launch().filter(|launch| launch.origin() == place.stack);
+    let note = blame.map(|blame| blame.label.as_str()).or(launched.map(how_made));
     let panel =
         canvas.named(lower, Pane::Stack, "Host stack", row![FAINT => note.unwrap_or_default()]);
     let frames = place.frames();

@@ -184,7 +184,7 @@ fn details(canvas: &mut Canvas, area: Rect, timeline: &Timeline, index: usize) {
         }
     });
     let rest = canvas.fitted(area, row![BOLD => "Arguments"], note, lines.collect());
-    excerpt::host(canvas, rest, "Launched by", &case, launch.made.stack);
+    excerpt::host(canvas, rest, "Launched by", &case, launch.origin());
 }
 
 struct Argument {

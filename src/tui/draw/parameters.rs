@@ -47,10 +47,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
         Packing::Legacy(writes) => writes.iter().rfind(|write| write.span.contains(at)),
         _ => None,
     };
-    let node = launch.node.as_ref().and_then(|node| node.stack);
     let (title, stack) = match write {
         Some(write) => ("Written by", write.stack),
-        None => ("Passed by", node.or(launch.made.stack)),
+        None => ("Passed by", launch.origin()),
     };
     if let Some(Target::Cell(id, _)) = place.target(app.session) {
         let is_it = |region: &&Region| region.buffer.as_ref().is_some_and(|it| it.id == id);
@@ -81,7 +80,7 @@ fn table(canvas: &mut Canvas, area: Rect, most: usize, place: &Place, launch: &L
     };
     let (rows, width) = (subject.rows(), inner_width(area));
     let declared = rows.iter().map(|row| row.declared.chars().count()).max().unwrap_or(0);
-    let declared = declared.clamp("signature".len(), (width / 4).max(9));
+    let declared = declared.clamp("signature".len(), (width / 4).max(22));
     let guilty = |row: &Row| subject.verdict().argument.is_some_and(|span| span.overlaps(row.span));
     let value = |row: &Row| match guilty(row) {
         true => join([row![BAD => "✗ "], prose(&row.value, BAD, None)]),

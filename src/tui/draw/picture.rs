@@ -24,7 +24,7 @@ impl Scale {
     fn new(size: u64, reach: Range<i64>, width: usize) -> Self {
         let whole = size.max(1) as f64;
         let share =
-            |beyond: f64| if beyond > 0.0 { (beyond / whole).clamp(0.3, 1.5) } else { 0.06 };
+            |beyond: f64| if beyond > 0.0 { (1.1 * beyond / whole).clamp(0.3, 1.5) } else { 0.06 };
         let (before, after) = (share(-(reach.start as f64)), share(reach.end as f64 - size as f64));
         let unit = width as f64 / (before + 1.0 + after);
         let start = (before * unit).ceil() as usize;
@@ -106,11 +106,15 @@ pub fn extent(size: u64, usage: &Usage) -> String {
 
 pub fn draw(subject: &Subject, region: &Region, width: usize) -> Vec<Line> {
     let reach = reach(&region.usage, region.fault);
-    let scale = Scale::new(
-        region.size,
-        reach.clone().unwrap_or(0..0),
-        width.saturating_sub(CAPTION).max(8),
-    );
+    let mut shown = reach.clone().unwrap_or(0..0);
+    if let Some((steps, fault)) = region.steps.as_ref().zip(region.fault) {
+        let ahead = steps
+            .count
+            .map_or(0, |count| (count as i64).saturating_sub(steps.at.saturating_add(1)));
+        let last = fault.saturating_add(ahead.saturating_mul(steps.stride));
+        shown = shown.start.min(last)..shown.end.max(last.saturating_add(1));
+    }
+    let scale = Scale::new(region.size, shown, width.saturating_sub(CAPTION).max(8));
     let mut ruler = Strip::new(scale.width, PLAIN, ' ');
     ruler.note(scale.inside.start, FAINT, if region.size > 0 { "0" } else { "0 bytes" });
     ruler.note(scale.inside.end, FAINT, &bytes(region.size));

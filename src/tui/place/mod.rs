@@ -313,8 +313,7 @@ impl Place {
         }
         (self.view, self.page) = (view, None);
         if view == View::Code && !std::mem::replace(&mut self.code_is_set, true) {
-            let case = self.subject.case();
-            self.show_stack(case.launch().map_or(case.seen.stack, |launch| launch.made.stack));
+            self.show_stack(self.subject.case().origin());
             self.show_kernel();
         }
     }

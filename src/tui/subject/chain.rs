@@ -64,7 +64,8 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
     let mut links = vec![Link { site: site(case.seen.stack), ..error }];
 
     if let Some(launch) = case.launch() {
-        let graph = launch.node.as_ref().map_or(String::new(), |node| {
+        let node = launch.node.as_ref();
+        let graph = node.map_or(String::new(), |node| {
             format!(", kernel {} of a graph launched", node.index + 1)
         });
         let doubt = match case.suspects.len() {
@@ -124,10 +125,7 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
 
     links.extend(earlier(subject, timeline));
 
-    let launched = case.launch().map(|launch| match &launch.node {
-        Some(node) if node.stack.is_some() => ("put in the graph here", node.stack),
-        _ => ("launched here", launch.made.stack),
-    });
+    let launched = case.launch().map(|launch| (how_made(launch), launch.origin()));
     let blamed = finding.blame.as_ref().map(|blame| (blame.label.as_str(), Some(blame.stack)));
     links.extend(blamed.or(launched).and_then(|(label, stack)| host(case, label, stack?)));
 
@@ -163,6 +161,11 @@ fn earlier(subject: &Subject, timeline: &Timeline) -> Option<Link> {
         _ => return None,
     };
     Some(Link::new("earlier", Role::Guilty, Part::Prose(text), Some(Target::Entry(entry))))
+}
+
+/// What the call at a launch's origin did.
+pub fn how_made(launch: &Launch) -> &'static str {
+    if launch.origin() == launch.made.stack { "launched here" } else { "put in the graph here" }
 }
 
 fn error(case: &Case) -> String {

@@ -9,7 +9,7 @@ mod steps;
 use std::cell::OnceCell;
 
 use anyhow::Result;
-pub use chain::{Link, Part, Role};
+pub use chain::{Link, Part, Role, how_made};
 pub use fields::{Field, Knob};
 pub use listing::Listing;
 pub use regions::Region;
