@@ -248,6 +248,10 @@ mod gpu {
             });
         }
 
+        fn a_fault_among_hot_launches_is_told_from_its_neighbours() {
+            in_both_modes(|mode| assert_has(&finding(mode, "torch", "training")["kernel"], "nll_loss"));
+        }
+
         fn a_captured_node_leads_to_the_line_that_was_captured() {
             in_both_modes(|mode| assert_eq!(finding(mode, "torch", "graph")["cause"], "device-assert"));
         }

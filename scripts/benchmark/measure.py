@@ -27,8 +27,10 @@ T = TypeVar("T")
 HERE = Path(__file__).resolve().parent
 MODES = ("plain", "run", "guard")
 # The steps in one timed burst: as a rule, and under compute-sanitizer.
-BURSTS = {"resnet": (20, 1), "transformer": (20, 1), "empty": (100_000, 5_000), "graph": (200, 5)}
+BURSTS = {"resnet": (5, 1), "transformer": (5, 1), "empty": (100_000, 2_000), "graph": (200, 2)}
 SANITIZER_ROUNDS = 3
+# Untimed steps, enough to get past the first launches and frees, which cufault treats as rare.
+WARM_UP = 20
 LONG_RUN = 10_000_000
 FIRST_KERNEL = "import torch; torch.ones(1, device='cuda').item()"
 
@@ -118,10 +120,12 @@ class Bench:
         heading("workload", "plain, a step", "`run`", "`run --guard`", "compute-sanitizer")
         for name, (*group, sanitizer) in groups.items():
             steps, few_steps = BURSTS[name]
+            # Only the frameworks' steps vary much.
+            rounds = self.rounds if name in WORKLOADS else 1 + self.rounds // 8
             for process in group:
-                process.time(steps)
+                process.time(WARM_UP + steps // 10)
             times: dict[str, list[float]] = {mode: [] for mode in modes}
-            for process in in_turns(group, self.rounds):
+            for process in in_turns(group, rounds):
                 times[process.mode].append(process.time(steps))
             times["sanitizer"] = [sanitizer.time(few_steps) for _ in range(SANITIZER_ROUNDS)]
             plain = median(times["plain"])
@@ -198,7 +202,7 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; all by default")
     parser.add_argument("--only", action="append", choices=[*BURSTS | WORKLOADS], help="a workload to run")
     parser.add_argument("--copies", type=int, default=3, help="processes for each mode, since no two run alike")
-    parser.add_argument("--rounds", type=int, default=5, help="timed bursts for each process")
+    parser.add_argument("--rounds", type=int, default=20, help="timed bursts for each PyTorch process")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part called {', '.join(unknown)}")

@@ -1,8 +1,13 @@
-//! Finds an overrun that no check can see, as in machine code or through a tensor map, by moving the guard pages until the fault comes and goes.
+//! Finds an overrun that no check can see, as in machine code or through a tensor map, by moving
+//! the guard pages until the fault comes and goes.
+//!
+//! The probes run one after another. Only a fault costs a new worker, and a GPU that the program has
+//! nearly filled has room for no more than one.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use super::{Inquiry, SIDE_BY_SIDE, side_by_side};
+use super::Inquiry;
 use crate::capsule::bytes;
 use crate::cuda::CuResult;
 use crate::finding::{Layout, Outcome, Overrun, Side};
@@ -15,7 +20,7 @@ const FAR: u64 = 32 << 30;
 const STEP: u64 = 256;
 /// With more buffers than this, giving each that much room takes too long.
 const MOST_BUFFERS: usize = 48;
-const ROUNDS: usize = 2;
+const PROBES: usize = 7;
 
 pub fn locate(inquiry: &mut Inquiry) -> Option<()> {
     let case = &inquiry.capsule.case;
@@ -49,43 +54,32 @@ pub fn locate(inquiry: &mut Inquiry) -> Option<()> {
     inquiry.note(format!("with {} of room around each buffer", bytes(FAR)), &roomy);
     (roomy.outcome == Outcome::Clean).then_some(())?;
 
-    let sides = [Side::After, Side::Before]
+    let mut sides = [Side::After, Side::Before]
         .into_iter()
         .flat_map(|side| buffers.iter().map(move |&id| (id, side)));
-    let sides: Vec<_> = sides.collect();
-    let (buffer, side) = sides.chunks(SIDE_BY_SIDE).find_map(|batch| {
-        let faults = side_by_side(batch, |&(id, side)| {
-            probe(inquiry, Some((id, side, 0))).outcome.is_failure()
-        });
-        faults.iter().position(|faults| *faults).map(|at| batch[at])
-    })?;
-    let mut reach = 0..FAR;
-    for _ in 0..ROUNDS {
-        let rooms = spread(reach.start, reach.end);
-        let outcomes =
-            side_by_side(&rooms, |&room| probe(inquiry, Some((buffer, side, room))).outcome);
-        for (room, outcome) in rooms.into_iter().zip(outcomes) {
-            match outcome {
-                Outcome::Clean => reach.end = reach.end.min(room),
-                Outcome::Failed(_) if room < reach.end => reach.start = room,
-                _ => {}
-            }
-        }
-    }
+    let (buffer, side) =
+        sides.find(|&(id, side)| probe(inquiry, Some((id, side, 0))).outcome.is_failure())?;
+    let mut reach = narrow(|room| probe(inquiry, Some((buffer, side, room))).outcome);
     // The buffer's alignment may leave up to a step between it and its guard page.
     reach.end += STEP;
     inquiry.evidence.overrun = Some(Overrun { buffer, side, reach });
     Some(())
 }
 
-/// Sizes between two others, each larger than the last by the same factor.
-fn spread(low: u64, high: u64) -> Vec<u64> {
-    let (from, to) = ((low.max(STEP / 2) as f64).log2(), (high as f64).log2());
-    let at = |n: usize| (from + (to - from) * n as f64 / (SIDE_BY_SIDE + 1) as f64).exp2() as u64;
-    let mut sizes: Vec<_> = (1..=SIDE_BY_SIDE).map(|n| at(n).next_multiple_of(STEP)).collect();
-    sizes.retain(|size| low < *size && *size < high);
-    sizes.dedup();
-    sizes
+/// A room with which the launch faults, and one with which it does not. Each probe halves the
+/// ratio's logarithm, since an overrun may be of bytes or of gigabytes.
+fn narrow(mut probe: impl FnMut(u64) -> Outcome) -> Range<u64> {
+    let mut reach = 0..FAR;
+    for _ in 0..PROBES {
+        let middle = (u128::from(reach.start.max(STEP / 2)) * u128::from(reach.end)).isqrt() as u64;
+        let room = (middle / STEP * STEP).max(reach.start + STEP);
+        match (room < reach.end).then(|| probe(room)) {
+            Some(Outcome::Clean) => reach.end = room,
+            Some(Outcome::Failed(_)) => reach.start = room,
+            _ => break,
+        }
+    }
+    reach
 }
 
 #[cfg(test)]
@@ -93,9 +87,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn probes_grow_by_one_factor_and_stay_inside() {
-        assert_eq!(spread(1024, 1024 << 7), [2048, 4096, 8192, 16384, 32768, 65536]);
-        assert_eq!(spread(0, 512), [256]);
-        assert!(spread(256, 512).is_empty());
+    fn a_reach_of_any_size_is_narrowed_to_a_step_or_a_quarter() {
+        for needed in [4, 256, 257, 5000, 1 << 20, 200_000_000, FAR] {
+            let fault = Outcome::Failed(CuResult::ILLEGAL_ADDRESS);
+            let reach = narrow(|room| if room < needed { fault.clone() } else { Outcome::Clean });
+            assert!(reach.start < needed && needed <= reach.end, "{needed}: {reach:?}");
+            assert!(reach.end - reach.start <= STEP.max(needed / 4), "{needed}: {reach:?}");
+        }
+    }
+
+    #[test]
+    fn a_probe_that_cannot_run_narrows_nothing() {
+        assert_eq!(narrow(|_| Outcome::TimedOut), 0..FAR);
     }
 }

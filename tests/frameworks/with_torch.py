@@ -58,6 +58,21 @@ def backward() -> None:
         sys.exit()
 
 
+def training() -> None:
+    """One label is bad, when launches and frees have long been hot. The program learns of it late."""
+    layers = torch.nn.Embedding(50, 64), torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 10)
+    model = torch.nn.Sequential(*layers).cuda()
+    optimiser = torch.optim.Adam(model.parameters())
+    labels = torch.randint(10, (300, 32))
+    labels[290, 7] = 10
+    for batch in labels.cuda():
+        optimiser.zero_grad()
+        scores = model(torch.randint(50, (32,), device="cuda"))
+        loss = torch.nn.functional.cross_entropy(scores, batch)  # guilty: training
+        loss.backward()
+        optimiser.step()
+
+
 def graph() -> None:
     table, index = torch.ones(8, device="cuda"), torch.arange(8, device="cuda")
 
