@@ -61,3 +61,16 @@ fn the_mouse_selects_follows_and_scrolls() {
     ui.mouse(64, "launch 6").selects("launch 3").mouse(0, "launch 3").shows("Parameter buffer");
     ui.mouse(0, "Esc back").selects("launch 3").mouse(0, "? help").shows("Everywhere");
 }
+
+#[test]
+fn each_process_has_its_streams_and_its_finding() {
+    let ranks = "RANK=0 \"$0\" sample bad-index; RANK=1 \"$0\" sample null-pointer";
+    let binary = crate::common::binary();
+    let trace = Recorded::guarded(&[], &["sh", "-c", ranks, binary.to_str().unwrap()]);
+    let mut ui = trace.open(SMALL);
+    ui.shows("bad-index").shows("finding 1 of 2, rank 0");
+    ui.press(&[RIGHT]).shows("null-pointer").write("3").shows("rank 1, launch 1");
+    ui.write("2").shows("rank 0, stream 1").shows("rank 1, stream 1").selects("rank 1");
+    ui.write("frank 0").press(&[ENTER]).lacks("apply_gains").shows("look_up_prices");
+    ui.write("G").selects("error").press(&[ENTER]).shows("finding 1 of 2");
+}

@@ -88,7 +88,10 @@ fn the_timeline_tells_launches_apart_and_shows_what_changed() {
 
 #[test]
 fn a_clean_run_says_what_was_checked() {
-    snapshot("clean", &Recorded::demo(&["misaligned-argument", "--fixed"]).open(SMALL));
+    let trace = Recorded::demo(&["misaligned-argument", "--fixed"]);
+    let mut ui = trace.open(SMALL);
+    snapshot("clean", &ui);
+    ui.write("k").lacks("No finding").selects("alloc");
 }
 
 #[test]

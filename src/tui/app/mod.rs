@@ -57,6 +57,11 @@ impl<'a> App<'a> {
                 let view = around(&View::ALL, &place.view, by);
                 self.show(view);
             }
+            // With no finding, the view has only the timeline to move in.
+            Action::Move(by) if place.pane() == Pane::Chain && session.findings.is_empty() => {
+                self.enter();
+                self.step(by);
+            }
             Action::Move(by) => self.step(by),
             Action::Wheel(pane, by) => {
                 place.focus(pane);
@@ -166,11 +171,7 @@ impl<'a> App<'a> {
                 let findings: Vec<_> = (0..session.findings.len()).collect();
                 place.select_finding(session, around(&findings, &place.finding, by));
             }
-            Pane::Bytes => {
-                let last = place.len(session, Pane::Bytes).saturating_sub(1);
-                place
-                    .select(Pane::Bytes, place.at(Pane::Bytes).saturating_add_signed(by).min(last));
-            }
+            Pane::Bytes => place.select_byte(place.at(Pane::Bytes).saturating_add_signed(by)),
             pane => place.focus(around(place.view.panes(), &pane, by)),
         }
     }

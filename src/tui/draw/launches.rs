@@ -56,8 +56,14 @@ fn strip(canvas: &mut Canvas, area: Rect, session: &Session, selected: usize) {
         1 => format!("stream {stream} "),
         _ => format!("{}, stream {stream} ", timeline.process_name(process)),
     };
-    let own = lane(timeline, &timeline.entries[selected]).unwrap_or(0);
-    let first = own.saturating_sub(panel.height() / 2).min(session.strip.len() - panel.height());
+    // A call that is in no stream goes with its process's first.
+    let entry = &timeline.entries[selected];
+    let own = lane(timeline, entry)
+        .or_else(|| timeline.lanes.iter().position(|lane| lane.0 == entry.process));
+    let first = own
+        .unwrap_or(0)
+        .saturating_sub(panel.height() / 2)
+        .min(session.strip.len() - panel.height());
     let shown = first..first + panel.height();
     let label =
         timeline.lanes[shown.clone()].iter().map(|lane| name(lane).len() + 1).max().unwrap_or(0);
@@ -66,7 +72,7 @@ fn strip(canvas: &mut Canvas, area: Rect, session: &Session, selected: usize) {
         canvas.put(
             left,
             0,
-            row![if lane == own { BOLD } else { FAINT } => name(&timeline.lanes[lane])],
+            row![if Some(lane) == own { BOLD } else { FAINT } => name(&timeline.lanes[lane])],
         );
         let (slices, all) = (&session.strip[lane], timeline.entries.len());
         let width = slices.len().min(right.width.into());
@@ -126,7 +132,7 @@ fn list(canvas: &mut Canvas, area: Rect, timeline: &Timeline, place: &Place) {
             (row![style => format!("{sign} {}", entry.status.name())], 11),
             (row![if entry.launch().is_some() { PLAIN } else { FAINT } => kind(entry)], call),
         ]);
-        let left = join([lead, row![body => unqualified(&title)]]);
+        let left = join([lead, prose(&unqualified(&title), body, None)]);
         // The call matters more than where it was made, unless there is room for much of both.
         let site = site.filter(|site| width >= site.len() + left.width().min(90) + 2);
         spread(left, row![FAINT => site.unwrap_or_default()], width)
@@ -183,7 +189,12 @@ fn details(canvas: &mut Canvas, area: Rect, timeline: &Timeline, index: usize) {
             false => vec![now, join([fit(Line::default(), name), was])],
         }
     });
-    let rest = canvas.fitted(area, row![BOLD => "Arguments"], note, lines.collect());
+    let (mut lines, room) = (lines.collect::<Vec<_>>(), usize::from(area.height).saturating_sub(2));
+    if lines.len() > room {
+        lines.truncate(room.saturating_sub(1));
+        lines.push(prose("  … `Enter` shows them all", FAINT, None));
+    }
+    let rest = canvas.fitted(area, row![BOLD => "Arguments"], note, lines);
     excerpt::host(canvas, rest, "Launched by", &case, launch.origin());
 }
 

@@ -42,9 +42,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, _: &App, place: &Place) {
         _ => vec![close_up(subject, region, width)],
     };
     let mut rest = area;
-    for (title, note, lines) in figures {
+    for (title, note, mut lines) in figures {
         // Where all do not fit, the contents and the picture take turns.
-        if usize::from(rest.height) >= lines.len() + 2 + if reading { LISTS + 10 } else { 3 } {
+        lines.truncate(usize::from(rest.height).saturating_sub(2 + LISTS));
+        if !reading || usize::from(rest.height) >= lines.len() + 2 + LISTS + 10 {
             rest = canvas.fitted(rest, title, note, lines);
         }
     }
@@ -167,6 +168,7 @@ fn buffers(canvas: &mut Canvas, area: Rect, place: &Place) {
             Some(buffer) if !buffer.is_live_at(case.now()) && buffer.made.seq <= case.now() => {
                 row![if region.fault.is_some() { BAD } else { FAINT } => " freed"]
             }
+            _ if panel.width() < name + 18 => Line::default(),
             _ => picture::gauge(region.size, &region.usage, region.fault, style, gauge),
         };
         let size = row![PLAIN => format!("{:>10}", bytes(region.size))];

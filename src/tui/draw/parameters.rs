@@ -75,7 +75,8 @@ fn table(canvas: &mut Canvas, area: Rect, most: usize, place: &Place, launch: &L
     let note = match given == wanted {
         true => row![FAINT => format!("{}, {packer}", count(given, "byte"))],
         false => {
-            row![theme::UNSURE => format!("{given} bytes where the kernel takes {wanted}"), FAINT => format!(", {packer}")]
+            let sizes = format!("{given} bytes where the kernel takes {wanted}");
+            row![theme::UNSURE => sizes, FAINT => format!(", {packer}")]
         }
     };
     let (rows, width) = (subject.rows(), inner_width(area));
@@ -157,10 +158,7 @@ fn table(canvas: &mut Canvas, area: Rect, most: usize, place: &Place, launch: &L
 
 /// The bytes from `at` on as each type that they are enough for.
 fn readings(subject: &Subject, launch: &Launch, at: u32, width: usize) -> Vec<Line> {
-    let (bits, left) = (
-        launch.value(Span { offset: at, size: 8 }),
-        launch.signature.size().max(launch.call.buffer.len() as u32) - at,
-    );
+    let (bits, left) = (launch.value(Span { offset: at, size: 8 }), subject.size() as u32 - at);
     let cell = |format: Format| match format.size() <= left {
         true => row![FAINT => format!("{:>4} ", format.name()), PLAIN => format.show(bits)],
         false => Line::default(),

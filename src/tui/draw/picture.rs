@@ -229,7 +229,13 @@ fn march(steps: &Steps, fault: i64, size: u64, scale: &Scale) -> Vec<Line> {
     let (distance, way) =
         (bytes(steps.stride.unsigned_abs()), if stride < 0 { " back" } else { "" });
     let all = steps.count.map_or(String::new(), |all| format!(" ({all} in all)"));
-    let legend = row![PLAIN => "each ", BOLD => steps.counter, PLAIN => " moves the address ", BOLD => distance, PLAIN => format!("{way}{all}")];
+    let legend = row![
+        PLAIN => "each ",
+        BOLD => steps.counter,
+        PLAIN => " moves the address ",
+        BOLD => distance,
+        PLAIN => format!("{way}{all}"),
+    ];
     vec![
         dots.captioned("steps"),
         numbers.captioned(""),

@@ -23,7 +23,7 @@ pub fn draw(subject: &Subject, launch: &Launch, at: u32, width: usize) -> Option
     let bytes: Vec<_> = subject.rows().iter().flat_map(|row| row.bytes.clone()).collect();
     let room = (width.saturating_sub(CAPTION) / 3) as u32;
     let start = put.offset.min(read.offset).saturating_sub(room.saturating_sub(16) / 2) / 4 * 4;
-    let shown = start..(start + room).min(bytes.len() as u32);
+    let shown = start..start.saturating_add(room).min(bytes.len() as u32);
 
     let colour =
         |read: Span| launch.signature.param_at(read.offset).map_or(FAINT, theme::parameter);

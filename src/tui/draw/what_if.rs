@@ -97,7 +97,8 @@ fn attempt(subject: &Subject, attempt: &Attempt, width: usize) -> Vec<Line> {
         Progress::Running { stage, .. } => {
             let elapsed = attempt.started.elapsed();
             let spinner = ["◐ ", "◓ ", "◑ ", "◒ "][(elapsed.as_millis() / 200 % 4) as usize];
-            let doing = row![ACCENT => STAGES[*stage], FAINT => format!(", {:.1} s", elapsed.as_secs_f32())];
+            let time = format!(", {:.1} s", elapsed.as_secs_f32());
+            let doing = row![ACCENT => STAGES[*stage], FAINT => time];
             return hang(row![ACCENT => spinner], join([what, doing]), width);
         }
     };

@@ -159,9 +159,7 @@ impl Place {
             Pane::Calls => {
                 self.filter.as_ref().map_or(session.timeline.entries.len(), |by| by.entries.len())
             }
-            Pane::Bytes => {
-                subject.rows().last().map_or(0, |row| (row.span.offset + row.span.size) as usize)
-            }
+            Pane::Bytes => subject.size(),
             Pane::Buffers => subject.regions().len(),
             Pane::History => self.region().map_or(0, |region| region.history(subject.case()).len()),
             Pane::Contents => {
@@ -271,9 +269,14 @@ impl Place {
         (self.code_is_set, self.folded) = (false, false);
         self.reset_buffer();
         if let Some(guilty) = subject.verdict().argument {
-            self.select(Pane::Bytes, guilty.offset as usize);
+            self.select_byte(guilty.offset as usize);
             self.select_field(guilty.offset);
         }
+    }
+
+    /// Or the last one, if the parameter buffer is shorter.
+    pub fn select_byte(&mut self, offset: usize) {
+        self.select(Pane::Bytes, offset.min(self.subject.size().saturating_sub(1)));
     }
 
     /// The field of the What if view that holds this byte.

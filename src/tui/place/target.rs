@@ -53,7 +53,7 @@ impl Place {
             }
             Target::Byte(offset) => {
                 self.show(session, View::Parameters);
-                self.jump(Pane::Bytes, offset as usize);
+                self.select_byte(offset as usize);
             }
             Target::Fault => {
                 self.show(session, View::Memory);

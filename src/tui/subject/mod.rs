@@ -117,6 +117,11 @@ impl Subject {
         self.rows.get_or_init(|| self.launch().map(rows).unwrap_or_default())
     }
 
+    /// Of the parameter buffer, or of the signature if that is longer.
+    pub fn size(&self) -> usize {
+        self.rows().last().map_or(0, |row| (row.span.offset + row.span.size) as usize)
+    }
+
     /// The row that holds this byte of the parameter buffer.
     pub fn row_at(&self, offset: usize) -> usize {
         self.rows().partition_point(|row| row.span.offset as usize <= offset).saturating_sub(1)
