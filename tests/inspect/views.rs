@@ -63,6 +63,7 @@ fn a_table_shows_its_bad_entries() {
     ui.selects("[8]").write("n").selects("[9]").write("NN").selects("[15]");
     ui.write(":2").press(&[ENTER]).selects("allocation 2 + 1024");
     ui.press(&[ENTER]).shows("Contents as hex").selects("0x400");
+    ui.write("5f").shows("= tiles + 64").shows("= allocation 2 + 4096");
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn values(
             line.push_span(span(FAINT, &letters.collect::<String>()));
         }
         (Format::Pointer, &[(offset, Some(bits))]) => {
-            let target = target(subject, bits);
+            let target = target(subject, region, offset, bits);
             line.extend(prose(&target, if is_bad(offset) { BAD } else { PLAIN }, None));
             line.extend(was_loaded(offset).then(|| span(BOLD, "  ← faults")));
         }
@@ -108,17 +108,20 @@ fn values(
     line
 }
 
-/// What a table's entry points to. One that has left its buffer is told by how far.
-fn target(subject: &Subject, pointer: u64) -> String {
-    let (case, left) = (subject.case(), subject.regions().first().filter(|it| it.fault.is_some()));
-    let beyond = left.and_then(|region| {
-        let past = pointer.checked_sub(region.buffer.as_ref()?.range().end)?;
-        let is_near = past >> 32 == 0 && case.live().all(|other| !other.range().contains(&pointer));
+/// What a table's entry points to. A bad one is told by how far it has left its siblings' buffer.
+fn target(subject: &Subject, table: &Region, offset: u64, pointer: u64) -> String {
+    let case = subject.case();
+    let holder = case.live().find(|buffer| buffer.range().contains(&pointer));
+    let beyond = || {
+        let good = table.good_entry_before(offset)?;
+        let home = case.live_at(subject.memory().number(table.buffer.as_ref()?.id, good, 8)?)?;
+        let past = pointer.checked_sub(home.range().end).filter(|past| past >> 40 == 0)?;
         let distance = if past == 0 { "just".into() } else { bytes(past) };
-        is_near.then(|| format!("{distance} past the end of {}", region.name))
-    });
+        let other = holder.map_or(String::new(), |it| format!(", in {}", case.buffer_name(it)));
+        Some(format!("{distance} past the end of {}{other}", case.buffer_name(home)))
+    };
+    let inside = holder.map(|it| format!("{} + {}", case.buffer_name(it), it.offset_of(pointer)));
     let nowhere = if pointer == 0 { "null" } else { "no buffer" };
-    let inside = case.live_at(pointer).filter(|_| case.freed_at(pointer).is_none());
-    let inside = inside.map(|it| format!("{} + {}", case.buffer_name(it), it.offset_of(pointer)));
-    beyond.or(inside).or_else(|| case.resolve(pointer)).unwrap_or(nowhere.into())
+    let freed = case.freed_at(pointer).and_then(|_| case.resolve(pointer));
+    freed.or_else(beyond).or(inside).or_else(|| case.resolve(pointer)).unwrap_or(nowhere.into())
 }

@@ -2,8 +2,8 @@
 
 use ratatui::layout::Rect;
 
-use super::canvas::{Canvas, stacked};
-use super::text::{Line, code, join, row};
+use super::canvas::{Canvas, inner_width, stacked};
+use super::text::{Line, code, hang_code, join, row};
 use super::theme::{ACCENT, BOLD, FAINT, PLAIN};
 use crate::capsule::{Case, Launch, place};
 use crate::ptx::SourceLine;
@@ -55,8 +55,12 @@ pub fn source(
         let (gutter, style) =
             if number == at.line { (ACCENT.bold(), BOLD) } else { (FAINT, PLAIN) };
         let sign = if number == at.line { "▸" } else { " " };
-        join([row![gutter => format!("{number:digits$} {sign} ")], code(text, style, launch)])
+        let lead = row![gutter => format!("{number:digits$} {sign} ")];
+        match number == at.line {
+            true => hang_code(lead, text, style, launch, inner_width(area)),
+            false => vec![join([lead, code(text, style, launch)])],
+        }
     };
-    let lines = case.sources[&at.file].range(near).map(line).collect();
+    let lines = case.sources[&at.file].range(near).flat_map(line).collect();
     canvas.fitted(area, row![BOLD => title], row![FAINT => place(&at.file, at.line)], lines)
 }

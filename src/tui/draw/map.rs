@@ -22,7 +22,9 @@ struct Stop<'a> {
 pub fn draw(subject: &Subject, focus: u64, width: usize) -> Vec<Line> {
     let live = subject.regions().iter().filter_map(|region| {
         let buffer = region.buffer.as_ref().filter(|it| it.is_live_at(subject.case().now()))?;
-        Some(Stop { start: buffer.address.0, end: buffer.range().end, region: Some(region) })
+        let stop = Stop { start: buffer.address.0, end: buffer.range().end, region: Some(region) };
+        // A variable's address may be one that cufault made up.
+        buffer.variable().is_none().then_some(stop)
     });
     let mut stops: Vec<_> = live.collect();
     let is_free = |at: &u64| stops.iter().all(|stop| !(stop.start..stop.end).contains(at));

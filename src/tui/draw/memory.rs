@@ -137,6 +137,7 @@ fn close_up(subject: &Subject, region: &Region, width: usize) -> Figure {
         ));
     }
     let note = region.buffer.as_ref().map(|buffer| match buffer.name().replace('`', "") {
+        _ if buffer.variable().is_some() => "a variable of the module".into(),
         name if name == region.name => format!("at {}", buffer.address),
         name => format!("{name} at {}", buffer.address),
     });
@@ -161,17 +162,18 @@ fn buffers(canvas: &mut Canvas, area: Rect, place: &Place) {
     let note = row![FAINT => format!("{} of {}", place.at(Pane::Buffers) + 1, regions.len())];
     let panel = canvas.named(area, Pane::Buffers, "Buffers", note);
     let name = (panel.width() * 2 / 5).clamp(8, 24);
-    let gauge = panel.width().saturating_sub(name + 14).clamp(5, 40);
+    let digits = regions.iter().map(|region| bytes(region.size).len()).max().unwrap_or(0);
+    let gauge = panel.width().saturating_sub(name + digits + 3).min(40);
     canvas.list(panel, place, (regions.len(), name as u16), |at| {
         let (region, style) = (&regions[at], picture::style_of(&regions[at]));
         let used = match &region.buffer {
             Some(buffer) if !buffer.is_live_at(case.now()) && buffer.made.seq <= case.now() => {
                 row![if region.fault.is_some() { BAD } else { FAINT } => " freed"]
             }
-            _ if panel.width() < name + 18 => Line::default(),
+            _ if gauge < 4 => Line::default(),
             _ => picture::gauge(region.size, &region.usage, region.fault, style, gauge),
         };
-        let size = row![PLAIN => format!("{:>10}", bytes(region.size))];
+        let size = row![PLAIN => format!("{:>digits$}", bytes(region.size))];
         join([columns([(row![style => region.name], name)]), size, row![PLAIN => " "], used])
     });
 }

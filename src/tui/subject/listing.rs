@@ -122,24 +122,25 @@ fn gives_an_int(word: &str) -> bool {
 
 /// An address is told by its buffer, as in `in + 4096`, even where it has run into the next one.
 fn value(subject: &Subject, bits: u64) -> String {
-    let relative = |region: &Region| {
+    let is_a_start = subject.case().live().any(|buffer| buffer.address.0 == bits);
+    let claim = |region: &Region| {
         let offset = region.buffer.as_ref()?.offset_of(bits);
-        let fault = region.fault.unwrap_or(0);
-        let reach = fault.min(0)..=fault.max(region.size as i64);
-        // A far stray would otherwise claim every small number, and every other buffer's start.
-        let is_own = offset == 0 || subject.case().live().all(|other| other.address.0 != bits);
-        let is_its = offset == fault || is_own && bits >> 32 > 0 && reach.contains(&offset);
-        is_its.then(|| match offset {
-            0 => region.name.clone(),
-            _ => format!(
-                "{} {} {}",
-                region.name,
-                if offset < 0 { '-' } else { '+' },
-                offset.unsigned_abs()
-            ),
-        })
+        let was_loaded = region.loaded.as_ref().is_some_and(|it| it.contains(&(offset as u64)));
+        let (fault, size) = (region.fault.unwrap_or(0), region.size as i64);
+        let is_on_the_way = (fault.min(0)..=fault.max(size)).contains(&offset);
+        let claims = [
+            region.fault == Some(offset),
+            offset == 0 || was_loaded,
+            is_on_the_way && !is_a_start && bits >> 32 > 0,
+        ];
+        Some((claims.iter().position(|holds| *holds)?, region.name.clone(), offset))
     };
-    subject.regions().iter().find_map(relative).unwrap_or_else(|| integer(bits as i64))
+    match subject.regions().iter().filter_map(claim).min_by_key(|(rank, ..)| *rank) {
+        Some((_, name, 0)) => name,
+        Some((_, name, ahead @ 1..)) => format!("{name} + {ahead}"),
+        Some((_, name, behind)) => format!("{name} - {}", behind.unsigned_abs()),
+        None => integer(bits as i64),
+    }
 }
 
 /// Single spaces, and the source's name for a parameter in place of `kernel_param_3`.

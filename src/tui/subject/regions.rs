@@ -36,6 +36,14 @@ impl Region {
         Self { buffer, name, param, size, usage, fault, steps, loaded, bad_entries, format }
     }
 
+    /// For a bad entry of a table of pointers, the offset of the last good one before it.
+    pub fn good_entry_before(&self, offset: u64) -> Option<u64> {
+        let own = self.bad_entries.binary_search(&offset).ok()?;
+        let run = self.bad_entries[..own].iter().rev().zip(1..);
+        let adjoining = run.take(4096).take_while(|(other, n)| offset - **other == 8 * n).count();
+        offset.checked_sub(8 * (adjoining as u64 + 1))
+    }
+
     /// What was done to it, oldest first, as a verb and the words that follow.
     pub fn history(&self, case: &Case) -> Vec<(Moment, &'static str, String)> {
         let Some(buffer) = &self.buffer else { return Vec::new() };
@@ -58,6 +66,7 @@ impl Region {
             let verb = match (&self.usage.touched, self.usage.written) {
                 (_, true) => "written by",
                 (Some(_), false) => "read by",
+                (None, false) if self.param.is_none() => "used by",
                 (None, false) => "passed to",
             };
             history.push((launch.made, verb, "this launch".into()));
@@ -67,7 +76,7 @@ impl Region {
     }
 }
 
-/// The one with the bad access comes first, then those that the launch is given or touches.
+/// The one with the bad access comes first, then those that led to it or that the launch is given.
 pub fn all(subject: &Subject) -> Vec<Region> {
     let (case, evidence) = (subject.case(), subject.evidence());
     let memory = subject.memory();
@@ -135,8 +144,14 @@ pub fn all(subject: &Subject) -> Vec<Region> {
     regions.extend(evidence.explanation.as_ref().and_then(window));
     regions.sort_by_key(|region| {
         let freed = region.buffer.as_ref().is_some_and(|buffer| !buffer.is_live_at(case.now()));
-        let unused = region.usage == Usage::default() && region.loaded.is_none();
-        (region.fault.is_none(), region.param.unwrap_or(usize::MAX), unused, freed)
+        let unused = region.usage == Usage::default();
+        (
+            region.fault.is_none(),
+            region.loaded.is_none(),
+            region.param.unwrap_or(usize::MAX),
+            unused,
+            freed,
+        )
     });
     if let Some(first) = regions.first_mut().filter(|first| first.fault.is_some()) {
         first.steps = steps::of(&facts);
