@@ -3,7 +3,7 @@
 use super::address::{factors, lone, sources, span_of, varies};
 use super::facts::{Cell, Facts};
 use super::hypothesis::set;
-use crate::capsule::Write;
+use crate::capsule::{Buffer, Write};
 use crate::cuda::DeviceAddr;
 use crate::finding::{Atom, Edit, Factor, Formula, Term};
 use crate::trace::Span;
@@ -84,7 +84,10 @@ impl<'a> Facts<'a> {
             size,
             value: self.memory.number(of.buffer.id, offset, size)?,
             label: format!("{}@{offset}", buffer.trim_matches('`')),
-            name: format!("the field at offset {offset} of {buffer}"),
+            name: match of.buffer.variable() {
+                Some(_) if of.buffer.size == u64::from(size) => buffer,
+                _ => format!("the field at offset {offset} of {buffer}"),
+            },
             argument,
         })
     }
@@ -137,7 +140,7 @@ impl<'a> Facts<'a> {
                 matches!(input.home, Home::Argument(span) if self.is_pointer(span) == Some(true));
             if input.value > 0
                 && !declared
-                && !self.is_in_pointer(&input)
+                && self.pointer_around(&input).is_none()
                 && counts.iter().all(|count| count.home != input.home)
             {
                 counts.push(input);
@@ -146,8 +149,8 @@ impl<'a> Facts<'a> {
         counts
     }
 
-    /// Whether the aligned word that holds an input points to a buffer.
-    fn is_in_pointer(&self, input: &Input) -> bool {
+    /// The buffer to which the aligned word that holds an input points.
+    pub fn pointer_around(&self, input: &Input) -> Option<&'a Buffer> {
         let word = match input.home {
             Home::Argument(span) => {
                 self.case.launch().map(|it| it.value(Span { offset: span.offset & !7, size: 8 }))
@@ -156,6 +159,6 @@ impl<'a> Facts<'a> {
                 self.memory.number(buffer.id, (at.0 & !7).checked_sub(buffer.address.0)?, 8)
             }),
         };
-        word.is_some_and(|word| self.case.live_at(word).is_some())
+        self.case.live_at(word?)
     }
 }

@@ -61,6 +61,11 @@ pub fn lengths<'a>(facts: &Facts<'a>, extent: &Extent) -> Vec<Length> {
         counts
             .iter()
             .for_each(|(label, count)| state(format!("{label}{times}"), *count, step, false));
+        // An index that takes every second row still has rows of the plain length.
+        let plain = (step / term.coefficient.unsigned_abs().max(1)).saturating_mul(extent.unit);
+        for (label, count) in counts.iter().filter(|_| !inputs.is_empty() && plain < step) {
+            state(format!("{label}{times}"), *count, plain, false);
+        }
         for (axis, blocks, threads) in extent.grid() {
             let has = |name: &str| term.factors.iter().any(|factor| factor.is_builtin(name, axis));
             if has("blockIdx") {

@@ -17,6 +17,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     found.extend(bad_slot(facts, launch));
     found.extend(wrong_length(facts, launch));
     found.extend(pointer_elsewhere(facts, launch));
+    found.extend(pointer_for_number(facts));
     found.extend(exchanged_numbers(facts, launch));
     Some(())
 }
@@ -142,6 +143,28 @@ fn pointer_elsewhere(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
         );
         Some(hypothesis.because(because).repair("the two exchanged", edits, Prediction::Clean))
     })
+}
+
+/// The kernel's pointer leads nowhere, and one of its numbers is half of a good one: the two sides
+/// disagree about what is passed.
+fn pointer_for_number(facts: &Facts) -> Option<Hypothesis> {
+    let base = facts.input(facts.bad.filter(|bad| bad.owner.is_none())?.base?)?;
+    facts.case.resolve(base.value).is_none().then_some(())?;
+    let numbers = facts.involved().filter_map(|factor| facts.input(factor));
+    let (number, buffer) = numbers
+        .filter(|it| it.size < 8)
+        .find_map(|it| Some((it.clone(), facts.pointer_around(&it)?)))?;
+    let summary = format!(
+        "the kernel reads {} as a number, but the host put a pointer to {} there",
+        number.name,
+        buffer.name()
+    );
+    Some(
+        Hypothesis::new(Cause::ArgumentMismatch, Standing::Fits, summary)
+            .argument(number.argument)
+            .because(format!("{}, which it follows, holds no pointer", base.name))
+            .help("pass what the signature has, in its order: a struct by value is not a pointer to one"),
+    )
 }
 
 /// Two sizes, or two buffers, such that exchanging them makes the launch fit exactly.

@@ -27,7 +27,8 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     // The last test may be an earlier guard, if the assertion's own could not be followed.
     let own_test = facts.explanation().and_then(|found| {
         let is_own = |test: &&Condition| {
-            found.source.is_empty() || facts.place(test.ptx_line) == facts.place(found.ptx_line)
+            let lines = facts.code.map(|code| code.source_line(test.ptx_line)).unwrap_or_default();
+            lines.first().is_none_or(|line| found.source.contains(line))
         };
         let last = found.conditions.last();
         last.filter(|test| is_own(test) || found.mishap == Mishap::Trap)

@@ -57,10 +57,10 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         }
         _ => {
             let offset = launch.render(&term.clone().into());
-            let summary = format!(
-                "the offset {offset} is {}, not a multiple of {width}, but {wide}",
-                term.value()
-            );
+            let value =
+                if term.factors.is_empty() { String::new() } else { format!("{}, ", term.value()) };
+            let summary =
+                format!("the offset {offset} is {value}not a multiple of {width}, but {wide}");
             (
                 summary,
                 term.factors.iter().find_map(|factor| facts.input(factor)?.argument),

@@ -192,7 +192,12 @@ fn no_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
             true
         }
         None => {
-            rounded
+            // `n / threads + 1` adds a whole block, and a block for each element far more.
+            let elements = extent.room() / extent.unit;
+            let is_idiom = |&(_, blocks, _): &(char, u64, u64)| {
+                blocks > 4 && (extent.overrun() == rounding || blocks == elements)
+            };
+            (rounded || open.iter().any(is_idiom))
                 && !is_asked_for(extent)
                 && open.iter().any(|along| has(&used, "threadIdx", along.0))
                 && !matches_another(facts, extent)

@@ -1,6 +1,7 @@
 //! A stride, pitch or leading dimension is too large.
 
 use crate::capsule::{Buffer, BufferKind, bytes, count};
+use crate::diagnose::address::varies;
 use crate::diagnose::extent::Extent;
 use crate::diagnose::input::Input;
 use crate::diagnose::length::{Length, step_of};
@@ -82,7 +83,12 @@ fn scale(extent: &Extent, stride: &Input) -> u64 {
         let at = term.factors.iter().position(|factor| stride.is(factor))?;
         let mut rest = term.clone();
         rest.factors.remove(at);
-        Some(step_of(&rest).0 as i64)
+        // Where the host picks the row, the other input is the index.
+        Some(if term.factors.iter().any(varies) {
+            step_of(&rest).0 as i64
+        } else {
+            rest.coefficient
+        })
     };
     extent.exact.terms.iter().filter_map(scale).fold(0, gcd).unsigned_abs()
         * u64::from(stride.is_in(&extent.exact))
@@ -147,10 +153,14 @@ fn in_bytes(
         // rows that then touch do.
         let bordered = extent.room().is_multiple_of(row) && 3 * spare <= rows.count;
         let touching = meant == rows.used && meant >= SHORTEST_TELLING_ROW;
+        // A part of a matrix lies in a buffer of whole rows, which those as given do not make up.
+        let is_whole = |row: u64| extent.buffer.size.is_multiple_of(row);
+        let is_part = is_whole(row) && !is_whole(row * size) && rows.count > 2;
         let expect = match spare {
             0 => extent.fills(row - 1),
             _ if pitched || touching => Prediction::Clean,
             _ if bordered => extent.fills((spare + 1) * row - 1),
+            _ if is_part => Prediction::Clean,
             _ => return None,
         };
 

@@ -38,8 +38,8 @@ fn traced(facts: &Facts) -> Option<Hypothesis> {
     facts.usage(buffer)?.touched.as_ref().filter(|_| near)?;
     let fitting = extent.others_that_fit(facts);
     let twin = extent.twin(facts);
-    // The buffer is as the arguments say, and nothing says that it should be larger.
-    if extent.stated_size().is_some()
+    // The buffer is as the arguments or its fellows say, and nothing says that it should be larger.
+    if (extent.stated_size().is_some() || fitting.iter().any(|other| other.size == buffer.size))
         && stated.is_none()
         && twin.is_none()
         && in_bytes.is_none()
@@ -99,7 +99,8 @@ fn traced(facts: &Facts) -> Option<Hypothesis> {
     // A larger buffer cures any overrun, so something else has to show that this size is the slip.
     let gridded = extent.grid_covers(reached / extent.unit);
     let alone = others.is_empty() && extent.stated_size().is_none() && extent.start == 0;
-    let odd_one_out = alone && (twin.is_some() || stated.is_some() && !fitting.is_empty());
+    let vouches = |other: &&Buffer| need.is_some_and(|need| other.size.is_multiple_of(need.count));
+    let odd_one_out = alone && (twin.is_some() || stated.is_some() && fitting.iter().any(vouches));
     let by_a_factor = in_bytes.is_some() && (gridded || !fitting.is_empty());
     Some(if let Some(earlier) = predecessor(facts, &extent, needed) {
         let how = format!(
