@@ -113,9 +113,16 @@ fn exchange(
 /// The parameter that the kernel uses as a pointer holds a number, and one for a number holds a
 /// pointer, or the lower half of one.
 fn pointer_elsewhere(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
-    facts.bad.filter(|bad| bad.owner.is_none())?;
-    let pointer = *facts.pointers().first().filter(|pointer| pointer.cell.is_none())?;
-    let span = pointer.argument.filter(|_| facts.case.resolve(pointer.value).is_none())?;
+    // The pointer may take a loop astray as its limit before the number is ever followed.
+    let leads_nowhere = |span: &Span| facts.case.resolve(launch.value(*span)).is_none();
+    let span = match facts.bad?.owner {
+        None => {
+            facts.pointers().first().filter(|it| it.cell.is_none())?.argument.filter(leads_nowhere)
+        }
+        Some(_) => launch.spans().filter(leads_nowhere).find(|span| {
+            facts.is_pointer(*span) == Some(true) && (1..1 << 32).contains(&launch.value(*span))
+        }),
+    }?;
     let others =
         launch.spans().filter(|other| *other != span && facts.is_pointer(*other) != Some(true));
     others.into_iter().find_map(|other| {
@@ -135,7 +142,7 @@ fn pointer_elsewhere(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
             _ => None,
         }?;
         let hypothesis = exchange(launch, span, other, Standing::Fits, Prediction::Clean);
-        let edits = vec![set(span, whole), set(other, pointer.value)];
+        let edits = vec![set(span, whole), set(other, launch.value(span))];
         let because = format!(
             "{} holds a pointer and {} does not",
             launch.argument(other),

@@ -235,6 +235,8 @@ fn in_array<'a>(facts: &Facts<'a>, address: &'a Formula, window: &Window) -> Opt
 
 /// A loop runs to a limit that was loaded, as over a row of a sparse matrix.
 fn loaded_limit(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
+    let in_loop = factors(&extent.exact).iter().any(|factor| factor.atom == Atom::Iteration);
+    (in_loop || facts.is_indirect()).then_some(())?;
     let elements = extent.buffer.size / extent.unit;
     let conditions = facts.explanation()?.conditions.iter().rev();
     let mut limits = conditions

@@ -99,7 +99,9 @@ fn off_by_one(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
     let stated = extent.stated_size();
     let is_at_limit = |bound: &Bound| {
         // `i <= last` is right where the buffer ends before `last`.
-        let plausible = stated.is_some() || extent.others_that_fit(facts).is_empty();
+        let plausible = stated.is_some()
+            || extent.others_that_fit(facts).is_empty()
+            || !extent.others_overrun(facts).is_empty();
         let is_input = matches!(&bound.limit.terms[..], [term] if lone(term).is_some());
         bound.inclusive && is_input && plausible && bound.index.value() == bound.limit.value()
     };
@@ -199,7 +201,9 @@ fn no_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
             };
             (rounded || open.iter().any(is_idiom))
                 && !is_asked_for(extent)
-                && open.iter().any(|along| has(&used, "threadIdx", along.0))
+                && open.iter().any(|along| {
+                    has(&used, "threadIdx", along.0) && !has(&guarded, "threadIdx", along.0)
+                })
                 && !matches_another(facts, extent)
         }
     };

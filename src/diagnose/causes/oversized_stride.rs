@@ -190,7 +190,10 @@ fn in_bytes(
     };
     let sizes = extent.element_sizes().into_iter();
     sizes
-        .filter(|size| *size > 1 && rows.stride.is_multiple_of(*size))
+        // What is added to a char pointer is rightly in bytes.
+        .filter(|size| {
+            *size > 1 && rows.stride.is_multiple_of(*size) && rows.scale.is_multiple_of(*size)
+        })
         .filter_map(divided)
         .collect()
 }
