@@ -24,6 +24,8 @@ const RUN_ON: u64 = 1_000_000;
 /// How far a stack that has overflowed is followed, in calls and in bytes.
 const DEEPEST: (u32, u64) = (1 << 16, 4 << 20);
 
+const MOST_STRAYS: u32 = 256;
+
 /// The most calls whose lines are given.
 const MOST_CALLERS: usize = 32;
 
@@ -51,6 +53,7 @@ struct History {
     calls: Vec<u32>,
     /// By line and space.
     sweeps: BTreeMap<(u32, u8), Sweep>,
+    strays: u32,
 }
 
 struct Found {
@@ -219,6 +222,13 @@ impl<'p> Inquiry<'p> {
             }
         }
         Ok(())
+    }
+
+    /// Ends a thread that keeps straying before the moment comes, as the checked kernel does.
+    pub fn strayed(&mut self, at: At) -> Result<(), Halt> {
+        let strays = &mut self.histories[at.thread].strays;
+        *strays += 1;
+        if *strays > MOST_STRAYS && self.found.is_none() { Err(Halt::Thread) } else { Ok(()) }
     }
 
     /// Gives the origin of what the access fails to load.

@@ -218,6 +218,7 @@ impl<'p> Tracker<'p> for Tracer<'p> {
         base: &Value,
         _: CuResult,
     ) -> Result<Origin, Halt> {
+        self.inquiry.strayed(at)?;
         Ok(self.inquiry.refused(at, access, base))
     }
 

@@ -218,3 +218,11 @@ fn what_was_not_captured_is_not_taken_for_zero() {
         "the address at PTX line 11 is not known: PTX line 10 reads memory that was not captured";
     assert_eq!(bench.pass(&[a, b]).first_in(0), Err(Unexplained::Unknown(reason.to_owned())));
 }
+
+#[test]
+fn a_thread_that_strays_elsewhere_without_end_is_given_up() {
+    let mut bench = bench("", "AGAIN: st.u32 [%a+-4], 1; bra AGAIN;", 0);
+    let mut stray = bench.survey().first.unwrap();
+    stray.access.as_mut().unwrap().address -= 4;
+    assert_eq!(bench.explain(Target::Stray(stray)), Err(Unexplained::NotReached));
+}
