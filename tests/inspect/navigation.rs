@@ -74,3 +74,12 @@ fn each_process_has_its_streams_and_its_finding() {
     ui.write("frank 0").press(&[ENTER]).lacks("apply_gains").shows("look_up_prices");
     ui.write("G").selects("error").press(&[ENTER]).shows("finding 1 of 2");
 }
+
+#[test]
+fn a_healthy_launch_shows_who_had_its_buffer_before() {
+    let trace = Recorded::streams(&[]);
+    let mut ui = trace.open((120, 30));
+    ui.write(":5").press(&[ENTER]).write("4").shows("allocated").shows("memset");
+    ui.shows("launch 1 (store)").shows("launch 3 (store)").lacks("launch 2 ");
+    ui.press(&[RIGHT, UP, ENTER]).selects("✓ finished   launch 3");
+}

@@ -154,8 +154,11 @@ impl Index {
         if processes.len() > 1 {
             entries.sort_by_key(|entry| entry.time);
         }
-        let mut problems = Vec::new();
+        let (mut problems, mut writes) = (Vec::new(), Vec::new());
         for (index, entry) in entries.iter().enumerate() {
+            if let What::Copy { size: 1.., .. } | What::Fill { .. } = entry.what {
+                writes.push(index as u32);
+            }
             match (entry.what, entry.status) {
                 (What::Launch { kernel, .. }, Status::Finished) => {
                     kernels[kernel as usize].finished.push(index as u32);
@@ -166,7 +169,7 @@ impl Index {
         }
         let classes = Classes::new(&entries, kernels.len());
         let lanes = classes.lanes(&entries);
-        Timeline { report, classes, entries, problems, lanes, kernels, processes }
+        Timeline { report, classes, entries, problems, lanes, writes, kernels, processes }
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Timeline {
     pub problems: Vec<usize>,
     /// Each stream that was given work, with its process, in order.
     pub lanes: Vec<(u32, StreamId)>,
+    /// The entries that are copies or fills, in order.
+    writes: Vec<u32>,
     classes: search::Classes,
     kernels: Vec<KernelName>,
     processes: Vec<Process>,
@@ -209,9 +211,9 @@ impl Timeline {
     /// As `capsule`, with the latest work that may have written its buffers.
     pub fn capsule_with_history(&self, index: usize) -> Capsule {
         let entry = &self.entries[index];
-        let earlier =
-            self.entries[..index].iter().rev().filter(|other| other.process == entry.process);
-        self.process(entry).with_history(entry, earlier)
+        let writes = &self.writes[..self.writes.partition_point(|&other| (other as usize) < index)];
+        let writes = writes.iter().rev().map(|&other| &self.entries[other as usize]);
+        self.process(entry).with_history(entry, self.entries[..index].iter().rev(), writes)
     }
 
     /// Adds more of the source around each place in the case, where the files are at hand.

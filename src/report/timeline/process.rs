@@ -15,12 +15,14 @@ use crate::ptx::{Signature, SourceLine};
 use crate::record::{self, Sources};
 use crate::trace::{
     AllocationId, Event, Graph, Kernel, KernelCall, KernelId, LaunchId, Life, Log, ModuleId,
-    Packing, Place, Position, Record, Seq, StackId, State, Trace,
+    Packing, Place, Position, Record, Seq, Stack, StackId, State, Trace,
 };
 
 /// How many earlier copies and fills of its buffers, and earlier launches, an entry's history has.
 const WRITES_KEPT: usize = 64;
 const LAUNCHES_KEPT: usize = 64;
+/// How many entries back those launches are looked for.
+const RECENT: usize = 16_384;
 
 pub enum Records {
     Log(Trace, Log),
@@ -140,16 +142,19 @@ impl Process {
         }
     }
 
+    /// Only the Python frames, if the user's own line is among them. To name the others would take
+    /// reading a framework's libraries, which have hundreds of megabytes.
     pub fn frames(&self, id: StackId) -> Vec<Frame> {
         let Known { stacks, symbolizer, .. } = &mut *self.known.borrow_mut();
-        let look_up = || {
-            self.state
-                .stacks
-                .get(&id)
-                .map(|stack| symbolizer.frames(stack, &self.state.objects))
-                .unwrap_or_default()
+        let mut look_up = |stack: &Stack| {
+            let python = symbolizer.frames(&Stack { native: Vec::new(), ..stack.clone() }, &[]);
+            match python.iter().any(|frame| frame.user) {
+                true => python,
+                false => symbolizer.frames(stack, &self.state.objects),
+            }
         };
-        stacks.entry(id).or_insert_with(look_up).clone()
+        let known = || self.state.stacks.get(&id).map(&mut look_up).unwrap_or_default();
+        stacks.entry(id).or_insert_with(known).clone()
     }
 
     pub fn capsule(&self, entry: &Entry) -> Capsule {
@@ -207,29 +212,31 @@ impl Process {
         capsule
     }
 
-    /// `earlier` goes back in time.
+    /// `recent` and `writes` go back in time, through all entries and through the copies and fills.
     pub fn with_history<'a>(
         &self,
         entry: &Entry,
-        earlier: impl Iterator<Item = &'a Entry>,
+        recent: impl Iterator<Item = &'a Entry>,
+        writes: impl Iterator<Item = &'a Entry>,
     ) -> Capsule {
         let mut capsule = self.capsule(entry);
         let Capsule { case, memory, .. } = &mut capsule;
         let oldest = case.buffers.iter().map(|buffer| buffer.made.seq).min().unwrap_or(entry.seq);
-        let (mut writes, mut launches) = (0..WRITES_KEPT, 0..LAUNCHES_KEPT);
-        let ran = earlier
-            .take_while(|other| other.seq > oldest)
-            .filter(|other| !matches!(other.status, Status::Refused | Status::NeverRan));
-        let kept = ran.filter(|other| match other.what {
-            What::Launch { node: None, .. } => launches.next().is_some(),
+        let ran = |other: &&Entry| {
+            let is_lost = matches!(other.status, Status::Refused | Status::NeverRan);
+            other.process == entry.process && other.seq > oldest && !is_lost
+        };
+        let is_launch = |other: &&Entry| matches!(other.what, What::Launch { node: None, .. });
+        let hits = |other: &&Entry| match other.what {
             What::Copy { to, .. } | What::Fill { to, .. } => {
                 case.buffers.iter().any(|buffer| buffer.range().contains(&to))
-                    && writes.next().is_some()
             }
             _ => false,
-        });
+        };
+        let launches = recent.take(RECENT).filter(ran).filter(is_launch).take(LAUNCHES_KEPT);
+        let kept = launches.chain(writes.filter(ran).filter(hits).take(WRITES_KEPT));
         case.history = kept.filter_map(|other| self.record(other)).collect();
-        case.history.reverse();
+        case.history.sort_by_key(|record| record.seq);
 
         // What a copy or a fill wrote is known, and it counts among the writers.
         if let Some(record) = self.record(entry).filter(|record| Write::of(&record.event).is_some())
