@@ -78,8 +78,15 @@ fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
         // A runtime leaves null in the program's variable, whatever its own held.
         let from = [left, 0].into_iter().map(|start| pointer.value.wrapping_sub(start));
         let offset = if is_status { 0 } else { from.min().filter(|offset| *offset < size)? };
-        // The same call succeeding later means that the program tried again.
-        let again = |later: Moment| later.seq > made.seq && later.stack == made.stack;
+        // The same call succeeding later means that the program tried again, unless it went on
+        // to a copy that failed in between.
+        let others = case.failures().filter(|(_, it)| matches!(it.attempt, Attempt::Work(_)));
+        let next_failure = others.map(|(later, _)| later.seq).find(|seq| *seq > made.seq);
+        let again = |later: Moment| {
+            later.seq > made.seq
+                && later.stack == made.stack
+                && next_failure.is_none_or(|seq| later.seq < seq)
+        };
         let retried = case.buffers.iter().any(|buffer| again(buffer.made) && buffer.size <= size);
         (is_status || !retried).then_some((made, failure, size, offset))
     })?;

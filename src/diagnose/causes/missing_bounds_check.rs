@@ -5,7 +5,7 @@ use crate::diagnose::address::{Bound, factors, lone, step, varies};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::length::step_of;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Atom, Cause, Factor, Mishap, Relation};
+use crate::finding::{Atom, Cause, Factor, Mishap, Relation, Term};
 use crate::module::{is_library_function, is_library_source};
 
 /// How many entries are read to tell an array of offsets from data.
@@ -150,7 +150,14 @@ fn last_chunk(extent: &Extent) -> Option<Hypothesis> {
 fn last_block(extent: &Extent, axis: char) -> u64 {
     let blocks = extent.grid().into_iter().find(|along| along.0 == axis).map_or(1, |along| along.1);
     match step(&extent.exact, |factor| factor.is_builtin("blockIdx", axis)).unsigned_abs() {
-        0 => extent.reach().div_ceil(blocks.max(1)),
+        // The block's number is taken apart, as into a tile's row and column.
+        0 => {
+            let is_tiled = |term: &&Term| {
+                factors(&(*term).clone().into()).iter().any(|it| it.is_builtin("blockIdx", axis))
+            };
+            let tile = extent.moving_terms().filter(is_tiled).map(|term| step_of(term).0);
+            tile.fold(0, u64::saturating_add).max(extent.reach().div_ceil(blocks.max(1)))
+        }
         step => step,
     }
 }

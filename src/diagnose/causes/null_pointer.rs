@@ -6,7 +6,7 @@ use crate::cuda::DeviceAddr;
 use crate::diagnose::facts::{Cell, Pointer};
 use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Cause, Edit, Prediction};
-use crate::trace::MemoryKind;
+use crate::trace::{Attempt, MemoryKind};
 
 /// Nothing is mapped this low, so a pointer below it is null plus a field's offset.
 const NEAR_NULL: u64 = 4096;
@@ -24,6 +24,16 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let hypothesis = Hypothesis::new(Cause::NullPointer, pointer_standing(facts), summary)
         .argument(pointer.argument)
         .because(through_it(facts));
+    // A loop that allocates several buffers looks like one that tries again.
+    let mut failures = facts.case.failures().rev();
+    let hypothesis = match failures.find(|(_, it)| matches!(it.attempt, Attempt::Allocate { .. })) {
+        Some((made, failure)) => {
+            let how =
+                format!("{}{} failed, and left it null", failure.call, facts.case.at(made.stack));
+            hypothesis.or_else(Cause::IgnoredError, how)
+        }
+        None => hypothesis,
+    };
     found.push(match pointer.cell {
         Some(cell) if cell.buffer.variable().is_some() => in_variable(facts, cell, hypothesis),
         Some(cell) => hypothesis
