@@ -249,7 +249,11 @@ mod gpu {
         }
 
         fn a_fault_among_hot_launches_is_told_from_its_neighbours() {
-            in_both_modes(|mode| assert_has(&finding(mode, "torch", "training")["kernel"], "nll_loss"));
+            in_both_modes(|mode| {
+                let found = finding(mode, "torch", "training");
+                assert_has(&found["kernel"], "nll_loss");
+                assert_eq!(found["cause"], "device-assert", "the unused weights are null");
+            });
         }
 
         fn a_captured_node_leads_to_the_line_that_was_captured() {
@@ -308,7 +312,7 @@ mod gpu {
         }
 
         fn a_jax_kernel_is_located() {
-            in_both_modes(|mode| assert_eq!(finding(mode, "jax", "far")["kernel"], "pick"));
+            in_both_modes(|mode| assert_overrun(&finding(mode, "jax", "far")));
         }
 
         fn guarding_turns_jaxs_pool_off() {

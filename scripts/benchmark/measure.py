@@ -121,7 +121,7 @@ class Bench:
         for name, (*group, sanitizer) in groups.items():
             steps, few_steps = BURSTS[name]
             # Only the frameworks' steps vary much.
-            rounds = self.rounds if name in WORKLOADS else 1 + self.rounds // 8
+            rounds = self.rounds if name in WORKLOADS else 1 + self.rounds // 10
             for process in group:
                 process.time(WARM_UP + steps // 10)
             times: dict[str, list[float]] = {mode: [] for mode in modes}
@@ -201,8 +201,8 @@ def main() -> int:
     parser.add_argument("cufault", type=Path)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; all by default")
     parser.add_argument("--only", action="append", choices=[*BURSTS | WORKLOADS], help="a workload to run")
-    parser.add_argument("--copies", type=int, default=3, help="processes for each mode, since no two run alike")
-    parser.add_argument("--rounds", type=int, default=20, help="timed bursts for each PyTorch process")
+    parser.add_argument("--copies", type=int, default=2, help="processes for each mode, since no two run alike")
+    parser.add_argument("--rounds", type=int, default=24, help="timed bursts for each PyTorch process")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part called {', '.join(unknown)}")

@@ -66,6 +66,13 @@ impl CuResult {
         matches!(self.0, 700 | 702 | 710 | 714..=719)
     }
 
+    /// Whether an access to unmapped memory can end in this. A wild address may fall in the window
+    /// on shared memory, and old drivers say 719 for any fault.
+    #[cfg(feature = "tool")]
+    pub fn may_be_unmapped(self) -> bool {
+        matches!(self, Self::ILLEGAL_ADDRESS | Self::INVALID_ADDRESS_SPACE | Self::LAUNCH_FAILED)
+    }
+
     pub fn text(self) -> Option<&'static str> {
         Self::KNOWN.iter().find(|(code, ..)| *code == self).map(|&(.., text)| text)
     }

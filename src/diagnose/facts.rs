@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::address::{self, Bound, lone, span_of};
 use crate::capsule::{Buffer, Case, Launch, Reader, Symptom, Write, bytes, place, words};
+use crate::cuda::CuResult;
 use crate::finding::{Atom, Evidence, Explanation, Factor, Formula, Load, Mishap, Usage};
 use crate::module::is_library_source;
 use crate::ptx::{self, Access, Space};
@@ -156,7 +157,12 @@ impl<'a> Facts<'a> {
         let in_question = |&span: &Span| {
             self.is_pointer(span) == Some(true) || self.case.freed_at(launch.value(span)).is_some()
         };
-        words.filter(in_question).map(pointer).collect()
+        // Kernels are often given null or stale pointers that they never use.
+        let fits_error = |pointer: &Pointer| match self.case.symptom.error() {
+            Some(CuResult::MISALIGNED_ADDRESS) => !pointer.value.is_multiple_of(16),
+            error => error.is_some_and(CuResult::may_be_unmapped),
+        };
+        words.filter(in_question).map(pointer).filter(fits_error).collect()
     }
 
     /// The argument that a value is, or through which the kernel came to load it.

@@ -1,5 +1,8 @@
 //! Tells rare events from hot ones.
 
+/// The longest pause that hot events need to count as rare again.
+const MOST_DEBT: i64 = 2_000_000_000;
+
 /// A token bucket. Times are in nanoseconds.
 pub struct Bucket {
     /// The time that one token takes to come back.
@@ -16,23 +19,13 @@ impl Bucket {
         Self { interval, capacity: burst * interval, credit: burst * interval, last: 0 }
     }
 
-    /// Whether an event at `now` is still a rare one. Of hot events, so many a second are.
+    /// Whether an event at `now` is still a rare one. A hot one runs up a debt, so that none is
+    /// rare until they have slowed.
     pub fn take(&mut self, now: u64) -> bool {
         let passed = now.saturating_sub(self.last);
-        self.credit = self.credit.saturating_add_unsigned(passed).min(self.capacity);
-        self.last = now;
-        let is_rare = self.credit >= self.interval;
-        self.credit -= if is_rare { self.interval } else { 0 };
-        is_rare
-    }
-
-    /// As `take`, but a hot event runs up a debt, so that none is rare until they have slowed.
-    pub fn take_or_owe(&mut self, now: u64) -> bool {
-        let is_rare = self.take(now);
-        if !is_rare {
-            self.credit = (self.credit - self.interval).max(-self.capacity);
-        }
-        is_rare
+        let credit = self.credit.saturating_add_unsigned(passed).min(self.capacity) - self.interval;
+        (self.credit, self.last) = (credit.max(-MOST_DEBT), now);
+        credit >= 0
     }
 }
 
@@ -41,19 +34,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_burst_passes_and_then_only_the_rate() {
-        let mut bucket = Bucket::new(5, 1000);
-        let mut passed = |now| (0..100).filter(|_| bucket.take(now)).count();
-        assert_eq!(passed(0), 5);
-        assert_eq!(passed(2_500_000), 2);
-        assert_eq!(passed(1_000_000), 0, "the clock was set back");
-        assert_eq!(passed(u64::MAX), 5);
+    fn a_burst_passes_and_then_nothing_until_the_debt_is_paid() {
+        let mut bucket = Bucket::new(5, 10);
+        let mut passed =
+            |tenths: u64| (0..100).filter(|_| bucket.take(tenths * 100_000_000)).count();
+        assert_eq!([0, 20, 42].map(&mut passed), [5, 0, 2]);
+        assert_eq!(passed(10), 0, "the clock was set back");
+        assert_eq!(passed(1000), 5);
     }
 
     #[test]
-    fn a_debt_of_at_most_one_burst_is_paid_first() {
-        let mut bucket = Bucket::new(5, 1000);
-        let mut passed = |now| (0..100).filter(|_| bucket.take_or_owe(now)).count();
-        assert_eq!([0, 5_000_000, 12_000_000].map(&mut passed), [5, 0, 2]);
+    fn events_at_the_rate_stay_rare() {
+        let mut bucket = Bucket::new(1, 10);
+        assert!((0..1000).all(|tenths| bucket.take(tenths * 100_000_000)));
     }
 }

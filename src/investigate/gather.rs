@@ -74,16 +74,10 @@ fn check_each<'a>(inquiries: impl Iterator<Item = Inquiry<'a>>) -> Option<Inquir
 }
 
 /// Whether one launch can end in either error. A wild address is often both unmapped and
-/// misaligned, and whichever thread is first decides. It may also fall in the window on shared
-/// memory, which each process has elsewhere. Old drivers say 719 for any of them.
+/// misaligned, and whichever thread is first decides.
 pub fn alike(one: CuResult, other: CuResult) -> bool {
-    let bad_access = [
-        CuResult::ILLEGAL_ADDRESS,
-        CuResult::MISALIGNED_ADDRESS,
-        CuResult::INVALID_ADDRESS_SPACE,
-        CuResult::LAUNCH_FAILED,
-    ];
-    one == other || [one, other].iter().all(|error| bad_access.contains(error))
+    let is_bad = |error: CuResult| error.may_be_unmapped() || error == CuResult::MISALIGNED_ADDRESS;
+    one == other || is_bad(one) && is_bad(other)
 }
 
 impl Inquiry<'_> {

@@ -9,7 +9,6 @@ use std::ops::Range;
 
 use super::Inquiry;
 use crate::capsule::bytes;
-use crate::cuda::CuResult;
 use crate::finding::{Layout, Outcome, Overrun, Side};
 use crate::replay::{Experiment, Replayed, Room};
 use crate::trace::AllocationId;
@@ -24,8 +23,7 @@ const PROBES: usize = 7;
 
 pub fn locate(inquiry: &mut Inquiry) -> Option<()> {
     let case = &inquiry.capsule.case;
-    let unmapped = [CuResult::ILLEGAL_ADDRESS, CuResult::INVALID_ADDRESS_SPACE];
-    case.symptom.error().filter(|error| unmapped.contains(error))?;
+    case.symptom.error().filter(|error| error.may_be_unmapped())?;
     let reachable = inquiry.capsule.reachable();
     let buffers =
         case.live().filter(|buffer| reachable.contains(&buffer.id) && buffer.variable().is_none());
@@ -85,6 +83,7 @@ fn narrow(mut probe: impl FnMut(u64) -> Outcome) -> Range<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cuda::CuResult;
 
     #[test]
     fn a_reach_of_any_size_is_narrowed_to_a_step_or_a_quarter() {

@@ -1,11 +1,12 @@
 //! Knows a thread's stack again without unwinding it.
 //!
 //! A program calls the driver from the same places again and again, but a framework evicts the shim
-//! from the caches in between. So what counts is how many cache misses wait for each other. A guess
-//! at the place takes one lookup, and is confirmed by reading the words that held return addresses.
+//! from the caches in between. So what counts is how many cache misses wait for each other. The first
+//! guess is the place that came next last time, and a second takes one lookup. A guess is confirmed
+//! by reading the words that held return addresses.
 
 use super::hashing::WordMap;
-use crate::trace::StackId;
+use crate::trace::{StackId, prefetch};
 
 /// How many return addresses a thread remembers.
 const REMEMBERED: usize = 1 << 18;
@@ -21,40 +22,67 @@ pub struct Return {
     pub was: u64,
 }
 
-struct Site {
-    stack: StackId,
-    /// Its part of `returns`.
+/// Where a site and its return addresses are.
+#[derive(Clone, Copy)]
+struct Place {
+    site: u32,
     start: u32,
     end: u32,
+}
+
+struct Site {
+    key: u64,
+    stack: StackId,
+    /// The site that came after this one last time.
+    next: Place,
 }
 
 /// A key must tell apart all that return addresses do not: the registers, and the Python frames.
 #[derive(Default)]
 pub struct Sites {
     /// The stacks with one key are under that key and those after it.
-    known: WordMap<u64, Site>,
+    known: WordMap<u64, Place>,
+    sites: Vec<Site>,
     returns: Vec<Return>,
+    last: usize,
 }
 
 impl Sites {
     /// `read` gives the word at an offset from the stack pointer.
-    pub fn recall(&self, key: u64, read: impl Fn(u32) -> Option<u64>) -> Option<StackId> {
-        let holds = |site: &&Site| {
-            let returns = &self.returns[site.start as usize..site.end as usize];
-            returns.iter().all(|&Return { offset, was }| read(offset) == Some(was))
+    pub fn recall(&mut self, key: u64, read: impl Fn(u32) -> Option<u64>) -> Option<StackId> {
+        let holds = |place: &Place| {
+            let mut returns = self.returns[place.start as usize..place.end as usize].iter();
+            self.sites[place.site as usize].key == key
+                && returns.all(|&Return { offset, was }| read(offset) == Some(was))
         };
-        ways(key).map_while(|key| self.known.get(&key)).find(holds).map(|site| site.stack)
+        let expected = self.sites.get(self.last)?.next;
+        let others = ways(key).map_while(|key| self.known.get(&key).copied());
+        let place = [expected].into_iter().chain(others).find(holds)?;
+        Some(self.visit(place))
     }
 
     pub fn remember(&mut self, key: u64, returns: &[Return], stack: StackId) {
-        if self.returns.len().max(self.known.len()) > REMEMBERED {
+        if self.returns.len().max(self.sites.len()) > REMEMBERED {
             *self = Self::default();
         }
-        if let Some(key) = ways(key).find(|key| !self.known.contains_key(key)) {
-            let start = self.returns.len() as u32;
+        if let Some(way) = ways(key).find(|key| !self.known.contains_key(key)) {
+            let (site, start) = (self.sites.len() as u32, self.returns.len() as u32);
+            let place = Place { site, start, end: start + returns.len() as u32 };
             self.returns.extend(returns);
-            self.known.insert(key, Site { stack, start, end: self.returns.len() as u32 });
+            self.sites.push(Site { key, stack, next: place });
+            self.known.insert(way, place);
+            self.visit(place);
         }
+    }
+
+    /// Fetches the site that is expected next, while the program works towards it.
+    fn visit(&mut self, place: Place) -> StackId {
+        self.sites[self.last].next = place;
+        self.last = place.site as usize;
+        let Site { stack, next, .. } = self.sites[self.last];
+        prefetch(&self.sites[next.site as usize..][..1]);
+        prefetch(&self.returns[next.start as usize..next.end as usize]);
+        stack
     }
 }
 

@@ -228,9 +228,7 @@ impl Guard {
         let (lease, is_rare) = {
             let books = &mut *lock(&self.books);
             match books.lease_at(address).map(|(lease, _)| *lease) {
-                Some(it) if it.address == address => {
-                    (it, books.rare.take_or_owe(now) || it.is_exported)
-                }
+                Some(it) if it.address == address => (it, books.rare.take(now) || it.is_exported),
                 _ => return Some(CuResult::INVALID_VALUE),
             }
         };

@@ -19,8 +19,9 @@ use crate::guard::progress::{Mark, Progress};
 use crate::trace::link::MARK_WORDS;
 use crate::trace::{self, Event, KernelCall, Launch, Record, StreamId, StreamKind};
 
-/// A mark costs the host up to 5 µs, so at this rate marks take 0.1% of its time.
-const MARKS_PER_SECOND: i64 = 200;
+/// A mark costs the host about as much as a launch, so up to this rate marks take under 1% of its
+/// time.
+const MARKS_PER_SECOND: i64 = 1000;
 const MARK_BURST: i64 = 4096;
 
 /// With this many destroyed streams, a new one goes on record as one of them. A server may make a

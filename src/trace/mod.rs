@@ -25,7 +25,7 @@ pub use event::*;
 pub use launch::*;
 pub use memory::*;
 #[cfg(any(feature = "shim", test))]
-pub use writer::Writer;
+pub use writer::{Writer, prefetch};
 #[cfg(feature = "tool")]
 pub use {compact::compact, folder::*, progress::*, reader::*, state::*};
 

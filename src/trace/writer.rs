@@ -4,6 +4,7 @@
 use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 use std::fs::OpenOptions;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -23,7 +24,6 @@ const PREPARED_FROM: usize = 1 << 20;
 
 /// How much of the file beyond the last record is kept on its way into the cache.
 const AHEAD: usize = 1024;
-const CACHE_LINE: usize = 64;
 
 pub struct Writer {
     folder: PathBuf,
@@ -51,11 +51,8 @@ impl Writer {
                 *prefix = u32::try_from(body.len()).map_err(io::Error::other)?.to_le_bytes();
                 let size = body.len();
                 self.used += LENGTH + size;
-                let next = rest[size..].as_ptr();
-                for ahead in (AHEAD.saturating_sub(size)..AHEAD).step_by(CACHE_LINE) {
-                    // SAFETY: this is only a hint, and may be given any address.
-                    unsafe { _mm_prefetch::<_MM_HINT_T1>(next.wrapping_add(ahead).cast()) };
-                }
+                let end = (size + AHEAD).min(rest.len());
+                prefetch(&rest[size.max(AHEAD).min(end)..end]);
                 return Ok(());
             }
             self.map = Some(self.next_segment(record)?);
@@ -97,4 +94,14 @@ fn prepare(map: Arc<MmapRaw>, last: Option<Arc<MmapRaw>>) {
         _ = (0..map.len()).step_by(STEP).try_for_each(populate);
         drop(last);
     });
+}
+
+/// Starts to bring memory into the cache, and does not wait for it.
+pub fn prefetch<T>(items: &[T]) {
+    const LINE: usize = 64;
+    let Range { start, end } = items.as_ptr_range();
+    for line in (start as usize & !(LINE - 1)..end as usize).step_by(LINE) {
+        // SAFETY: this is only a hint, and may be given any address.
+        unsafe { _mm_prefetch::<_MM_HINT_T1>(line as *const i8) };
+    }
 }

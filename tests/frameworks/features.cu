@@ -146,7 +146,7 @@ static void streams() {
 
 __global__ void look_up(const int *index, float *out) { out[index[threadIdx.x]] = 1; }
 
-__global__ void number(int *index) { index[threadIdx.x] = threadIdx.x == 7 ? -(1 << 30) : threadIdx.x; }
+__global__ void number(int *index) { index[threadIdx.x] = threadIdx.x == 7 ? -(1 << 30) : int(threadIdx.x); }
 
 // The bad index is in the middle of one buffer that takes 95% of the GPU, and only capture can tell it.
 static void crowded() {

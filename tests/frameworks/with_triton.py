@@ -19,8 +19,8 @@ def fill_tiles(tiles: tl.tensor_descriptor) -> None:
 
 
 def stride() -> None:
-    out = torch.empty(8192, 4096, device="cuda")
-    fill_rows[(8192,)](out, out.stride(0) * out.element_size(), WIDTH=4096)  # guilty: stride
+    out = torch.empty(32768, 4096, dtype=torch.float64, device="cuda")
+    fill_rows[(len(out),)](out, out.stride(0) * out.element_size(), WIDTH=4096)  # guilty: stride
 
 
 def descriptor() -> None:
