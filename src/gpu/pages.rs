@@ -137,6 +137,8 @@ impl<'a> Pages<'a> {
 
 impl Drop for Pages<'_> {
     fn drop(&mut self) {
+        // A fill may still be queued, and would fault on the unmapped page.
+        _ = self.context.synchronize();
         let size = |range: &Range<u64>| (range.end - range.start) as usize;
         // SAFETY: each was made by this value and is released once. After a fault all of these
         // fail, which is harmless because the process is then ended.

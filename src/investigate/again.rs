@@ -36,10 +36,7 @@ pub fn attempt(capsule: &Capsule, replayer: &Replayer, rigour: Rigour) -> Result
         inquiry.decide();
     }
     let checked = inquiry.evidence.trials.last().map(|trial| trial.outcome.clone());
-    // Guard pages alone miss what stays within a buffer's alignment, so they cannot stand in.
-    if let Some(outcome @ (Outcome::TimedOut | Outcome::NotRun(_))) = &checked {
-        bail!("the replay {outcome}");
-    }
+    ensure!(checked != Some(Outcome::TimedOut), "the replay {}", Outcome::TimedOut);
     let strayed = checked.as_ref().is_some_and(Outcome::is_failure);
     let layouts = match &inquiry.evidence.coverage {
         _ if strayed => vec![Layout::Recorded, GUARDED],
@@ -66,6 +63,10 @@ pub fn attempt(capsule: &Capsule, replayer: &Replayer, rigour: Rigour) -> Result
             inquiry.locate();
         }
         return Ok(Attempt::Failed(Box::new(inquiry.concluded())));
+    }
+    // Guard pages alone miss what stays within a buffer's alignment, so they cannot stand in.
+    if let Some(Outcome::NotRun(why)) = checked {
+        bail!("the launch raises no error, but its accesses cannot be checked: {why}");
     }
     Ok(match strayed {
         true => Attempt::Failed(Box::new(inquiry.concluded())),

@@ -15,7 +15,10 @@ fn verdict(tested: &Tested) -> String {
         Ok(Seen::Failure { cause, from_record: false }) => format!("reproduced {cause}"),
         Ok(Seen::Failure { cause, .. }) => format!("reproduced {cause} from the record"),
         Ok(Seen::Wrong(how)) => how.clone(),
-        Err(error) => return format!("could not run: {error:#}"),
+        Err(error) => {
+            let why = format!("{error:#}");
+            return format!("could not run: {}", why.trim_start_matches("the replay could not run: "));
+        }
     };
     if tested.passed() { seen } else { format!("expected {}, {seen}", tested.expected) }
 }
