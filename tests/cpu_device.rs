@@ -196,3 +196,20 @@ fn names_resolve_by_version_and_stream_mode() {
         assert!(resolve(c"cuTexObjectCreate", 12040, 0).is_null());
     });
 }
+
+#[test]
+fn a_fill_with_zeros_clears_its_own_bytes_and_no_others() {
+    on_device(|| unsafe {
+        let (mut device, mut managed) = (0, 0);
+        ok(sys::cuMemAlloc_v2(&mut device, 20_000));
+        ok(sys::cuMemAllocManaged(&mut managed, 20_000, 1));
+        for (buffer, range) in [(device, 5..15_001), (managed, 5..15_001), (managed, 5..9)] {
+            let (mut seen, mut expected) = ([0u8; 20_000], [7u8; 20_000]);
+            ok(sys::cuMemsetD8_v2(buffer, 7, seen.len()));
+            ok(sys::cuMemsetD8_v2(buffer + range.start as u64, 0, range.len()));
+            ok(sys::cuMemcpyDtoH_v2(seen.as_mut_ptr().cast(), buffer, seen.len()));
+            expected[range].fill(0);
+            assert!(seen == expected);
+        }
+    });
+}

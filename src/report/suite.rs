@@ -17,7 +17,10 @@ fn verdict(tested: &Tested) -> String {
         Ok(Seen::Wrong(how)) => how.clone(),
         Err(error) => {
             let why = format!("{error:#}");
-            return format!("could not run: {}", why.trim_start_matches("the replay could not run: "));
+            return format!(
+                "could not run: {}",
+                why.trim_start_matches("the replay could not run: ")
+            );
         }
     };
     if tested.passed() { seen } else { format!("expected {}, {seen}", tested.expected) }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pages::{Pages, Reservation};
 use super::space::{AddressSpace, Mapping, Permission};
-use super::{GRANULE, Handle, Outcome, require};
+use super::{GRANULE, HOST_PAGE, Handle, Outcome, require};
 use crate::cuda::CuResult;
 
 /// The device's nominal size. Pages cost nothing until they are written.
@@ -14,7 +14,6 @@ pub const CAPACITY: u64 = 16 << 30;
 /// Allocations up to this size share blocks, at multiples of `STEP`.
 const SMALL: u64 = GRANULE / 2;
 pub const STEP: u64 = 512;
-const HOST_PAGE: u64 = 4096;
 
 /// The call that made an allocation, which decides the calls that accept it.
 #[derive(Clone, Copy, PartialEq)]

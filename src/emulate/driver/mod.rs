@@ -24,6 +24,7 @@ type Handle = u64;
 
 /// The size of the pages that device memory is mapped in.
 const GRANULE: u64 = 2 << 20;
+const HOST_PAGE: u64 = 4096;
 
 fn require(condition: bool) -> Outcome {
     if condition { Ok(()) } else { Err(CuResult::INVALID_VALUE) }

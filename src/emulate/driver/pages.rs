@@ -7,9 +7,9 @@ use std::ptr;
 
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::mm::{self, MapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
-use super::{Outcome, require};
+use super::{HOST_PAGE, Outcome, require};
 use crate::cuda::CuResult;
 
 /// A range of addresses that nothing else can take, and that the CPU cannot touch.
@@ -54,7 +54,7 @@ pub struct Pages {
     start: u64,
     size: u64,
     file: Option<File>,
-    _mapping: Option<MmapRaw>,
+    mapping: Option<MmapRaw>,
 }
 
 impl Pages {
@@ -82,12 +82,12 @@ impl Pages {
     /// # Safety
     /// It must stay mapped for as long as the result lives.
     pub unsafe fn borrowed(start: u64, size: u64) -> Self {
-        Self { start, size, file: None, _mapping: None }
+        Self { start, size, file: None, mapping: None }
     }
 
     fn own(mapping: MmapRaw, file: Option<File>) -> Self {
         let (start, size) = (mapping.as_ptr() as u64, mapping.len() as u64);
-        Self { start, size, file, _mapping: Some(mapping) }
+        Self { start, size, file, mapping: Some(mapping) }
     }
 
     pub fn host_address(&self) -> u64 {
@@ -110,6 +110,22 @@ impl Pages {
     pub fn write(&self, offset: u64, bytes: &[u8]) {
         // SAFETY: as in `read`; no reference into the mapping outlives a call.
         unsafe { ptr::copy(bytes.as_ptr(), self.at(offset, bytes.len()), bytes.len()) }
+    }
+
+    /// Gives whole pages back where it can, so that a large buffer costs only what a kernel touches.
+    pub fn zero(&self, offset: u64, length: usize) {
+        let start = self.at(offset, length);
+        let is_anonymous = self.mapping.is_some() && self.file.is_none();
+        let head = start.align_offset(HOST_PAGE as usize).min(length);
+        let body = (length - head) / HOST_PAGE as usize * HOST_PAGE as usize;
+        // SAFETY: as in `write`. A private anonymous page that has been given back reads as zeros.
+        unsafe {
+            let given_back = is_anonymous
+                && mm::madvise(start.add(head).cast(), body, Advice::LinuxDontNeed).is_ok();
+            let rest = if given_back { head + body } else { head };
+            start.write_bytes(0, head);
+            start.add(rest).write_bytes(0, length - rest);
+        }
     }
 
     fn at(&self, offset: u64, length: usize) -> *mut u8 {

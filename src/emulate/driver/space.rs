@@ -99,6 +99,12 @@ impl AddressSpace {
         })
     }
 
+    pub fn zero(&self, address: u64, length: usize) -> Outcome {
+        self.walk(address, length, Permission::ReadWrite, |pages, offset, part| {
+            pages.zero(offset, part.len());
+        })
+    }
+
     /// Visits the part of a range that lies in each mapping, until one is missing or forbidden.
     fn walk(
         &self,

@@ -191,6 +191,9 @@ fn fill(heap: &Heap, to: u64, element: &[u8], count: u64) -> Outcome {
     }
     require(to.is_multiple_of(element.len() as u64))?;
     heap.check_copy(to, size)?;
+    if element.iter().all(|&byte| byte == 0) {
+        return heap.space.zero(to, size as usize);
+    }
     let pattern = element.repeat(size.min(PIECE) as usize / element.len());
     (0..size).step_by(PIECE as usize).try_for_each(|done| {
         heap.space.write(to + done, &pattern[..(size - done).min(PIECE) as usize])
