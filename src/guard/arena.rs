@@ -31,11 +31,6 @@ impl Arena {
         self.range.clone()
     }
 
-    /// A power of two.
-    pub fn page(&self) -> u64 {
-        self.page
-    }
-
     /// No two slots share an aligned block of this many bytes, a power of two.
     pub fn block(&self) -> u64 {
         self.page.max(1 << ((self.range.end - self.range.start) >> NARROWEST).max(1).ilog2())

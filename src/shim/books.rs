@@ -4,6 +4,7 @@
 //! leads to its slot by hashing, and the tables change only when a slot is mapped or unmapped.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 
 use super::hashing::{WordMap, WordSet};
 use super::physical::{Grant, Slot};
@@ -11,7 +12,7 @@ use crate::guard::arena::Arena;
 use crate::guard::bucket::Bucket;
 use crate::guard::eras::Eras;
 use crate::guard::pool::{Fate, Pool};
-use crate::trace::AllocationId;
+use crate::trace::{AllocationId, prefetch};
 
 /// A free that unmaps must wait for the device, as the driver's own does. Only so many do.
 const UNMAP_BURST: i64 = 128;
@@ -49,12 +50,11 @@ pub struct Device {
 pub struct Books {
     pub arena: Option<Arena>,
     pub devices: WordMap<u32, Device>,
-    /// By their starts.
-    lots: WordMap<u64, Lot>,
-    /// For each page of a slot but its first, the slot's start.
-    later_pages: WordMap<u64, u64>,
+    lots: Vec<Lot>,
+    /// For each block of the arena that a slot reaches into, its place in `lots`.
+    places: WordMap<u32, u32>,
     /// The blocks of the arena that hold a slot whose buffer was freed. Every word of every launch is
-    /// looked up here, and this is far smaller than `lots`.
+    /// looked up here, and a miss reads less than one in `places` does.
     vacant: WordSet<u32>,
     /// Each pair is a device, and another that may use its memory.
     pub peers: HashSet<(u32, u32)>,
@@ -68,20 +68,22 @@ pub struct Books {
 
 impl Books {
     pub fn new() -> Self {
-        let (arena, devices, lots, later_pages, vacant, peers, pools, frees, held) =
-            Default::default();
+        let (arena, devices, lots, places, vacant, peers, pools, frees, held) = Default::default();
         let rare = Bucket::new(UNMAP_BURST, UNMAPS_PER_SECOND);
-        Self { arena, devices, lots, later_pages, vacant, peers, pools, rare, frees, held }
+        Self { arena, devices, lots, places, vacant, peers, pools, rare, frees, held }
     }
 
-    fn pages_after_first(&self, slot: &Slot) -> impl Iterator<Item = u64> + use<> {
-        let page = self.arena.as_ref().map_or(slot.room, Arena::page);
-        (slot.start..slot.start + slot.room).step_by(page as usize).skip(1)
+    fn block(&self, address: u64) -> u32 {
+        (address >> self.arena.as_ref().map_or(0, |arena| arena.block().ilog2())) as u32
     }
 
-    fn set_vacant(&mut self, start: u64, room: u64, is_vacant: bool) {
-        let shift = self.arena.as_ref().map_or(0, |arena| arena.block().ilog2());
-        for block in (start >> shift) as u32..=((start + room - 1) >> shift) as u32 {
+    fn blocks(&self, place: usize) -> RangeInclusive<u32> {
+        let Slot { start, room, .. } = self.lots[place].slot;
+        self.block(start)..=self.block(start + room - 1)
+    }
+
+    fn set_vacant(&mut self, place: usize, is_vacant: bool) {
+        for block in self.blocks(place) {
             _ = if is_vacant { self.vacant.insert(block) } else { self.vacant.remove(&block) };
         }
     }
@@ -101,21 +103,40 @@ impl Books {
     }
 
     pub fn add(&mut self, slot: Slot) {
-        self.later_pages.extend(self.pages_after_first(&slot).map(|page| (page, slot.start)));
-        self.lots.insert(slot.start, Lot { slot, lease: None });
+        self.lots.push(Lot { slot, lease: None });
+        self.index(self.lots.len() - 1);
+    }
+
+    fn index(&mut self, place: usize) {
+        self.places.extend(self.blocks(place).map(|block| (block, place as u32)));
     }
 
     pub fn remove(&mut self, start: u64) -> Option<Slot> {
-        let Lot { slot, .. } = self.lots.remove(&start)?;
-        self.pages_after_first(&slot).for_each(|page| _ = self.later_pages.remove(&page));
-        self.set_vacant(start, slot.room, false);
+        let place = self.place(start)?;
+        self.set_vacant(place, false);
+        self.blocks(place).for_each(|block| _ = self.places.remove(&block));
+        let Lot { slot, .. } = self.lots.swap_remove(place);
+        if place < self.lots.len() {
+            self.index(place);
+        }
         Some(slot)
     }
 
+    fn place(&self, address: u64) -> Option<usize> {
+        let place = *self.places.get(&self.block(address))? as usize;
+        let slot = &self.lots[place].slot;
+        (address.wrapping_sub(slot.start) < slot.room).then_some(place)
+    }
+
+    /// Starts to fetch the lot at this address, which is seldom in the caches.
+    pub fn foresee(&self, address: u64) {
+        if let Some(&place) = self.places.get(&self.block(address)) {
+            prefetch(&self.lots[place as usize..][..1]);
+        }
+    }
+
     pub fn lot_at(&mut self, address: u64) -> Option<&mut Lot> {
-        let arena = self.arena.as_ref().filter(|arena| arena.range().contains(&address))?;
-        let page = address & !(arena.page() - 1);
-        self.lots.get_mut(self.later_pages.get(&page).unwrap_or(&page))
+        self.place(address).map(|place| &mut self.lots[place])
     }
 
     /// The buffer that the program has at this address, and its slot.
@@ -127,24 +148,23 @@ impl Books {
 
     /// Puts a buffer in its slot, and gives the access that other devices are still due.
     pub fn lend(&mut self, start: u64, lease: Lease) -> Vec<Grant> {
-        let lot = self.lots.get_mut(&start).expect("the slot is mapped");
+        let place = self.place(start).expect("the slot is mapped");
+        self.set_vacant(place, false);
+        let lot = &mut self.lots[place];
         lot.lease = Some(lease);
-        let grants = if self.peers.is_empty() { Vec::new() } else { lot.slot.admit(&self.peers) };
-        let room = lot.slot.room;
-        self.set_vacant(start, room, false);
-        grants
+        if self.peers.is_empty() { Vec::new() } else { lot.slot.admit(&self.peers) }
     }
 
     /// Lets one device use another's slots.
     pub fn admit(&mut self, owner: u32, user: u32) -> Vec<Grant> {
         self.peers.insert((owner, user));
-        let lent = self.lots.values_mut().filter(|lot| lot.lease.is_some());
+        let lent = self.lots.iter_mut().filter(|lot| lot.lease.is_some());
         lent.flat_map(|lot| lot.slot.admit(&self.peers)).collect()
     }
 
     /// Takes the buffers that are `meant` out of their slots, which await `give_back`.
     pub fn end_leases(&mut self, meant: impl Fn(&Lease) -> bool) -> Vec<Lease> {
-        let leases = self.lots.values_mut().map(|lot| &mut lot.lease);
+        let leases = self.lots.iter_mut().map(|lot| &mut lot.lease);
         let ended: Vec<_> = leases.filter_map(|lease| lease.take_if(|it| meant(it))).collect();
         self.held -= ended.iter().filter(|lease| lease.is_held).count();
         ended
@@ -153,8 +173,9 @@ impl Books {
     /// Returns to its pool the slot of a buffer that work numbered up to `after` may still use.
     pub fn give_back(&mut self, lease: Lease, after: u64, fate: Fate) -> Option<()> {
         self.frees += 1;
-        let Slot { start, room, device, .. } = self.lot_at(lease.address)?.slot;
-        self.set_vacant(start, room, true);
+        let place = self.place(lease.address)?;
+        let Slot { start, room, device, .. } = self.lots[place].slot;
+        self.set_vacant(place, true);
         self.devices.get_mut(&device)?.pool.free(start, room, lease.size, after, fate);
         Some(())
     }

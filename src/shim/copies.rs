@@ -129,6 +129,7 @@ fn copy(
     let result = submit(call, &stream, seq);
     if result.is_ok() && asynchronous && (downloads || uses_host_later) {
         stream.last_host_copy.fetch_max(seq.0, Relaxed);
+        call.state().streams.may_copy_for_host = true;
     } else if result.is_ok() && downloads {
         order::stream_finished(call, &stream, seq);
     }

@@ -9,6 +9,7 @@ use super::books::{Books, Device, Lease};
 use super::call::Call;
 use super::contexts::{self, Context};
 use super::driver::{self, get};
+use super::log::Origin;
 use super::physical::{self, Slot};
 use super::streams::Stream;
 use super::{lock, log, order, stacks};
@@ -77,6 +78,7 @@ impl Guard {
             }
             None
         })?;
+        let here = self.here(call, start);
         let alignment = alignment.max(self.least_alignment.load(Relaxed));
         let (address, share) = {
             let books = &mut *lock(&self.books);
@@ -84,7 +86,7 @@ impl Guard {
             let offset = self.settings.offset(slot.room, size, alignment);
             (start + offset, slot.kept.as_ref().map_or(Share::None, |kept| kept.share(offset)))
         };
-        let (here, device, context) = (call.here(), context.device, context.handle);
+        let (device, context) = (context.device, context.handle);
         let id = {
             let state = &mut *call.state();
             let new = New { address, size, kind, device, context, share };
@@ -103,6 +105,12 @@ impl Guard {
         let peers = lock(&self.books).lend(start, lease);
         peers.into_iter().for_each(physical::Grant::apply);
         Some(address)
+    }
+
+    /// Takes the caller's stack while the books on this address are on their way.
+    fn here(&self, call: &Call, address: u64) -> Origin {
+        lock(&self.books).foresee(address);
+        call.here()
     }
 
     /// The start of a slot that holds no buffer.
@@ -225,6 +233,7 @@ impl Guard {
     pub fn free(&self, call: &Call, address: u64, stream: Option<&Stream>) -> Option<CuResult> {
         let now =
             Some(call.state()).filter(|it| it.allocations.arena.contains(&address))?.log.time();
+        self.here(call, address);
         let (lease, is_rare) = {
             let books = &mut *lock(&self.books);
             match books.lease_at(address).map(|(lease, _)| *lease) {
@@ -313,5 +322,8 @@ fn host_copy_in_flight(call: &Call) -> bool {
     let marks = &call.session.marks;
     let in_flight =
         |stream: &Stream| stream.last_host_copy.load(Relaxed) > stream.progress(marks).horizon();
-    call.state().streams.busy(marks).iter().any(|stream| in_flight(stream))
+    let streams = &mut call.state().streams;
+    streams.may_copy_for_host =
+        streams.may_copy_for_host && streams.busy(marks).iter().any(|stream| in_flight(stream));
+    streams.may_copy_for_host
 }

@@ -59,6 +59,8 @@ pub struct Table {
     /// Streams that are gone, and whose words are free once their work has finished.
     retired: Vec<Arc<Stream>>,
     free_words: Vec<u32>,
+    /// Whether any stream's `last_host_copy` may be unfinished.
+    pub may_copy_for_host: bool,
     rare: Bucket,
     count: u32,
 }
@@ -70,6 +72,7 @@ impl Default for Table {
             busy: Vec::new(),
             retired: Vec::new(),
             free_words: (0..MARK_WORDS as u32).rev().collect(),
+            may_copy_for_host: false,
             rare: Bucket::new(MARK_BURST, MARKS_PER_SECOND),
             count: 0,
         }
