@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <iostream>
 
 constexpr int NODES = 200;
 
@@ -45,7 +46,7 @@ int main(int argc, char **argv) {
     run(3);
     setlinebuf(stdout);
     printf("%d\n", getpid());
-    for (long steps; scanf("%ld", &steps) == 1;) {
+    for (long steps; std::cin >> steps;) {
         auto start = std::chrono::steady_clock::now();
         run(steps);
         printf("%.9f\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());

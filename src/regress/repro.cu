@@ -39,7 +39,7 @@ struct Buffer {
 
 // The driver is opened at run time, so that linking needs no library.
 #define NAME(function) #function
-#define DRIVER(function) reinterpret_cast<decltype(&function)>(entry_point(NAME(function)))
+#define DRIVER(function) reinterpret_cast<decltype(&(function))>(entry_point(NAME(function)))
 #define SET_UP(function, ...) check(#function, DRIVER(function)(__VA_ARGS__), 2)
 #define TRY(function, ...) check(#function, DRIVER(function)(__VA_ARGS__), 1)
 

@@ -24,7 +24,7 @@ KERNEL(arithmetic) {
     R(".reg .b32 t; add.cc.u32 t, %1, %2; addc.cc.u32 t, %2, %3; addc.u32 %0, t, 0", "r"(a), "r"(b), "r"(c))
     R(".reg .b32 t; sub.cc.u32 t, %1, %2; subc.u32 %0, %3, t", "r"(a), "r"(b), "r"(c))
     R(".reg .b32 t; mad.lo.cc.u32 t, %1, %2, %3; madc.hi.u32 %0, %1, %2, t", "r"(a), "r"(b), "r"(c))
-    results.put(u64((unsigned __int128)x * y + x >> 50));
+    results.put(u64(((unsigned __int128)x * y + x) >> 50));
     // Neither 0 nor -1, for which division is undefined.
     b = (b >> c % 32 | 2) & ~1u, y = (y >> c % 64 | 2) & ~1ull;
     R2("div.s32") R2("div.u32") R2("rem.u32") L2("div.s64") L2("rem.u64")
