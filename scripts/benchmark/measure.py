@@ -162,7 +162,9 @@ class Bench:
 
     def fidelity(self) -> None:
         # PyTorch's wheels bring CUPTI, and a process can hold only one copy of it.
-        library = next(Path(sysconfig.get_path("purelib")).glob("nvidia/*/lib/libcupti.so.*"))
+        library = next(Path(sysconfig.get_path("purelib")).glob("nvidia/*/lib/libcupti.so.*"), None)
+        if library is None:
+            sys.exit(f"{sys.executable} has no CUPTI: install a CUDA build of PyTorch with pip")
         counter = self.work / "count_kernels.so"
         flags = ["-shared", "-cudart=none", "-Xcompiler=-fPIC", f"-I{library.parent}/../include"]
         linking = [f"-L{library.parent}", f"-l:{library.name}", f"-Xlinker=-rpath={library.parent}"]
@@ -202,7 +204,7 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; all by default")
     parser.add_argument("--only", action="append", choices=[*BURSTS | WORKLOADS], help="a workload to run")
     parser.add_argument("--copies", type=int, default=2, help="processes for each mode, since no two run alike")
-    parser.add_argument("--rounds", type=int, default=24, help="timed bursts for each PyTorch process")
+    parser.add_argument("--rounds", type=int, default=20, help="timed bursts for each PyTorch process")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part called {', '.join(unknown)}")
