@@ -8,7 +8,8 @@ mod terminal;
 mod views;
 mod what_if;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::LazyLock;
 
 use common::{CPU_DRIVER, Scratch, compile};
@@ -51,4 +52,15 @@ impl Recorded {
     fn open(&self, size: (u16, u16)) -> Terminal {
         Terminal::open(self.0.command(&["inspect", "--device", "cpu", "trace"]), size)
     }
+}
+
+/// Capsules of the core cases, recorded on a GPU and shrunk.
+fn recorded() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recorded/core")
+}
+
+fn open_recorded(capsule: &Path, size: (u16, u16)) -> Terminal {
+    let mut command = Command::new(common::binary());
+    command.args(["inspect", "--device", "cpu"]).arg(capsule);
+    Terminal::open(command, size)
 }

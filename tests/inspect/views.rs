@@ -108,6 +108,17 @@ fn a_capsule_opens_without_its_trace() {
 }
 
 #[test]
+fn each_core_case_opens_on_the_guilty_link_with_its_proof_in_sight() {
+    let capsules: Vec<_> = crate::recorded().read_dir().unwrap().map(Result::unwrap).collect();
+    assert!(!capsules.is_empty());
+    for capsule in capsules {
+        let mut ui = crate::open_recorded(&capsule.path(), SMALL);
+        ui.selects("✗").shows("● error").shows("✓ proof").press(&[ENTER]).lacks("✓ proof");
+        ui.write("23456").send("q").exits(0);
+    }
+}
+
+#[test]
 fn a_name_from_a_trace_is_shown_as_text() {
     let trace = Recorded::streams(&[]);
     let mut ui = trace.open(LARGE);

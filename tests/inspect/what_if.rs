@@ -47,3 +47,10 @@ fn a_long_replay_shows_progress_and_ends_with_escape_or_with_the_ui() {
     ui.send(ESCAPE).until("grid = 2000000000: cancelled");
     ui.send("r").until("replaying with a check").send("q").exits(0);
 }
+
+#[test]
+fn a_clean_replay_of_a_shrunk_capsule_says_how_little_ran() {
+    let mut ui = crate::open_recorded(&crate::recorded().join("word_increment.capsule"), SMALL);
+    ui.write("e4194304").press(&[ENTER]).until("✓ with stride = 4194304: ran clean");
+    ui.shows("only 1 block ran").shows("zeros stood in");
+}

@@ -36,7 +36,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, place: &Place, region: &Region) {
         Some(_) => "captured after the fault",
         None => "captured before the launch",
     };
-    let note = row![BAD => bad.unwrap_or_default(), FAINT => origin];
+    let gaps = if known.known_bytes() < buffer.size { "; -- is unknown" } else { "" };
+    let note = row![BAD => bad.unwrap_or_default(), FAINT => origin, FAINT => gaps];
     let panel = canvas.named(area, Pane::Contents, &format!("Contents as {}", format.name()), note);
     let memory = place.subject.memory();
     let (size, rows) = (u64::from(format.size()), buffer.size.div_ceil(format.row()));
@@ -121,7 +122,14 @@ fn target(subject: &Subject, table: &Region, offset: u64, pointer: u64) -> Strin
         Some(format!("{distance} past the end of {}{other}", case.buffer_name(home)))
     };
     let inside = holder.map(|it| format!("{} + {}", case.buffer_name(it), it.offset_of(pointer)));
+    let at_end =
+        case.live_at(pointer).map(|it| format!("just past the end of {}", case.buffer_name(it)));
     let nowhere = if pointer == 0 { "null" } else { "no buffer" };
     let freed = case.freed_at(pointer).and_then(|_| case.resolve(pointer));
-    freed.or_else(beyond).or(inside).or_else(|| case.resolve(pointer)).unwrap_or(nowhere.into())
+    freed
+        .or_else(beyond)
+        .or(inside)
+        .or(at_end)
+        .or_else(|| case.resolve(pointer))
+        .unwrap_or(nowhere.into())
 }

@@ -129,12 +129,9 @@ fn close_up(subject: &Subject, region: &Region, width: usize) -> Figure {
     let mut lines = picture::draw(subject, region, width);
     lines.extend(region.fault.into_iter().flat_map(|_| what_happened(subject, width)));
     let extent = picture::extent(region.size, &region.usage);
+    let who = if subject.case().blocks.is_empty() { "the launch" } else { "the shrunk launch" };
     if !extent.is_empty() {
-        lines.extend(hang(
-            row![PLAIN => "  "],
-            row![PLAIN => format!("the launch {extent}")],
-            width,
-        ));
+        lines.extend(hang(row![PLAIN => "  "], row![PLAIN => format!("{who} {extent}")], width));
     }
     let note = region.buffer.as_ref().map(|buffer| match buffer.name().replace('`', "") {
         _ if buffer.variable().is_some() => "a variable of the module".into(),
