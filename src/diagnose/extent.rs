@@ -155,7 +155,10 @@ impl<'a> Extent<'a> {
     /// That a repair leaves no more than `slack` bytes at the buffer's end untouched.
     pub fn fills(&self, slack: u64) -> Prediction {
         // The last struct's last fields need not be touched.
-        let fields = self.unit.saturating_sub(self.bad.access.element.into());
+        let steps = self.moving_terms().map(step_of).filter(|it| it.1.is_empty());
+        let record = steps.map(|it| it.0).filter(|step| *step <= LARGEST_ELEMENT).max();
+        let fields =
+            self.unit.max(record.unwrap_or(0)).saturating_sub(self.bad.access.element.into());
         Prediction::Fills { buffer: self.buffer.id, slack: slack.max(fields) }
     }
 
