@@ -23,3 +23,15 @@ impl Eras {
         self.first <= other.last && other.first <= self.last
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_buffer_meets_each_capture_from_its_allocation_to_its_free() {
+        let buffer = Eras::of(4).with(Eras::of(2));
+        let met = (0..7).filter(|&capture| buffer.meet(Eras::of(capture)));
+        assert_eq!(met.collect::<Vec<_>>(), [2, 3, 4]);
+    }
+}

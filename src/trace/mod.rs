@@ -25,7 +25,9 @@ pub use event::*;
 pub use launch::*;
 pub use memory::*;
 #[cfg(any(feature = "shim", test))]
-pub use writer::{Writer, prefetch};
+pub use writer::Writer;
+#[cfg(feature = "shim")]
+pub use writer::prefetch;
 #[cfg(feature = "tool")]
 pub use {compact::compact, folder::*, progress::*, reader::*, state::*};
 

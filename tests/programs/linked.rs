@@ -250,10 +250,10 @@ unsafe fn churn() {
     assert_eq!(first_word(kept), 7);
 }
 
-/// Passes a freed pointer to a kernel when frees are hot.
+/// Passes a pointer far into a freed buffer to a kernel when frees are hot.
 unsafe fn stale() {
     let gpu = Gpu::new();
-    let buffers: Vec<_> = (0..200).map(|_| allocate(64)).collect();
+    let buffers: Vec<_> = [64; 199].into_iter().chain([40 << 20]).map(allocate).collect();
     buffers.iter().for_each(|&buffer| ok(cuMemFree_v2(buffer)));
     ok(cuLaunchKernel(
         gpu.ignore,
@@ -269,7 +269,7 @@ unsafe fn stale() {
         null(),
     ));
     ok(cuCtxSynchronize());
-    gpu.store(1, 0, buffers[199], 1);
+    gpu.store(1, 0, buffers[199] + (35 << 20), 1);
     println!("the stale pointer gave {}", cuCtxSynchronize());
 }
 
