@@ -225,9 +225,9 @@ fn exchanged_numbers(facts: &Facts, launch: &Launch) -> Vec<Hypothesis> {
             |b: &Span| b.size == 8 && facts.case.live_at(launch.value(*b)).is_some_and(suits);
         pairs.extend(launch.spans().filter(is_other).map(|b| (a, b, Prediction::Clean)));
     }
-    // First a limit with the count that the buffer is sized for, and then neighbours.
+    // First the count that the launch goes by with the one that the buffer is sized for.
     let is_telling = |a: Span, b: Span| {
-        facts.argument(a).is_some_and(|large| facts.is_limit(&large))
+        extent.stated_need().is_some_and(|need| need.count == launch.value(a))
             && extent.stated_size().is_some_and(|size| size.count == launch.value(b))
     };
     pairs.sort_by_key(|(a, b, _)| (!is_telling(*a, *b), a.offset.abs_diff(b.offset)));
