@@ -136,7 +136,7 @@ def main() -> None:
             args.trace = f"{folder}/trace"
             subprocess.run([args.cufault, "demo", "-o", args.trace], check=True)
         screen = capture([args.cufault, "inspect", args.trace], args.size, args.keys)
-    render(screen, args.size, args.light).quantize().save(args.output, optimize=True)
+    render(screen, args.size, args.light).save(args.output, optimize=True)
 
 
 if __name__ == "__main__":
