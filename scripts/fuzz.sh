@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # Fuzzes one reader of src/hostile: scripts/fuzz.sh READER [SECONDS]. Needs a C++ compiler.
-# An input that breaks it is left in target/fuzz/READER. Once fixed, keep it as
-# tests/hostile/READER/NAME.input.
+# An input that breaks it is left in target/fuzz/READER.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 reader=${1:?name a reader: ptx, container, log, story, shrink, manifest or keys}

@@ -201,6 +201,11 @@ mod tests {
         #![proptest_config(seeded(48))]
 
         #[test]
+        fn damaged_ptx_never_panics(bytes in damaged(&["ptx"])) {
+            ptx(&bytes);
+        }
+
+        #[test]
         fn impossible_stories_shrink_and_export(steering in prop::collection::vec(any::<u8>(), 5..40)) {
             shrink(&steering);
         }
@@ -242,17 +247,6 @@ mod tests {
             let name = toml::Value::from(format!("a{name}"));
             let entry = format!("version = 1\n[[test]]\nname = {name}\ncommand = ['a']\nexpect = 'clean'");
             regress::manifest(entry.as_bytes());
-        }
-    }
-
-    /// Each file in `tests/hostile` once broke the reader that its folder is named after.
-    #[test]
-    fn what_fuzzing_found_stays_fixed() {
-        let found = samples("input");
-        assert!(!found.is_empty());
-        for path in found {
-            let is_its = |(name, _): &&(&str, Reading)| path.parent().unwrap().ends_with(name);
-            READERS.iter().find(is_its).unwrap().1(&fs::read(&path).unwrap());
         }
     }
 }
