@@ -251,7 +251,7 @@ fn doctor_passes_the_cpu_device_and_names_a_missing_entry_point() {
     let scratch = Scratch::new();
     let ran = scratch.cufault(&["doctor", "--device", "cpu"]).exits(0);
     assert_eq!(ran.stdout.lines().filter(|line| line.starts_with("ok ")).count(), 5);
-    symlink(compile("ancient", &["--crate-type=cdylib"]), scratch.path("libcuda.so")).unwrap();
+    symlink(compile("ancient", &["--crate-type=cdylib"]), scratch.path("libcuda.so.1")).unwrap();
     let ran = finish(scratch.command(&["doctor"]).env("LD_LIBRARY_PATH", scratch.path("")));
     let ran = ran.exits(1).says("lacking driver").says("cuDeviceGetCount").says("help: Install");
     assert_eq!(ran.stderr, "");
