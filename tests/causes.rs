@@ -92,6 +92,12 @@ causes! {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
+fn stream_race_on_a_gpu() {
+    diagnosed("stream-race", "likely", "gpu");
+}
+
+#[test]
 fn every_cause_is_explained_and_has_a_sample_with_a_snapshot() {
     let scratch = Scratch::new();
     let refusal = scratch.cufault(&["explain", "no-such-cause"]).exits(125).stderr;
