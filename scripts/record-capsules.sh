@@ -15,3 +15,6 @@ done
 nvcc -gencode arch=compute_90,code=sm_90 tests/cases/word_increment.cu -o "$work/word_increment"
 "$cufault" run -o "$work/machine_code" -- "$work/word_increment" bug || true
 "$cufault" shrink --device gpu "$work/machine_code" -o tests/recorded/machine_code.capsule
+
+"$cufault" demo stream-race --device gpu -o "$work/stream_race"
+"$cufault" shrink --device gpu "$work/stream_race" -o tests/recorded/stream_race.capsule

@@ -2,11 +2,11 @@
 
 mod common;
 
-use common::Scratch;
+use common::recorded::Recorded;
+use common::{CPU_DRIVER, Scratch, compile};
 
-/// The causes that have no sample. The CPU device runs work in order, so it shows no race, and
-/// `guard-alignment` is cufault's own doing.
-const WITHOUT_SAMPLE: [&str; 2] = ["stream-race", "guard-alignment"];
+/// The causes that `demo` cannot show on the CPU device. Each has its own test below.
+const TESTED_APART: [&str; 2] = ["stream-race", "guard-alignment"];
 
 /// Gives the text of the report.
 fn diagnosed(cause: &str, confidence: &str, device: &str) -> String {
@@ -40,6 +40,7 @@ fn steady(check: impl FnOnce()) {
         ),
         (r"(?m)^(  0x\w+ +)(\w\w ){4}( +\((padding|not in the signature)\))", "$1[bytes]     $3"),
         (r"0x[0-9a-f]{4,}", "0x[address]"),
+        (r"at \S+ in program-", "at [function] in program-"),
         (r"(?m)^  note: .* were captured within .*\n", ""),
     ];
     insta::with_settings!({filters => filters, omit_expression => true}, { check() });
@@ -91,10 +92,36 @@ causes! {
     unexplained: "located",
 }
 
+/// The CPU device runs work in order, so the faulty sample was recorded on a GPU.
+#[test]
+fn stream_race() {
+    let scratch = Scratch::new();
+    std::fs::copy("tests/recorded/stream_race.capsule", scratch.path("race.capsule")).unwrap();
+    let text = scratch.cufault(&["report", "race.capsule"]).exits(0).stdout;
+    steady(|| insta::assert_snapshot!(text));
+    let replayed = scratch.cufault(&["replay", "race.capsule", "--device", "cpu"]);
+    replayed.exits(1).says("error[stream-race]");
+    let fixed = scratch.cufault(&["demo", "stream-race", "--fixed", "--device", "cpu"]);
+    fixed.exits(0).says("no failure in");
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn stream_race_on_a_gpu() {
     diagnosed("stream-race", "likely", "gpu");
+}
+
+/// This one is cufault's own doing, so the correction is an option and the program stays as it is.
+#[test]
+fn guard_alignment() {
+    let program = compile("linked", &[&format!("-Clink-arg={CPU_DRIVER}")]);
+    let aligned_to = |bytes| {
+        let options = ["--guard", "--guard-align", bytes, "--"];
+        Recorded::of(|command| command.args(options).arg(&program).arg("odd-size"))
+    };
+    let text = aligned_to("2").1.diagnose().stdout;
+    steady(|| insta::assert_snapshot!(text));
+    aligned_to("256").0.exits(0).says("no failure in");
 }
 
 #[test]
@@ -107,7 +134,7 @@ fn every_cause_is_explained_and_has_a_sample_with_a_snapshot() {
         scratch.cufault(&["explain", cause]).exits(0).says("Fix: ");
     }
     let mut tested: Vec<_> =
-        TESTED.iter().chain(&WITHOUT_SAMPLE).map(|test| test.replace('_', "-")).collect();
+        TESTED.iter().chain(&TESTED_APART).map(|test| test.replace('_', "-")).collect();
     causes.sort_unstable();
     tested.sort_unstable();
     assert_eq!(causes, tested);
