@@ -3,7 +3,7 @@
 mod common;
 
 use common::recorded::Recorded;
-use common::{CPU_DRIVER, Scratch, compile};
+use common::{Scratch, compile_with_driver};
 
 /// The causes that `demo` cannot show on the CPU device. Each has its own test below.
 const TESTED_APART: [&str; 2] = ["stream-race", "guard-alignment"];
@@ -114,7 +114,7 @@ fn stream_race_on_a_gpu() {
 /// This one is cufault's own doing, so the correction is an option and the program stays as it is.
 #[test]
 fn guard_alignment() {
-    let program = compile("linked", &[&format!("-Clink-arg={CPU_DRIVER}")]);
+    let program = compile_with_driver("linked", &[]);
     let aligned_to = |bytes| {
         let options = ["--guard", "--guard-align", bytes, "--"];
         Recorded::of(|command| command.args(options).arg(&program).arg("odd-size"))

@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use common::recorded::Recorded;
-use common::{CPU_DRIVER, Ran, compile};
+use common::{Ran, compile_with_driver};
 use serde_json::json;
 
-static PROGRAM: LazyLock<PathBuf> =
-    LazyLock::new(|| compile("graphs", &["-g", &format!("-Clink-arg={CPU_DRIVER}")]));
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| compile_with_driver("graphs", &["-g"]));
 
 fn run(options: &[&str], scenario: &str) -> (Ran, Recorded) {
     Recorded::of(|command| command.args(options).arg("--").arg(&*PROGRAM).arg(scenario))

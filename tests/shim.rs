@@ -8,11 +8,10 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use common::recorded::Recorded;
-use common::{CPU_DRIVER, Ran, Scratch, compile};
+use common::{Ran, Scratch, compile, compile_with_driver};
 use serde_json::{Value, json};
 
-static LINKED: LazyLock<PathBuf> =
-    LazyLock::new(|| compile("linked", &[&format!("-Clink-arg={CPU_DRIVER}")]));
+static LINKED: LazyLock<PathBuf> = LazyLock::new(|| compile_with_driver("linked", &[]));
 
 static PRELOADED: LazyLock<PathBuf> = LazyLock::new(|| compile("preloaded", &[]));
 

@@ -10,12 +10,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
-use common::{CPU_DRIVER, Ran, Scratch, binary, compile};
+use common::{CPU_DRIVER, Ran, Scratch, binary, compile, compile_with_driver};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-static TROUBLED: LazyLock<PathBuf> =
-    LazyLock::new(|| compile("troubled", &[&format!("-Clink-arg={CPU_DRIVER}")]));
+static TROUBLED: LazyLock<PathBuf> = LazyLock::new(|| compile_with_driver("troubled", &[]));
 
 const RUN: [&str; 7] = ["run", "--device", "cpu", "-o", "trace", "--json", "report.json"];
 
@@ -158,7 +157,7 @@ ctypes.c_int.from_address(out.value).value";
 #[ignore = "needs a JDK"]
 fn the_jvm_still_turns_its_own_faults_into_exceptions() {
     let scratch = Scratch::new();
-    let library = compile("jni", &["--crate-type=cdylib", &format!("-Clink-arg={CPU_DRIVER}")]);
+    let library = compile_with_driver("jni", &["--crate-type=cdylib"]);
     let source = "class Nulls {
         static int down(int depth) { return down(depth + 1) + 1; }
         public static void main(String[] args) {

@@ -26,6 +26,11 @@ pub fn compile(name: &str, flags: &[&str]) -> PathBuf {
     output
 }
 
+/// Builds one that links the CPU driver.
+pub fn compile_with_driver(name: &str, flags: &[&str]) -> PathBuf {
+    compile(name, &[flags, &[&format!("-Clink-arg={CPU_DRIVER}")]].concat())
+}
+
 pub struct Scratch(TempDir);
 
 pub struct Ran {

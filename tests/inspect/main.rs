@@ -12,14 +12,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use common::{CPU_DRIVER, Scratch, compile};
+use common::{Scratch, compile_with_driver};
 use terminal::Terminal;
 
 const SMALL: (u16, u16) = (80, 24);
 const LARGE: (u16, u16) = (200, 60);
 
-static STREAMS: LazyLock<PathBuf> =
-    LazyLock::new(|| compile("streams", &["-g", &format!("-Clink-arg={CPU_DRIVER}")]));
+static STREAMS: LazyLock<PathBuf> = LazyLock::new(|| compile_with_driver("streams", &["-g"]));
 
 /// A scratch folder with a trace in it.
 struct Recorded(Scratch);
