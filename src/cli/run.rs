@@ -15,7 +15,7 @@ use super::{OWN_FAILURE, complain, diagnose, inspect, tell};
 use crate::capsule::Capsule;
 use crate::finding::Side;
 use crate::gpu::{Backend, Workers};
-use crate::record::{CaptureLimits, Chosen, Guard, Program, Supervisor, Unsaved};
+use crate::record::{CaptureLimits, Chosen, Finished, Guard, Program, Supervisor, Unsaved};
 use crate::replay::Replayer;
 use crate::report::{self, Failure, Report};
 use crate::trace::Trace;
@@ -155,7 +155,7 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let limits =
         CaptureLimits { size: u64::from(options.capture_size) << 20, time: options.capture_time };
     let on_failure = &on_failure;
-    let (status, processes) =
+    let Finished { status, processes, unchecked } =
         Supervisor { trace: &trace, workers, limits, replays, on_step, on_failure }.run(program)?;
 
     let again = |failure: Failure| {
@@ -168,6 +168,7 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let failures = failures.into_inner().unwrap().into_iter().map(again).collect();
     let mut report = Report::new(Vec::new(), &processes, failures)?;
     (run.status, run.notes) = (Some(status), program.notes(&report.processes));
+    run.unchecked = unchecked;
     if program.capture.is_some() && report.captures.is_empty() {
         let note = "--capture saved nothing: no launch outside a graph had that number or name";
         run.notes.extend(report.failures.is_empty().then(|| note.into()));

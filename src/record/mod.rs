@@ -42,10 +42,19 @@ pub struct Supervisor<'a> {
     pub on_failure: &'a (dyn Fn(Result<Capsule>, Unsaved) + Sync),
 }
 
+/// How a supervised program ended.
+pub struct Finished {
+    /// As a shell would give it.
+    pub status: u8,
+    /// The folder of each of its processes that used CUDA.
+    pub processes: Vec<PathBuf>,
+    /// Why some of its work was not checked, where no process's log could say so.
+    pub unchecked: Vec<String>,
+}
+
 impl Supervisor<'_> {
-    /// Runs the program to its end, and until every failure has been handled. Gives its status,
-    /// and the folder of each of its processes that used CUDA.
-    pub fn run(&self, program: &Program) -> Result<(u8, Vec<PathBuf>)> {
+    /// Runs the program to its end, and until every failure has been handled.
+    pub fn run(&self, program: &Program) -> Result<Finished> {
         // Only this user can enter the folder, and so reach the socket.
         let mut private = tempfile::Builder::new();
         private.prefix("cufault-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
@@ -81,7 +90,7 @@ impl Supervisor<'_> {
                 _ = net::shutdown(&socket, net::Shutdown::Read);
             }
             let folders = serving.into_iter().filter_map(|served| served.join().ok()?);
-            Ok((status?, folders.collect()))
+            Ok(Finished { status: status?, processes: folders.collect(), unchecked: Vec::new() })
         })
     }
 }

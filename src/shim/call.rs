@@ -202,6 +202,11 @@ impl Call<'_> {
         self.state().log.gap(self.thread(), text);
     }
 
+    /// Says, once, why some work is not checked. The run can then no longer pass.
+    pub fn unchecked(&self, why: String) {
+        self.state().log.unchecked(self.thread(), why);
+    }
+
     /// Says what the call was meant to do, in case it fails.
     pub fn attempts(&self, attempt: Attempt) {
         self.attempt.set(Some(attempt));
@@ -244,6 +249,6 @@ pub fn plain(call: &Call) -> CuResult {
 
 /// The hook of a call that does work which a trace cannot describe.
 pub fn unrecorded(call: &Call) -> CuResult {
-    call.gap(format!("the work of {} is not recorded", call.name()));
+    call.unchecked(format!("the work of {} is not recorded", call.name()));
     call.forward()
 }

@@ -1,25 +1,18 @@
-//! Contexts and their devices, and the last look for a fault before one ends.
-#![allow(unsafe_code)]
+//! Contexts and their devices.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
 
 use super::call::{self, Call};
 use super::driver::{self, get};
 use super::hashing::WordMap;
-use super::log::{self, Origin};
+use super::leaving;
 use super::marks::Window;
-use super::session::Session;
-use super::{lock, stacks};
 use crate::cuda::CuResult;
 use crate::trace::{Device, Event};
-
-/// How long work that nobody waited for is given to finish or fault.
-const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Context {
@@ -118,18 +111,9 @@ fn describe(ordinal: u32) -> Device {
 }
 
 pub fn initialise(call: &Call) -> CuResult {
-    static REGISTERED: AtomicBool = AtomicBool::new(false);
-    extern "C" fn at_exit() {
-        let _ =
-            std::panic::catch_unwind(|| Session::current().map(|found| settle(found, |_| true)));
-    }
     call.forward_then(|| {
         call.session.guard.iter().for_each(|guard| guard.meet_frameworks(call));
-        if !REGISTERED.swap(true, Relaxed) {
-            // SAFETY: the shim is never unloaded. Coming after the driver's handler, this runs
-            // before it.
-            unsafe { libc::atexit(at_exit) };
-        }
+        leaving::watch_exit();
     })
 }
 
@@ -173,7 +157,7 @@ fn primary(call: &Call, device: u32) -> Vec<u64> {
 
 /// Makes a call that may end these contexts, and if it `ended` them forgets all that was theirs.
 fn end(call: &Call, handles: &[u64], ended: impl FnOnce() -> bool) -> CuResult {
-    settle(call.session, |context| handles.contains(&context));
+    leaving::settle(call.session, |context| handles.contains(&context));
     let result = call.forward();
     if result.is_ok() && ended() {
         for &handle in handles {
@@ -191,32 +175,6 @@ fn end(call: &Call, handles: &[u64], ended: impl FnOnce() -> bool) -> CuResult {
         }
     }
     result
-}
-
-/// Watches outstanding work for a while, so that a fault which the program never asks about is seen.
-fn settle(session: &Session, is_ending: impl Fn(u64) -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    let mut busy = lock(&session.state).streams.busy(&session.marks).to_vec();
-    busy.retain(|stream| is_ending(stream.context.handle));
-    // A query would spoil a capture.
-    let may_ask =
-        || !log::stopped() && session.fault().is_none() && !session.capturing.load(Relaxed);
-    let by = Origin { thread: stacks::thread_id(), stack: None };
-    while let Some(stream) = busy.last().filter(|_| may_ask()) {
-        match stream.query(&session.marks) {
-            Err(CuResult::NOT_READY) if Instant::now() < deadline => {
-                std::thread::sleep(Duration::from_micros(200));
-            }
-            Err(CuResult::NOT_READY) => {
-                let text = "work was still running when the program ended its use of the GPU";
-                lock(&session.state).log.gap(by, text.to_owned());
-                break;
-            }
-            Err(error) if error.is_fault() => session.report_fault(|| by, None, error),
-            _ => drop(busy.pop()),
-        }
-    }
-    session.await_report();
 }
 
 pub fn set_limit(call: &Call, limit: u32, value: u64) -> CuResult {

@@ -93,6 +93,13 @@ impl Log {
         }
     }
 
+    /// Says, once, why some work is not checked. The run can then no longer pass.
+    pub fn unchecked(&mut self, by: Origin, why: String) {
+        if self.gaps.insert(why.clone()) {
+            self.put(by, Event::Unchecked(why));
+        }
+    }
+
     pub fn last(&self) -> Seq {
         self.last
     }

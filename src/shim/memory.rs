@@ -156,6 +156,7 @@ pub fn free(call: &Call, address: u64) -> CuResult {
 /// Leaves a free to the driver.
 pub fn forward_free(call: &Call, address: u64) -> CuResult {
     call.session.await_report();
+    call.attempts(Attempt::Free { address });
     let live = allocations::find(call, address);
     call.forward_then(|| allocations::remove(call, live, None))
 }
@@ -166,6 +167,7 @@ pub fn free_ordered(call: &Call, address: u64, handle: u64) -> CuResult {
         call.session.guard.as_ref().and_then(|guard| guard.free(call, address, Some(&stream)));
     guarded.unwrap_or_else(|| {
         call.session.await_report();
+        call.attempts(Attempt::Free { address });
         // Memory that a graph frees comes back each time that the graph runs.
         let live =
             allocations::find(call, address).filter(|_| !streams::is_capturing(call, handle));

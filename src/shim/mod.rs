@@ -28,6 +28,7 @@ mod lookup;
 mod allocations;
 mod hashing;
 mod images;
+mod leaving;
 mod log;
 mod marks;
 mod objects;

@@ -107,6 +107,15 @@ pub enum Event {
     Dropped(Dropped),
     /// The driver gave out this handle for a texture or a surface, for the first time.
     Texture(u64),
+    /// Why some of the process's work was not checked. Unlike a `Gap`, it keeps the run from passing.
+    Unchecked(String),
+    /// `--guard` found that the padding beside a buffer with no guard page has been written to.
+    /// `address` is the changed byte nearest the buffer, and the padding was intact as of `since`.
+    Overwritten {
+        allocation: AllocationId,
+        address: DeviceAddr,
+        since: Seq,
+    },
 }
 
 /// What the dropped records would have told.
@@ -288,5 +297,9 @@ pub enum Attempt {
         module: u64,
         name: String,
         left: u64,
+    },
+    /// Giving back the memory at this address.
+    Free {
+        address: u64,
     },
 }

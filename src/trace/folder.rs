@@ -30,6 +30,9 @@ pub struct Run {
     pub status: Option<u8>,
     /// What cufault changed or could not do.
     pub notes: Vec<String>,
+    /// Why some of the command's work was not checked, where no process's log could say so.
+    #[serde(default)]
+    pub unchecked: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

@@ -61,6 +61,8 @@ pub struct State {
     pub launches: u64,
     pub tally: Tally,
     pub gaps: Vec<String>,
+    /// Why some of its work was not checked.
+    pub unchecked: Vec<String>,
 }
 
 impl State {
@@ -107,6 +109,9 @@ impl State {
             }
             Event::Texture(handle) => _ = self.textures.insert(*handle),
             Event::Gap(gap) if !self.gaps.contains(gap) => self.gaps.push(gap.clone()),
+            Event::Unchecked(why) if !self.unchecked.contains(why) => {
+                self.unchecked.push(why.clone())
+            }
             _ => {}
         }
     }
