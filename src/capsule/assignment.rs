@@ -181,6 +181,7 @@ mod tests {
             node: None,
             stack_limit: 0,
             after: Default::default(),
+            maybe_after: Default::default(),
             follows_sibling: false,
             is_given_texture: false,
             previous: Default::default(),

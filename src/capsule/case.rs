@@ -42,6 +42,9 @@ pub struct Case {
     pub sources: BTreeMap<String, BTreeMap<u32, String>>,
     /// What could not be recorded or captured.
     pub gaps: Vec<String>,
+    /// The calls before the failure whose effects are not on record.
+    #[serde(default)]
+    pub opaque_calls: Vec<String>,
     /// Whether memory was dropped on purpose.
     #[serde(default)]
     pub shrunk: bool,
@@ -105,6 +108,9 @@ pub struct Launch {
     pub stack_limit: u64,
     /// The work that is sure to have finished before it starts.
     pub after: Clock,
+    /// It may also wait for any work up to here, by means that the trace does not show.
+    #[serde(default)]
+    pub maybe_after: Seq,
     /// Whether an earlier launch from its module could have written the module's variables.
     pub follows_sibling: bool,
     /// Whether an argument equals the handle of one of the program's textures or surfaces.
@@ -248,6 +254,7 @@ impl Case {
             stacks,
             sources,
             gaps,
+            opaque_calls: Vec::new(),
             shrunk: false,
             blocks: Vec::new(),
         }

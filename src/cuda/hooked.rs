@@ -6,14 +6,17 @@
 /// the hook with its arguments. Of a `call::plain` entry point only failures are recorded.
 macro_rules! hooked {
     ($then:ident) => { $then! {
-        cuGetProcAddress(name, out, version: i32, flags) => lookup::proc_address(out);
-        cuGetProcAddress_v2(name, out, version: i32, flags, status) => lookup::proc_address(out);
+        cuGetProcAddress(name, out, version: i32, flags) => lookup::proc_address(name, out);
+        cuGetProcAddress_v2(name, out, version: i32, flags, status) => lookup::proc_address(name, out);
 
         cuInit(flags: u32) => contexts::initialise();
         cuDeviceGet(out, ordinal: i32) => call::plain();
         cuCtxCreate_v2(out, flags: u32, device: u32) => contexts::create(out);
         cuCtxCreate_v3(out, affinity, count: i32, flags: u32, device: u32) => contexts::create(out);
         cuCtxCreate_v4(out, options, flags: u32, device: u32) => contexts::create(out);
+        cuGLCtxCreate_v2(out, flags: u32, device: u32) => contexts::create(out);
+        cuVDPAUCtxCreate_v2(out, flags: u32, device: u32, display: u32, look_up) => contexts::create(out);
+        cuCtxDetach(context) => call::opaque();
         cuCtxDestroy | cuCtxDestroy_v2(context) => contexts::destroy(context);
         cuDevicePrimaryCtxRetain(out, device: u32) => contexts::retain(device);
         cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(device: u32) => contexts::release(device);
@@ -43,8 +46,9 @@ macro_rules! hooked {
         cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz(function, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream, slots)
             => launches::cooperative(function, [gx, gy, gz, bx, by, bz, shared], stream, slots);
         cuLaunchKernelEx | cuLaunchKernelEx_ptsz(config, function, slots, extra) => launches::configured(config, function, slots, extra);
-        cuLaunchCooperativeKernelMultiDevice(launches, count: u32, flags: u32) => call::unrecorded();
-        cuLaunchHostFunc | cuLaunchHostFunc_ptsz(stream, function, data) => call::plain();
+        cuLaunchCooperativeKernelMultiDevice(launches, count: u32, flags: u32) => call::unchecked_work();
+        cuLaunchHostFunc | cuLaunchHostFunc_ptsz(stream, function, data) => order::signal(stream);
+        cuLaunchHostFunc_v2 | cuLaunchHostFunc_v2_ptsz | cuStreamAddCallback | cuStreamAddCallback_ptsz(stream, function, data, flags: u32) => order::signal(stream);
 
         cuParamSetv(function, offset: u32, bytes, size: u32) => legacy::set_bytes(function, offset, bytes, size);
         cuParamSeti(function, offset: u32, value: u32) => legacy::set(function, offset, &value.to_le_bytes());
@@ -85,6 +89,10 @@ macro_rules! hooked {
         cuIpcOpenMemHandle | cuIpcOpenMemHandle_v2(out, handle: IpcHandle, flags: u32) => ipc::open(out, handle);
         cuIpcCloseMemHandle(address) => ipc::close(address);
         cuMemPoolImportPointer(out, pool, data) => ipc::import_from_pool(out);
+        cuExternalMemoryGetMappedBuffer(out, memory, description) => interop::map_external(out, description);
+        cuGraphicsResourceGetMappedPointer_v2(out, size, resource) => interop::map_graphics(out, size);
+        cuGLMapBufferObject_v2 | cuGLMapBufferObject_v2_ptds(out, size, buffer: u32) => interop::map_graphics(out, size);
+        cuGLMapBufferObjectAsync_v2 | cuGLMapBufferObjectAsync_v2_ptsz(out, size, buffer: u32, stream) => interop::map_graphics(out, size);
 
         cuMemPoolCreate(out, properties) => guarded::create_pool(out, properties);
         cuMemPoolSetAccess(pool, access, count) => guarded::share_pool(access, count);
@@ -107,6 +115,10 @@ macro_rules! hooked {
         cuMemcpyAtoD_v2 | cuMemcpyAtoD_v2_ptds(to, array, offset, size) => copies::linear(Device(to), Array, size, None);
         cuMemcpyHtoA_v2 | cuMemcpyHtoA_v2_ptds(array, offset, from, size) => copies::linear(Array, Host(from), size, None);
         cuMemcpyAtoH_v2 | cuMemcpyAtoH_v2_ptds(to, array, offset, size) => copies::linear(Host(to), Array, size, None);
+        cuMemcpyAtoA_v2 | cuMemcpyAtoA_v2_ptds(to, to_offset, from, from_offset, size) => copies::linear(Array, Array, size, None);
+        cuMemcpyHtoAAsync_v2 | cuMemcpyHtoAAsync_v2_ptsz(array, offset, from, size, stream) => copies::linear(Array, Host(from), size, Some(stream));
+        cuMemcpyAtoHAsync_v2 | cuMemcpyAtoHAsync_v2_ptsz(to, array, offset, size, stream) => copies::linear(Host(to), Array, size, Some(stream));
+        cuMemcpyWithAttributesAsync | cuMemcpyWithAttributesAsync_ptsz(to, from, size, attributes, stream) => copies::linear(Unified(to), Unified(from), size, Some(stream));
         cuMemcpy2D_v2 | cuMemcpy2D_v2_ptds | cuMemcpy2DUnaligned_v2 | cuMemcpy2DUnaligned_v2_ptds(copy) => copies::rows(copy, None);
         cuMemcpy2DAsync_v2 | cuMemcpy2DAsync_v2_ptsz(copy, stream) => copies::rows(copy, Some(stream));
         cuMemcpy3D_v2 | cuMemcpy3D_v2_ptds | cuMemcpy3DPeer | cuMemcpy3DPeer_ptds(copy) => copies::layers(copy, None);
@@ -114,7 +126,17 @@ macro_rules! hooked {
         cuMemcpyBatchAsync | cuMemcpyBatchAsync_ptsz(to, from, sizes, count, attributes, starts, kinds, failed, stream) => copies::batch(to, from, sizes, count, stream);
         cuMemcpyBatchAsync_v2 | cuMemcpyBatchAsync_v2_ptsz(to, from, sizes, count, attributes, starts, kinds, stream) => copies::batch(to, from, sizes, count, stream);
         cuMemcpy3DBatchAsync | cuMemcpy3DBatchAsync_ptsz(count, copies, failed, flags, stream) => copies::opaque(stream);
-        cuMemcpy3DBatchAsync_v2 | cuMemcpy3DBatchAsync_v2_ptsz(count, copies, flags, stream) => copies::opaque(stream);
+        cuMemcpy3DBatchAsync_v2 | cuMemcpy3DBatchAsync_v2_ptsz | cuFabricCpyBatchAsync | cuFabricCpyBatchAsync_ptsz(count, copies, flags, stream) => copies::opaque(stream);
+        cuMemcpy3DWithAttributesAsync | cuMemcpy3DWithAttributesAsync_ptsz(copy, flags, stream) => copies::opaque(stream);
+        cuMemBatchDecompressAsync | cuMemBatchDecompressAsync_ptsz(items, count, flags: u32, failed, stream) => copies::opaque(stream);
+        cuMemDiscardBatchAsync | cuMemDiscardBatchAsync_ptsz(starts, sizes, count, flags, stream) => copies::opaque(stream);
+        cuMemDiscardAndPrefetchBatchAsync | cuMemDiscardAndPrefetchBatchAsync_ptsz(starts, sizes, count, places, indexes, kinds, flags, stream) => copies::opaque(stream);
+
+        cuStreamWriteValue32 | cuStreamWriteValue32_ptsz | cuStreamWriteValue32_v2 | cuStreamWriteValue32_v2_ptsz(stream, to, value: u32, flags: u32) => stream_values::write(stream, to, &value.to_le_bytes());
+        cuStreamWriteValue64 | cuStreamWriteValue64_ptsz | cuStreamWriteValue64_v2 | cuStreamWriteValue64_v2_ptsz(stream, to, value, flags: u32) => stream_values::write(stream, to, &value.to_le_bytes());
+        cuStreamBatchMemOp | cuStreamBatchMemOp_ptsz | cuStreamBatchMemOp_v2 | cuStreamBatchMemOp_v2_ptsz(stream, count: u32, operations, flags: u32) => stream_values::batch(stream, count, operations);
+        cuStreamWaitValue32 | cuStreamWaitValue32_ptsz | cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz(stream, address, value: u32, flags: u32) => order::await_signal(stream);
+        cuStreamWaitValue64 | cuStreamWaitValue64_ptsz | cuStreamWaitValue64_v2 | cuStreamWaitValue64_v2_ptsz(stream, address, value, flags: u32) => order::await_signal(stream);
 
         cuMemsetD8_v2 | cuMemsetD8_v2_ptds(to, value: u8, count) => copies::fill(to, 0, &[value], count, 1, 0);
         cuMemsetD16_v2 | cuMemsetD16_v2_ptds(to, value: u16, count) => copies::fill(to, 0, &value.to_le_bytes(), count, 1, 0);
@@ -129,8 +151,9 @@ macro_rules! hooked {
         cuMemsetD2D16Async | cuMemsetD2D16Async_ptsz(to, pitch, value: u16, count, rows, stream) => copies::fill(to, pitch, &value.to_le_bytes(), count, rows, stream);
         cuMemsetD2D32Async | cuMemsetD2D32Async_ptsz(to, pitch, value: u32, count, rows, stream) => copies::fill(to, pitch, &value.to_le_bytes(), count, rows, stream);
 
-        cuStreamCreate(out, flags: u32) => call::plain();
-        cuStreamCreateWithPriority(out, flags: u32, priority: i32) => call::plain();
+        cuStreamCreate(out, flags: u32) => streams::create(out);
+        cuStreamCreateWithPriority(out, flags: u32, priority: i32) => streams::create(out);
+        cuGreenCtxStreamCreate(out, context, flags: u32, priority: i32) => streams::create(out);
         cuStreamDestroy | cuStreamDestroy_v2(stream) => streams::destroy(stream);
         cuStreamSynchronize | cuStreamSynchronize_ptsz | cuStreamQuery | cuStreamQuery_ptsz(stream) => order::wait_for_stream(stream);
         cuCtxSynchronize() => order::wait_for_context(0);
@@ -141,19 +164,25 @@ macro_rules! hooked {
         cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz(event, stream, flags: u32) => order::record_event(event, stream);
         cuStreamWaitEvent | cuStreamWaitEvent_ptsz(stream, event, flags: u32) => order::stream_waits(stream, event);
         cuEventSynchronize | cuEventQuery(event) => order::wait_for_event(event);
+        cuCtxRecordEvent | cuGreenCtxRecordEvent(context, event) => order::record_untraced(event);
+        cuCtxWaitEvent | cuGreenCtxWaitEvent(context, event) => order::context_waits();
+        cuSignalExternalSemaphoresAsync | cuSignalExternalSemaphoresAsync_ptsz(semaphores, values, count: u32, stream) => order::signal(stream);
+        cuWaitExternalSemaphoresAsync | cuWaitExternalSemaphoresAsync_ptsz(semaphores, values, count: u32, stream) => order::await_signal(stream);
         cuEventElapsedTime | cuEventElapsedTime_v2(out, start, end) => call::plain();
 
         cuStreamBeginCapture | cuStreamBeginCapture_ptsz(stream) => graphs::begin_capture(stream);
         cuStreamBeginCapture_v2 | cuStreamBeginCapture_v2_ptsz(stream, mode: u32) => graphs::begin_capture(stream);
         cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz(stream, graph, after, edges, count, mode: u32) => graphs::begin_capture(stream);
+        cuStreamBeginRecaptureToGraph | cuStreamBeginRecaptureToGraph_ptsz(stream, mode: u32, graph, callback, data) => graphs::begin_capture(stream);
+        cuStreamBeginCaptureToCig | cuStreamBeginCaptureToCig_ptsz(stream, parameters) => call::unchecked_work();
         cuStreamEndCapture | cuStreamEndCapture_ptsz(stream, out) => graphs::end_capture(stream, out);
         cuGraphAddKernelNode(out, graph, after, count, node) => graphs::describe(V1(node));
         cuGraphAddKernelNode_v2(out, graph, after, count, node) => graphs::describe(V2(node));
         cuGraphAddNode(out, graph, after, count, node) => graphs::describe(Tagged(node));
-        cuGraphAddNode_v2(out, graph, after, edges, count, node) => graphs::describe(Tagged(node));
+        cuGraphAddNode_v2 | cuGraphAddNode_v3(out, graph, after, edges, count, node) => graphs::describe(Tagged(node));
         cuGraphKernelNodeSetParams(handle, node) => graphs::describe(V1(node));
         cuGraphKernelNodeSetParams_v2(handle, node) => graphs::describe(V2(node));
-        cuGraphNodeSetParams(handle, node) => graphs::describe(Tagged(node));
+        cuGraphNodeSetParams | cuGraphNodeSetParams_v2(handle, node) => graphs::describe(Tagged(node));
         cuGraphDestroy(graph) => graphs::destroy(graph);
         cuGraphInstantiate | cuGraphInstantiate_v2(out, graph, failed, log, size) => graphs::instantiate(out, graph);
         cuGraphInstantiateWithFlags | cuGraphInstantiateWithParams | cuGraphInstantiateWithParams_ptsz(out, graph, options) => graphs::instantiate(out, graph);

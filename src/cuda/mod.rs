@@ -1,6 +1,10 @@
 //! The driver's ABI, as far as cufault needs it: result codes, addresses and launch shapes.
 
-#[cfg(feature = "shim")]
+#[cfg(any(feature = "tool", feature = "shim"))]
+pub mod entry_points;
+#[cfg(any(feature = "tool", feature = "shim"))]
+mod harmless;
+#[cfg(any(feature = "tool", feature = "shim"))]
 pub mod hooked;
 mod result;
 #[cfg(feature = "shim")]
@@ -10,6 +14,11 @@ use std::fmt;
 
 pub use result::CuResult;
 use serde::{Deserialize, Serialize};
+
+/// An entry point's name without its revision and its default stream, as in source code.
+pub fn plain_name(export: &str) -> &str {
+    export.split_once('_').map_or(export, |(name, _)| name)
+}
 
 /// An address as a kernel of the recorded program saw it.
 #[derive(

@@ -35,7 +35,9 @@ results! {
     NO_BINARY_FOR_GPU = 209, "no kernel image is available for execution on the device";
     ECC_UNCORRECTABLE = 214, "uncorrectable ECC error encountered";
     INVALID_PTX = 218, "a PTX JIT compilation failed";
+    NVLINK_UNCORRECTABLE = 220, "uncorrectable NVLink error detected during the execution";
     UNSUPPORTED_PTX_VERSION = 222, "the provided PTX was compiled with an unsupported toolchain";
+    CONTAINED = 226, "Invalid access of peer GPU memory over nvlink or a hardware error";
     FILE_NOT_FOUND = 301, "file not found";
     INVALID_HANDLE = 400, "invalid resource handle";
     NOT_FOUND = 500, "named symbol not found";
@@ -51,7 +53,13 @@ results! {
     INVALID_PC = 718, "invalid program counter";
     LAUNCH_FAILED = 719, "unspecified launch failure";
     COOPERATIVE_LAUNCH_TOO_LARGE = 720, "too many blocks in cooperative launch";
+    TENSOR_MEMORY_LEAK = 721, "tensor memory not completely freed";
     NOT_SUPPORTED = 801, "operation not supported";
+    MPS_CLIENT_TERMINATED = 810, "the MPS client has been terminated by the server";
+    STREAM_CAPTURE_UNSUPPORTED = 900, "operation not permitted when stream is capturing";
+    STREAM_CAPTURE_INVALIDATED = 901, "operation failed due to a previous error during capture";
+    STREAM_CAPTURE_IMPLICIT = 906, "operation would make the legacy stream depend on a capturing blocking stream";
+    EXTERNAL_DEVICE = 911, "an async error has occured in external entity outside of CUDA";
     INVALID_CLUSTER_SIZE = 912, "a kernel launch error has occurred due to cluster misconfiguration";
     UNKNOWN = 999, "unknown error";
 }
@@ -61,9 +69,16 @@ impl CuResult {
         self == Self::SUCCESS
     }
 
-    /// Whether a kernel died. Such an error is sticky: every later call in the process returns it.
+    /// Whether the work on the GPU died. Such an error is sticky: every later call in the process
+    /// returns it.
     pub fn is_fault(self) -> bool {
-        matches!(self.0, 700 | 702 | 710 | 714..=719)
+        matches!(self.0, 226 | 700 | 702 | 710 | 714..=719 | 721) || self.is_external_fault()
+    }
+
+    /// Whether it is a fault that no kernel caused: the hardware, another device or the MPS server
+    /// ended the work.
+    pub fn is_external_fault(self) -> bool {
+        matches!(self.0, 214 | 220 | 810 | 911)
     }
 
     /// Whether an access to unmapped memory can end in this. A wild address may fall in the window

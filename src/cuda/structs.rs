@@ -10,6 +10,8 @@ pub const FILE_DESCRIPTOR: u32 = 1;
 pub const COOPERATIVE: u32 = 2;
 pub const CLUSTER_DIMENSION: u32 = 4;
 pub const PROGRAMMATIC_SERIALIZATION: u32 = 6;
+pub const PROGRAMMATIC_EVENT: u32 = 7;
+pub const COMPLETION_EVENT: u32 = 12;
 
 /// The grid, the block and the dynamic shared size, as every launch structure holds them.
 pub type Dimensions = [u32; 7];
@@ -131,6 +133,16 @@ pub struct Access {
     pub flags: u32,
 }
 
+/// `CUstreamBatchMemOpParams`, as a write fills it in.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct StreamOperation {
+    pub kind: u32,
+    pub address: u64,
+    pub value: [u8; 8],
+    pub rest: [u64; 3],
+}
+
 /// `CUipcMemHandle`.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -195,4 +207,5 @@ const _: () = {
     assert!(size_of::<KernelNodeV2>() == 72 && size_of::<AllocationNode>() == 120);
     assert!(size_of::<MemoryProperties>() == 32 && size_of::<PoolProperties>() == 88);
     assert!(size_of::<Copy2D>() == 128 && size_of::<Copy3D>() == 200);
+    assert!(size_of::<StreamOperation>() == 48);
 };

@@ -105,7 +105,12 @@ fn conclude(facts: &Facts, hypothesis: Hypothesis, verdict: Verdict) -> Finding 
         (!facts.is_the_failure())
             .then(|| "the replay did not end in the program's own error".to_owned())
     };
-    let doubt = facts.doubt().or_else(unreproduced).filter(|_| proven);
+    let opaque = || {
+        let calls = Some(&facts.case.opaque_calls).filter(|_| facts.case.symptom.ran())?;
+        let reason = "may have changed memory or the order of work, and is not on record";
+        (!calls.is_empty()).then(|| format!("what {} did {reason}", calls.join(" and ")))
+    };
+    let doubt = facts.doubt().or_else(unreproduced).or_else(opaque).filter(|_| proven);
     if !proven || doubt.is_some() {
         finding.confidence = finding.confidence.min(Confidence::Likely);
     }

@@ -64,7 +64,8 @@ impl Draft {
         let seen = Moment { seq: failed.seq, stack: failed.stack };
         let bare =
             Case::new(state.process.clone(), device, failed.symptom.clone(), seen, failed.time);
-        let case = Case { buffers, gaps: state.gaps.clone(), ..bare };
+        let opaque_calls = super::imports::opaque_calls(&state);
+        let case = Case { buffers, gaps: state.gaps.clone(), opaque_calls, ..bare };
         let mut capsule = Capsule::new(case);
         let mut described = HashMap::new();
         for Suspect { id, made, stream, call, node } in suspects {
@@ -89,6 +90,7 @@ impl Draft {
                 node,
                 stack_limit: limit.copied().unwrap_or(DEFAULT_STACK),
                 after: Default::default(),
+                maybe_after: Seq::default(),
                 follows_sibling: false,
                 is_given_texture,
                 previous: Seq::default(),

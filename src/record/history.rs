@@ -60,12 +60,16 @@ impl History {
             if (first..=last).contains(&record.seq) {
                 for suspect in case.suspects.iter_mut().filter(|suspect| suspect.made.seq == at.0) {
                     suspect.after = progress.clock(suspect.stream);
+                    suspect.maybe_after = progress.untraced().min(at.0);
                     suspect.follows_sibling = !launched.insert(suspect.kernel.module);
                     // A graph's own copies are not on record.
                     suspect.previous = if suspect.node.is_some() { at.0 } else { previous };
                 }
             }
-            if matches!(record.event, Event::Launch(_) | Event::GraphLaunch(_)) {
+            if matches!(
+                record.event,
+                Event::Launch(_) | Event::GraphLaunch(_) | Event::Opaque { .. }
+            ) {
                 previous = record.seq;
             }
             match &record.event {

@@ -5,6 +5,7 @@ mod capture;
 mod connection;
 mod copier;
 mod history;
+mod imports;
 mod program;
 mod scan;
 mod snapshot;

@@ -13,8 +13,8 @@ use super::log::{self, Origin};
 use super::session::{Session, State};
 use super::stacks::{self, Thread};
 use super::streams::Stream;
-use super::{contexts, driver, lock, peek};
-use crate::cuda::CuResult;
+use super::{contexts, driver, lock, peek, unlisted};
+use crate::cuda::{CuResult, plain_name};
 use crate::trace::{Attempt, Event, Failure, Seq};
 
 thread_local! {
@@ -72,6 +72,16 @@ pub fn enter(
     INSIDE.set(nested);
     set_errno(saved.get());
     result
+}
+
+/// Does some work of the shim's ahead of a call that has no hook, unless that call is nested.
+pub fn aside(work: impl FnOnce(&Session)) {
+    let saved = errno();
+    if !INSIDE.replace(true) {
+        let _ = catch_unwind(AssertUnwindSafe(|| Session::start().map(work)));
+        INSIDE.set(false);
+    }
+    set_errno(saved);
 }
 
 fn run(
@@ -147,7 +157,7 @@ impl Call<'_> {
 
     /// The entry point, without a version or stream suffix.
     pub fn name(&self) -> &'static str {
-        self.entry.symbol.name().to_str().ok().and_then(|name| name.split('_').next()).unwrap_or("")
+        self.entry.symbol.name().to_str().map_or("", plain_name)
     }
 
     pub fn per_thread(&self) -> bool {
@@ -226,7 +236,9 @@ impl Call<'_> {
     fn failed(&self, error: CuResult) {
         let is_routine = matches!(error, CuResult::NOT_READY | CuResult::DEINITIALIZED)
             || lacks_context(error) && self.is_first_try();
-        if error.is_fault() {
+        // The calls that deal with another device return this for a failure that passes, too.
+        let may_pass = error == CuResult::EXTERNAL_DEVICE && self.name().contains("External");
+        if error.is_fault() && !may_pass {
             self.session.report_fault(|| self.here(), Some(self.name()), error);
         } else if !is_routine && let Some(attempt) = self.attempt.take() {
             self.record(Event::Failure(Failure { call: self.name().to_owned(), error, attempt }));
@@ -247,8 +259,15 @@ pub fn plain(call: &Call) -> CuResult {
     call.forward()
 }
 
-/// The hook of a call that does work which a trace cannot describe.
-pub fn unrecorded(call: &Call) -> CuResult {
-    call.unchecked(format!("the work of {} is not recorded", call.name()));
+/// The hook of a call whose effects a trace cannot describe.
+pub fn opaque(call: &Call) -> CuResult {
+    let (by, name) = (call.thread(), call.name());
+    unlisted::record(&mut call.state().log, by, name);
     call.forward()
+}
+
+/// The hook of a call that runs kernels which the shim can neither record nor wait for.
+pub fn unchecked_work(call: &Call) -> CuResult {
+    call.unchecked(format!("the kernels that ran through {} were not recorded", call.name()));
+    opaque(call)
 }

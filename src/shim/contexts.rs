@@ -12,13 +12,15 @@ use super::hashing::WordMap;
 use super::leaving;
 use super::marks::Window;
 use crate::cuda::CuResult;
-use crate::trace::{Device, Event};
+use crate::trace::{ContextId, Device, Event};
 
 #[derive(Default)]
 pub struct Context {
     /// Zero stands for no context, in which every call fails.
     pub handle: u64,
     pub device: u32,
+    /// `None` for one that had its device to itself when it was first used.
+    pub id: Option<ContextId>,
     window: OnceLock<Window>,
     refuses_marks: AtomicBool,
 }
@@ -30,6 +32,13 @@ pub struct Table {
     created: HashSet<u64>,
     retains: HashMap<u32, u32>,
     devices: HashSet<u32>,
+    ids: u32,
+}
+
+impl Table {
+    pub fn count_on(&self, device: u32) -> usize {
+        self.known.values().filter(|context| context.device == device).count()
+    }
 }
 
 impl Context {
@@ -64,17 +73,22 @@ fn meet(call: &Call, handle: u64) -> Option<Arc<Context>> {
     (handle != 0).then_some(())?;
     let device = driver::within(handle, || get(driver::cuCtxGetDevice)).ok()?;
     let description = describe(device);
-    let context = Arc::new(Context { handle, device, ..Context::default() });
-    {
+    let context = {
         let state = &mut *call.state();
         if let Some(raced) = state.contexts.known.get(&handle) {
             return Some(raced.clone());
         }
+        let id = (state.contexts.count_on(device) > 0).then(|| {
+            state.contexts.ids += 1;
+            ContextId(state.contexts.ids)
+        });
+        let context = Arc::new(Context { handle, device, id, ..Context::default() });
         state.contexts.known.insert(handle, context.clone());
         if state.contexts.devices.insert(device) {
             state.log.put(call.thread(), Event::Device(description));
         }
-    }
+        context
+    };
     match driver::within(handle, || call.session.marks.register()) {
         Ok(window) => drop(context.window.set(window)),
         // A primary context that was reset keeps its handle, and may come back.

@@ -162,14 +162,17 @@ pub fn fill(
 
 /// Copies that a trace cannot describe still keep their stream busy.
 pub fn opaque(call: &Call, handle: u64) -> CuResult {
-    let result = call::unrecorded(call);
-    if result.is_ok() && !streams::is_capturing(call, handle) {
+    if streams::is_capturing(call, handle) {
+        return call.forward();
+    }
+    let result = call::opaque(call);
+    if result.is_ok() {
         queued(call, &streams::find(call, handle), Seq(0));
     }
     result
 }
 
-fn submit(call: &Call, stream: &Arc<Stream>, seq: Seq) -> CuResult {
+pub fn submit(call: &Call, stream: &Arc<Stream>, seq: Seq) -> CuResult {
     call.attempts(Attempt::Work(seq));
     call.forward_then(|| queued(call, stream, seq))
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::lookup::real_dlsym;
+use super::open_captures;
 use crate::cuda::CuResult;
 use crate::cuda::structs::{Access, AllocationNode, IpcHandle, KernelNodeV2, MemoryProperties};
 
@@ -63,6 +64,11 @@ pub fn find(scope: *mut c_void, name: &CStr) -> Option<usize> {
     succeeded(address).map(|address| address as usize)
 }
 
+/// The driver's own function of this name, if a driver is loaded and has one.
+pub fn export(name: &CStr) -> Option<usize> {
+    find(library(libc::RTLD_NOLOAD)?, name)
+}
+
 fn succeeded(found: *mut c_void) -> Option<*mut c_void> {
     if found.is_null() {
         // SAFETY: this only clears the calling thread's error.
@@ -111,20 +117,47 @@ pub fn within<T>(context: u64, calls: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 macro_rules! calls {
-    ($($name:ident($($parameter:ident: $type:ty),*);)*) => {$(
+    ($around:expr; $($name:ident($($parameter:ident: $type:ty),*);)*) => {$(
         pub fn $name($($parameter: $type),*) -> Result {
             static SYMBOL: Symbol = Symbol::new(concat!(stringify!($name), "\0"));
             type Function = unsafe extern "C" fn($($type),*) -> CuResult;
             let address = SYMBOL.own().ok_or(CuResult::NOT_SUPPORTED)?;
-            // SAFETY: the signature is that of `cuda.h`. Outputs are references or are sized by
-            // the count beside them, and handles are the driver's or come from the program's call.
-            let result = unsafe { std::mem::transmute::<usize, Function>(address)($($parameter),*) };
-            if result.is_ok() { Ok(()) } else { Err(result) }
+            $around(|| {
+                // SAFETY: the signature is that of `cuda.h`. Outputs are references or are sized by
+                // the count beside them, and handles are the driver's or come from the program's call.
+                let result = unsafe { std::mem::transmute::<usize, Function>(address)($($parameter),*) };
+                if result.is_ok() { Ok(()) } else { Err(result) }
+            })
         }
     )*};
 }
 
+fn directly(call: impl FnOnce() -> Result) -> Result {
+    call()
+}
+
+// No capture forbids these, but a write to a stream that is being captured would join the graph.
 calls! {
+    directly;
+    cuThreadExchangeStreamCaptureMode(mode: &mut u32);
+    cuCtxGetCurrent(context: &mut u64);
+    cuCtxPushCurrent_v2(context: u64);
+    cuCtxPopCurrent_v2(context: &mut u64);
+    cuStreamIsCapturing(stream: u64, status: &mut u32);
+    cuStreamWriteValue32_v2(stream: u64, address: u64, value: u32, flags: u32);
+}
+
+// These wait for the device. While a capture is open they fail, and the driver is not called.
+calls! {
+    open_captures::unless_open;
+    cuCtxSynchronize();
+    cuStreamQuery(stream: u64);
+    cuMemcpyDtoH_v2(host: *mut u8, address: u64, size: u64);
+}
+
+// These are legal in the relaxed mode, but a stream that is being captured may not be asked about.
+calls! {
+    outside_capture;
     cuDriverGetVersion(version: &mut u32);
     cuDeviceGetCount(count: &mut u32);
     cuDeviceGetName(name: &mut [u8; 256], size: u32, device: u32);
@@ -134,12 +167,7 @@ calls! {
     cuDeviceTotalMem_v2(bytes: &mut u64, device: u32);
     cuDeviceGetMemPool(pool: &mut u64, device: u32);
     cuDevicePrimaryCtxGetState(device: u32, flags: &mut u32, active: &mut u32);
-    cuCtxGetCurrent(context: &mut u64);
     cuCtxGetDevice(device: &mut u32);
-    cuCtxPushCurrent_v2(context: u64);
-    cuCtxPopCurrent_v2(context: &mut u64);
-    cuCtxSynchronize();
-    cuThreadExchangeStreamCaptureMode(mode: &mut u32);
 
     cuFuncGetName(name: &mut u64, function: u64);
     cuFuncGetModule(module: &mut u64, function: u64);
@@ -153,14 +181,10 @@ calls! {
 
     cuStreamGetCtx(stream: u64, context: &mut u64);
     cuStreamGetFlags(stream: u64, flags: &mut u32);
-    cuStreamIsCapturing(stream: u64, status: &mut u32);
-    cuStreamQuery(stream: u64);
-    cuStreamWriteValue32_v2(stream: u64, address: u64, value: u32, flags: u32);
 
     cuMemHostRegister_v2(address: u64, size: u64, flags: u32);
     cuMemHostGetDevicePointer_v2(address: &mut u64, host: u64, flags: u32);
     cuMemGetAddressRange_v2(start: &mut u64, size: &mut u64, address: u64);
-    cuMemcpyDtoH_v2(host: *mut u8, address: u64, size: u64);
     cuIpcGetMemHandle(handle: &mut IpcHandle, address: u64);
     cuMemGetAllocationGranularity(bytes: &mut u64, properties: &MemoryProperties, option: u32);
     cuMemAddressReserve(address: &mut u64, size: u64, alignment: u64, hint: u64, flags: u64);

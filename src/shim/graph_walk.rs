@@ -9,7 +9,7 @@ use super::allocations::{self, New};
 use super::call::Call;
 use super::driver::{self, get};
 use super::kernels::{self, Function};
-use super::{contexts, graphs, launches, memory, peek};
+use super::{contexts, graphs, launches, memory, order, peek};
 use crate::cuda::CuResult;
 use crate::cuda::structs::{AllocationNode, Attribute, KernelNode, KernelNodeV2};
 use crate::cuda::structs::{CLUSTER_DIMENSION, COOPERATIVE};
@@ -19,6 +19,8 @@ use crate::trace::{GraphNode, KernelCall, LaunchAttribute, MemoryKind};
 const KERNEL: u32 = 0;
 const CHILD: u32 = 4;
 const ALLOCATION: u32 = 10;
+/// Those that call the host, use an event or a semaphore, or wait for a word in memory.
+const ORDERING: [u32; 6] = [3, 6, 7, 8, 9, 12];
 const CONDITIONAL: u32 = 13;
 
 pub struct Node {
@@ -93,6 +95,7 @@ fn descend(call: &Call, graph: u64, parents: &[u64], nodes: &mut Vec<Node>) -> d
             CONDITIONAL => {
                 call.gap("kernels in a graph's conditional nodes are not recorded".into())
             }
+            kind if ORDERING.contains(&kind) => order::untraced(call, true),
             _ => {}
         }
     }

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::call::Call;
 use super::graph_walk::{self, Node, NodeParameters};
 use super::kernels::Function;
+use super::open_captures::OpenCapture;
 use super::slots::Guard;
 use super::stale::Stale;
 use super::streams::{self, Manner};
@@ -27,7 +28,7 @@ const RESTING: usize = 32;
 pub struct Table {
     executables: HashMap<u64, Executable>,
     /// The streams in which a capture began and has not ended, and its era.
-    captures: HashMap<StreamId, u64>,
+    captures: HashMap<StreamId, (u64, OpenCapture)>,
     /// The graphs that captures made, until they are destroyed.
     captured: HashMap<u64, Eras>,
     /// Counts captures.
@@ -100,10 +101,11 @@ pub fn origin(call: &Call, function: u64, gathered: &KernelCall) -> Option<Stack
 
 pub fn begin_capture(call: &Call, handle: u64) -> CuResult {
     let stream = streams::find(call, handle);
+    let open = OpenCapture::new();
     call.forward_then(|| {
         let table = &mut call.state().graphs;
         table.era += 1;
-        table.captures.insert(stream.id, table.era);
+        table.captures.insert(stream.id, (table.era, open));
         call.session.capturing.store(true, Relaxed);
     })
 }
@@ -114,7 +116,7 @@ pub fn end_capture(call: &Call, handle: u64, out: u64) -> CuResult {
     if !streams::is_capturing(call, handle) {
         let stream = streams::find(call, handle);
         let table = &mut call.state().graphs;
-        let began = table.captures.remove(&stream.id).unwrap_or(0);
+        let began = table.captures.remove(&stream.id).map_or(0, |(era, _)| era);
         if let Some(graph) = peek::read::<u64>(out).filter(|_| result.is_ok()) {
             table.captured.insert(graph, Eras::of(began).with(table.now()));
         }
@@ -220,7 +222,8 @@ fn release_memory(call: &Call) {
     let living: Vec<_> = {
         let table = &call.state().graphs;
         // Another thread may begin a capture before this one is done.
-        let first_unfinished = table.captures.values().min().copied().unwrap_or(table.era + 1);
+        let first_unfinished =
+            table.captures.values().map(|(era, _)| *era).min().unwrap_or(table.era + 1);
         let unfinished = Eras::of(first_unfinished).with(Eras::of(u64::MAX));
         let executables = table.executables.values().map(|executable| executable.eras);
         executables.chain(table.captured.values().copied()).chain([unfinished]).collect()

@@ -6,9 +6,11 @@ use super::call::Call;
 use super::kernels::{self, Function, LARGEST_BUFFER};
 use super::stale::Stale;
 use super::streams::{self, Manner};
-use super::{graphs, peek};
+use super::{graphs, order, peek};
 use crate::cuda::structs::{Attribute, Dimensions, KernelNode, LaunchConfig};
-use crate::cuda::structs::{COOPERATIVE, PROGRAMMATIC_SERIALIZATION};
+use crate::cuda::structs::{
+    COMPLETION_EVENT, COOPERATIVE, PROGRAMMATIC_EVENT, PROGRAMMATIC_SERIALIZATION,
+};
 use crate::cuda::{CuResult, Dim3, Shape};
 use crate::trace::{Event, KernelCall, Launch, LaunchAttribute, LaunchId, Packing, Span};
 
@@ -43,6 +45,12 @@ pub fn configured(call: &Call, config: u64, function: u64, slots: u64, extra: u6
         .map_while(|index| peek::element::<Attribute>(config.attributes, index));
     let (mut attributes, mut count) = (take(&mut call.kept().attributes), 0);
     for attribute in given.filter(|attribute| attribute.id != 0) {
+        if matches!(attribute.id, PROGRAMMATIC_EVENT | COMPLETION_EVENT) {
+            order::forget(
+                call,
+                attribute.value.first_chunk().copied().map_or(0, u64::from_le_bytes),
+            );
+        }
         count += 1;
         if attributes.len() < count {
             attributes.push(LaunchAttribute { id: 0, value: Vec::new() });

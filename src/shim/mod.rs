@@ -23,6 +23,8 @@ mod call;
 mod driver;
 mod exports;
 mod lookup;
+mod open_captures;
+mod unlisted;
 
 // The process, and the record of it.
 mod allocations;
@@ -49,6 +51,7 @@ mod graph_walk;
 mod graphs;
 mod guarded;
 mod host_access;
+mod interop;
 mod ipc;
 mod kernels;
 mod launches;
@@ -61,6 +64,7 @@ mod physical;
 mod slots;
 mod snapshot;
 mod stale;
+mod stream_values;
 mod streams;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

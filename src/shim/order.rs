@@ -15,6 +15,7 @@ pub struct Table {
     count: u64,
     /// The last wait on record, and where.
     last_wait: Option<(Waited, Seq)>,
+    last_untraced: Option<Seq>,
 }
 
 /// An event, and the point in a stream at which it was last recorded.
@@ -28,7 +29,7 @@ struct Recorded {
 
 pub fn record_event(call: &Call, handle: u64, stream: u64) -> CuResult {
     if streams::is_capturing(call, stream) {
-        return call.forward();
+        return record_untraced(call, handle);
     }
     let stream = streams::find(call, stream);
     // A side stream's work ends in an event, and freed slots cannot be reused until it has passed.
@@ -50,18 +51,63 @@ pub fn record_event(call: &Call, handle: u64, stream: u64) -> CuResult {
     })
 }
 
-pub fn destroy_event(call: &Call, handle: u64) -> CuResult {
-    call.state().events.recorded.remove(&handle);
+/// For a call that gives an event a new meaning, which is not a point in one stream.
+pub fn record_untraced(call: &Call, handle: u64) -> CuResult {
+    forget(call, handle);
     call.forward()
+}
+
+/// A wait for this event is from now on a wait for who knows what.
+pub fn forget(call: &Call, event: u64) {
+    call.state().events.recorded.remove(&event);
+}
+
+pub fn destroy_event(call: &Call, handle: u64) -> CuResult {
+    forget(call, handle);
+    call.forward()
+}
+
+/// Says that later work may wait for earlier work by means that the trace does not show.
+pub fn untraced(call: &Call, lasting: bool) {
+    let state = &mut *call.state();
+    // A loop that polls says nothing new.
+    if lasting || state.events.last_untraced != Some(state.log.last()) {
+        let seq = state.log.put(call.thread(), Event::Order(Order::Untraced { lasting }));
+        state.events.last_untraced = Some(seq);
+    }
+}
+
+/// For a call that tells the host or another device how far a stream has got.
+pub fn signal(call: &Call, stream: u64) -> CuResult {
+    untraced_in(call, stream, false)
+}
+
+/// For a call that holds a stream back until a word in memory or a semaphore says so.
+pub fn await_signal(call: &Call, stream: u64) -> CuResult {
+    untraced_in(call, stream, true)
+}
+
+fn untraced_in(call: &Call, stream: u64, lasting: bool) -> CuResult {
+    call.forward_then(|| {
+        if !streams::is_capturing(call, stream) {
+            untraced(call, lasting);
+        }
+    })
+}
+
+pub fn context_waits(call: &Call) -> CuResult {
+    call.forward_then(|| untraced(call, false))
 }
 
 pub fn stream_waits(call: &Call, stream: u64, event: u64) -> CuResult {
     call.forward_then(|| {
-        let event = call.state().events.recorded.get(&event).map(|known| known.id);
-        if let Some(event) = event.filter(|_| !streams::is_capturing(call, stream)) {
-            let order = Order::StreamWaits { stream: streams::find(call, stream).id, event };
-            call.state().log.put(call.thread(), Event::Order(order));
+        if streams::is_capturing(call, stream) {
+            return;
         }
+        let event = call.state().events.recorded.get(&event).map(|known| known.id);
+        let Some(event) = event else { return untraced(call, false) };
+        let order = Order::StreamWaits { stream: streams::find(call, stream).id, event };
+        call.state().log.put(call.thread(), Event::Order(order));
     })
 }
 
@@ -71,10 +117,9 @@ pub fn wait_for_event(call: &Call, handle: u64) -> CuResult {
         (state.log.last(), state.events.recorded.get(&handle).cloned())
     };
     call.forward_then(|| {
-        if let Some(Recorded { id, stream, after }) = known {
-            stream.finish(after.0);
-            waited(call, Waited::Event(id), since);
-        }
+        let Some(Recorded { id, stream, after }) = known else { return untraced(call, false) };
+        stream.finish(after.0);
+        waited(call, Waited::Event(id), since);
     })
 }
 
@@ -99,7 +144,11 @@ pub fn stream_finished(call: &Call, stream: &Stream, since: Seq) {
 
 pub fn context_finished(call: &Call, context: &Context, since: Seq) {
     call.state().streams.finish_context(context.handle, since.0);
-    waited(call, Waited::Device(context.device), since);
+    // A wait for a primary context covers its green contexts, and nothing says which those are.
+    if call.state().contexts.count_on(context.device) > 1 {
+        untraced(call, false);
+    }
+    waited(call, context.id.map_or(Waited::Device(context.device), Waited::Context), since);
 }
 
 fn waited(call: &Call, on: Waited, since: Seq) {

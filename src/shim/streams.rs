@@ -54,6 +54,8 @@ enum Key {
 
 pub struct Table {
     known: WordMap<Key, Arc<Stream>>,
+    /// The context and the kind of each stream that has been created and not yet used.
+    unused: WordMap<u64, (u64, StreamKind)>,
     /// Every stream that may have unfinished work, destroyed or not.
     busy: Vec<Arc<Stream>>,
     /// Streams that are gone, and whose words are free once their work has finished.
@@ -69,6 +71,7 @@ impl Default for Table {
     fn default() -> Self {
         Self {
             known: WordMap::default(),
+            unused: WordMap::default(),
             busy: Vec::new(),
             retired: Vec::new(),
             free_words: (0..MARK_WORDS as u32).rev().collect(),
@@ -111,6 +114,7 @@ impl Table {
 
     pub fn end_context(&mut self, context: u64) {
         self.finish_context(context, u64::MAX);
+        self.unused.retain(|_, (owner, _)| *owner != context);
         self.retire(|_, stream| stream.context.handle == context);
     }
 
@@ -123,10 +127,16 @@ impl Table {
     }
 
     /// A destroyed stream that a new one can continue, since all its work has finished.
-    fn take_rested(&mut self, marks: &Marks, device: u32, kind: StreamKind) -> Option<Arc<Stream>> {
+    fn take_rested(
+        &mut self,
+        marks: &Marks,
+        context: &Context,
+        kind: StreamKind,
+    ) -> Option<Arc<Stream>> {
         let rested = &self.retired[..self.retired.len().saturating_sub(RESTING)];
         let at = rested.iter().position(|old| {
-            (old.context.device, old.kind) == (device, kind) && !old.progress(marks).is_busy()
+            (old.context.device, old.context.id, old.kind) == (context.device, context.id, kind)
+                && !old.progress(marks).is_busy()
         })?;
         Some(self.retired.remove(at))
     }
@@ -226,19 +236,37 @@ pub fn find(call: &Call, handle: u64) -> Arc<Stream> {
     })
 }
 
+/// The driver is asked about a stream now, since to ask while it is being captured spoils the capture.
+pub fn create(call: &Call, out: u64) -> CuResult {
+    call.forward_output(out, |handle| {
+        let description = describe(call, handle);
+        call.state().streams.unused.insert(handle, description);
+    })
+}
+
+/// A stream's context, or zero if the handle is no stream's, and its kind.
+fn describe(call: &Call, handle: u64) -> (u64, StreamKind) {
+    // Only one that was made by a route with no hook. This kind assumes the most order.
+    if is_capturing(call, handle) {
+        return (call.context_handle(), StreamKind::Blocking);
+    }
+    let context = match get(|context| driver::cuStreamGetCtx(handle, context)) {
+        Err(CuResult::NOT_SUPPORTED) => call.context_handle(),
+        context => context.unwrap_or(0),
+    };
+    let flags = get(|flags| driver::cuStreamGetFlags(handle, flags)).unwrap_or(0);
+    (context, if flags & 1 == 0 { StreamKind::Blocking } else { StreamKind::NonBlocking })
+}
+
 #[cold]
 fn meet(call: &Call, key: Key, handle: u64) -> Arc<Stream> {
     let (context, kind) = match key {
         Key::Legacy { context } => (contexts::find(call, context), StreamKind::Legacy),
         Key::PerThread { context, .. } => (contexts::find(call, context), StreamKind::PerThread),
         Key::Created(_) => {
-            let context = match get(|context| driver::cuStreamGetCtx(handle, context)) {
-                Ok(context) => contexts::find(call, context),
-                Err(CuResult::NOT_SUPPORTED) => contexts::current(call),
-                Err(_) => Arc::default(),
-            };
-            let flags = get(|flags| driver::cuStreamGetFlags(handle, flags)).unwrap_or(0);
-            (context, if flags & 1 == 0 { StreamKind::Blocking } else { StreamKind::NonBlocking })
+            let unused = call.state().streams.unused.remove(&handle);
+            let (context, kind) = unused.unwrap_or_else(|| describe(call, handle));
+            (contexts::find(call, context), kind)
         }
     };
     let marks = &call.session.marks;
@@ -247,12 +275,15 @@ fn meet(call: &Call, key: Key, handle: u64) -> Arc<Stream> {
         return raced.clone();
     }
     let (is_valid, device) = (context.handle != 0, context.device);
-    let rested = is_valid.then(|| table.take_rested(marks, device, kind)).flatten();
+    let rested = is_valid.then(|| table.take_rested(marks, &context, kind)).flatten();
     let (id, word) = rested.map(|old| (old.id, old.word)).unwrap_or_else(|| {
         table.count += 1;
         let (id, mark) =
             (StreamId(table.count), is_valid.then(|| table.take_word(marks)).flatten());
         log.put(call.thread(), Event::Stream(trace::Stream { id, device, kind, mark }));
+        if let Some(context) = context.id {
+            log.put(call.thread(), Event::StreamContext { stream: id, context });
+        }
         (id, mark)
     });
     if let Some(word) = word {
@@ -338,6 +369,7 @@ pub fn launch(
 
 pub fn destroy(call: &Call, handle: u64) -> CuResult {
     // Forgotten first, since another thread can be given the same handle at once.
+    call.state().streams.unused.remove(&handle);
     let known = call.state().streams.known.remove(&Key::Created(handle));
     if let Some(stream) = known {
         if !is_capturing(call, handle) {

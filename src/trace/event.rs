@@ -39,6 +39,7 @@ ids! {
     EventId(u64);
     GraphId(u32);
     StackId(u32);
+    ContextId(u32);
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,6 +116,16 @@ pub enum Event {
         allocation: AllocationId,
         address: DeviceAddr,
         since: Seq,
+    },
+    /// A call whose effects are not on record: it may have written or mapped memory, or ordered work.
+    Opaque {
+        call: String,
+    },
+    /// The stream belongs to a context that shares its device with an older one. Any stream with no
+    /// such record belongs to its device's oldest context.
+    StreamContext {
+        stream: StreamId,
+        context: ContextId,
     },
 }
 
@@ -260,13 +271,20 @@ pub enum Order {
         on: Waited,
         since: Seq,
     },
+    /// Later work may wait for any earlier work, by means that a trace cannot follow, such as a
+    /// callback to the host. With `lasting`, the wait may also be for work that is yet to be queued.
+    Untraced {
+        lasting: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Waited {
+    /// The oldest context on this device.
     Device(u32),
     Stream(StreamId),
     Event(EventId),
+    Context(ContextId),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -32,7 +32,7 @@ pub enum MemoryKind {
     Managed,
     /// Host memory that the driver allocated or registered, which kernels may use.
     Pinned,
-    /// Another process's memory, opened through IPC.
+    /// Memory that another process, a graphics API or another device owns.
     Imported,
 }
 

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Event, EventId, Order, Place, Record, Seq, Stream, StreamId, StreamKind, Waited};
+use super::{ContextId, Event, EventId, Order, Place, Record, Seq};
+use super::{Stream, StreamId, StreamKind, Waited};
 
 /// For each stream, the last of its work that has finished by some point.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,6 +48,8 @@ impl Clock {
 #[derive(Default)]
 pub struct Progress {
     streams: BTreeMap<StreamId, (Stream, Clock)>,
+    /// Of the streams that are not in their device's oldest context.
+    contexts: HashMap<StreamId, ContextId>,
     events: HashMap<EventId, Clock>,
     host: Clock,
     /// What blocking copies to the host waited for. They are on record before they return, perhaps
@@ -54,6 +57,8 @@ pub struct Progress {
     copied_back: Clock,
     /// The streams that have nothing to learn, since their last work, from the host or from others.
     settled: BTreeSet<StreamId>,
+    /// The work up to here may be ordered by means that the log does not show.
+    untraced: Seq,
 }
 
 impl Progress {
@@ -65,6 +70,8 @@ impl Progress {
             Event::Stream(stream) => {
                 self.streams.insert(stream.id, (stream.clone(), Clock::default()));
             }
+            Event::StreamContext { stream, context } => _ = self.contexts.insert(*stream, *context),
+            Event::Opaque { .. } => self.order(Order::Untraced { lasting: false }, record.seq),
             Event::Copy(copy) if !copy.asynchronous && matches!(copy.to, Place::Host(_)) => {
                 self.copied_back.join(&self.clock(copy.stream));
                 self.settled.clear();
@@ -81,6 +88,12 @@ impl Progress {
     /// What has finished by the time that the stream's latest work starts, and that work itself.
     pub fn clock(&self, stream: StreamId) -> Clock {
         self.streams.get(&stream).map(|(_, clock)| clock.clone()).unwrap_or_default()
+    }
+
+    /// The next work may wait for any work up to here, whatever its clock says. It is kept apart
+    /// from the clocks, since it must not make any work count as finished.
+    pub fn untraced(&self) -> Seq {
+        self.untraced
     }
 
     /// What is known to have finished, from the host's waits and the words that marks wrote.
@@ -104,7 +117,10 @@ impl Progress {
         {
             learned.join(&self.host);
             learned.join(&self.copied_back);
-            let others = self.streams.values().filter(|(other, _)| wait_implicitly(stream, other));
+            let others = self.streams.values().filter(|(other, _)| {
+                wait_implicitly(stream, other)
+                    && self.contexts.get(&id) == self.contexts.get(&other.id)
+            });
             for (other, clock) in others {
                 learned.join(clock);
                 if other.id != id {
@@ -138,9 +154,14 @@ impl Progress {
             }
             Order::HostWaited { on, since } => {
                 let waited = self.streams.values().filter(|(stream, _)| {
-                    on == Waited::Device(stream.device) || on == Waited::Stream(stream.id)
+                    let context = self.contexts.get(&stream.id).copied();
+                    on == context.map_or(Waited::Device(stream.device), Waited::Context)
+                        || on == Waited::Stream(stream.id)
                 });
                 waited.for_each(|(_, clock)| self.host.join_until(clock, since));
+            }
+            Order::Untraced { lasting } => {
+                self.untraced = self.untraced.max(if lasting { Seq(u64::MAX) } else { seq });
             }
         }
         self.settled.clear();
@@ -211,6 +232,18 @@ mod tests {
         let finished = progress.finished(&[], Seq(5));
         assert!(finished.covers(SIDE, Seq(3)));
         assert!(!finished.covers(SIDE, Seq(4)));
+    }
+
+    #[test]
+    fn a_wait_for_one_context_does_not_cover_another_on_its_device() {
+        let context = ContextId(1);
+        for (on, covered) in [(Waited::Device(0), LEGACY), (Waited::Context(context), SIDE)] {
+            let wait = Event::Order(Order::HostWaited { on, since: Seq(6) });
+            let apart = Event::StreamContext { stream: SIDE, context };
+            let events = [apart, work(SIDE), work(LEGACY), work(SIDE), wait];
+            let finished = after(StreamKind::Blocking, events).finished(&[], Seq(7));
+            assert_eq!(finished.streams().map(|(id, _)| id).collect::<Vec<_>>(), [covered]);
+        }
     }
 
     #[test]

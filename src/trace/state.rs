@@ -1,6 +1,6 @@
 //! What a process has set up, as its records build it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +63,8 @@ pub struct State {
     pub gaps: Vec<String>,
     /// Why some of its work was not checked.
     pub unchecked: Vec<String>,
+    /// The calls that it has made whose effects are not on record.
+    pub opaque: BTreeSet<String>,
 }
 
 impl State {
@@ -107,6 +109,7 @@ impl State {
             Event::Dropped(dropped) => {
                 (self.launches, self.tally) = (dropped.launches, dropped.tally)
             }
+            Event::Opaque { call } => _ = self.opaque.insert(call.clone()),
             Event::Texture(handle) => _ = self.textures.insert(*handle),
             Event::Gap(gap) if !self.gaps.contains(gap) => self.gaps.push(gap.clone()),
             Event::Unchecked(why) if !self.unchecked.contains(why) => {

@@ -18,9 +18,14 @@ impl Recorded {
         let mut command =
             scratch.command(&["run", "--device", "cpu", "--no-replay", "-o", "trace"]);
         let ran = prepare(&mut command).output().unwrap().into();
+        (ran, Self::read(scratch))
+    }
+
+    /// Of the run that left `trace` in this folder.
+    pub fn read(scratch: Scratch) -> Self {
         let lines = scratch.cufault(&["report", "trace", "--events"]).exits(0).stdout;
         let records = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        (ran, Self { scratch, records })
+        Self { scratch, records }
     }
 
     pub fn diagnose(&self) -> Ran {

@@ -5,6 +5,7 @@ mod argument_size;
 mod bad_index;
 mod bad_pointer_table;
 mod device_assert;
+mod external_fault;
 mod guard_alignment;
 mod host_dereference;
 mod host_pointer;
@@ -32,7 +33,8 @@ use super::{Facts, Hypothesis, Standing};
 type Rule = fn(&Facts, &mut Vec<Hypothesis>) -> Option<()>;
 
 /// From the earliest kind of mistake to the latest, and then the two that name none.
-pub const RULES: [Rule; 23] = [
+pub const RULES: [Rule; 24] = [
+    external_fault::examine,
     guard_alignment::examine,
     host_dereference::examine,
     ignored_error::examine,

@@ -42,6 +42,7 @@ fn unordered_writer<'a>(
     facts.case.writers(buffer, buffer.range()).find(|record| {
         let blocking = matches!(&record.event, Event::Copy(copy) if !copy.asynchronous);
         !blocking
+            && record.seq > launch.maybe_after
             && record.event.stream().is_some_and(|stream| !launch.after.covers(stream, record.seq))
     })
 }

@@ -39,7 +39,7 @@ impl Driver {
         shape: Shape,
         params: Vec<u8>,
     ) -> Outcome {
-        let Some(&graph) = self.captures.get(&stream) else {
+        let Some(graph) = self.captures.graph_of(stream)? else {
             return self.stream(stream).and_then(|_| self.launch(function, shape, params));
         };
         let after = Vec::from_iter(self.graph(graph)?.last().map(|last| last.handle));
@@ -80,8 +80,8 @@ impl Driver {
     }
 
     /// A node in the graph that it was added to, which is older than any copy.
-    pub fn node(&self, node: Handle) -> Outcome<&Node> {
-        let mut nodes = self.graphs.values().flatten();
+    pub fn node(&mut self, node: Handle) -> Outcome<&mut Node> {
+        let mut nodes = self.graphs.values_mut().flatten();
         nodes.find(|found| found.handle == node).ok_or(CuResult::INVALID_VALUE)
     }
 

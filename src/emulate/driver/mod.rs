@@ -8,6 +8,7 @@
 //! points, and the modules beside it the state that they act on.
 
 mod api;
+mod capture;
 mod graphs;
 mod heap;
 mod kernels;

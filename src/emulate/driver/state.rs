@@ -7,18 +7,20 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
+use super::capture::Captures;
 use super::graphs::Node;
 use super::heap::Heap;
 use super::kernels::{Function, Program};
 use super::pages::{Pages, Reservation};
 use super::{Handle, Outcome, unsupported};
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, plain_name};
 
 /// A GPU takes some more work before the host learns of a fault. This is how much.
 const QUEUE_DEPTH: u32 = 64;
 
 /// Above the handles that have a fixed meaning, such as the default streams.
 const FIRST_HANDLE: Handle = 0x1000;
+const LEGACY_STREAM: Handle = 1;
 pub const PRIMARY_CONTEXT: Handle = FIRST_HANDLE;
 
 thread_local! {
@@ -67,6 +69,12 @@ pub struct Stream {
     pub flags: u32,
 }
 
+impl Stream {
+    pub fn is_blocking(self) -> bool {
+        self.flags == 0
+    }
+}
+
 #[derive(Default)]
 pub struct Driver {
     pub initialised: bool,
@@ -78,8 +86,7 @@ pub struct Driver {
     /// When each was last recorded.
     pub events: HashMap<Handle, Option<Instant>>,
     pub graphs: BTreeMap<Handle, Vec<Node>>,
-    /// The graph that each capturing stream adds to.
-    pub captures: HashMap<Handle, Handle>,
+    pub captures: Captures,
     pub programs: HashMap<Handle, Program>,
     pub functions: HashMap<Handle, Function>,
     pub heap: Heap,
@@ -92,7 +99,11 @@ pub fn call(name: &str, gate: Gate, body: impl FnOnce(&mut Driver) -> Outcome) -
     static DRIVER: LazyLock<Mutex<Driver>> = LazyLock::new(Mutex::default);
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         let mut driver = DRIVER.lock().unwrap_or_else(PoisonError::into_inner);
-        if driver.admit(gate)? { body(&mut driver) } else { Ok(()) }
+        if !driver.admit(gate)? {
+            return Ok(());
+        }
+        driver.captures.admit(plain_name(name))?;
+        body(&mut driver)
     }));
     let outcome = outcome.unwrap_or_else(|_| {
         eprintln!("cufault CPU device: internal error in {name}");
@@ -164,8 +175,11 @@ impl Driver {
 
     /// A stream that is to do some work now.
     pub fn stream(&self, stream: Handle) -> Outcome<Stream> {
-        if self.captures.contains_key(&stream) {
-            return Err(unsupported("capturing anything but plain kernel launches"));
+        if self.captures.graph_of(stream)?.is_some() {
+            return Err(unsupported("capturing anything but launches, events and allocations"));
+        }
+        if stream <= LEGACY_STREAM {
+            self.captures.use_legacy_stream()?;
         }
         self.describe_stream(stream)
     }

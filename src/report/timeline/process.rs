@@ -324,6 +324,7 @@ impl Process {
             node,
             stack_limit,
             after,
+            maybe_after: Default::default(),
             follows_sibling: false,
             is_given_texture: false,
             previous: made.seq,

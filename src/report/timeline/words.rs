@@ -76,7 +76,7 @@ pub fn action(process: &Process, record: &Record) -> String {
                 MemoryKind::Mapped => ", mapped",
                 MemoryKind::Managed => ", managed",
                 MemoryKind::Pinned => ", pinned on the host",
-                MemoryKind::Imported => ", another process's",
+                MemoryKind::Imported => ", imported",
             };
             format!("allocation {}: {}{kind}", allocation.id, bytes(allocation.size))
         }
@@ -101,6 +101,10 @@ pub fn action(process: &Process, record: &Record) -> String {
             Order::HostWaited { on: Waited::Event(event), .. } => {
                 format!("the host waited for event {event}")
             }
+            Order::HostWaited { on: Waited::Context(context), .. } => {
+                format!("the host waited for context {context}")
+            }
+            Order::Untraced { .. } => "a signal or a wait that the trace cannot follow".into(),
         },
         Event::Failure(failure) => {
             let of = match &failure.attempt {

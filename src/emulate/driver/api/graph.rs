@@ -1,8 +1,9 @@
-//! Graphs of kernels, built by hand or captured from one stream.
+//! Graphs of kernels, built by hand or captured from streams.
 
 use super::abi::{In, Out};
 use super::launch::{Pointers, gather, shape};
 use crate::cuda::{CuResult, Dim3};
+use crate::emulate::driver::capture::exchange_mode;
 use crate::emulate::driver::graphs::{Call, Node};
 use crate::emulate::driver::state::Driver;
 use crate::emulate::driver::{Handle, Outcome, require, unsupported};
@@ -23,6 +24,15 @@ struct Parameters<P = Pointers> {
     extra: P,
 }
 
+/// How a `CUgraphNodeParams` begins, for a kernel.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Tagged {
+    kind: u32,
+    reserved: [u32; 3],
+    kernel: Parameters,
+}
+
 /// The second version, with no kernel to stand in for the function, and no context.
 #[repr(C)]
 struct ParametersV2(Parameters<u64>, [Handle; 2]);
@@ -40,22 +50,25 @@ entry_points! {
         node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, parameters: In<Parameters>,
     ) |driver| {
         let after = (0..count).map(|index| after.at(index)).collect::<Outcome<_>>()?;
-        let call = read(driver, parameters)?;
+        let call = call_with(driver, parameters.get()?)?;
         node.set(driver.add_node(graph, after, call)?)
     }
 
-    Context fn cuStreamBeginCapture_v2 | cuStreamBeginCapture_v2_ptsz(stream: Handle, _mode: u32) |driver| {
-        driver.stream(stream)?;
+    Context fn cuStreamBeginCapture_v2 | cuStreamBeginCapture_v2_ptsz(stream: Handle, mode: u32) |driver| {
+        let is_blocking = driver.stream(stream)?.is_blocking();
         if !driver.streams.contains_key(&stream) {
             return Err(unsupported("capturing a default stream"));
         }
         let graph = driver.new_graph(Vec::new());
-        driver.captures.insert(stream, graph);
-        Ok(())
+        driver.captures.begin(stream, is_blocking, mode, graph)
+    }
+
+    Always fn cuThreadExchangeStreamCaptureMode(mode: Out<u32>) |_| {
+        mode.set(exchange_mode(mode.input().get()?)?)
     }
 
     Context fn cuStreamEndCapture | cuStreamEndCapture_ptsz(stream: Handle, graph: Out<Handle>) |driver| {
-        graph.set(driver.captures.remove(&stream).ok_or(CuResult::INVALID_VALUE)?)
+        graph.set(driver.captures.end(stream)?)
     }
 
     // An executable graph is a copy, whose nodes keep their handles.
@@ -67,8 +80,15 @@ entry_points! {
     Context fn cuGraphExecKernelNodeSetParams | cuGraphExecKernelNodeSetParams_v2(
         executable: Handle, node: Handle, parameters: In<Parameters>,
     ) |driver| {
-        let call = read(driver, parameters)?;
+        let call = call_with(driver, parameters.get()?)?;
         driver.node_of(executable, node).map(|node| node.call = call)
+    }
+
+    Context fn cuGraphNodeSetParams | cuGraphNodeSetParams_v2(node: Handle, parameters: In<Tagged>) |driver| {
+        let Tagged { kind, kernel, .. } = parameters.get()?;
+        require(kind == KERNEL)?;
+        let call = call_with(driver, kernel)?;
+        driver.node(node).map(|node| node.call = call)
     }
 
     Context fn cuGraphNodeSetEnabled(executable: Handle, node: Handle, enabled: u32) |driver| {
@@ -117,8 +137,8 @@ entry_points! {
     }
 }
 
-fn read(driver: &mut Driver, parameters: In<Parameters>) -> Outcome<Call> {
-    let Parameters { function, grid, block, shared, slots, extra } = parameters.get()?;
+fn call_with(driver: &mut Driver, parameters: Parameters) -> Outcome<Call> {
+    let Parameters { function, grid, block, shared, slots, extra } = parameters;
     let params = gather(driver, function, slots, extra)?;
     driver.call(function, shape(grid, block, shared), params)
 }

@@ -14,15 +14,25 @@ use crate::emulate::driver::{Outcome, require, unsupported};
 const DRIVER_VERSION: i32 = 13000;
 const PER_THREAD_DEFAULT_STREAM: u64 = 2;
 
-/// The CUDA version from which a plain name means this revision. Any other is as old as CUDA 4.
-const REVISED_IN: [(&str, i32); 8] = [
+/// The CUDA version from which a plain name means this revision, as `cudaTypedefs.h` has it. Any
+/// other is as old as CUDA 4.
+const REVISED_IN: [(&str, i32); 17] = [
     ("cuCtxCreate_v3", 11040),
     ("cuCtxCreate_v4", 12050),
     ("cuDeviceGetUuid_v2", 11040),
     ("cuDevicePrimaryCtxRelease_v2", 11000),
+    ("cuDevicePrimaryCtxReset_v2", 11000),
     ("cuEventElapsedTime_v2", 12080),
     ("cuGetProcAddress_v2", 12000),
-    ("cuIpcOpenMemHandle_v2", 11010),
+    ("cuGraphAddKernelNode_v2", 12000),
+    ("cuGraphExecKernelNodeSetParams_v2", 12000),
+    ("cuGraphExecUpdate_v2", 12000),
+    ("cuGraphKernelNodeGetParams_v2", 12000),
+    ("cuGraphNodeSetParams_v2", 13040),
+    ("cuIpcOpenMemHandle_v2", 11000),
+    ("cuMemHostRegister_v2", 6050),
+    ("cuStreamBeginCapture_v2", 10010),
+    ("cuStreamWaitValue32_v2", 11070),
     ("cuStreamWriteValue32_v2", 11070),
 ];
 

@@ -27,7 +27,9 @@ entry_points! {
     }
 
     Context fn cuMemAllocAsync | cuMemAllocAsync_ptsz(address: Out<u64>, size: u64, stream: Handle) |driver| {
-        driver.stream(stream)?;
+        if driver.captures.graph_of(stream)?.is_none() {
+            driver.stream(stream)?;
+        }
         if size == 0 { address.set(0) } else { allocate(driver, &address, size, Kind::Pool) }
     }
 
@@ -59,6 +61,10 @@ entry_points! {
     Waits fn cuMemFree_v2(address: u64) |driver| { free(driver, address) }
 
     Queued fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: u64, stream: Handle) |driver| {
+        // What a graph frees must be there each time that it runs.
+        if driver.captures.graph_of(stream)?.is_some() {
+            return Ok(());
+        }
         driver.stream(stream)?;
         free(driver, address)
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::abi::Out;
 use crate::cuda::CuResult;
 use crate::emulate::driver::state::{Driver, Stream, current};
-use crate::emulate::driver::{Handle, Outcome, require};
+use crate::emulate::driver::{Handle, Outcome, require, unsupported};
 
 entry_points! {
     Context fn cuStreamCreate(stream: Out<Handle>, flags: u32) |driver| {
@@ -24,6 +24,7 @@ entry_points! {
     Waits fn cuStreamSynchronize | cuStreamSynchronize_ptsz | cuStreamQuery | cuStreamQuery_ptsz(
         stream: Handle,
     ) |driver| {
+        driver.captures.ask_about(stream)?;
         driver.stream(stream).map(drop)
     }
 
@@ -32,16 +33,21 @@ entry_points! {
     }
 
     Context fn cuStreamGetFlags | cuStreamGetFlags_ptsz(stream: Handle, flags: Out<u32>) |driver| {
+        driver.captures.ask_about(stream)?;
         flags.set(driver.describe_stream(stream)?.flags)
     }
 
     Context fn cuStreamIsCapturing | cuStreamIsCapturing_ptsz(stream: Handle, status: Out<u32>) |driver| {
         driver.describe_stream(stream)?;
-        status.set(driver.captures.contains_key(&stream).into())
+        const SPOILT: u32 = 2;
+        status.set(driver.captures.graph_of(stream).map_or(SPOILT, |graph| graph.is_some().into()))
     }
 
     Queued fn cuStreamWaitEvent | cuStreamWaitEvent_ptsz(stream: Handle, event: Handle, _flags: u32) |driver| {
-        driver.stream(stream)?;
+        let is_blocking = driver.describe_stream(stream)?.is_blocking();
+        if !driver.captures.join(stream, is_blocking, event)? {
+            driver.stream(stream)?;
+        }
         recorded(driver, event).map(drop)
     }
 
@@ -52,6 +58,19 @@ entry_points! {
         driver.stream(stream)?;
         require(address.is_multiple_of(4))?;
         driver.heap.space.write(address, &value.to_le_bytes())
+    }
+
+    // All earlier work is done, so a word that is not there yet could only come from the host.
+    Queued fn cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz(
+        stream: Handle, address: u64, value: u32, flags: u32,
+    ) |driver| {
+        driver.stream(stream)?;
+        let mut word = [0; 4];
+        driver.heap.space.read(address, &mut word)?;
+        let word = u32::from_le_bytes(word);
+        // By `CUstreamWaitValue_flags`.
+        let holds = [word.wrapping_sub(value) as i32 >= 0, word == value, word & value != 0, word | value != !0];
+        if holds[flags as usize % 4] { Ok(()) } else { Err(unsupported("waiting for a word that is yet to be written")) }
     }
 
     // A host function may not call the driver, so it can run under the driver's lock.
@@ -75,7 +94,9 @@ entry_points! {
     Queued fn cuEventRecord | cuEventRecord_ptsz | cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz(
         event: Handle, stream: Handle,
     ) |driver| {
-        driver.stream(stream)?;
+        if !driver.captures.record_event(event, stream)? {
+            driver.stream(stream)?;
+        }
         *driver.events.get_mut(&event).ok_or(CuResult::INVALID_HANDLE)? = Some(Instant::now());
         Ok(())
     }
