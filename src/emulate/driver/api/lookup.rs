@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use super::abi::{In, Out};
 use super::{
-    context, copy, device, graph, launch, memory, module, sharing, stream, virtual_memory,
+    context, copy, device, graph, launch, memory, missing, module, sharing, stream, virtual_memory,
 };
 use crate::cuda::CuResult;
 use crate::emulate::driver::{Outcome, require, unsupported};
@@ -76,7 +76,7 @@ entry_points! {
 
 /// The entry point that a program built for `version` means by `name`, or null.
 fn resolve(name: &In<u8>, version: i32, flags: u64) -> Outcome<*const ()> {
-    const ALL: [&[(&str, *const ())]; 11] = [
+    const ALL: [&[(&str, *const ())]; 12] = [
         ENTRY_POINTS,
         context::ENTRY_POINTS,
         copy::ENTRY_POINTS,
@@ -84,6 +84,7 @@ fn resolve(name: &In<u8>, version: i32, flags: u64) -> Outcome<*const ()> {
         graph::ENTRY_POINTS,
         launch::ENTRY_POINTS,
         memory::ENTRY_POINTS,
+        missing::ENTRY_POINTS,
         module::ENTRY_POINTS,
         sharing::ENTRY_POINTS,
         stream::ENTRY_POINTS,

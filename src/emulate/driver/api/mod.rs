@@ -31,6 +31,7 @@ mod graph;
 mod launch;
 mod lookup;
 mod memory;
+mod missing;
 mod module;
 mod sharing;
 mod stream;
