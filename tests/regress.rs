@@ -193,7 +193,8 @@ fn a_test_that_cannot_run_is_no_pass() {
             "could not run: cannot read damaged.capsule",
         ),
         ("unknown", "command = ['./unknown']", "could not run: cannot run ./unknown"),
-        ("idle", "command = ['true']", "could not run: the command launched no kernel"),
+        ("idle", "command = ['true']", "unchecked: no CUDA call was seen"),
+        ("broken", "command = ['false']", "could not run: the command launched no kernel"),
         ("slow", "command = ['sleep', '600']\ntimeout = 0.2", "could not run: it was stopped at"),
         (
             "crash",
@@ -212,10 +213,10 @@ fn a_test_that_cannot_run_is_no_pass() {
     for (name, _, verdict) in tests {
         ran = ran.says(&format!("test {name} ... FAILED: {verdict}"));
     }
-    let ran = ran.says("0 passed (0 clean, 0 reproduced); 1 failed; 5 could not run");
+    let ran = ran.says("0 passed (0 clean, 0 reproduced); 1 failed; 5 could not run; 1 unchecked");
     let xml = scratch.read("junit.xml");
     assert!(
-        xml.contains(r#"failures="1" errors="5""#) && xml.contains("damaged &lt;&amp;&gt;"),
+        xml.contains(r#"failures="1" errors="6""#) && xml.contains("damaged &lt;&amp;&gt;"),
         "{xml}"
     );
     assert!(!xml.contains('\x1b') && !ran.stdout.contains('\x1b'));

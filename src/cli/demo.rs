@@ -51,6 +51,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             ended.status == 0 && ended.report.failures.is_empty(),
             "the corrected program failed"
         );
+        ensure!(ended.report.unchecked().is_empty(), "the corrected program was not checked");
     } else {
         ensure!(!ended.report.failures.is_empty(), "the demo's mistake was not found");
     }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::options::{Json, Replaying, or_latest};
+use super::options::{Json, Replaying, Strictness, or_latest};
 use super::progress::Progress;
 use super::{complain, print};
 use crate::capsule::{Capsule, Symptom};
@@ -24,6 +24,8 @@ pub struct Args {
     replaying: Replaying,
     #[command(flatten)]
     json: Json,
+    #[command(flatten)]
+    strictness: Strictness,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -42,7 +44,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let report = Report::open(trace.root())?;
     print(&super::report::text(&report))?;
     args.json.write(&report)?;
-    Ok(ExitCode::from(u8::from(!report.failures.is_empty())))
+    Ok(ExitCode::from(args.strictness.status(&report)))
 }
 
 /// Saves a failure, investigates it if there is a replayer, and saves it again in its own place.

@@ -102,10 +102,11 @@ fn record_a_launch(device: Backend) -> Result<String> {
     let (cufault, scratch) = (std::env::current_exe()?, tempfile::tempdir()?);
     let device = device.to_possible_value().expect("no device is hidden");
     let mut command = Command::new(&cufault);
-    command.current_dir(&scratch).args(["run", "--json", "report", "--device", device.get_name()]);
+    command.current_dir(&scratch).args(["run", "--allow-unchecked", "--json", "report"]);
+    command.args(["--device", device.get_name()]);
     let ran = command.arg(&cufault).args(["sample", samples::ALL[0].cause, "--fixed"]).output()?;
     let said = String::from_utf8_lossy(&ran.stderr);
-    let said = said.lines().next().unwrap_or_default();
+    let said = said.lines().take(2).map(str::trim).collect::<Vec<_>>().join("; ");
     ensure!(ran.status.success(), "a test program failed: {said}");
     let report: serde_json::Value =
         serde_json::from_slice(&std::fs::read(scratch.path().join("report"))?)?;

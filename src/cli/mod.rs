@@ -6,6 +6,7 @@ mod diagnose;
 mod doctor;
 mod explain;
 mod export;
+mod find_driver;
 mod inspect;
 mod options;
 mod progress;
@@ -30,6 +31,8 @@ use crate::report::printable;
 
 /// cufault's own failure, as for `env` and `timeout`.
 const OWN_FAILURE: u8 = 125;
+/// Nothing was found, but some of the work was not checked. `timeout` has 124.
+const UNCHECKED: u8 = 123;
 
 /// Finds out why a CUDA launch failed, and proves it by replay.
 #[derive(Parser)]
@@ -71,6 +74,8 @@ enum Command {
     Sample(sample::Args),
     #[command(hide = true)]
     Worker(worker::Args),
+    #[command(hide = true)]
+    FindDriver,
 }
 
 /// Runs the `cufault` command with this process's arguments.
@@ -98,6 +103,7 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args),
         Command::Sample(args) => sample::run(args),
         Command::Worker(args) => worker::run(args),
+        Command::FindDriver => Ok(find_driver::run()),
     };
     outcome.unwrap_or_else(|error| {
         complain(&error);

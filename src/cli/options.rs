@@ -61,6 +61,24 @@ impl Json {
     }
 }
 
+#[derive(clap::Args)]
+pub struct Strictness {
+    /// Do not turn status 0 into 123 when some of the work was not checked
+    #[arg(long)]
+    pub allow_unchecked: bool,
+}
+
+impl Strictness {
+    /// The status for a report whose program, if there is one, succeeded.
+    pub fn status(&self, report: &Report) -> u8 {
+        match report.failures.is_empty() {
+            false => 1,
+            true if self.allow_unchecked || report.unchecked().is_empty() => 0,
+            true => super::UNCHECKED,
+        }
+    }
+}
+
 pub fn seconds(text: &str) -> Result<Duration> {
     let seconds: f64 = text.parse()?;
     ensure!((0.001..=86400.0).contains(&seconds), "it must be between 0.001 and 86400");

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::options::{Json, Replaying, new_trace_folder, seconds};
+use super::options::{Json, Replaying, Strictness, new_trace_folder, seconds};
 use super::progress::Progress;
-use super::{OWN_FAILURE, complain, diagnose, inspect, tell};
+use super::{OWN_FAILURE, complain, diagnose, find_driver, inspect, tell};
 use crate::capsule::Capsule;
 use crate::finding::Side;
 use crate::gpu::{Backend, Workers};
@@ -50,6 +50,8 @@ pub struct Args {
     device: Backend,
     #[command(flatten)]
     recording: Recording,
+    #[command(flatten)]
+    strictness: Strictness,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -89,8 +91,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let program = Program { command: args.command, guard, capture: args.capture };
     let ended = wrap(&program, &Workers::new(args.device)?, &args.recording)?;
     let status = match ended.status {
-        0 if !ended.report.failures.is_empty() => 1,
-        0 if ended.broke => OWN_FAILURE,
+        0 if ended.broke && ended.report.failures.is_empty() => OWN_FAILURE,
+        0 => args.strictness.status(&ended.report),
         status => status,
     };
     args.recording.finish(&ended, Some(args.device), status)
@@ -123,6 +125,7 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let shared = RANK_VARIABLES.iter().any(|name| std::env::var_os(name).is_some());
     let trace = Trace::create(&folder, shared)?;
     let mut run = program.described();
+    run.cpu_device = workers.backend() == Backend::Cpu;
     trace.save_run(&run)?;
 
     let (progress, replays) = (Progress::default(), !options.no_replay);
@@ -168,7 +171,10 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let failures = failures.into_inner().unwrap().into_iter().map(again).collect();
     let mut report = Report::new(Vec::new(), &processes, failures)?;
     (run.status, run.notes) = (Some(status), program.notes(&report.processes));
+    let broke = broke.into_inner();
     run.unchecked = unchecked;
+    run.unchecked.extend(broke.then(|| "a failure was seen, but could not be recorded".into()));
+    run.no_driver = processes.is_empty() && !run.cpu_device && find_driver::is_missing();
     if program.capture.is_some() && report.captures.is_empty() {
         let note = "--capture saved nothing: no launch outside a graph had that number or name";
         run.notes.extend(report.failures.is_empty().then(|| note.into()));
@@ -179,5 +185,5 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     report.find_in_flight(&trace, &processes).unwrap_or_else(|error| complain(&error));
     tell(&report::summary(&report));
     options.json.write(&report)?;
-    Ok(Ended { status, folder, report, broke: broke.into_inner() })
+    Ok(Ended { status, folder, report, broke })
 }

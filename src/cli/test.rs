@@ -14,8 +14,8 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::options::{Replaying, TRACES, seconds};
-use super::print;
+use super::options::{Replaying, Strictness, TRACES, seconds};
+use super::{UNCHECKED, print};
 use crate::capsule::count;
 use crate::regress::{MANIFEST, Runner, Tested, tests_in};
 use crate::replay::Replayer;
@@ -60,6 +60,8 @@ pub struct Args {
     junit: Option<PathBuf>,
     #[command(flatten)]
     replaying: Replaying,
+    #[command(flatten)]
+    strictness: Strictness,
 }
 
 #[derive(clap::Subcommand)]
@@ -114,6 +116,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         time_limit: args.replaying.time_limit,
         timeout: args.timeout,
         traces: &args.output,
+        allows_unchecked: args.strictness.allow_unchecked,
         interrupted: &interrupted,
     };
     let results = runner.run(&tests, |tested| _ = print(&suite::line(tested)));
@@ -125,5 +128,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         fs::write(file, suite::junit(&results, &device, start.elapsed())?)
             .with_context(|| format!("cannot write {}", file.display()))?;
     }
-    Ok(ExitCode::from(u8::from(!results.iter().all(Tested::passed))))
+    let status = match results.iter().all(Tested::passed) {
+        true => 0,
+        false if results.iter().all(|it| it.passed() || it.is_unchecked()) => UNCHECKED,
+        false => 1,
+    };
+    Ok(ExitCode::from(status))
 }

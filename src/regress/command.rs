@@ -30,7 +30,7 @@ const TAIL: u64 = 16 << 10;
 #[derive(Deserialize)]
 struct Report {
     launches: u64,
-    stopped: bool,
+    unchecked: Vec<String>,
     findings: Vec<Found>,
 }
 
@@ -58,7 +58,8 @@ pub fn run(wrapped: &Wrapped, trace: &Path, runner: &Runner, output: &mut String
     let (log, json) = (scratch.path().join("output"), scratch.path().join("report.json"));
     let mut command = Command::new(std::env::current_exe()?);
     let device = if runner.workers.backend() == Backend::Cpu { "cpu" } else { "gpu" };
-    command.args(["run", "--device", device, "--time-limit"]);
+    // So that the status is the command's own. The report tells what was not checked.
+    command.args(["run", "--allow-unchecked", "--device", device, "--time-limit"]);
     command.arg(runner.time_limit.as_secs_f64().to_string());
     command.arg("-o").arg(std::path::absolute(trace)?).arg("--json").arg(&json);
     command.args(wrapped.guard.map(|side| match side {
@@ -80,18 +81,23 @@ pub fn run(wrapped: &Wrapped, trace: &Path, runner: &Runner, output: &mut String
     *output = tail(&log)?;
     in_time?;
     let report = fs::read(json).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-    let Some(Report { launches, stopped, findings }) = report else {
+    let Some(Report { launches, mut unchecked, findings }) = report else {
         bail!("{}", output.lines().last().unwrap_or("there is no report").replace("cufault: ", ""))
     };
     if let Some(found) = findings.first() {
         return Ok(Seen::Failure { cause: found.cause, from_record: false });
     }
     let status = status.code().unwrap_or(-1);
-    ensure!(launches > 0, "the command launched no kernel, and ended with status {status}");
     if status != 0 {
+        ensure!(launches > 0, "the command launched no kernel, and ended with status {status}");
         return Ok(Seen::Wrong(format!("no finding, but the command ended with status {status}")));
     }
-    ensure!(!stopped, "recording stopped early, so the rest of the run was not checked");
+    if launches == 0 && unchecked.is_empty() {
+        unchecked.push("the command launched no kernel".into());
+    }
+    if !unchecked.is_empty() {
+        return Ok(Seen::Unchecked { reasons: unchecked, allowed: runner.allows_unchecked });
+    }
     Ok(Seen::Clean(format!("in {}", count(launches, "launch"))))
 }
 

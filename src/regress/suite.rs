@@ -25,6 +25,8 @@ pub struct Runner<'a> {
     pub timeout: Duration,
     /// Where the trace of a command is kept if its test fails.
     pub traces: &'a Path,
+    /// Whether a command that is expected to be clean may pass without having been checked.
+    pub allows_unchecked: bool,
     /// Once it is set, commands are killed and no more tests start.
     pub interrupted: &'a AtomicBool,
 }
@@ -39,6 +41,12 @@ pub enum Seen {
     },
     /// No finding, yet not clean, for this reason.
     Wrong(String),
+    /// The command succeeded with no finding, but some of its work was not checked.
+    Unchecked {
+        reasons: Vec<String>,
+        /// The user takes that for clean.
+        allowed: bool,
+    },
 }
 
 pub struct Tested<'a> {
@@ -56,8 +64,14 @@ impl Tested<'_> {
         match self.seen {
             Ok(Seen::Clean(_)) => self.expected == Expect::Clean,
             Ok(Seen::Failure { cause, .. }) => self.expected == Expect::Cause(cause),
+            Ok(Seen::Unchecked { allowed, .. }) => allowed && self.expected == Expect::Clean,
             Ok(Seen::Wrong(_)) | Err(_) => false,
         }
+    }
+
+    /// Whether it did not pass only because some of its work was not checked.
+    pub fn is_unchecked(&self) -> bool {
+        matches!(self.seen, Ok(Seen::Unchecked { allowed: false, .. }))
     }
 }
 

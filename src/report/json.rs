@@ -9,11 +9,14 @@ use crate::trace::StackId;
 
 pub fn json(report: &Report) -> String {
     let gaps = report.processes.iter().flat_map(|process| &process.gaps);
+    let unchecked = report.unchecked();
     let value = json!({
         "schema": 1,
         "device": report.device(),
         "observed": !report.processes.is_empty() || !report.failures.is_empty(),
         "stopped": report.stopped,
+        "checked": unchecked.is_empty(),
+        "unchecked": unchecked,
         "guard": report.runs.iter().any(|run| run.guard),
         "launches": report.launches(),
         "notes": report.runs.iter().flat_map(|run| &run.notes).chain(gaps).collect::<Vec<_>>(),

@@ -10,7 +10,9 @@ pub fn markdown(report: &Report) -> String {
     if report.failures.is_empty() {
         return fenced(&summary(report));
     }
-    report.failures.iter().map(finding).collect::<Vec<_>>().join("\n")
+    let unchecked = report.unchecked();
+    let unchecked = unchecked.iter().map(|why| format!("Unchecked: {}.\n", prose(why)));
+    report.failures.iter().map(finding).chain(unchecked).collect::<Vec<_>>().join("\n")
 }
 
 fn finding(failure: &Failure) -> String {

@@ -12,6 +12,7 @@ pub mod suite;
 mod summary;
 mod text;
 pub mod timeline;
+mod unchecked;
 
 use std::path::{Path, PathBuf};
 
@@ -30,7 +31,7 @@ use crate::capsule::{Capsule, Case, Diagnosis};
 use crate::cuda::CuResult;
 use crate::finding::{Cause, Confidence, Evidence, Finding, Outcome};
 use crate::record::{in_flight, unreported};
-use crate::trace::{Device, Log, Run, STOPPED_FILE, State, Trace};
+use crate::trace::{Device, Event, Log, Run, STOPPED_FILE, State, Trace};
 
 /// What a run came to.
 #[derive(Default)]
@@ -41,6 +42,10 @@ pub struct Report {
     pub failures: Vec<Failure>,
     /// Recording stopped in some process, and what it did after that was not checked.
     pub stopped: bool,
+    /// What `cuInit` returned, if it failed in some process.
+    pub init_error: Option<CuResult>,
+    /// It is of one rank that used no device, in a job whose other ranks decide the result.
+    pub is_idle_rank: bool,
     /// If the program ended badly with no failure, what each process had running.
     pub in_flight: Vec<Case>,
     pub captures: Vec<Capture>,
@@ -91,14 +96,22 @@ fn is_busy(why: &str) -> bool {
 
 impl Report {
     pub fn new(runs: Vec<Run>, processes: &[PathBuf], failures: Vec<Failure>) -> Result<Self> {
+        let mut init_error = None;
         let read = |folder: &PathBuf| {
             let mut state = State::default();
-            Log::open(folder)?.records().for_each(|(_, record)| state.apply(&record));
+            for (_, record) in Log::open(folder)?.records() {
+                state.apply(&record);
+                if let Event::Failure(failure) = record.event
+                    && failure.call == "cuInit"
+                {
+                    init_error = Some(failure.error);
+                }
+            }
             Ok(state)
         };
         let stopped = processes.iter().any(|folder| folder.join(STOPPED_FILE).exists());
         let processes = processes.iter().map(read).collect::<Result<_>>()?;
-        Ok(Self { runs, processes, stopped, ..Self::default() }.with(failures))
+        Ok(Self { runs, processes, stopped, init_error, ..Self::default() }.with(failures))
     }
 
     /// Of one launch that ran on `device` and did not fail.

@@ -19,13 +19,17 @@ pub fn sarif(report: &Report, root: &Path) -> String {
     };
     let rules: Vec<_> = Cause::ALL.iter().filter(found).map(rule).collect();
     let results: Vec<_> = report.failures.iter().map(|failure| result(failure, root)).collect();
-    let observed = !report.processes.is_empty() || !report.failures.is_empty();
+    let notify = |why: &String| json!({"level": "error", "message": message(why)});
+    let unchecked: Vec<_> = report.unchecked().iter().map(notify).collect();
     let log = json!({
         "$schema": SCHEMA,
         "version": "2.1.0",
         "runs": [{
             "tool": {"driver": {"name": "cufault", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-            "invocations": [{"executionSuccessful": observed}],
+            "invocations": [{
+                "executionSuccessful": unchecked.is_empty(),
+                "toolExecutionNotifications": unchecked,
+            }],
             "results": results,
         }],
     });

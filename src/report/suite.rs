@@ -15,6 +15,7 @@ fn verdict(tested: &Tested) -> String {
         Ok(Seen::Failure { cause, from_record: false }) => format!("reproduced {cause}"),
         Ok(Seen::Failure { cause, .. }) => format!("reproduced {cause} from the record"),
         Ok(Seen::Wrong(how)) => how.clone(),
+        Ok(Seen::Unchecked { reasons, .. }) => format!("unchecked: {}", reasons.join("; ")),
         Err(error) => {
             let why = format!("{error:#}");
             return format!(
@@ -23,7 +24,10 @@ fn verdict(tested: &Tested) -> String {
             );
         }
     };
-    if tested.passed() { seen } else { format!("expected {}, {seen}", tested.expected) }
+    match tested.passed() || tested.is_unchecked() {
+        true => seen,
+        false => format!("expected {}, {seen}", tested.expected),
+    }
 }
 
 pub fn line(tested: &Tested) -> String {
@@ -43,14 +47,20 @@ pub fn ending(all: &[Tested], filtered: usize, time: Duration) -> String {
         page.line(&[(PLAIN, &verdict(tested))]);
         tested.output.lines().for_each(|line| page.line(&[(PLAIN, &line.replace('\t', " "))]));
     }
-    let passed = || all.iter().filter(|tested| tested.passed());
-    let clean = passed().filter(|tested| tested.expected == Expect::Clean).count();
-    let (passed, not_run) = (passed().count(), all.iter().filter(|it| it.seen.is_err()).count());
+    let tally = |is: fn(&Tested) -> bool| all.iter().filter(|tested| is(tested)).count();
+    let (passed, not_run) = (tally(|it| it.passed()), tally(|it| it.seen.is_err()));
+    let clean = tally(|it| it.passed() && matches!(it.seen, Ok(Seen::Clean(_))));
+    let reproduced = tally(|it| it.passed() && it.expected != Expect::Clean);
+    let unchecked = tally(|it| it.is_unchecked());
+    let allowed = match passed - clean - reproduced {
+        0 => String::new(),
+        some => format!(", {some} unchecked"),
+    };
     let counts = format!(
-        ". {passed} passed ({clean} clean, {} reproduced); {} failed; {not_run} could not run; \
-         {filtered} filtered out; finished in {:.2}s",
-        passed - clean,
-        all.len() - passed - not_run,
+        ". {passed} passed ({clean} clean, {reproduced} reproduced{allowed}); {} failed; \
+         {not_run} could not run; {unchecked} unchecked; {filtered} filtered out; \
+         finished in {:.2}s",
+        all.len() - passed - not_run - unchecked,
         time.as_secs_f64(),
     );
     let status = if passed == all.len() { (GOOD, "ok") } else { (BAD, "FAILED") };
@@ -65,10 +75,13 @@ pub fn junit(all: &[Tested], device: &str, time: Duration) -> Result<String> {
     for tested in all {
         let mut status = match &tested.seen {
             _ if tested.passed() => TestCaseStatus::success(),
-            Ok(_) => TestCaseStatus::non_success(NonSuccessKind::Failure),
-            Err(_) => TestCaseStatus::non_success(NonSuccessKind::Error),
+            Ok(_) if !tested.is_unchecked() => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            _ => TestCaseStatus::non_success(NonSuccessKind::Error),
         };
         status.set_message(verdict(tested)).set_description(&tested.output);
+        if tested.is_unchecked() {
+            status.set_type("unchecked");
+        }
         let class = match tested.test.subject {
             Subject::Capsule { .. } => "cufault.capsule",
             Subject::Command(_) => "cufault.command",

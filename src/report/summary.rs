@@ -7,7 +7,12 @@ use crate::trace::Tally;
 
 /// With ANSI styles, for `anstream` to keep or drop.
 pub fn summary(report: &Report) -> String {
-    let mut page = Page::default();
+    let (mut page, unchecked) = (Page::default(), report.unchecked());
+    if !unchecked.is_empty() {
+        let how_much = if report.used_a_device() { "not everything" } else { "nothing" };
+        page.line(&[(UNSURE, &format!("cufault: {how_much} was checked"))]);
+        unchecked.iter().for_each(|why| page.labelled(UNSURE, "unchecked", why));
+    }
     for Capture { path, case } in &report.captures {
         let launch =
             case.launch().map(|launch| format!("launch {}, {},", launch.id, launch.title()));
@@ -29,63 +34,10 @@ pub fn summary(report: &Report) -> String {
         }
         return page.finish();
     }
-    if report.processes.is_empty() {
-        page.line(&[
-            (UNSURE, "cufault: nothing was checked"),
-            (PLAIN, ", because no CUDA call was seen"),
-        ]);
-        page.labelled(
-            BOLD,
-            "note",
-            "a static or setuid program, or one that clears its environment, cannot be observed",
-        );
-        return page.finish();
-    }
-
-    let processes = match report.processes.len() {
-        1 => String::new(),
-        many => format!(" by {many} processes"),
-    };
-    let device = report.device().map_or(String::new(), |device| format!(" on {device}"));
-    let launches = format!(" in {}{processes}{device}", count(report.launches(), "launch"));
-    if report.stopped {
-        let rest = format!(": it saw no failure{launches}, and nothing after that was checked");
-        page.line(&[(UNSURE, "cufault: recording stopped early"), (PLAIN, &rest)]);
-    } else if let Some(status) = report.bad_status() {
-        let ended = format!("; the program ended with status {status}");
-        page.line(&[(UNSURE, "cufault: no CUDA failure"), (PLAIN, &launches), (PLAIN, &ended)]);
-    } else {
-        page.line(&[(GOOD, "cufault: no failure"), (PLAIN, &launches)]);
-    }
+    verdict(&mut page, report, unchecked.is_empty());
     report.in_flight.iter().for_each(|case| in_flight(&mut page, case));
-    if report.runs.iter().any(|run| run.guard) {
-        let total = |of: fn(&Tally) -> u64| {
-            report.processes.iter().map(|process| of(&process.tally)).fold(0, u64::saturating_add)
-        };
-        let rest = match total(|tally| tally.unguarded) {
-            0 => String::new(),
-            number => format!(
-                "; {number} more ({}) had none",
-                bytes(total(|tally| tally.unguarded_bytes))
-            ),
-        };
-        page.labelled(
-            BOLD,
-            "checked",
-            &format!(
-                "{} had a guard page{rest}",
-                count(total(|tally| tally.guarded), "allocation")
-            ),
-        );
-    } else {
-        page.labelled(
-            BOLD,
-            "not checked",
-            "overruns that raise no error; `--guard` makes them fault",
-        );
-    }
-    if report.runs.iter().any(|run| run.status.is_none()) {
-        page.labelled(BOLD, "note", "the run has not ended, or cufault was killed");
+    if report.used_a_device() {
+        coverage(&mut page, report);
     }
     let gaps = report.processes.iter().flat_map(|process| &process.gaps);
     let mut notes: Vec<_> = report.runs.iter().flat_map(|run| &run.notes).chain(gaps).collect();
@@ -93,6 +45,60 @@ pub fn summary(report: &Report) -> String {
     notes.dedup();
     notes.into_iter().for_each(|note| page.labelled(BOLD, "note", note));
     page.finish()
+}
+
+fn verdict(page: &mut Page, report: &Report, is_checked: bool) {
+    let processes = match report.processes.len() {
+        0 | 1 => String::new(),
+        many => format!(" by {many} processes"),
+    };
+    let device = report.device().map_or(String::new(), |device| format!(" on {device}"));
+    let launches = format!("{}{processes}{device}", count(report.launches(), "launch"));
+    let ended = report.bad_status().map(|status| format!("the program ended with status {status}"));
+    if !is_checked {
+        if report.used_a_device() {
+            page.labelled(BOLD, "recorded", &launches);
+        }
+        ended.iter().for_each(|ended| page.labelled(BOLD, "note", ended));
+    } else if report.is_idle_rank {
+        let rest = ", so the job's other ranks decide its result";
+        page.line(&[(UNSURE, "cufault: this rank used no device"), (PLAIN, rest)]);
+    } else if let Some(ended) = ended {
+        let rest = format!(" in {launches}; {ended}");
+        page.line(&[(UNSURE, "cufault: no CUDA failure"), (PLAIN, &rest)]);
+    } else {
+        page.line(&[(GOOD, "cufault: no failure"), (PLAIN, &format!(" in {launches}"))]);
+    }
+}
+
+/// The kinds of mistake that a run with these options cannot show.
+fn coverage(page: &mut Page, report: &Report) {
+    let Some(run) = report.runs.iter().find(|run| run.guard) else {
+        let unseen = "overruns that raise no error; `--guard` makes them fault";
+        return page.labelled(BOLD, "not checked", unseen);
+    };
+    let total = |of: fn(&Tally) -> u64| {
+        report.processes.iter().map(|process| of(&process.tally)).fold(0, u64::saturating_add)
+    };
+    let rest = match total(|tally| tally.unguarded) {
+        0 => String::new(),
+        number => {
+            format!("; {number} more ({}) had none", bytes(total(|tally| tally.unguarded_bytes)))
+        }
+    };
+    let guarded = count(total(|tally| tally.guarded), "allocation");
+    page.labelled(BOLD, "checked", &format!("{guarded} had a guard page{rest}"));
+    let beside = match (run.guard_before, run.guard_align.filter(|&bytes| bytes > 1)) {
+        (true, _) => "accesses past a buffer's end (`--guard`)".into(),
+        (false, None) => "accesses before a buffer's start (`--guard-before`)".into(),
+        (false, Some(bytes)) => format!(
+            "accesses before a buffer's start (`--guard-before`), or between its end and the \
+             next multiple of {bytes} bytes"
+        ),
+    };
+    let inside = "overruns inside one allocation, or of shared memory, a local array or a \
+                  `__device__` variable";
+    page.labelled(BOLD, "not checked", &format!("{beside}\n{inside}"));
 }
 
 fn in_flight(page: &mut Page, case: &Case) {

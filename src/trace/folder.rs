@@ -33,6 +33,12 @@ pub struct Run {
     /// Why some of the command's work was not checked, where no process's log could say so.
     #[serde(default)]
     pub unchecked: Vec<String>,
+    /// Whether the CPU device stood in for the driver.
+    #[serde(default)]
+    pub cpu_device: bool,
+    /// No CUDA call was seen, and no driver was installed that could have taken one.
+    #[serde(default)]
+    pub no_driver: bool,
 }
 
 #[derive(Clone, Debug)]
