@@ -150,7 +150,7 @@ fn a_command_is_added_as_it_was_run() {
 }
 
 #[test]
-fn shrinking_replaces_only_a_shrunk_capsule() {
+fn shrinking_replaces_only_a_shrunk_capsule_of_the_same_failure() {
     let scratch = Scratch::recorded("null-pointer");
     scratch.write("notes", "mine");
     for taken in ["notes", CAPSULE] {
@@ -160,6 +160,9 @@ fn shrinking_replaces_only_a_shrunk_capsule() {
     for _ in 0..2 {
         scratch.on_cpu(&["shrink", "trace", "-o", "small"]).exits(0);
     }
+    scratch.on_cpu(&["demo", "bad-index", "-o", "trace"]).exits(0);
+    scratch.on_cpu(&["shrink", "trace", "-o", "small"]).exits(125).says("is there already");
+    scratch.cufault(&["report", "small"]).says("error[null-pointer]");
 }
 
 #[test]
@@ -178,6 +181,24 @@ fn adding_keeps_what_the_manifest_has() {
     again.exits(125).says("there is already a test");
     scratch.cufault(&["test", "add", "trace", "--kind", "capsule"]).exits(125).says("--module");
     assert_eq!(scratch.read("cufault.toml"), new);
+}
+
+#[test]
+fn a_mistake_in_a_kernel_is_not_put_down_to_host_code() {
+    for cause in ["shared-memory-overrun", "out-of-bounds", "stack-overflow"] {
+        let added = Scratch::recorded(cause).cufault(&["test", "add", "trace"]).exits(0);
+        let added = added.says("shows a fix wherever it is made");
+        assert!(!added.stdout.contains("host code"), "{}", added.stdout);
+    }
+}
+
+#[test]
+fn an_overrun_of_a_local_array_is_added_as_a_capsule() {
+    let scratch = Scratch::new();
+    scratch.write("kernel.ptx", include_str!("programs/local_array.ptx"));
+    scratch.write("app.py", include_str!("programs/launch_ptx.py"));
+    scratch.on_cpu(&["run", "python3", "app.py", "kernel.ptx", "mark", "1000000"]).exits(1);
+    scratch.cufault(&["test", "add", "--device", "cpu"]).exits(0).says("module = \"kernel.ptx\"");
 }
 
 #[test]
@@ -219,6 +240,8 @@ fn a_test_that_cannot_run_is_no_pass() {
         xml.contains(r#"failures="1" errors="6""#) && xml.contains("damaged &lt;&amp;&gt;"),
         "{xml}"
     );
+    let root = xml.lines().find(|line| line.starts_with("<testsuites ")).unwrap();
+    assert!(!root.contains("skipped"), "the xUnit schema has no such attribute: {root}");
     assert!(!xml.contains('\x1b') && !ran.stdout.contains('\x1b'));
 }
 
@@ -316,6 +339,7 @@ fn a_kernel_that_overruns_in_silence_is_not_clean() {
         .replay_with(CAPSULE, &broken)
         .exits(1)
         .says("raises no error")
+        .says("different: the launch fails in this replay")
         .says("missing-bounds-check");
 }
 

@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::options::{Json, Replaying, Strictness, or_latest};
+use super::options::{Json, Replaying, Strictness};
 use super::progress::Progress;
+use super::traces::or_latest;
 use super::{complain, print};
 use crate::capsule::{Capsule, Symptom};
 use crate::gpu::caught;
@@ -72,7 +73,7 @@ pub fn conclude(
         Some(path) if capsule.case.suspects.len() <= 1 => {
             diagnosed.save(&path).inspect_err(complain).ok().map(|()| path)
         }
-        _ => save(trace, &diagnosed).inspect(|_| _ = saved.map(std::fs::remove_file)),
+        _ => save(trace, &diagnosed).inspect(|_| _ = saved.map(|old| trace.remove_capsule(&old))),
     };
     Failure::new(path, diagnosed)
 }

@@ -7,7 +7,8 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::options::{Replaying, or_latest};
+use super::options::Replaying;
+use super::traces::or_latest;
 use crate::report::timeline::Timeline;
 use crate::tui::{self, Lab};
 

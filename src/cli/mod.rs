@@ -9,6 +9,7 @@ mod export;
 mod find_driver;
 mod inspect;
 mod options;
+mod private;
 mod progress;
 mod replay;
 mod report;
@@ -18,8 +19,10 @@ mod shrink;
 mod signature;
 mod source;
 mod test;
+mod traces;
 mod worker;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -27,7 +30,7 @@ use clap::{Parser, Subcommand};
 
 use crate::record::NotStarted;
 use crate::regress::Mismatch;
-use crate::report::printable;
+use crate::report::{printable, printable_lines};
 
 /// cufault's own failure, as for `env` and `timeout`.
 const OWN_FAILURE: u8 = 125;
@@ -83,7 +86,7 @@ pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {
-            _ = error.print();
+            refuse(&error);
             return ExitCode::from(if error.use_stderr() { OWN_FAILURE } else { 0 });
         }
     };
@@ -109,6 +112,15 @@ pub fn main() -> ExitCode {
         complain(&error);
         ExitCode::from(error.downcast_ref().map_or(OWN_FAILURE, NotStarted::status))
     })
+}
+
+/// clap quotes a wrong argument as it is, so it is given the arguments again, spelled out.
+fn refuse(error: &clap::Error) {
+    let spelled_out = |word: OsString| printable(&word.to_string_lossy());
+    match Cli::try_parse_from(std::env::args_os().map(spelled_out)) {
+        Err(again) if again.kind() == error.kind() => _ = again.print(),
+        _ => tell(&(printable_lines(&error.to_string()) + "\n")),
+    }
 }
 
 fn complain(error: &anyhow::Error) {

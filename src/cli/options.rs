@@ -1,18 +1,13 @@
 //! The options that several commands share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
-use std::{fs, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::gpu::{Backend, Workers};
 use crate::replay::Replayer;
 use crate::report::{self, Report};
-
-/// Where traces go unless `-o` says otherwise, and the link there to the newest.
-pub const TRACES: &str = "cufault-out";
-const LATEST: &str = "latest";
 
 #[derive(clap::Args)]
 pub struct Replaying {
@@ -56,8 +51,7 @@ pub struct Json {
 impl Json {
     pub fn write(&self, report: &Report) -> Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
-        fs::write(file, report::json(report))
-            .with_context(|| format!("cannot write {}", file.display()))
+        super::private::write(file, &report::json(report))
     }
 }
 
@@ -83,44 +77,4 @@ pub fn seconds(text: &str) -> Result<Duration> {
     let seconds: f64 = text.parse()?;
     ensure!((0.001..=86400.0).contains(&seconds), "it must be between 0.001 and 86400");
     Ok(Duration::from_secs_f64(seconds))
-}
-
-/// The path that the user gave, or else the newest trace.
-pub fn or_latest(path: Option<PathBuf>) -> Result<PathBuf> {
-    let latest = Path::new(TRACES).join(LATEST);
-    ensure!(
-        path.is_some() || latest.exists(),
-        "there is no {} here: name a trace, or make one with `cufault run`",
-        latest.display()
-    );
-    Ok(path.unwrap_or(latest))
-}
-
-/// Makes the next `cufault-out/run-N`, and points `latest` at it.
-pub fn new_trace_folder() -> Result<PathBuf> {
-    let make = || {
-        let traces = Path::new(TRACES);
-        fs::create_dir_all(traces)?;
-        let number = |entry: fs::DirEntry| {
-            entry.file_name().to_str()?.strip_prefix("run-")?.parse::<u64>().ok()
-        };
-        let mut last = fs::read_dir(traces)?.flatten().filter_map(number).max().unwrap_or(0);
-        let name = loop {
-            last += 1;
-            let name = format!("run-{last}");
-            let mut private = fs::DirBuilder::new();
-            match std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700)
-                .create(traces.join(&name))
-            {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                made => break made.map(|()| name)?,
-            }
-        };
-        // Renaming replaces the old link in one step, even with other runs starting.
-        let link = traces.join(format!(".{name}"));
-        std::os::unix::fs::symlink(&name, &link)?;
-        fs::rename(link, traces.join(LATEST))?;
-        io::Result::Ok(traces.join(name))
-    };
-    make().with_context(|| format!("cannot make a trace in {TRACES}; name another folder with -o"))
 }

@@ -52,9 +52,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 Some(cause) if cause == failure.diagnosis.finding.cause => {
                     format!("reproduced: this is the recorded failure, on {device}")
                 }
-                Some(cause) => format!("different: the recorded failure was {cause}"),
+                Some(cause) => format!("different: the recorded failure was {cause}, and the launch now fails with {}", failure.diagnosis.finding.cause),
                 None if recorded.outputs.is_some() => {
-                    "different: the captured launch did not fail".into()
+                    "different: the launch fails in this replay, though it raised no error when it was captured".into()
                 }
                 None => format!("reproduced on {device}"),
             };

@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use regex::Regex;
 
-use super::options::or_latest;
 use super::print;
+use super::traces::or_latest;
 use crate::report::timeline::{Listing, Timeline, list_launches};
 use crate::report::{self, Failure, Report};
 use crate::trace::{Log, Trace};
@@ -100,7 +100,7 @@ fn launches(path: &Path, listing: &Listing) -> Result<ExitCode> {
 fn events(path: &Path) -> Result<ExitCode> {
     for process in Trace::open(path)?.processes()? {
         for (_, record) in Log::open(&process)?.records() {
-            print(&(serde_json::to_string(&record)? + "\n"))?;
+            print(&(report::printable_json(&serde_json::to_string(&record)?) + "\n"))?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -5,24 +5,27 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::options::{Json, Replaying, Strictness, new_trace_folder, seconds};
+use super::options::{Json, Replaying, Strictness, seconds};
 use super::progress::Progress;
+use super::traces::Traces;
 use super::{OWN_FAILURE, complain, diagnose, find_driver, inspect, tell};
 use crate::capsule::Capsule;
 use crate::finding::Side;
 use crate::gpu::{Backend, Workers};
-use crate::record::{CaptureLimits, Chosen, Finished, Guard, Program, Supervisor, Unsaved};
+use crate::record::{
+    CaptureLimits, Chosen, Finished, Guard, NotStarted, Program, Supervisor, Unsaved,
+};
 use crate::replay::Replayer;
 use crate::report::{self, Failure, Report};
-use crate::trace::Trace;
+use crate::trace::{Claim, Rank, Run, Trace};
 use crate::tui;
 
-/// Any of these means that cufault runs once for each rank, and that the ranks share `-o`.
-const RANK_VARIABLES: [&str; 4] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "RANK"];
+/// How long a rank that used no device waits for the rest of its job to start.
+const RANK_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -121,12 +124,13 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     if options.tui {
         tui::require_terminal()?;
     }
-    let folder = options.output.clone().map_or_else(new_trace_folder, Ok)?;
-    let shared = RANK_VARIABLES.iter().any(|name| std::env::var_os(name).is_some());
-    let trace = Trace::create(&folder, shared)?;
-    let mut run = program.described();
-    run.cpu_device = workers.backend() == Backend::Cpu;
-    trace.save_run(&run)?;
+    let cpu_device = workers.backend() == Backend::Cpu;
+    let mut run = Run { cpu_device, rank: Rank::of_this_process(), ..program.described() };
+    let claim = match &options.output {
+        Some(folder) => Claim::new(folder, &run)?,
+        None => Traces::open()?.add(&run)?,
+    };
+    let trace = claim.trace.clone();
 
     let (progress, replays) = (Progress::default(), !options.no_replay);
     let on_step = &|step: &str| progress.step(step);
@@ -158,8 +162,13 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let limits =
         CaptureLimits { size: u64::from(options.capture_size) << 20, time: options.capture_time };
     let on_failure = &on_failure;
-    let Finished { status, processes, unchecked } =
-        Supervisor { trace: &trace, workers, limits, replays, on_step, on_failure }.run(program)?;
+    let finished =
+        Supervisor { trace: &trace, workers, limits, replays, on_step, on_failure }.run(program);
+    if let Some(error) = finished.as_ref().err().and_then(|it| it.downcast_ref::<NotStarted>()) {
+        (run.status, run.found_nothing) = (Some(error.status()), true);
+        trace.save_run(&run)?;
+    }
+    let Finished { status, processes, unchecked } = finished?;
 
     let again = |failure: Failure| {
         if !failure.found_device_busy() {
@@ -179,11 +188,34 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
         let note = "--capture saved nothing: no launch outside a graph had that number or name";
         run.notes.extend(report.failures.is_empty().then(|| note.into()));
     }
+    run.used_a_device = report.used_a_device();
+    report.runs.push(run.clone());
+    let searched = report.find_in_flight(&trace, &processes).inspect_err(complain).is_ok();
+    let is_empty =
+        report.failures.is_empty() && report.captures.is_empty() && report.in_flight.is_empty();
+    run.found_nothing = is_empty && searched && !broke;
     // The program's own status matters more than a full disk does.
-    trace.save_run(&run).unwrap_or_else(|error| complain(&error));
-    report.runs.push(run);
-    report.find_in_flight(&trace, &processes).unwrap_or_else(|error| complain(&error));
+    let saved = trace.save_run(&run).inspect_err(complain).is_ok();
+    report.is_idle_rank =
+        saved && !run.used_a_device && run.rank.is_some_and(|rank| others_decide(&trace, &rank));
     tell(&report::summary(&report));
+    if options.output.is_none() {
+        _ = Traces::open().and_then(|traces| traces.prune_runs()).inspect_err(complain);
+    }
     options.json.write(&report)?;
-    Ok(Ended { status, folder, report, broke })
+    Ok(Ended { status, folder: trace.root().into(), report, broke })
+}
+
+/// A launcher ends the whole job when one rank fails, and some ranks never use a device. So only
+/// the last to end says that none did. Each saves its own end before it looks at the others'.
+fn others_decide(trace: &Trace, rank: &Rank) -> bool {
+    let deadline = Instant::now() + RANK_PATIENCE;
+    loop {
+        let runs = trace.runs().unwrap_or_default();
+        let decide = runs.iter().any(|run| run.used_a_device || run.status.is_none());
+        if decide || runs.len() >= rank.job_size || Instant::now() > deadline {
+            return decide;
+        }
+        std::thread::sleep(Duration::from_millis(50));
+    }
 }

@@ -27,9 +27,17 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let ((_, recorded), file) = (args.source.open()?, &args.output);
-    let is_free = !file.exists() || Capsule::open(file).is_ok_and(|old| old.case.shrunk);
-    ensure!(is_free, "{} is there already, and is not a shrunk capsule", file.display());
+    let kernel = |capsule: &Capsule| capsule.case.launch().map(|it| it.kernel.name.clone());
+    let old = file.symlink_metadata().is_ok().then(|| Capsule::open(file).ok());
+    let taken = || {
+        format!("{} is there already, and is not a shrunk capsule of this failure", file.display())
+    };
+    let is_shrunk = |old: &Option<Capsule>| old.as_ref().is_some_and(|old| old.case.shrunk);
+    ensure!(old.as_ref().is_none_or(is_shrunk), taken());
     let small = shrunk(&recorded, &args.replaying)?;
+    // Only the replay tells the kernel and the cause of a failure that had not been diagnosed.
+    let is_same = |old: Capsule| (kernel(&old), old.cause()) == (kernel(&small), small.cause());
+    ensure!(old.flatten().is_none_or(is_same), taken());
     small.save(file)?;
     print(&inventory(&recorded, &small, file)?)?;
     Ok(ExitCode::SUCCESS)

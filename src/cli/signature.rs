@@ -12,7 +12,7 @@ use regex::Regex;
 
 use crate::module::{self, Image};
 use crate::ptx::Signature;
-use crate::report::printable;
+use crate::report::{printable, printable_json};
 
 /// A larger file is not read for the names of parameters.
 const MAX_SOURCE: u64 = 16 << 20;
@@ -34,7 +34,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let signatures =
         read(&args.file, args.kernel.as_ref()).with_context(|| format!("cannot read {path}"))?;
     let text = if args.json {
-        serde_json::to_string_pretty(&signatures)? + "\n"
+        printable_json(&serde_json::to_string_pretty(&signatures)?) + "\n"
     } else {
         signatures.iter().map(table).collect::<Vec<_>>().join("\n")
     };
@@ -42,10 +42,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !signatures.is_empty() {
         return Ok(ExitCode::SUCCESS);
     }
-    match args.kernel {
-        Some(pattern) => eprintln!("no kernel in {path} matches `{pattern}`"),
-        None => eprintln!("{path} holds no kernels"),
-    }
+    let none = match args.kernel {
+        Some(pattern) => format!("no kernel in {path} matches `{pattern}`"),
+        None => format!("{path} holds no kernels"),
+    };
+    super::tell(&(printable(&none) + "\n"));
     Ok(ExitCode::FAILURE)
 }
 

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::options::or_latest;
+use super::traces::or_latest;
 use crate::capsule::Capsule;
+use crate::regress::quoted_path;
 use crate::report::Report;
 
 #[derive(clap::Args)]
@@ -24,7 +25,8 @@ impl Source {
             let trace = path.display();
             path = match failures.into_iter().next() {
                 Some(failure) => failure.path.with_context(|| {
-                    format!("the failure in {trace} has no capsule yet: run `cufault diagnose`")
+                    let command = format!("cufault diagnose {}", quoted_path(&path));
+                    format!("the failure in {trace} has no capsule yet: run `{command}`")
                 })?,
                 None => captures.into_iter().next().map(|it| it.path).with_context(|| {
                     format!("{trace} has no failure, and no launch saved by --capture")

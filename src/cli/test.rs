@@ -2,7 +2,6 @@
 
 mod add;
 
-use std::fs;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -14,10 +13,11 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::options::{Replaying, Strictness, TRACES, seconds};
-use super::{UNCHECKED, print};
+use super::options::{Replaying, Strictness, seconds};
+use super::traces::{TRACES, Traces};
+use super::{UNCHECKED, complain, print, private};
 use crate::capsule::count;
-use crate::regress::{MANIFEST, Runner, Tested, tests_in};
+use crate::regress::{MANIFEST, Runner, Subject, Tested, tests_in};
 use crate::replay::Replayer;
 use crate::report::{printable, suite};
 
@@ -100,6 +100,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
 
+    let runs_commands = tests.iter().any(|test| matches!(test.subject, Subject::Command(_)));
+    if runs_commands && args.output.as_os_str() == TRACES {
+        // Before the tests, so that each of this run's failures keeps its trace.
+        _ = Traces::open().and_then(|traces| traces.prune_tests()).inspect_err(complain);
+    }
     let (start, workers) = (Instant::now(), args.replaying.workers()?);
     let device = Replayer::new(&workers, args.replaying.time_limit).abilities()?.name;
     print(&format!("running {} on {}\n", count(tests.len() as u64, "test"), printable(&device)))?;
@@ -125,8 +130,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     print(&suite::ending(&results, total - tests.len(), start.elapsed()))?;
     if let Some(file) = &args.junit {
-        fs::write(file, suite::junit(&results, &device, start.elapsed())?)
-            .with_context(|| format!("cannot write {}", file.display()))?;
+        private::write(file, &suite::junit(&results, &device, start.elapsed())?)?;
     }
     let status = match results.iter().all(Tested::passed) {
         true => 0,

@@ -1,6 +1,6 @@
 //! Turns a finding into a test that expects it to be gone.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 use super::manifest::{self, Entry, VERSION};
 use super::rebuilt::with_module;
 use crate::capsule::Capsule;
-use crate::finding::{Cause, Side};
+use crate::finding::{Cause, Mishap, Side};
+use crate::ptx::Space;
 use crate::record::Guard;
 use crate::trace::Run;
 
@@ -67,7 +68,8 @@ impl Addition<'_> {
             read().with_context(|| format!("cannot read {}", path.display()))?;
         let copy_of = |name: &str| Path::new(CAPSULES).join(file_name(name) + ".capsule");
         let is_free = |name: &String| {
-            tests.iter().all(|test| test.name != *name) && !folder.join(copy_of(name)).exists()
+            tests.iter().all(|test| test.name != *name)
+                && folder.join(copy_of(name)).symlink_metadata().is_err()
         };
         let name = self.name.clone().unwrap_or_else(|| {
             let stem = self.default_name();
@@ -99,11 +101,18 @@ impl Addition<'_> {
         if old.contains("\r\n") {
             more = more.replace('\n', "\r\n");
         }
-        manifest::parse(&(old + &more), folder).context("the test cannot be appended")?;
+        manifest::parse(&(old.clone() + &more), folder).context("the test cannot be appended")?;
 
         let keep = |file: PathBuf| {
             let (file, copy) = (path.with_file_name(file), reduce(self.capsule)?);
+            // Shrinking takes long enough for another `test add` to have taken the name.
+            ensure!(
+                read()?.1 == old,
+                "{} has changed meanwhile: add the test again",
+                path.display()
+            );
             fs::create_dir_all(folder.join(CAPSULES))?;
+            File::create_new(&file).with_context(|| format!("cannot write {}", file.display()))?;
             copy.save(&file).map(|()| (file, copy))
         };
         let copy = entry.capsule.map(keep).transpose()?;
@@ -123,16 +132,19 @@ impl Addition<'_> {
 
     /// The module for a test of a capsule, or `None` for a test of the command; and why.
     fn choose(&self) -> Result<(Option<PathBuf>, &'static str)> {
-        let in_kernel = self.capsule.outputs.is_some()
-            || matches!(
-                self.capsule.cause(),
-                Some(Cause::MissingBoundsCheck | Cause::IndexOverflow)
-            );
         let asked = self.kind.or(self.module.as_ref().map(|_| Kind::Capsule));
-        if asked == Some(Kind::Command) || asked.is_none() && !in_kernel {
-            let reason =
-                "the test runs the command, since a capsule cannot show a fix in host code";
-            return Ok((None, reason));
+        match (asked, Fix::of(self.capsule)) {
+            (Some(Kind::Capsule), _) | (None, Fix::InKernel) => {}
+            (_, Fix::InHost) => {
+                let reason =
+                    "the test runs the command, since a capsule cannot show a fix in host code";
+                return Ok((None, reason));
+            }
+            _ => {
+                let reason = "the test runs the command, which shows a fix wherever it is made; \
+                              for one in the kernel, --kind capsule would replay just the launch";
+                return Ok((None, reason));
+            }
         }
         let reason = "the test replays the launch with the kernel from `module`, so it shows a fix \
                       in the kernel and none in host code";
@@ -158,6 +170,41 @@ impl Addition<'_> {
             objects.chain(&case.process.command).map(|file| directory.join(file)).collect();
         files.dedup();
         files.into_iter().find(|file| with_module(self.capsule, file).is_ok())
+    }
+}
+
+/// Where a mistake is put right.
+#[derive(Debug, PartialEq)]
+enum Fix {
+    InKernel,
+    InHost,
+    /// As with a tile that is too small for its block: either of the two may be what is wrong.
+    InEither,
+}
+
+impl Fix {
+    fn of(capsule: &Capsule) -> Self {
+        let mishap = capsule.explanation().map(|explanation| &explanation.mishap);
+        let overruns_local =
+            matches!(mishap, Some(Mishap::Access { access, .. }) if access.space == Space::Local);
+        match capsule.cause() {
+            _ if capsule.outputs.is_some() => Self::InKernel,
+            _ if capsule.case.launch().is_none() || !capsule.case.symptom.ran() => Self::InHost,
+            Some(Cause::MissingBoundsCheck | Cause::IndexOverflow) => Self::InKernel,
+            Some(Cause::OutOfBounds) if overruns_local => Self::InKernel,
+            Some(
+                Cause::MisalignedArgument
+                | Cause::ArgumentSize
+                | Cause::ArgumentMismatch
+                | Cause::HostPointer
+                | Cause::NullPointer
+                | Cause::IgnoredError
+                | Cause::UndersizedAllocation
+                | Cause::UseAfterFree
+                | Cause::StreamRace,
+            ) => Self::InHost,
+            _ => Self::InEither,
+        }
     }
 }
 

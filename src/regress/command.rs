@@ -22,6 +22,8 @@ use crate::capsule::count;
 use crate::finding::{Cause, Side};
 use crate::gpu::Backend;
 
+/// How the name of a test's trace begins.
+pub const TRACE_PREFIX: &str = "test-";
 const POLL: Duration = Duration::from_millis(5);
 /// How much of the end of a command's output is kept.
 const TAIL: u64 = 16 << 10;
@@ -44,7 +46,7 @@ pub fn trace_folder(traces: &Path, name: &str) -> Result<TempDir> {
     let make = || {
         fs::create_dir_all(traces)?;
         let (prefix, private) =
-            (format!("test-{}-", file_name(name)), Permissions::from_mode(0o700));
+            (format!("{TRACE_PREFIX}{}-", file_name(name)), Permissions::from_mode(0o700));
         tempfile::Builder::new().prefix(&prefix).permissions(private).tempdir_in(traces)
     };
     make().with_context(|| {

@@ -181,7 +181,7 @@ fn literal(bytes: &[u8]) -> String {
 
 /// Text that cannot end or extend a comment of either kind.
 fn comment(text: &str) -> String {
-    let safe = |c: char| if c.is_control() || c == '\\' { ' ' } else { c };
+    let safe = |c: char| if super::is_control(c) || c == '\\' { ' ' } else { c };
     text.chars().map(safe).collect::<String>().replace("*/", "* /").replace("??", "? ?")
 }
 
@@ -191,7 +191,7 @@ mod tests {
 
     #[test]
     fn a_programs_text_stays_inside_its_comment_or_literal() {
-        assert_eq!(comment("a */ b\nc\\"), "a * / b c ");
+        assert_eq!(comment("a */ b\nc\\\u{202e}"), "a * / b c  ");
         assert_eq!(literal(b"\"\\012??/\n"), r#" "\042\134012\077\077/\012""#);
         let lines = "\n      \"\\tsixteen letters\\n\"\n      \"\\134012\"";
         assert_eq!(literal(b"\tsixteen letters\n\\012"), lines);

@@ -10,12 +10,14 @@ mod redact;
 mod rerun;
 mod shrink;
 mod suite;
+mod words;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
 
 pub use add::{Addition, Kind};
 use anyhow::{Context, Result, ensure};
+pub use command::TRACE_PREFIX;
 pub use export::export;
 pub use manifest::{Expect, MANIFEST, Subject, tests_in};
 pub use rebuilt::Mismatch;
@@ -24,6 +26,7 @@ pub use shrink::shrink;
 #[cfg(any(test, fuzzing))]
 pub use shrink::smallest;
 pub use suite::{Runner, Seen, Tested};
+pub use words::{is_control, quoted_path};
 
 use crate::capsule::{Capsule, Symptom};
 
@@ -73,11 +76,11 @@ impl Changes {
         Ok(Cow::Owned(capsule))
     }
 
-    /// The options of `cufault replay` that ask for them.
-    fn options(&self) -> Vec<String> {
-        let module = self.module.iter().map(|file| ("--module", file.display().to_string()));
-        let set = self.set.iter().map(|text| ("--set", text.clone()));
-        let tolerance = (self.tolerance > 0.0).then(|| ("--tolerance", self.tolerance.to_string()));
-        module.chain(set).chain(tolerance).flat_map(|(name, value)| [name.into(), value]).collect()
+    /// The options of `cufault replay` that ask for them, as a shell takes them.
+    fn options(&self) -> String {
+        let module = self.module.iter().map(|file| format!(" --module {}", quoted_path(file)));
+        let set = self.set.iter().map(|text| format!(" --set {}", words::quoted(text.as_ref())));
+        let tolerance = (self.tolerance > 0.0).then(|| format!(" --tolerance {}", self.tolerance));
+        module.chain(set).chain(tolerance).collect()
     }
 }

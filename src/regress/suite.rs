@@ -9,12 +9,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::manifest::{Expect, Subject, Test};
-use super::{Changes, Mismatch, Rerun, command, rerun};
+use super::{Changes, Mismatch, Rerun, command, quoted_path, rerun};
 use crate::capsule::Capsule;
 use crate::finding::Cause;
 use crate::gpu::Workers;
 use crate::investigate::Rigour;
 use crate::replay::Replayer;
+use crate::trace::Trace;
 
 pub struct Runner<'a> {
     pub workers: &'a Workers,
@@ -116,7 +117,11 @@ impl Runner<'_> {
         }
         let tested = Tested { test, expected, seen, output, time: start.elapsed() };
         if let Some(trace) = &mut trace {
-            trace.disable_cleanup(!tested.passed() && !self.interrupted.load(Ordering::Relaxed));
+            // A command that is interrupted may have had its failure already.
+            let saved = || Trace::open(trace.path()).and_then(|trace| trace.capsules());
+            let is_cut_short =
+                self.interrupted.load(Ordering::Relaxed) && saved().unwrap_or_default().is_empty();
+            trace.disable_cleanup(!tested.passed() && !is_cut_short);
         }
         tested
     }
@@ -136,9 +141,7 @@ fn replay(
         let cause = capsule.cause().context("it has no finding yet: run `cufault diagnose`")?;
         *expected = Expect::Cause(cause);
     }
-    let mut words = vec!["cufault".into(), "replay".into(), path.display().to_string()];
-    words.extend(changes.options());
-    *output = format!("to see more: {}\n", shlex::try_join(words.iter().map(String::as_str))?);
+    *output = format!("to see more: cufault replay {}{}\n", quoted_path(path), changes.options());
     Ok(match rerun(&capsule, changes, replayer, Rigour::Cause)? {
         Rerun::Failed { capsule, from_record } => {
             let finding = capsule.diagnosis.context("there is no finding")?.finding;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Failure, Report, params, text};
+use super::{Failure, Report, params, printable_json, text};
 use crate::capsule::Case;
 use crate::finding::{Explanation, Mishap};
 use crate::trace::StackId;
@@ -24,7 +24,7 @@ pub fn json(report: &Report) -> String {
         "captures": report.captures.iter().map(|it| it.path.to_string_lossy()).collect::<Vec<_>>(),
         "in_flight": report.in_flight.iter().flat_map(in_flight).collect::<Vec<_>>(),
     });
-    format!("{value:#}\n")
+    printable_json(&format!("{value:#}\n"))
 }
 
 fn in_flight(case: &Case) -> impl Iterator<Item = Value> {

@@ -23,7 +23,7 @@ pub use inventory::inventory;
 pub use json::json;
 pub use markdown::markdown;
 pub use sarif::sarif;
-pub use style::printable;
+pub use style::{printable, printable_json, printable_lines};
 pub use summary::summary;
 pub use text::{finding, mishap, notes, own_source};
 

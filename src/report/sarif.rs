@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{Failure, Report, explain, text};
+use super::{Failure, Report, explain, printable_json, printable_lines, text};
 use crate::capsule::Case;
 use crate::finding::Cause;
 use crate::trace::StackId;
@@ -33,7 +33,7 @@ pub fn sarif(report: &Report, root: &Path) -> String {
             "results": results,
         }],
     });
-    format!("{log:#}\n")
+    printable_json(&format!("{log:#}\n"))
 }
 
 fn rule(cause: &Cause) -> Value {
@@ -66,12 +66,16 @@ fn result(failure: &Failure, root: &Path) -> Value {
     });
     let mut places =
         [in_kernel, on_host(call, &text::symptom(case)), blamed, defined].into_iter().flatten();
-    // Code scanning refuses a result that has no place, so the program stands in for its source.
+    // Code scanning refuses a result that has no place, so the program stands in for its source,
+    // or at worst the capsule does.
     let program = || {
-        let object = Some(&case.frame(call)?.object).filter(|object| !object.is_empty())?;
-        Some(json!({"physicalLocation": {"artifactLocation": {"uri": uri(object, root)}}}))
+        let object = case.frame(call).map(|frame| frame.object.as_str());
+        let capsule = failure.path.as_ref().and_then(|path| path.to_str());
+        let files = [object, case.process.command.first().map(String::as_str), capsule];
+        let file = files.into_iter().flatten().find(|file| !file.is_empty()).unwrap_or("unknown");
+        json!({"physicalLocation": {"artifactLocation": {"uri": uri(file, root)}}})
     };
-    let first: Vec<_> = places.next().or_else(program).into_iter().collect();
+    let first = [places.next().unwrap_or_else(program)];
     let related = places.zip(1..).map(|(mut place, id)| {
         place["id"] = id.into();
         place
@@ -105,7 +109,7 @@ fn location(case: &Case, root: &Path, file: &str, line: u32, label: &str) -> Opt
 /// Brackets would make links, and braces placeholders.
 fn message(text: &str) -> Value {
     let escapes = [("\\", "\\\\"), ("[", "\\["), ("]", "\\]"), ("{", "{{"), ("}", "}}")];
-    json!({"text": escapes.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to))})
+    json!({"text": escapes.iter().fold(printable_lines(text), |text, (from, to)| text.replace(from, to))})
 }
 
 fn uri(file: &str, root: &Path) -> String {
@@ -122,6 +126,22 @@ fn uri(file: &str, root: &Path) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_result_with_no_source_and_no_stack_still_has_a_location() {
+        let path = Path::new("tests/recorded/machine_code.capsule");
+        let mut failure = Failure::open(path).unwrap();
+        failure.capsule.case.stacks.clear();
+        failure.capsule.case.suspects.clear();
+        failure.diagnosis.evidence.explanation = None;
+        let file = |failure: &Failure| {
+            let place = &result(failure, Path::new("/repo"))["locations"][0]["physicalLocation"];
+            place["artifactLocation"]["uri"].clone()
+        };
+        assert_eq!(file(&failure), path.to_str().unwrap());
+        failure.capsule.case.process.command = vec!["./app".into()];
+        assert_eq!(file(&failure), "app");
+    }
 
     #[test]
     fn a_file_is_named_from_the_root_if_it_is_under_it() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::style::{BAD, BOLD, GOOD, PLAIN, Page};
+use super::style::{BAD, BOLD, GOOD, PLAIN, Page, printable, printable_lines};
 use crate::regress::{Expect, Seen, Subject, Tested};
 
 /// It always says `reproduced` or `clean`, since a pass may mean that a bug is still there.
@@ -71,14 +71,15 @@ pub fn ending(all: &[Tested], filtered: usize, time: Duration) -> String {
 
 pub fn junit(all: &[Tested], device: &str, time: Duration) -> Result<String> {
     let mut suite = TestSuite::new("cufault");
-    suite.set_time(time).add_property(("device", device));
+    suite.set_time(time).add_property(("device", printable(device).as_str()));
     for tested in all {
         let mut status = match &tested.seen {
             _ if tested.passed() => TestCaseStatus::success(),
             Ok(_) if !tested.is_unchecked() => TestCaseStatus::non_success(NonSuccessKind::Failure),
             _ => TestCaseStatus::non_success(NonSuccessKind::Error),
         };
-        status.set_message(verdict(tested)).set_description(&tested.output);
+        let verdict = printable(&verdict(tested));
+        status.set_message(&verdict).set_description(printable_lines(&tested.output));
         if tested.is_unchecked() {
             status.set_type("unchecked");
         }
@@ -86,12 +87,14 @@ pub fn junit(all: &[Tested], device: &str, time: Duration) -> Result<String> {
             Subject::Capsule { .. } => "cufault.capsule",
             Subject::Command(_) => "cufault.command",
         };
-        let mut case = TestCase::new(&tested.test.name, status);
-        case.set_classname(class).set_time(tested.time).set_system_out(verdict(tested));
+        let mut case = TestCase::new(printable(&tested.test.name), status);
+        case.set_classname(class).set_time(tested.time).set_system_out(verdict);
         suite.add_test_case(case);
     }
     let mut report = quick_junit::Report::new("cufault");
     let xml = report.set_time(time).add_test_suite(suite).to_string()?;
-    // XML forbids these two as it does the control characters, which the writer drops.
+    // The writer gives the root a count that the xUnit schema allows only on a suite.
+    let xml = xml.replacen(r#" skipped="0""#, "", 1);
+    // XML forbids these two as it does the control characters.
     Ok(xml.replace(['\u{fffe}', '\u{ffff}'], ""))
 }

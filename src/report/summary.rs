@@ -3,6 +3,7 @@
 use super::style::{BOLD, GOOD, PLAIN, Page, UNSURE};
 use super::{Capture, Report};
 use crate::capsule::{Case, Launch, bytes, count};
+use crate::regress::quoted_path;
 use crate::trace::Tally;
 
 /// With ANSI styles, for `anstream` to keep or drop.
@@ -26,10 +27,10 @@ pub fn summary(report: &Report) -> String {
                 .capsule
                 .case
                 .launch()
-                .map(|_| format!("    cufault replay {}", path.display()));
+                .map(|_| format!("    cufault replay {}", quoted_path(path)));
             let explain = format!("    cufault explain {}", first.diagnosis.finding.cause);
             let trace = path.parent().filter(|_| !report.runs.is_empty());
-            let inspect = format!("cufault inspect {}", trace.unwrap_or(path).display());
+            let inspect = format!("cufault inspect {}", quoted_path(trace.unwrap_or(path)));
             page.labelled(BOLD, "next", &(inspect + &replay.unwrap_or_default() + &explain));
         }
         return page.finish();

@@ -1,18 +1,26 @@
 //! The folder that holds a trace.
 
+mod claim;
+mod rank;
+mod removal;
+
 use std::fs::{self, DirBuilder, File};
 use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+pub use claim::{Claim, lock};
+pub use rank::Rank;
 use serde::{Deserialize, Serialize};
 
 use super::{FileStamp, IMAGES, Image, Log, VERSION};
 
 /// Holds the format version, and tells a trace from any other folder.
 const MARKER: &str = "cufault-trace";
-const RUN_EXTENSION: &str = "run";
+const RUN_EXTENSION: &str = ".run";
+/// Has an empty file for each capsule that cufault saved here. Any other capsule is the user's.
+const CAPSULE_LIST: &str = "cufault-capsules";
 const MARKS: &str = "marks";
 
 /// What one supervisor knows of the command that it wrapped.
@@ -39,6 +47,15 @@ pub struct Run {
     /// No CUDA call was seen, and no driver was installed that could have taken one.
     #[serde(default)]
     pub no_driver: bool,
+    /// Whether some process got as far as giving a device work or memory.
+    #[serde(default)]
+    pub used_a_device: bool,
+    /// It ended with no failure, no captured launch and no launch in flight.
+    #[serde(default)]
+    pub found_nothing: bool,
+    /// Kept only in the name of its file.
+    #[serde(skip)]
+    pub rank: Option<Rank>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,37 +65,23 @@ pub struct Trace {
 
 impl Trace {
     /// Makes an empty trace at `root`, in place of any earlier trace there. With `join`, a trace
-    /// that is there is shared instead, as by the ranks of one job.
+    /// that is there is left as it is. A supervisor goes through `Claim`, which locks it.
     pub fn create(root: &Path, join: bool) -> Result<Self> {
-        let create = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(root)?;
-            let trace = Self { root: root.to_owned() };
-            let occupied = fs::read_dir(root)?.next().is_some();
-            if occupied && !root.join(MARKER).exists() {
-                bail!("the folder holds something other than a trace; name a new or empty one");
-            }
-            if !join {
-                trace.clear()?;
-            }
-            fs::write(root.join(MARKER), format!("{VERSION}\n"))?;
-            DirBuilder::new().recursive(true).mode(0o700).create(root.join(IMAGES))?;
-            Ok(trace)
-        };
-        create().with_context(|| format!("cannot write a trace to {}", root.display()))
-    }
-
-    /// Removes what cufault put here, and nothing that the user added.
-    fn clear(&self) -> Result<()> {
-        for folder in self.processes()? {
-            fs::remove_dir_all(folder)?;
+        let make = |folder: &Path| DirBuilder::new().recursive(true).mode(0o700).create(folder);
+        make(root)?;
+        let (trace, marker) = (Self { root: root.to_owned() }, root.join(MARKER));
+        // The marker comes first, so another rank that sees any file of ours sees that one.
+        if fs::read_dir(root)?.next().is_some() && !marker.exists() {
+            bail!("the folder holds something other than a trace; name a new or empty one");
         }
-        if self.root.join(IMAGES).exists() {
-            fs::remove_dir_all(self.root.join(IMAGES))?;
+        File::options().append(true).create(true).open(&marker)?;
+        if !join {
+            trace.clear()?;
+            fs::write(marker, format!("{VERSION}\n"))?;
+            make(&root.join(IMAGES))?;
+            make(&root.join(CAPSULE_LIST))?;
         }
-        for file in [self.files(RUN_EXTENSION)?, self.files("capsule")?].concat() {
-            fs::remove_file(file)?;
-        }
-        Ok(())
+        Ok(trace)
     }
 
     pub fn open(root: &Path) -> Result<Self> {
@@ -100,21 +103,48 @@ impl Trace {
 
     /// An empty file is only a claim to its name.
     pub fn capsules(&self) -> Result<Vec<PathBuf>> {
-        let mut files = self.files("capsule")?;
+        let mut files = self.listed_capsules()?;
         files.retain(|path| path.metadata().is_ok_and(|file| file.len() > 0));
         Ok(files)
     }
 
+    /// In a trace that has no list, all of them.
+    fn listed_capsules(&self) -> Result<Vec<PathBuf>> {
+        let mut files = self.files("capsule")?;
+        files.retain(|file| self.listing(file).is_none_or(|listing| listing.exists()));
+        Ok(files)
+    }
+
+    /// The file that lists `capsule`, if the trace has a list.
+    fn listing(&self, capsule: &Path) -> Option<PathBuf> {
+        let list = Some(self.root.join(CAPSULE_LIST)).filter(|list| list.is_dir())?;
+        Some(list.join(capsule.file_stem()?))
+    }
+
+    pub fn remove_capsule(&self, capsule: &Path) -> std::io::Result<()> {
+        fs::remove_file(capsule)?;
+        self.listing(capsule).map_or(Ok(()), fs::remove_file)
+    }
+
+    /// Each is named for a host and a process id, unlike an installer that has the same extension.
+    fn run_files(&self) -> Result<Vec<PathBuf>> {
+        self.entries(|path| {
+            let stem = name_of(path).strip_suffix(RUN_EXTENSION).and_then(|it| it.rsplit_once('-'));
+            stem.is_some_and(|(_, pid)| is_number(pid))
+        })
+    }
+
     pub fn runs(&self) -> Result<Vec<Run>> {
         let read = |path: &Path| anyhow::Ok(serde_json::from_slice(&fs::read(path)?)?);
-        let files = self.files(RUN_EXTENSION)?;
+        let files = self.run_files()?;
         files.iter().map(|path| read(path).with_context(|| path.display().to_string())).collect()
     }
 
     /// Saves what this supervisor knows, under its host's name and its process id.
     pub fn save_run(&self, run: &Run) -> Result<()> {
         let host = rustix::system::uname().nodename().to_string_lossy().replace('/', "-");
-        let path = self.root.join(format!("{host}-{}.{RUN_EXTENSION}", std::process::id()));
+        let tag = run.rank.map_or("-".into(), |rank| rank.tag());
+        let path = self.root.join(format!("{host}{tag}{}{RUN_EXTENSION}", std::process::id()));
         let save = || {
             let mut file = tempfile::NamedTempFile::new_in(&self.root)?;
             serde_json::to_writer_pretty(&mut file, run)?;
@@ -132,6 +162,7 @@ impl Trace {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 made => {
                     return made
+                        .and_then(|_| self.listing(&path).map(File::create).transpose())
                         .map(|_| path.clone())
                         .with_context(|| format!("cannot write {}", path.display()));
                 }
@@ -172,6 +203,15 @@ impl Trace {
         paths.sort();
         Ok(paths)
     }
+}
+
+/// Empty if it is not text, as no name that cufault gives is.
+fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+fn is_number(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// The words that a process's marks had written when it failed or ended.

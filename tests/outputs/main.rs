@@ -2,6 +2,8 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod evidence;
+mod text;
 mod unchecked;
 
 use std::process::Command;

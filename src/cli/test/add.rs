@@ -12,7 +12,7 @@ use crate::cli::shrink::{inventory, shrunk};
 use crate::cli::source::Source;
 use crate::regress::{Addition, Kind, MANIFEST};
 use crate::report::printable;
-use crate::trace::Trace;
+use crate::trace::{Run, Trace};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,8 +40,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let Args { source, manifest, name, kind, module, whole, replaying } = args;
     let (path, capsule) = source.open()?;
-    let trace = Trace::open(path.parent().unwrap_or(Path::new("")));
-    let run = trace.and_then(|trace| trace.runs()).unwrap_or_default().pop();
+    let run = run_that_saved(&path, &capsule);
     let as_it_is = whole || capsule.case.shrunk || capsule.outputs.is_some();
     let reduce = |capsule: &Capsule| match as_it_is {
         true => Ok(capsule.clone()),
@@ -65,4 +64,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     print(&(lines.iter().map(|line| printable(line) + "\n").collect::<String>() + &left))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// A capsule that the user keeps in a trace's folder may come from another command than the trace.
+fn run_that_saved(path: &Path, capsule: &Capsule) -> Option<Run> {
+    let path = std::path::absolute(path).ok()?;
+    let trace = Trace::open(path.parent()?).ok()?;
+    let mut runs =
+        trace.runs().ok().filter(|_| trace.capsules().is_ok_and(|all| all.contains(&path)))?;
+    // Among ranks, the one whose command is the failed process's.
+    runs.sort_by_key(|run| run.command == capsule.case.process.command);
+    runs.pop()
 }
