@@ -49,8 +49,8 @@ pub fn initial_bytes(
     variables: &HashMap<String, u64>,
 ) -> Result<Vec<u8>> {
     const LARGEST: u64 = 1 << 32;
-    let variable = (module.variables().iter().rfind(|variable| variable.name == name))
-        .with_context(|| format!("the module has no variable `{name}`"))?;
+    let variable =
+        module.variable(name).with_context(|| format!("the module has no variable `{name}`"))?;
     ensure!(variable.size <= LARGEST, "`{name}` is too large: {} bytes", variable.size);
     let mut bytes = vec![0; variable.size as usize];
     bytes[..variable.initial.len()].copy_from_slice(&variable.initial);

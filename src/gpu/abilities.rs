@@ -25,22 +25,12 @@ pub struct Abilities {
 
 impl Abilities {
     pub fn of(context: &Context) -> Result<Self> {
-        let attribute = |attribute| {
-            let mut value = 0;
-            // SAFETY: `value` is a local.
-            unsafe { driver!(cuDeviceGetAttribute(&mut value, attribute, context.device)) }?;
-            anyhow::Ok(value)
-        };
-        let mut driver = 0;
-        // SAFETY: `driver` is a local.
-        unsafe { driver!(cuDriverGetVersion(&mut driver)) }?;
         let lack = |tried: Result<()>| tried.err().map(|error| format!("{error:#}"));
         Ok(Self {
             name: context.name().into(),
-            driver,
-            architecture: 10 * attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
-                + attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-            exclusive: attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)? != 0,
+            driver: context.driver_version()? as i32,
+            architecture: context.architecture()? as i32,
+            exclusive: context.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)? != 0,
             no_guard_pages: lack(caught(|| map_a_page(context))),
             no_sharing: lack(caught(take_a_handle)),
         })

@@ -1,11 +1,11 @@
 //! A device's primary context, and copies in it.
 #![allow(unsafe_code)]
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use anyhow::{Context as _, Result, ensure};
-use cudarc::driver::sys;
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 
 use crate::cuda::CuResult;
 
@@ -35,6 +35,8 @@ pub fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 /// Current on the thread that opened it, until another is opened. It is never released.
 pub struct Context {
     pub(super) device: sys::CUdevice,
+    /// The driver, as `dlopen` gave it.
+    pub(super) library: *mut c_void,
     name: String,
 }
 
@@ -61,12 +63,45 @@ impl Context {
             driver!(cuDevicePrimaryCtxRetain(&mut context, device))?;
             driver!(cuCtxSetCurrent(context))?;
             driver!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
-            Ok(Self { device, name: CStr::from_bytes_until_nul(&name)?.to_string_lossy().into() })
+            let name = CStr::from_bytes_until_nul(&name)?.to_string_lossy().into();
+            Ok(Self { device, library, name })
         }
     }
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(super) fn attribute(&self, attribute: Attribute) -> Result<i32> {
+        let mut value = 0;
+        // SAFETY: `value` is a local.
+        unsafe { driver!(cuDeviceGetAttribute(&mut value, attribute, self.device)) }?;
+        Ok(value)
+    }
+
+    /// As in 90 for sm_90.
+    pub fn architecture(&self) -> Result<u32> {
+        let major = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        Ok((10 * major + minor) as u32)
+    }
+
+    /// As in 12040 for CUDA 12.4.
+    pub fn driver_version(&self) -> Result<u32> {
+        let mut version = 0;
+        // SAFETY: `version` is a local.
+        unsafe { driver!(cuDriverGetVersion(&mut version)) }?;
+        Ok(version as u32)
+    }
+
+    /// Fails if a fault here could end other programs. A driver that is too old to say passes.
+    pub fn ensure_isolated(&self) -> Result<()> {
+        ensure!(
+            !self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED).is_ok_and(|mps| mps != 0),
+            "the GPU is shared through MPS, where a fault would end the other clients' work too: \
+             replay with `--device cpu`, or on a GPU without MPS"
+        );
+        Ok(())
     }
 
     pub fn upload(&self, address: u64, bytes: &[u8]) -> Result<()> {

@@ -4,42 +4,45 @@
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 
-use anyhow::Result;
-use cudarc::driver::sys::{self, CUfunction_attribute as Function, CUjit_option as Jit};
+use anyhow::{Context as _, Result, ensure};
+use cudarc::driver::sys::{self, CUjit_option as Jit};
 
 use super::Context;
 use super::context::{checked, driver};
 use crate::cuda::CuResult;
 use crate::trace::{KernelCall, LaunchAttribute, Span};
 
-/// The function attributes that decide whether and how a launch runs.
-const FUNCTION_ATTRIBUTES: [Function; 6] = [
-    Function::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-    Function::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
-    Function::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
-    Function::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
-    Function::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
-    Function::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+/// The values of `CUlaunchAttributeID` that a replay leaves out. They order a launch among its
+/// neighbours, are hints, or hold the program's handles and addresses. Any other, one from a newer
+/// driver included, may decide whether and how the launch runs.
+const INCIDENTAL: [u32; 12] = [
+    0,  // IGNORE
+    1,  // ACCESS_POLICY_WINDOW
+    3,  // SYNCHRONIZATION_POLICY
+    6,  // PROGRAMMATIC_STREAM_SERIALIZATION
+    7,  // PROGRAMMATIC_EVENT
+    8,  // PRIORITY
+    9,  // MEM_SYNC_DOMAIN_MAP
+    10, // MEM_SYNC_DOMAIN
+    12, // LAUNCH_COMPLETION_EVENT
+    13, // DEVICE_UPDATABLE_KERNEL_NODE
+    14, // PREFERRED_SHARED_MEMORY_CARVEOUT
+    16, // NVLINK_UTIL_CENTRIC_SCHEDULING
 ];
 
-/// The same for a launch. The other attributes order it among its neighbours, or hold handles.
-const LAUNCH_ATTRIBUTES: [sys::CUlaunchAttributeID; 3] = [
-    sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
-    sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-    sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
-];
-
-pub fn decisive_function_attributes(all: &[(u32, i32)]) -> impl Iterator<Item = (Function, i32)> {
-    all.iter().filter_map(|&(id, value)| {
-        Some((FUNCTION_ATTRIBUTES.into_iter().find(|known| *known as u32 == id)?, value))
-    })
+/// All that the program set, since no function attribute holds a handle.
+pub fn decisive_function_attributes(all: &[(u32, i32)]) -> impl Iterator<Item = (u32, i32)> {
+    all.iter().copied()
 }
 
 pub fn decisive_launch_attributes(call: &KernelCall) -> impl Iterator<Item = &LaunchAttribute> {
-    call.attributes.iter().filter(|set| LAUNCH_ATTRIBUTES.iter().any(|id| *id as u32 == set.id))
+    call.attributes.iter().filter(|set| !INCIDENTAL.contains(&set.id))
 }
 
-pub struct LoadedModule(sys::CUmodule);
+pub struct LoadedModule {
+    module: sys::CUmodule,
+    library: *mut c_void,
+}
 
 /// The driver refused an image.
 #[derive(Debug)]
@@ -59,7 +62,7 @@ impl std::error::Error for LoadError {}
 
 impl LoadedModule {
     /// Loads a fatbin, a cubin or PTX. PTX is compiled so that `threads` of it fit in one block.
-    pub fn load(_: &Context, image: &[u8], threads: Option<u32>) -> Result<Self, LoadError> {
+    pub fn load(context: &Context, image: &[u8], threads: Option<u32>) -> Result<Self, LoadError> {
         // Words keep an ELF aligned, and the zero after them ends PTX.
         let word = |chunk: &[u8]| chunk.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
         let image: Vec<u64> = image.chunks(8).map(word).chain([0]).collect();
@@ -80,7 +83,7 @@ impl LoadedModule {
             let (keys, values) = (keys.as_mut_ptr(), values.as_mut_ptr());
             sys::cuModuleLoadDataEx(&mut module, image.as_ptr().cast(), count, keys, values)
         };
-        checked(code as u32).map(|()| Self(module)).map_err(|error| {
+        checked(code as u32).map(|()| Self { module, library: context.library }).map_err(|error| {
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
             LoadError { error, log: log.to_string_lossy().trim().into() }
         })
@@ -90,18 +93,26 @@ impl LoadedModule {
     pub fn variable(&self, symbol: &str) -> Option<(u64, u64)> {
         let (name, mut address, mut size) = (CString::new(symbol).ok()?, 0, 0);
         // SAFETY: all pointers are to locals.
-        unsafe { driver!(cuModuleGetGlobal_v2(&mut address, &mut size, self.0, name.as_ptr())) }
-            .ok()
-            .map(|()| (address, size as u64))
+        unsafe {
+            driver!(cuModuleGetGlobal_v2(&mut address, &mut size, self.module, name.as_ptr()))
+        }
+        .ok()
+        .map(|()| (address, size as u64))
     }
 
     pub fn kernel(&self, symbol: &str, attributes: &[(u32, i32)]) -> Result<LoadedKernel<'_>> {
+        type SetAttribute = unsafe extern "C" fn(sys::CUfunction, u32, i32) -> u32;
         let (name, mut function) = (CString::new(symbol)?, null_mut());
-        // SAFETY: all pointers are to locals, and the function is this module's.
+        // SAFETY: all pointers are to locals, and the function is this module's. `SetAttribute` is
+        // the type in cuda.h; cudarc's takes an enum that lacks the attributes of newer drivers.
         unsafe {
-            driver!(cuModuleGetFunction(&mut function, self.0, name.as_ptr()))?;
+            driver!(cuModuleGetFunction(&mut function, self.module, name.as_ptr()))?;
+            let set = libc::dlsym(self.library, c"cuFuncSetAttribute".as_ptr());
+            ensure!(!set.is_null(), "the driver has no cuFuncSetAttribute");
+            let set = std::mem::transmute::<*mut c_void, SetAttribute>(set);
             for (id, value) in decisive_function_attributes(attributes) {
-                driver!(cuFuncSetAttribute(function, id, value))?;
+                checked(set(function, id, value))
+                    .with_context(|| format!("setting function attribute {id} to {value}"))?;
             }
         }
         Ok(LoadedKernel { function, _module: self })
@@ -111,7 +122,7 @@ impl LoadedModule {
 impl Drop for LoadedModule {
     fn drop(&mut self) {
         // SAFETY: the module is this value's, and its kernels borrow it.
-        unsafe { sys::cuModuleUnload(self.0) };
+        unsafe { sys::cuModuleUnload(self.module) };
     }
 }
 

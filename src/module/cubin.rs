@@ -1,5 +1,7 @@
 //! Cubins: ELF files of machine code, whose `.nv.info` sections describe each kernel.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, ensure};
 use goblin::elf::{Elf, SectionHeader};
 
@@ -10,6 +12,8 @@ const EM_CUDA: u16 = 190;
 /// The bit of a symbol's `st_other` that marks a kernel.
 const ENTRY_POINT: u8 = 0x10;
 
+/// With a kernel's symbol, the name of the section that describes it.
+const INFO: &str = ".nv.info.";
 /// The one attribute format that has a payload after its four-byte header.
 const SIZED: u8 = 4;
 const PARAM_INFO: u8 = 0x17;
@@ -48,6 +52,19 @@ impl<'a> ElfFile<'a> {
         self.sections().find(|&(_, name, _)| name == wanted).map(|(index, _, data)| (index, data))
     }
 
+    /// The architecture of the PTX that this cubin was compiled from, where it says.
+    pub fn virtual_architecture(&self) -> Option<u32> {
+        let header = &self.elf.header;
+        let number = if header.e_ident[8] >= 8 {
+            // The note has a header of 12 bytes, a name of 12 and a version of 2.
+            let (_, note) = self.section(".note.nv.cuinfo").or(self.section(".note.nv.cuver"))?;
+            field(note.get(26..28)?, 0, 2) as u32
+        } else {
+            header.e_flags >> 16 & 0xff
+        };
+        Some(number).filter(|&number| number > 0)
+    }
+
     /// The symbols of the kernels that this cubin defines.
     pub fn kernels(&self) -> impl Iterator<Item = &'a str> {
         let symbols = self.elf.syms.iter();
@@ -61,9 +78,22 @@ impl<'a> ElfFile<'a> {
         if !self.kernels().any(|kernel| kernel == symbol) {
             return Ok(None);
         }
-        let info = self.section(&format!(".nv.info.{symbol}")).map(|(_, info)| layout(info));
-        info.transpose().with_context(|| format!("the cubin's record of {symbol} is damaged"))
+        let info = self.section(&format!("{INFO}{symbol}"));
+        info.map(|(_, info)| kernel_layout(symbol, info)).transpose()
     }
+
+    /// As `layout` for every kernel, in one pass.
+    pub fn layouts(&self) -> impl Iterator<Item = (&'a str, Result<Vec<Span>>)> {
+        let info =
+            |(_, name, data): (usize, &'a str, &'a [u8])| Some((name.strip_prefix(INFO)?, data));
+        let infos: HashMap<_, _> = self.sections().filter_map(info).collect();
+        self.kernels()
+            .filter_map(move |symbol| Some((symbol, kernel_layout(symbol, infos.get(symbol)?))))
+    }
+}
+
+fn kernel_layout(symbol: &str, info: &[u8]) -> Result<Vec<Span>> {
+    layout(info).with_context(|| format!("the cubin's record of {symbol} is damaged"))
 }
 
 fn layout(mut info: &[u8]) -> Result<Vec<Span>> {

@@ -10,8 +10,16 @@ use std::fmt::Write;
 use super::cubin::ElfFile;
 use super::library::is_library_source;
 use super::lines::{self, LineTable, Row};
+use crate::ptx::Target;
 
 const SECTION: &str = ".nv_debug_ptx_txt";
+
+/// The target of the PTX that `cubin` carries.
+pub fn target(cubin: &ElfFile) -> Option<Target> {
+    let (.., text) = cubin.sections().find(|it| it.1.starts_with(SECTION))?;
+    let line = text.split(|&byte| byte == 0).find(|line| line.starts_with(b".target"))?;
+    Target::of(str::from_utf8(line).ok()?)
+}
 
 /// The mended PTX of each source file that went into `cubin` and that mentions `symbol`.
 pub fn recover(cubin: &ElfFile, symbol: &str) -> Vec<String> {

@@ -4,6 +4,9 @@ use super::token::{self, Tokens};
 use super::types::vector_length;
 use super::{Literal, Space, Type};
 
+/// The most bytes that a module's initialisers may give. Padding lets a few characters ask for many.
+pub(super) const MOST_INITIALISED: usize = 256 << 20;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Declaration {
     /// With a `count`, the registers `name0` to `name{count - 1}`.
@@ -59,11 +62,22 @@ impl Declaration {
     pub fn parse(tokens: &mut Tokens) -> Option<Vec<Self>> {
         let qualifiers = qualifiers(tokens)?;
         let mut declarations = vec![declarator(tokens, qualifiers)?];
+        let mut initialised = declarations[0].initialised();
         while tokens.peek() == Some(",") && tokens.clone().nth(1).is_some_and(token::is_name) {
             tokens.next();
-            declarations.push(declarator(tokens, qualifiers)?);
+            let next = declarator(tokens, qualifiers)?;
+            initialised += next.initialised();
+            declarations.push(next);
+            if initialised > MOST_INITIALISED {
+                break;
+            }
         }
         Some(declarations)
+    }
+
+    /// How many bytes its initialiser gives.
+    pub(super) fn initialised(&self) -> usize {
+        self.variable().map_or(0, |variable| variable.initial.len())
     }
 
     pub fn name(&self) -> &str {
@@ -115,7 +129,7 @@ pub(super) fn skip_parentheses(tokens: &mut Tokens) {
     let mut depth = 0;
     tokens.find(|token| {
         depth += i64::from(*token == "(") - i64::from(*token == ")");
-        depth <= 0
+        depth <= 0 || *token == ";"
     });
 }
 

@@ -64,7 +64,7 @@ pub fn excerpt(module: &Module, kernel: &str, mut rename: impl FnMut(&str) -> St
 }
 
 /// The statements outside any function, each with the body or the `;` that belongs to it.
-fn items(module: &Module) -> Vec<&[Statement]> {
+pub(super) fn items(module: &Module) -> Vec<&[Statement]> {
     let mut depth = 0usize;
     let continues = |last: &Statement, next: &Statement| {
         depth += usize::from(matches!(last.kind, Kind::Open));
@@ -76,7 +76,7 @@ fn items(module: &Module) -> Vec<&[Statement]> {
     module.statements().chunk_by(continues).collect()
 }
 
-fn names(statement: &Statement) -> Vec<&str> {
+pub(super) fn names(statement: &Statement) -> Vec<&str> {
     match &statement.kind {
         Kind::Header(header) => vec![&header.name],
         Kind::Declarations(declarations) => {

@@ -2,7 +2,7 @@
 
 use super::token::{self, Tokens};
 use super::types::vector_length;
-use super::{Literal, Space, Type};
+use super::{Literal, Space, Type, constant};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction<'a> {
@@ -141,16 +141,16 @@ fn operand<'a>(tokens: &mut Tokens<'a>, nested: bool) -> Option<Operand<'a>> {
     } else if token::is_name(tokens.peek()?) {
         Some(Operand::Name(tokens.next()?, offset(tokens, false)?))
     } else {
-        Literal::parse(tokens).map(Operand::Literal)
+        let mut ahead = tokens.clone();
+        let Some(value) = constant::integer(&mut ahead) else {
+            return Literal::parse(tokens).map(Operand::Literal);
+        };
+        *tokens = ahead;
+        Some(Operand::Literal(Literal::Integer(value as u64)))
     }
 }
 
-/// A sum of signed integers, of which the first needs no sign if it is `bare`.
-fn offset(tokens: &mut Tokens, mut bare: bool) -> Option<i64> {
-    let mut sum = 0i64;
-    while std::mem::take(&mut bare) || matches!(tokens.peek()?, "+" | "-") {
-        let Literal::Integer(value) = Literal::parse(tokens)? else { return None };
-        sum = sum.wrapping_add(value as i64);
-    }
-    Some(sum)
+/// The constant that is added to a name, if any. It needs no sign if it is `bare`.
+fn offset(tokens: &mut Tokens, bare: bool) -> Option<i64> {
+    if bare || matches!(tokens.peek()?, "+" | "-") { constant::integer(tokens) } else { Some(0) }
 }

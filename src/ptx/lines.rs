@@ -4,6 +4,9 @@ use std::collections::HashMap;
 
 use super::{Kind, SourceLine, Statement};
 
+/// A longer chain of inlined calls keeps its outer calls and its innermost place.
+const DEEPEST_INLINING: u32 = 256;
+
 #[derive(Debug, Default)]
 pub struct LineTable {
     files: HashMap<u64, String>,
@@ -25,6 +28,7 @@ struct Place {
     file: u64,
     line: u64,
     inlined_at: Option<usize>,
+    depth: u32,
 }
 
 impl LineTable {
@@ -58,7 +62,12 @@ impl LineTable {
     }
 
     fn add(&mut self, [file, line, _]: [u64; 3], inlined_at: Option<usize>) -> usize {
-        self.places.push(Place { file, line, inlined_at });
+        let inlined_at = inlined_at.and_then(|outer| match self.places[outer] {
+            Place { depth: DEEPEST_INLINING, inlined_at, .. } => inlined_at,
+            _ => Some(outer),
+        });
+        let depth = inlined_at.map_or(1, |outer| self.places[outer].depth + 1);
+        self.places.push(Place { file, line, inlined_at, depth });
         self.places.len() - 1
     }
 

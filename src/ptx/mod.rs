@@ -2,17 +2,20 @@
 
 mod access;
 mod blocks;
+mod constant;
 mod declaration;
 mod excerpt;
 mod instruction;
 mod instrument;
 mod lines;
+mod link;
 mod module;
 mod reach;
 mod rows;
 mod scan;
 mod scope;
 mod signature;
+mod target;
 mod token;
 mod types;
 
@@ -22,10 +25,12 @@ pub use declaration::{Declaration, Variable};
 pub use excerpt::{escaped, excerpt};
 pub use instruction::{Instruction, Operand};
 pub use instrument::{Checked, instrument};
+pub use link::link;
 pub use module::{Function, Module};
 pub use reach::Reach;
-pub use rows::{Bulk, Tile};
+pub use rows::{Bulk, Single, Tile};
 pub use scan::{Header, Kind, Statement};
 pub use scope::Scopes;
 pub use signature::*;
+pub use target::{Features, Target, relabelled};
 pub use types::{Class, Literal, Type};

@@ -18,6 +18,7 @@ pub struct Module {
     functions: Vec<Function>,
     function_numbers: HashMap<String, usize>,
     variables: Vec<Variable>,
+    variable_numbers: HashMap<String, usize>,
     lines: LineTable,
     address_size: u32,
 }
@@ -43,6 +44,7 @@ impl Module {
             functions: Vec::new(),
             function_numbers: HashMap::new(),
             variables: Vec::new(),
+            variable_numbers: HashMap::new(),
             lines: LineTable::new(&statements),
             address_size: 32,
         };
@@ -70,6 +72,8 @@ impl Module {
             }
         }
         module.statements = statements;
+        let names = module.variables.iter().map(|variable| variable.name.clone());
+        module.variable_numbers = names.zip(0..).collect();
         Ok(module)
     }
 
@@ -99,6 +103,11 @@ impl Module {
         &self.variables
     }
 
+    /// The last of those with this name, since one may be declared `.extern` and defined later.
+    pub fn variable(&self, name: &str) -> Option<&Variable> {
+        Some(&self.variables[*self.variable_numbers.get(name)?])
+    }
+
     pub fn functions(&self) -> &[Function] {
         &self.functions
     }
@@ -114,10 +123,15 @@ impl Module {
 
     /// The number of threads that a directive such as `.maxntid 256, 1, 1` comes to.
     pub fn threads(&self, kernel: &Function, directive: &str) -> Option<u64> {
+        self.directive(kernel, directive)?.into_iter().map(u64::from).reduce(u64::saturating_mul)
+    }
+
+    /// The numbers after one of a kernel's directives, if it has that one.
+    pub fn directive(&self, kernel: &Function, directive: &str) -> Option<Vec<u32>> {
         let header = self.statements.get(kernel.body.start.checked_sub(1)?)?;
-        let (_, rest) = self.text[header.span.clone()].split_once(directive)?;
-        let sizes = rest.split([',', ' ', '\t', '\r', '\n']).filter(|word| !word.is_empty());
-        sizes.map_while(|size| size.parse().ok()).reduce(u64::saturating_mul)
+        let mut tokens = Tokens::new(&self.text[header.span.clone()]);
+        tokens.skip_past(directive).then_some(())?;
+        Some(tokens.filter(|&word| word != ",").map_while(|size| size.parse().ok()).collect())
     }
 
     /// The bytes of shared memory that a kernel and the functions that it calls declare.
@@ -273,6 +287,30 @@ mod tests {
         let lines: Vec<_> = module.source_line(18).into_iter().map(show).collect();
         assert_eq!(lines, ["/src/b.h:90", "/src/b.h:5", "/src/café.cu:12"]);
         assert_eq!(module.kernel_source("k").map(show).unwrap(), "/src/café.cu:10");
+    }
+
+    #[test]
+    fn refuses_what_would_cost_far_more_than_its_text() {
+        let parse = |text: String| Module::parse(&format!(".version 8.0\n{text}"));
+        let nested =
+            |depth| parse(format!(".entry k() {}{}", "{".repeat(depth), "}".repeat(depth)));
+        assert!(nested(64).is_ok());
+        assert_eq!(nested(65).unwrap_err().to_string(), "PTX line 2: blocks nest over 64 deep");
+        let padded = "a[2][16000000] = {{1}, {1}}";
+        for between in ["; .global .u8 ", ", "] {
+            let error =
+                parse(format!(".global .u8 {};", [padded; 1000].join(between))).unwrap_err();
+            assert!(error.to_string().ends_with("over the limit of 256 MiB"), "{error}");
+        }
+    }
+
+    #[test]
+    fn an_endless_chain_of_inlining_keeps_both_ends() {
+        let loc = |line| format!(".loc 1 {} 1, inlined_at 1 {line} 1\n", line + 1);
+        let locs: String = (1..1000).map(loc).collect();
+        let text = format!(".version 8.0\n.file 1 \"a\"\n.entry k() {{\n{locs}ret; }}");
+        let chain = Module::parse(&text).unwrap().source_line(2000);
+        assert_eq!((chain.len(), chain[0].line, chain[255].line), (256, 1000, 1));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The part of a module that one kernel can get to.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use super::{Declaration, Kind, Module, Operand, Variable};
 
@@ -46,11 +46,9 @@ impl<'a> Reach<'a> {
                 }
             }
         }
-        // A variable may be declared `.extern` first and defined later.
-        let last: HashMap<_, _> = module.variables().iter().map(|v| (&v.name, v)).collect();
         let used = module.variables().iter().filter(|&variable| {
             mentioned.contains(variable.name.as_str())
-                && std::ptr::eq(last[&variable.name], variable)
+                && module.variable(&variable.name).is_some_and(|last| std::ptr::eq(last, variable))
         });
         Self { functions, variables: used.chain(declared).collect() }
     }

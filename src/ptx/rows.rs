@@ -1,8 +1,16 @@
-//! Instructions that move whole rows of memory: a warp's `wmma` tile, and a bulk copy.
+//! What an instruction moves: one value, a warp's `wmma` tile, or a bulk of bytes.
 //!
-//! The checks and the interpreter both stand in for such a move with an access to each end of a row.
+//! The checks and the interpreter both stand in for the last two with an access to each end of a row.
 
 use super::{AccessKind, Instruction, Operand, Space, Type};
+
+/// A load, a store or an atomic, of one element or a vector.
+pub struct Single<'a> {
+    pub address: &'a Operand<'a>,
+    pub kind: AccessKind,
+    pub element: u32,
+    pub results: &'a [Operand<'a>],
+}
 
 /// A tile in memory. Each lane answers for one row: its own number modulo `rows`.
 pub struct Tile<'a> {
@@ -10,27 +18,54 @@ pub struct Tile<'a> {
     pub kind: AccessKind,
     /// A power of two.
     pub rows: u32,
-    /// The elements in a row, and from one row to the next if that is more.
+    /// The elements in a row. Values smaller than a byte are counted in whole bytes.
     pub length: u32,
-    pub stride: Option<&'a Operand<'a>>,
     pub element: u32,
+    /// The values from one row to the next, of which `1 << packing` make an element.
+    pub stride: Option<&'a Operand<'a>>,
+    pub packing: u32,
 }
 
-/// The side of a bulk copy that is in global memory.
+/// The side of a bulk copy that is in global memory, or what `st.bulk` clears.
 pub struct Bulk<'a> {
     pub address: &'a Operand<'a>,
+    pub space: Option<Space>,
     pub kind: AccessKind,
     pub size: &'a Operand<'a>,
+    /// The size of the access that stands for each end.
+    pub unit: u32,
+    /// How many bytes at the start and at the end may lie outside the buffer.
+    pub ignored: Option<&'a [Operand<'a>; 2]>,
     /// The barrier that counts the bytes as they arrive.
     pub barrier: Option<&'a Operand<'a>>,
-}
-
-impl Bulk<'_> {
-    /// Its address and its size are multiples of this.
-    pub const UNIT: u32 = 16;
+    /// A bit for each block of the cluster whose barrier does, if not just that one.
+    pub receivers: Option<&'a Operand<'a>>,
 }
 
 impl Instruction<'_> {
+    pub fn single(&self) -> Option<Single<'_>> {
+        let verb = match self.opcode() {
+            "multimem" => self.modifiers().next()?,
+            opcode => opcode,
+        };
+        let (kind, results) = match verb {
+            "ld" | "ldu" | "ld_reduce" => (AccessKind::Read, 1),
+            "st" => (AccessKind::Write, 0),
+            "atom" => (AccessKind::Atomic, 1),
+            "red" => (AccessKind::Atomic, 0),
+            _ => return None,
+        };
+        // Whatever signals a barrier writes to another block's shared memory.
+        let is_remote = self.has("shared::cluster") || self.signals_barrier();
+        (!is_remote && !self.has("bulk")).then_some(())?;
+        let (address, element) = (self.operands.get(results)?, self.types().next()?.size());
+        Some(Single { address, kind, element, results: &self.operands[..results] })
+    }
+
+    fn signals_barrier(&self) -> bool {
+        self.modifiers().any(|modifier| modifier.starts_with("mbarrier"))
+    }
+
     pub fn tile(&self) -> Option<Tile<'_>> {
         let (address, kind) = match (self.opcode(), self.modifiers().next()?) {
             ("wmma", "load") => (self.operands.get(1)?, AccessKind::Read),
@@ -47,23 +82,55 @@ impl Instruction<'_> {
             _ => (m, n),
         };
         let (rows, length) = if self.has("col") { (columns, rows) } else { (rows, columns) };
-        let element = if self.has("tf32") { 4 } else { self.types().next().map(Type::size)? };
-        let stride = self.operands.get(2);
+        let (element, packing) = self.modifiers().find_map(|modifier| match modifier {
+            "tf32" => Some((4, 0)),
+            "s4" | "u4" => Some((1, 1)),
+            "b1" => Some((1, 3)),
+            _ => Type::parse(modifier).map(|ty| (ty.size(), 0)),
+        })?;
+        let (stride, length) = (self.operands.get(2), length >> packing);
         (rows.is_power_of_two()
             && rows <= 32
             && (1..=32).contains(&length)
             && (1..=8).contains(&element))
-        .then_some(Tile { address, kind, rows, length, stride, element })
+        .then_some(Tile { address, kind, rows, length, element, stride, packing })
     }
 
-    /// A copy by a tensor map needs none, since the hardware keeps it within the tensor.
+    /// A copy by a tensor map is none, since the hardware keeps it within the tensor. Nor is one
+    /// with a mask of bytes, whose ends may rightly lie outside the buffer.
     pub fn bulk(&self) -> Option<Bulk<'_>> {
-        let [to, from, size, rest @ ..] = &self.operands[..] else { return None };
-        let plain = self.opcode() == "cp" && !self.has("tensor") && !self.has("multicast::cluster");
-        (plain && self.has("bulk") && self.has("global") && !self.has("prefetch")).then_some(())?;
-        Some(match self.space()? {
-            Space::Global => Bulk { address: to, kind: AccessKind::Write, size, barrier: None },
-            _ => Bulk { address: from, kind: AccessKind::Read, size, barrier: rest.first() },
-        })
+        let others = ["tensor", "prefetch", "cp_mask", "multicast::cluster::32b"];
+        (self.has("bulk") && !others.iter().any(|other| self.has(other))).then_some(())?;
+        let write = |address, space, size, unit| {
+            let (ignored, barrier, receivers) = (None, None, None);
+            Bulk {
+                address,
+                space,
+                kind: AccessKind::Write,
+                size,
+                unit,
+                ignored,
+                barrier,
+                receivers,
+            }
+        };
+        let (to, from, size, mut rest) = match (self.opcode(), &self.operands[..]) {
+            ("st", [to, size, _]) => return Some(write(to, self.space(), size, 8)),
+            ("cp" | "multimem", [to, from, size, rest @ ..]) if self.has("global") => {
+                (to, from, size, rest)
+            }
+            _ => return None,
+        };
+        let mut bulk = write(to, Some(Space::Global), size, 16);
+        if self.space()? == Space::Global {
+            return Some(bulk);
+        }
+        if self.has("ignore_oob") {
+            let (ignored, after) = rest.split_first_chunk()?;
+            (bulk.ignored, bulk.unit, rest) = (Some(ignored), 1, after);
+        }
+        let multicast = self.modifiers().any(|modifier| modifier.starts_with("multicast"));
+        let (barrier, receivers) = (rest.first(), rest.get(1).filter(|_| multicast));
+        Some(Bulk { address: from, kind: AccessKind::Read, barrier, receivers, ..bulk })
     }
 }

@@ -3,11 +3,14 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::Declaration;
-use super::declaration::skip_parentheses;
+use super::declaration::{MOST_INITIALISED, skip_parentheses};
 use super::token::{self, Tokens};
+
+/// Looking a name up costs a step for each block around it. Compilers nest only a few.
+const DEEPEST_BLOCK: usize = 64;
 
 #[derive(Debug)]
 pub struct Statement {
@@ -52,19 +55,28 @@ pub fn scan(text: &str) -> Result<Vec<Statement>> {
     let mut tokens = Tokens::new(text);
     let mut statements = Vec::new();
     let (mut line, mut counted) = (1, 0);
+    let (mut depth, mut initialised) = (0usize, 0);
     while let Some(first) = tokens.peek() {
         let start = tokens.start();
         line += text[counted..start].bytes().filter(|&byte| byte == b'\n').count() as u32;
         counted = start;
-        let kind = statement(&mut tokens).with_context(|| {
+        let kind = statement(&mut tokens, &mut initialised).with_context(|| {
             format!("PTX line {line}: the statement at `{first:.40}` is malformed or unfinished")
         })?;
+        depth += usize::from(matches!(kind, Kind::Open));
+        depth = depth.saturating_sub(matches!(kind, Kind::Close).into());
+        ensure!(depth <= DEEPEST_BLOCK, "PTX line {line}: blocks nest over {DEEPEST_BLOCK} deep");
+        ensure!(
+            initialised <= MOST_INITIALISED,
+            "PTX line {line}: the variables' initial values are over the limit of {} MiB",
+            MOST_INITIALISED >> 20
+        );
         statements.push(Statement { span: start..tokens.end(), line, kind });
     }
     Ok(statements)
 }
 
-fn statement(tokens: &mut Tokens) -> Option<Kind> {
+fn statement(tokens: &mut Tokens, initialised: &mut usize) -> Option<Kind> {
     let mut whole = tokens.clone();
     Some(match tokens.next()? {
         "{" => Kind::Open,
@@ -89,6 +101,8 @@ fn statement(tokens: &mut Tokens) -> Option<Kind> {
             let declares = says(&["reg", "global", "const", "shared", "local", "param"]);
             tokens.skip_past(";").then_some(())?;
             let declarations = declares.then(|| Declaration::parse(&mut whole)).flatten();
+            *initialised +=
+                declarations.iter().flatten().map(Declaration::initialised).sum::<usize>();
             declarations.filter(|_| whole.eat(";")).map_or(Kind::Other, Kind::Declarations)
         }
         _ => tokens.skip_past(";").then_some(Kind::Instruction)?,
@@ -158,7 +172,8 @@ fn parameters(tokens: &mut Tokens) -> Option<Vec<Declaration>> {
     let mut found = Vec::new();
     if tokens.eat("(") {
         while !tokens.eat(")") {
-            found.extend(Declaration::parse(tokens)?);
+            let plain = |all: &Vec<Declaration>| all.iter().all(|it| it.initialised() == 0);
+            found.extend(Declaration::parse(tokens).filter(plain)?);
             tokens.eat(",");
         }
     }

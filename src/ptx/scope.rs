@@ -65,6 +65,8 @@ impl<'a> Scopes<'a> {
     /// The declaration in this function of `name`, and its number if it is a numbered register.
     pub fn find(&self, name: &str) -> Option<(&'a Declaration, u32)> {
         let letters = name.trim_end_matches(|c: char| c.is_ascii_digit()).len();
+        // A register's number has 32 bits, so ten digits at most.
+        let letters = letters.max(name.len().saturating_sub(10));
         self.levels.iter().rev().find_map(|level| {
             level.names.get(name).map(|&declaration| (declaration, 0)).or_else(|| {
                 (letters..name.len()).find_map(|split| {

@@ -31,11 +31,16 @@ fn replace(recorded: &Capsule, images: &[Image]) -> Result<Capsule> {
     ensure!(fits(old, &new), Mismatch(diff(&launch.signature, old, &new)));
 
     let mut capsule = recorded.clone();
-    if image.ptx(&new.symbol, architecture)?.is_none() {
-        // It may have been built for a newer GPU than the one that the capsule is from.
-        capsule.case.device.architecture = u32::MAX;
+    let bytes = image.bytes_among(images);
+    let image = Image::parse(&bytes)?;
+    if image.compiled_from(architecture).is_none() {
+        // It was built for other GPUs than the one that the capsule is from.
+        let built_for = image.architectures();
+        let has_ptx = |gpu: &&u32| matches!(image.ptx(&new.symbol, **gpu), Ok(Some(_)));
+        let nearest = built_for.iter().filter(has_ptx).min_by_key(|gpu| gpu.abs_diff(architecture));
+        capsule.case.device.architecture = nearest.copied().unwrap_or(architecture);
     }
-    capsule.images.insert(id, image.bytes().into());
+    capsule.images.insert(id, bytes[..].into());
     let launch = &mut capsule.case.suspects[0];
     if let Some(source) = &launch.source {
         capsule.case.sources.remove(&source.file);

@@ -1,5 +1,6 @@
 //! Experiments on a capsule, on the GPU or the CPU device.
 
+mod code;
 mod interpret;
 mod obstacle;
 mod placement;
@@ -10,6 +11,7 @@ use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+pub use code::{stand_in, unchecked};
 pub use interpret::Interpreter;
 pub use obstacle::{obstacle, repeatable};
 pub use placement::runs;

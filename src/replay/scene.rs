@@ -78,6 +78,8 @@ impl From<Outcome> for Replayed {
 #[derive(Serialize, Deserialize)]
 pub struct Scene {
     pub device: [u8; 16],
+    /// That of the program's GPU, which decided what code of the image ran.
+    pub architecture: u32,
     pub image: Vec<u8>,
     pub ptx: Option<String>,
     pub checked: bool,
@@ -127,6 +129,7 @@ impl Scene {
         });
         Ok(Self {
             device: capsule.case.device.uuid,
+            architecture: capsule.case.device.architecture,
             image: image.to_vec(),
             ptx: experiment.ptx.map(String::from),
             checked: experiment.checked,

@@ -7,13 +7,14 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail, ensure};
 use rustix::fs::MemfdFlags;
 
+use super::code::{Loaded, load};
 use super::placement::{Placed, Placement, Slot, gap_between, runs};
 use super::scene::{Experiment, Region, Replayed, Reply, Request, Scene};
 use crate::capsule::{CHUNK, Capsule, Contents, Data};
 use crate::cuda::{CuResult, Dim3};
 use crate::finding::{Layout, Outcome, Side};
 use crate::gpu::{Abilities, AddressTaken, Channel, Context, LoadedModule, PAGE, Pages, caught};
-use crate::ptx::{self, Checked};
+use crate::ptx::Checked;
 
 /// How far outside a variable an access still counts as a stray from it.
 const VARIABLE_CLAIM: u64 = 1 << 20;
@@ -74,6 +75,7 @@ pub fn in_process(capsule: &Capsule) -> Result<Outcome> {
 }
 
 fn run(context: &Context, mut scene: Scene, starting: impl Fn() -> Result<()>) -> Result<Replayed> {
+    context.ensure_isolated()?;
     let sane = |region: &Region| region.size < LARGEST_REGION && region.address < 1 << 62;
     ensure!(scene.regions.iter().all(sane), "a buffer's address or size is impossible");
     // Before the module, whose code could otherwise take the recorded addresses.
@@ -83,7 +85,7 @@ fn run(context: &Context, mut scene: Scene, starting: impl Fn() -> Result<()>) -
         Layout::Guarded(side) => place_between_guards(&mut pages, &scene, side)?,
         Layout::Aligned => place_between_guards(&mut pages, &scene, Side::After)?,
     };
-    let (module, checked) = load(context, &scene)?;
+    let Loaded { module, checked, doubt } = load(context, &scene)?;
     placed.extend(scene.regions.iter().filter_map(|region| {
         let (at, size) = module.variable(region.symbol.as_ref()?)?;
         Some(Placed { id: region.id, recorded: region.address, at, size, claim: VARIABLE_CLAIM })
@@ -123,7 +125,10 @@ fn run(context: &Context, mut scene: Scene, starting: impl Fn() -> Result<()>) -
             return Ok(Outcome::Failed(error).into());
         }
         Ok(()) => match control {
-            None => (Outcome::Clean, None),
+            None => match doubt {
+                Some(doubt) => bail!("{doubt}, so a clean run shows nothing"),
+                None => (Outcome::Clean, None),
+            },
             Some((checked, address, mut block)) => {
                 context.download(address, &mut block)?;
                 let survey = checked.survey(&block, scene.call.shape)?;
@@ -161,32 +166,6 @@ fn divert_stderr() -> Result<impl Fn() -> Option<String>> {
         let size = file.read_at(&mut bytes, 0).ok()?;
         String::from_utf8_lossy(&bytes[..size]).lines().next().map(String::from)
     })
-}
-
-fn load(context: &Context, scene: &Scene) -> Result<(LoadedModule, Option<Checked>)> {
-    let threads = u32::try_from(scene.call.shape.block.count()).ok();
-    let from_ptx = |text: &str| {
-        let part = (!scene.blocks.is_empty())
-            .then(|| ptx::only_blocks(text, scene.call.shape.grid, &scene.blocks))
-            .transpose()?;
-        anyhow::Ok(LoadedModule::load(
-            context,
-            part.as_deref().unwrap_or(text).as_bytes(),
-            threads,
-        )?)
-    };
-    if scene.checked {
-        let text = scene.ptx.as_ref().context("the kernel has no PTX to check")?;
-        let checked = ptx::instrument(&ptx::Module::parse(text)?, &scene.kernel.name)?;
-        return Ok((from_ptx(&checked.text)?, Some(checked)));
-    } else if !scene.blocks.is_empty() {
-        return Ok((from_ptx(scene.ptx.as_ref().context("the kernel has no PTX")?)?, None));
-    }
-    // Machine code for another device is no obstacle where its PTX is at hand.
-    match (LoadedModule::load(context, &scene.image, None), &scene.ptx) {
-        (Err(_), Some(ptx)) => Ok((from_ptx(ptx)?, None)),
-        (loaded, _) => Ok((loaded?, None)),
-    }
 }
 
 fn allocations(scene: &Scene) -> impl Iterator<Item = &Region> + Clone {

@@ -14,13 +14,21 @@ use super::{log, peek, stacks};
 use crate::trace::{IMAGES, Image};
 
 const WRAPPER_MAGIC: u32 = 0x4662_43b1;
+/// The version of a wrapper around code that was linked from several files (`nvcc -rdc=true`).
+const LINKED: u32 = 2;
 const FATBIN_MAGIC: u32 = 0xba55_ed50;
 const ELF_MAGIC: u32 = u32::from_le_bytes(*b"\x7fELF");
 
 /// A header that claims more than this is damaged.
 const LARGEST: u64 = 2 << 30;
 
+/// Linked code is copied on every run, so a large library's is left in its file, without its PTX.
+const LARGEST_LINKED: u64 = 64 << 20;
+
 pub fn in_memory(session: &Session, address: u64) -> Image {
+    if let Some(bytes) = with_units(address) {
+        return store(session, Some(bytes));
+    }
     let Some((address, size)) = extent(address) else { return Image::Missing };
     let objects = stacks::loaded(session);
     let in_file = objects.at(address).and_then(|object| {
@@ -37,6 +45,24 @@ pub fn in_file(session: &Session, path: u64) -> Image {
     let fits =
         |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.len() <= LARGEST);
     store(session, path.filter(fits).and_then(|path| fs::read(path).ok()))
+}
+
+/// A linked fatbin, followed by those of the files that went into it, which alone have PTX. Its
+/// wrapper points to a list of them that ends in a null.
+fn with_units(wrapper: u64) -> Option<Vec<u8>> {
+    (peek::read(wrapper) == Some(WRAPPER_MAGIC) && peek::read(wrapper + 4) == Some(LINKED))
+        .then_some(())?;
+    let list: u64 = peek::element(wrapper, 2)?;
+    let units = (0..).map_while(|index| peek::element::<u64>(list, index).filter(|&it| it != 0));
+    let (mut parts, mut total) = (Vec::new(), 0);
+    for fatbin in [peek::element(wrapper, 1)?].into_iter().chain(units) {
+        (peek::read(fatbin) == Some(FATBIN_MAGIC)).then_some(())?;
+        let (address, size) = extent(fatbin)?;
+        total += size;
+        (total <= LARGEST_LINKED).then(|| parts.push((address, size)))?;
+    }
+    let parts = parts.into_iter().map(|(address, size)| peek::bytes(address, size));
+    Some(parts.collect::<Option<Vec<_>>>()?.concat())
 }
 
 /// The driver is given no size: an image's own header tells it, or the end of its text.

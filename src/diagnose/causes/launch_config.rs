@@ -1,5 +1,9 @@
 //! The driver refused the launch, so it never ran.
 
+mod cluster;
+
+use cluster::Clusters;
+
 use crate::capsule::{Launch, Symptom, bytes};
 use crate::cuda::CuResult;
 use crate::diagnose::{Facts, Hypothesis, Standing};
@@ -11,6 +15,11 @@ const BLOCK_DEPTH: u32 = 64;
 const GRID_HEIGHT: u32 = 65535;
 const SHARED_WITHOUT_ASKING: u32 = 48 << 10;
 const MAX_DYNAMIC_SHARED_ATTRIBUTE: u32 = 8;
+/// `CUsharedMemoryMode`, as an attribute of a launch and of a function. Past `REQUIRE_PORTABLE`,
+/// a kernel may have all the shared memory that the GPU has.
+const SHARED_MODE_OF_LAUNCH: u32 = 18;
+const SHARED_MODE_OF_FUNCTION: u32 = 17;
+const REQUIRE_PORTABLE: u32 = 1;
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let Symptom::Refused { call, error } = &facts.case.symptom else { return None };
@@ -27,11 +36,29 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     Some(())
 }
 
+fn function_attribute(launch: &Launch, id: u32) -> Option<u32> {
+    launch.kernel.attributes.iter().find(|(set, _)| *set == id).map(|&(_, value)| value as u32)
+}
+
+/// The first words of the attribute's value.
+fn launch_attribute<const N: usize>(launch: &Launch, id: u32) -> Option<[u32; N]> {
+    let value = &launch.call.attributes.iter().rfind(|set| set.id == id)?.value;
+    let byte = |at: usize| value.get(at).copied().unwrap_or(0);
+    Some(std::array::from_fn(|word| u32::from_le_bytes([0, 1, 2, 3].map(|n| byte(4 * word + n)))))
+}
+
 fn reason(facts: &Facts, launch: &Launch, error: CuResult) -> Option<(String, &'static str)> {
     let (grid, block, shared) =
         (launch.call.shape.grid, launch.call.shape.block, launch.call.shape.shared);
-    let asked = launch.kernel.attributes.iter().find(|(id, _)| *id == MAX_DYNAMIC_SHARED_ATTRIBUTE);
-    let shared_limit = asked.map_or(SHARED_WITHOUT_ASKING, |(_, limit)| *limit as u32);
+    let mode = launch_attribute(launch, SHARED_MODE_OF_LAUNCH).map(|[mode]| mode);
+    let mode =
+        mode.filter(|&mode| mode != 0).or(function_attribute(launch, SHARED_MODE_OF_FUNCTION));
+    let asked = match mode.unwrap_or(0) {
+        0 => function_attribute(launch, MAX_DYNAMIC_SHARED_ATTRIBUTE),
+        REQUIRE_PORTABLE => None,
+        _ => Some(u32::MAX),
+    };
+    let shared_limit = asked.unwrap_or(SHARED_WITHOUT_ASKING);
     let code = facts.code.and_then(|code| Some((code, code.kernel(&launch.kernel.name)?)));
     let threads = |directive| code.and_then(|(code, kernel)| code.threads(kernel, directive));
     let fixed = code.map_or(0, |(code, kernel)| code.static_shared(kernel));
@@ -87,6 +114,13 @@ fn reason(facts: &Facts, launch: &Launch, error: CuResult) -> Option<(String, &'
             block.count()
         );
         (summary, "launch it with the block that it was compiled for")
+    } else if let Some(mistake) = Clusters::of(launch, code).mistake() {
+        mistake
+    } else if error == CuResult::INVALID_CLUSTER_SIZE {
+        (
+            "this GPU cannot run the kernel in clusters of the size that was asked for".into(),
+            "find a size that fits with cudaOccupancyMaxPotentialClusterSize",
+        )
     } else if error == CuResult::LAUNCH_OUT_OF_RESOURCES {
         let summary = format!(
             "a block of {} threads of this kernel needs more registers than a multiprocessor has",

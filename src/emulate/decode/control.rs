@@ -4,6 +4,9 @@ use super::Decoder;
 use crate::emulate::code::{Op, Passed};
 use crate::ptx::{Instruction, Kind, Operand, Type};
 
+/// Each `brx` gets a copy of its table, so many of them with one long table would cost its square.
+const MOST_BRANCH_TARGETS: usize = 1 << 20;
+
 pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
     let mut srcs = Vec::new();
     let op = match (i.opcode(), &i.operands[..]) {
@@ -13,6 +16,8 @@ pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
             let after_label = d.scopes.label(table.name()?)? + 1;
             let body = d.launch.module.body(d.function);
             let Kind::BranchTargets(labels) = &body.get(after_label)?.kind else { return None };
+            d.branch_targets += labels.len();
+            (d.branch_targets <= MOST_BRANCH_TARGETS).then_some(())?;
             Op::BranchTable(
                 labels.iter().map(|label| d.scopes.label(label)).collect::<Option<_>>()?,
             )

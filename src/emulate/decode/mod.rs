@@ -54,14 +54,13 @@ pub fn decode(launch: &Launch) -> Result<Program, String> {
 }
 
 /// The variables that outlive a call.
-struct Statics<'a> {
-    by_name: HashMap<&'a str, &'a Variable>,
+struct Statics {
     shared: HashMap<*const Variable, u64>,
     shared_size: u64,
 }
 
-impl<'a> Statics<'a> {
-    fn new(launch: &Launch<'a>, reach: &Reach<'a>) -> Self {
+impl Statics {
+    fn new(launch: &Launch, reach: &Reach) -> Self {
         let in_shared = reach.variables.iter().copied().filter(|v| v.space == Space::Shared);
         let (dynamic, fixed): (Vec<_>, Vec<_>) = in_shared.partition(|v| v.is_dynamic_shared());
         let mut end = 0;
@@ -72,17 +71,13 @@ impl<'a> Statics<'a> {
             layout::place(&mut end, most_aligned);
         }
         shared.extend(dynamic.into_iter().map(|variable| (std::ptr::from_ref(variable), end)));
-        Self {
-            by_name: launch.module.variables().iter().map(|v| (v.name.as_str(), v)).collect(),
-            shared,
-            shared_size: end.saturating_add(launch.shape.shared.into()),
-        }
+        Self { shared, shared_size: end.saturating_add(launch.shape.shared.into()) }
     }
 }
 
 struct Decoder<'a> {
     launch: &'a Launch<'a>,
-    statics: &'a Statics<'a>,
+    statics: &'a Statics,
     function: &'a Function,
     scopes: Scopes<'a>,
     routine: Routine,
@@ -91,13 +86,15 @@ struct Decoder<'a> {
     /// The addresses of the variables in the frame, and of a kernel's parameters.
     addresses: HashMap<*const Variable, (Space, u64)>,
     carry: Option<Dst>,
+    /// The entries of all the branch tables so far.
+    branch_targets: usize,
     /// The guard and the line of the instruction being decoded.
     guard: Option<Src>,
     line: u32,
 }
 
 impl<'a> Decoder<'a> {
-    fn new(launch: &'a Launch<'a>, statics: &'a Statics<'a>, function: &'a Function) -> Self {
+    fn new(launch: &'a Launch<'a>, statics: &'a Statics, function: &'a Function) -> Self {
         Self {
             launch,
             statics,
@@ -107,6 +104,7 @@ impl<'a> Decoder<'a> {
             registers: HashMap::new(),
             addresses: HashMap::new(),
             carry: None,
+            branch_targets: 0,
             guard: None,
             line: 0,
         }

@@ -87,7 +87,7 @@ impl<'a> Decoder<'a> {
     fn variable(&self, name: &str) -> Option<&'a Variable> {
         match self.scopes.find(name) {
             Some((declaration, _)) => declaration.variable(),
-            None => self.statics.by_name.get(name).copied(),
+            None => self.launch.module.variable(name),
         }
     }
 

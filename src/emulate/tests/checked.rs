@@ -8,6 +8,12 @@ use crate::ptx::{Access, AccessKind, Checked, Space, Stray, Survey, Touched};
 impl Bench {
     /// Runs a checked copy of the kernel, allowing each buffer. The copy's variables come last.
     pub fn survey_within(&mut self, limit: Duration) -> Survey {
+        let (ended, survey) = self.run_checked(limit);
+        assert_eq!(ended, Ok(()));
+        survey
+    }
+
+    fn run_checked(&mut self, limit: Duration) -> (Result<(), Stop>, Survey) {
         let checked = ptx::instrument(&self.module, &self.kernel).unwrap();
         let original = std::mem::replace(&mut self.module, Module::parse(&checked.text).unwrap());
         self.place_variables();
@@ -15,12 +21,12 @@ impl Bench {
         allowed.reverse();
         let control = self.memory.add(checked.control_block(&allowed, limit));
         self.memory.write(self.variables[Checked::SYMBOL], &control.to_le_bytes()).unwrap();
-        assert_eq!(self.run(), Ok(()));
+        let ended = self.run();
         self.module = original;
         let block = self.memory.0.pop().flatten().unwrap();
         let mut survey = checked.survey(&block, self.shape).unwrap();
         survey.touched.reverse();
-        survey
+        (ended, survey)
     }
 
     pub fn survey(&mut self) -> Survey {
@@ -125,4 +131,97 @@ fn a_bulk_copy_is_checked_at_both_ends() {
     let survey = bench.pass(&[a, 0, 256]).survey();
     assert_eq!(survey.reach, [(10, a + 256..a + 272)]);
     assert_eq!(bench.address_of(survey.first.unwrap()), "a + n");
+}
+
+/// The bytes past the start of a buffer of 256 at which `body` strays, and the formula of the first.
+fn strays(body: &str, n: u64) -> Option<(Range<u64>, String)> {
+    let mut bench = Bench::new("", body).shaped(1, if body.contains("wmma") { 32 } else { 1 });
+    let a = bench.memory.add(vec![0; 256]);
+    let (_, survey) = bench.pass(&[a, 0, n]).run_checked(Duration::MAX);
+    let (_, reach) = survey.reach.first()?;
+    Some((reach.start - a..reach.end - a, bench.address_of(survey.first?)))
+}
+
+#[test]
+fn every_kind_of_global_access_is_checked() {
+    for (body, end) in [
+        ("st.global.u32 [%a+4*(60+4)], 2*3;", 260),
+        ("st.async.release.gpu.global.u32 [%a+256], %n;", 260),
+        ("red.async.release.gpu.global.add.u64 [%a+256], %b;", 264),
+        ("multimem.ld_reduce.relaxed.gpu.add.v2.f32 {%r1, %r2}, [%a+256];", 264),
+        ("multimem.st.relaxed.gpu.b32 [%a+256], %n;", 260),
+        ("multimem.red.relaxed.gpu.add.u32 [%a+256], %n;", 260),
+    ] {
+        assert_eq!(strays(body, 0), Some((256..end, "a + 256".into())), "{body}");
+    }
+    // Eight rows of 16 bytes, the last of which starts at 7 * 48.
+    for (shape, stride) in [("m8n8k32.global.s4", 96), ("m8n8k128.global.b1", 384)] {
+        let body = format!("wmma.load.a.sync.aligned.row.{shape} {{%r1}}, [%a], %n;");
+        assert_eq!(strays(&body, stride).unwrap().0, 288..352, "{body}");
+    }
+}
+
+#[test]
+fn bytes_that_a_bulk_copy_does_not_read_may_lie_outside() {
+    // The interpreter cannot run the copy, so the launch ends early and only the survey tells.
+    let passes = |operands: &str| {
+        let body = format!("cp.async.bulk.shared::cta.global.{operands};");
+        let mut bench = Bench::new(".shared .align 16 .b8 s[512];", &body);
+        let a = bench.memory.add(vec![0; 250]);
+        bench.pass(&[a, 0, 256]).run_checked(Duration::MAX).1.first.is_none()
+    };
+    let counted = "mbarrier::complete_tx::bytes";
+    assert!(passes(&format!("{counted}.ignore_oob [s], [%a], %n, 0, 6, [s]")));
+    assert!(!passes(&format!("{counted}.ignore_oob [s], [%a], %n, 0, 5, [s]")));
+    assert!(!passes(&format!("{counted}.ignore_oob [s], [%a+-16], 32, 15, 0, [s]")));
+    assert!(passes(&format!("{counted} [s], [%a+256], 0, [s]")));
+    assert!(passes(&format!("{counted}.multicast::cluster [s], [%a], 240, [s], %h1")));
+    assert!(!passes(&format!("{counted}.multicast::cluster [s], [%a], %n, [s], %h1")));
+}
+
+#[test]
+fn clearing_shared_memory_in_bulk_is_checked() {
+    let mut bench =
+        Bench::new(".shared .align 8 .b8 s[64];", "st.bulk.weak.shared::cta [s], %b, 0;");
+    let access = bench.pass(&[0, 72]).survey().first.unwrap().access.unwrap();
+    assert_eq!((access.space, access.address, access.size), (Space::Shared, 64, 8));
+}
+
+#[test]
+fn an_address_with_no_check_is_named() {
+    let unchecked = |body| {
+        let module = Module::parse(&Bench::text(".local .u32 depot[4];", body)).unwrap();
+        Vec::from_iter(ptx::instrument(&module, "k").unwrap().unchecked).join(", ")
+    };
+    for (body, expected) in [
+        ("ld.u32 %r1, [%a]; st.local.u32 [depot+4], 1; prefetch.global.L2 [%a];", ""),
+        ("ld.local.u32 %r1, [%a]; ld.const.v2.u32 {%r1, %r2}, [%a];", "`ld.const`, `ld.local`"),
+        ("st.shared::cluster.u32 [%r1], 1;", "`st.shared::cluster`"),
+        ("st.async.mbarrier::complete_tx::bytes.u32 [%a], 1, [%b];", "`st.async`"),
+        ("future.op.global [%a, {%r1}];", "`future.global`"),
+        ("ld.global.u32 %r1, [%a + (1 ? 4 : 8)];", "PTX line 10"),
+        (
+            "cp.async.bulk.global.shared [%a], [%r1], 16;",
+            "the shared side of `cp.async.bulk.global.shared`",
+        ),
+        (
+            "cp.async.bulk.global.shared.cp_mask [%a], [%r1], 16, %h1;",
+            "`cp.async.bulk.global.shared.cp_mask`",
+        ),
+    ] {
+        assert_eq!(unchecked(body), expected);
+    }
+}
+
+#[test]
+fn a_kernel_that_gets_memory_from_the_driver_is_refused() {
+    let refusal = |result: &str, name: &str| {
+        let before = format!(".extern .func (.param {result} out) {name}(.param .b64 size);");
+        let module = Module::parse(&Bench::text(&before, &format!("call (%d1), {name}, (%a);")));
+        ptx::instrument(&module.unwrap(), "k").err().map(|error| error.to_string())
+    };
+    for name in ["malloc", "__cuda_syscall_aligned_malloc"] {
+        assert!(refusal(".b64", name).unwrap().contains(name));
+    }
+    assert_eq!(refusal(".b32", "vprintf"), None);
 }

@@ -86,3 +86,40 @@ fn an_entry_cannot_claim_a_huge_size() {
         assert!(format!("{error:#}").contains(expected), "{error:#}");
     }
 }
+
+macro_rules! fixture {
+    ($name:literal) => {
+        &include_bytes!(concat!("../../../tests/fixtures/targets/", $name, ".fatbin"))[..]
+    };
+}
+
+#[test]
+fn finds_the_ptx_of_the_code_that_the_driver_would_run() {
+    let none = "none";
+    for (bytes, gpu, runs, ptx) in [
+        (fixture!("specific"), 90, "compute_90a", "compute_90a"),
+        (fixture!("specific"), 100, "compute_90", "compute_90"),
+        (fixture!("family"), 103, "compute_100f", "compute_100f"),
+        (fixture!("family"), 90, none, none),
+        (fixture!("older_ptx"), 90, "compute_90", "compute_75"),
+        (fixture!("older_ptx"), 86, "compute_75", "compute_75"),
+        (fixture!("newer_ptx"), 90, "compute_90", none),
+        (fixture!("from_older_ptx"), 90, "compute_75", "compute_75"),
+        (fixture!("concat"), 86, "compute_80", "compute_80"),
+        (fixture!("concat"), 90, "compute_90a", "compute_90a"),
+    ] {
+        let image = Image::parse(bytes).unwrap();
+        let found = image.ptx("store", gpu).unwrap().and_then(|text| Target::of(&text));
+        let shown = [image.compiled_from(gpu), found]
+            .map(|target| target.map_or(none.into(), |target| target.to_string()));
+        assert_eq!(shown, [runs, ptx], "on sm_{gpu}");
+    }
+}
+
+#[test]
+fn linked_code_has_ptx_only_if_all_that_it_calls_has() {
+    let ptx = |parts: &[&[u8]]| Image::parse(&parts.concat()).unwrap().ptx("store", 90).unwrap();
+    let [linked, caller, callee] = [fixture!("linked"), fixture!("caller"), fixture!("callee")];
+    assert!(ptx(&[linked, caller, callee]).is_some_and(|text| text.contains("st.")));
+    assert_eq!(ptx(&[linked, caller]), None);
+}

@@ -2,18 +2,22 @@
 
 mod control;
 mod rewrite;
+mod unchecked;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::token::Tokens;
-use super::{AccessKind, Instruction, Kind, Module, Reach};
+use super::{AccessKind, Declaration, Function, Instruction, Kind, Module, Operand, Reach};
 
 /// A module in which one kernel, and all that it calls, checks each access and its running time.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Checked {
     pub text: String,
+    /// The kinds of instruction in it that have an address and no check, as in "`ld.local`".
+    pub unchecked: BTreeSet<String>,
     sites: Vec<Site>,
 }
 
@@ -30,6 +34,11 @@ struct Site {
     access: Option<(AccessKind, u32)>,
 }
 
+/// A grid-wide barrier counts in eight bytes of the driver's, to which two special registers point.
+const SKIP_WORKSPACE: &str = "mov.u32 half, %envreg1; mov.u32 word, %envreg2;
+    mov.b64 start, {word, half}; sub.u64 last, address, start;
+    setp.ne.u64 more, start, 0; setp.lt.and.u64 more, last, 8, more; @more ret;";
+
 /// Text to put in the place of a part of the original.
 type Edit = (Range<usize>, String);
 
@@ -41,14 +50,15 @@ pub fn instrument(module: &Module, kernel: &str) -> Result<Checked> {
     let functions = || reach.functions.iter().map(|&number| &module.functions()[number]);
     let instructions =
         || functions().flat_map(|found| module.body(found)).filter_map(|s| module.instruction(s));
-    ensure!(
-        !instructions().any(|i| i.callee() == Some("malloc")),
-        "`{kernel}` allocates from the device's heap, whose bounds are not known"
-    );
+    let mut callees = instructions().filter_map(|i| module.function_number(i.callee()?));
+    if let Some(callee) = callees.find(|&callee| may_allocate(&module.functions()[callee])) {
+        let callee = &module.functions()[callee].header.name;
+        bail!("`{kernel}` gets memory from `{callee}`, whose bounds are not known");
+    }
 
     let mut edits = raise_versions(module);
-    let mut sites = Vec::new();
-    functions().for_each(|function| rewrite::function(module, function, &mut sites, &mut edits));
+    let mut checked = Checked::default();
+    functions().for_each(|function| rewrite::function(module, function, &mut checked, &mut edits));
 
     let (give_up, end) = if instructions().any(|i| needs_every_warp(&i)) {
         ("ret", "trap")
@@ -57,17 +67,29 @@ pub fn instrument(module: &Module, kernel: &str) -> Result<Checked> {
     };
     let has_generic_params = instructions().any(|i| i.mnemonic.starts_with("cvta.param"));
     let skip_params = "isspacep.param inside, address; @inside ret;";
+    let is_workspace = |operand: &Operand| operand.name() == Some("%envreg1");
+    let syncs_grid = instructions().any(|i| i.operands.iter().any(is_workspace));
     let dynamic = reach.variables.iter().filter(|variable| variable.is_dynamic_shared());
     let alignment = dynamic.map(|variable| variable.alignment).max().unwrap_or(1);
-    let runtime = control::fill_in(include_str!("runtime.ptx"), sites.len())
+    let runtime = control::fill_in(include_str!("runtime.ptx"), checked.sites.len())
         .replace("<DYNAMIC_ALIGNMENT>", &alignment.to_string())
         .replace("<SKIP_PARAMS>", if has_generic_params { skip_params } else { "" })
+        .replace("<SKIP_WORKSPACE>", if syncs_grid { SKIP_WORKSPACE } else { "" })
         .replace("<GIVE_UP>", give_up)
         .replace("<END>", end);
     let preamble = module.statements().iter().find(|s| matches!(s.kind, Kind::AddressSize(_)));
     let after_preamble = preamble.map_or(0, |statement| statement.span.end);
     edits.push((after_preamble..after_preamble, format!("\n{runtime}")));
-    Ok(Checked { text: apply(module.text(), edits), sites })
+    Ok(Checked { text: apply(module.text(), edits), ..checked })
+}
+
+/// Whether it is one of the driver's functions that can return a pointer, as each `malloc` does.
+fn may_allocate(function: &Function) -> bool {
+    let is_wide = |result: &Declaration| match result {
+        Declaration::Register { ty, .. } => ty.bits == 64,
+        Declaration::Variable(variable) => variable.size == 8,
+    };
+    function.body.is_empty() && function.header.returns.iter().any(is_wide)
 }
 
 /// Whether other warps would wait here for ever for one that had exited. Only a real trap is sure

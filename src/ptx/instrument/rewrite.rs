@@ -2,16 +2,19 @@
 //!
 //! They add calls and guards but no branches, so threads that were converged stay so.
 
-use super::{Edit, Site};
+use super::{Checked, Edit, Site, unchecked};
 use crate::ptx::{
-    AccessKind, Bulk, Function, Instruction, Literal, Module, Operand, Scopes, Space, Statement,
-    Tile, Type,
+    AccessKind, Bulk, Function, Instruction, Kind, Literal, Module, Operand, Scopes, Single, Space,
+    Statement, Tile, Type,
 };
+
+/// The bits in the mask of a multicast copy.
+const RECEIVERS: u32 = 16;
 
 const REGISTERS: &str = "
     .reg .b64 %cufault_address, %cufault_beyond, %cufault_last, %cufault_zero;
-    .reg .b32 %cufault_strays, %cufault_before, %cufault_size, %cufault_laps;
-    .reg .pred %cufault_go, %cufault_bad;
+    .reg .b32 %cufault_strays, %cufault_before, %cufault_size, %cufault_laps, %cufault_word;
+    .reg .pred %cufault_go, %cufault_bad, %cufault_owed;
     mov.u32 %cufault_strays, 0;
     mov.u32 %cufault_laps, 0;
     mov.u64 %cufault_zero, 0;\n";
@@ -26,24 +29,34 @@ const LAP: &str = "add.u32 %cufault_laps, %cufault_laps, 0x4000000;
 pub fn function(
     module: &Module,
     function: &Function,
-    sites: &mut Vec<Site>,
+    checked: &mut Checked,
     edits: &mut Vec<Edit>,
 ) {
     let body = module.body(function);
     let Some(open) = body.first() else { return };
-    let mut rewriter = Rewriter { module, scopes: Scopes::new(module, function), sites, line: 0 };
+    let (scopes, sites) = (Scopes::new(module, function), &mut checked.sites);
+    let mut rewriter = Rewriter { module, scopes, sites, line: 0 };
     // A function that neither loops nor calls is over in no time.
     let mut may_last = function.header.is_kernel;
     for (number, statement) in body.iter().enumerate() {
         rewriter.scopes.visit(number);
-        let Some(instruction) = module.instruction(statement) else { continue };
-        let span = statement.span.clone();
-        may_last |= instruction.opcode() == "call";
-        if rewriter.may_go_back(&instruction, number) {
+        if !matches!(statement.kind, Kind::Instruction) {
+            continue;
+        }
+        let (instruction, span) = (module.instruction(statement), statement.span.clone());
+        may_last |= instruction.as_ref().is_some_and(|i| i.opcode() == "call");
+        if instruction.as_ref().is_some_and(|i| rewriter.may_go_back(i, number)) {
             may_last = true;
             edits.push((span.start..span.start, LAP.to_owned()));
-        } else if let Some(text) = rewriter.rewrite(&instruction, statement) {
+        } else if let Some(i) = &instruction
+            && let Some(text) = rewriter.rewrite(i, statement)
+        {
             edits.push((span, text));
+            if i.has("bulk") && i.has("async") {
+                checked.unchecked.insert(format!("the shared side of {}", unchecked::kind(i)));
+            }
+        } else {
+            checked.unchecked.extend(unchecked::name(module, &rewriter.scopes, statement));
         }
     }
     let entry = format!("{REGISTERS}{}", if may_last { CLOCK } else { "" });
@@ -96,15 +109,9 @@ impl Rewriter<'_> {
         }
         let checks = match i.opcode() {
             "wmma" => self.tile(&i.tile()?, i.space())?,
-            "cp" if i.has("bulk") => self.bulk(&i.bulk()?)?,
-            _ if i.has("shared::cluster") || i.has("bulk") => return None,
+            _ if i.has("bulk") => self.bulk(&i.bulk()?)?,
             "cp" => self.copy(i)?,
-            _ if i.has("async") => return None,
-            "ld" | "ldu" => self.access(i, AccessKind::Read, 1)?,
-            "st" => self.access(i, AccessKind::Write, 0)?,
-            "atom" => self.access(i, AccessKind::Atomic, 1)?,
-            "red" => self.access(i, AccessKind::Atomic, 0)?,
-            _ => return None,
+            _ => self.access(i, &i.single()?)?,
         };
         // The mnemonic is a slice of the module's text, and the guard is all that comes before it.
         let text = self.module.text();
@@ -113,13 +120,12 @@ impl Rewriter<'_> {
         Some(format!("{start}{checks}@%cufault_go {unguarded}"))
     }
 
-    /// `results` is how many operands come before the address.
-    fn access(&mut self, i: &Instruction, kind: AccessKind, results: usize) -> Option<String> {
-        let element = i.types().next()?.size();
+    fn access(&mut self, i: &Instruction, single: &Single) -> Option<String> {
+        let &Single { address, kind, element, results } = single;
         let alignment = element * i.vector();
-        let (address, space, size) = (i.operands.get(results)?, i.space(), alignment.to_string());
+        let (space, size) = (i.space(), alignment.to_string());
         let check = self.check(Check { address, space, kind, size, alignment, element })?;
-        let registers = i.operands[..results].iter().flat_map(Operand::members);
+        let registers = results.iter().flat_map(Operand::members);
         Some(check + &registers.filter_map(|result| self.zero(result.name()?)).collect::<String>())
     }
 
@@ -159,39 +165,57 @@ impl Rewriter<'_> {
 
     /// If any lane's row strays, the whole warp skips the instruction.
     fn tile(&mut self, tile: &Tile, space: Option<Space>) -> Option<String> {
-        let &Tile { address, kind, rows, length, element, .. } = tile;
-        let stride = tile.stride.map_or(Some(length.to_string()), number)?;
+        let &Tile { address, kind, rows, length, element, packing, .. } = tile;
+        let stride = tile.stride.map_or(Some((length << packing).to_string()), number)?;
         let mut code = format!(
             "mov.u32 %cufault_size, %laneid;\n\
              and.b32 %cufault_size, %cufault_size, {};\n\
              mul.lo.u32 %cufault_size, %cufault_size, {element};\n\
-             mul.wide.u32 %cufault_beyond, %cufault_size, {stride};\n",
+             shr.u32 %cufault_word, {stride}, {packing};\n\
+             mul.wide.u32 %cufault_beyond, %cufault_size, %cufault_word;\n",
             rows - 1
         );
         code += &self.ends(address, space, kind, element, &((length - 1) * element).to_string())?;
         Some(code + "vote.sync.all.pred %cufault_go, %cufault_go, 0xffffffff;\n")
     }
 
-    /// The bytes of a copy that is skipped still count as arrived, or its readers would wait.
+    /// An empty one is skipped unchecked, since its address may rightly be the end of a buffer.
     fn bulk(&mut self, bulk: &Bulk) -> Option<String> {
-        let (&Bulk { address, kind, .. }, length) = (bulk, number(bulk.size)?);
-        let ends = self.ends(address, Some(Space::Global), kind, Bulk::UNIT, "%cufault_last")?;
-        let arrived = match bulk.barrier {
-            Some(Operand::Address { base, offset }) => format!(
-                "@%cufault_bad mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64 \
-                 [{}+{offset}], {length};\n",
-                (*base)?
-            ),
-            _ => String::new(),
+        let (&Bulk { address, space, kind, unit, .. }, length) = (bulk, number(bulk.size)?);
+        let [left, right] = match bulk.ignored {
+            Some([left, right]) => [self.widen(left)?, self.widen(right)?],
+            None => ["mov.u64", "mov.u64"].map(|opcode| (opcode.to_owned(), "0".to_owned())),
         };
-        Some(format!(
-            "max.u32 %cufault_size, {length}, {unit};\n\
-             cvt.u64.u32 %cufault_last, %cufault_size;\n\
-             sub.u64 %cufault_last, %cufault_last, {unit};\n\
-             mov.u64 %cufault_beyond, 0;\n\
-             {ends}{arrived}",
-            unit = Bulk::UNIT
-        ))
+        let into = |register, (opcode, value)| format!("{opcode} {register}, {value};\n");
+        let mut code = into("%cufault_last", self.widen(bulk.size)?);
+        code += "setp.ne.and.u64 %cufault_go, %cufault_last, 0, %cufault_go;\n";
+        for ignored in [right, left] {
+            code += &into("%cufault_beyond", ignored);
+            code += "sub.u64 %cufault_last, %cufault_last, %cufault_beyond;\n";
+        }
+        // A copy whose every byte is ignored gets no check, and must still signal its barrier.
+        code += &format!(
+            "sub.u64 %cufault_last, %cufault_last, {unit};\n\
+             setp.lt.and.s64 %cufault_owed, %cufault_last, 0, %cufault_go;\n\
+             xor.pred %cufault_go, %cufault_go, %cufault_owed;\n"
+        );
+        code += &self.ends(address, space, kind, unit, "%cufault_last")?;
+        code += "or.pred %cufault_go, %cufault_go, %cufault_owed;\n";
+        if bulk.receivers.is_some() {
+            code += &self.address(bulk.barrier?)?.0;
+        }
+        Some(code + &arrival(bulk, &length)?)
+    }
+
+    /// The opcode that moves an integer operand to a 64-bit register, and the operand.
+    fn widen(&self, operand: &Operand) -> Option<(String, String)> {
+        let value = number(operand)?;
+        Some((self.widening(&value), value))
+    }
+
+    fn widening(&self, value: &str) -> String {
+        let narrow = self.scopes.register(value).map(|(ty, _)| ty.bits).filter(|&bits| bits < 64);
+        narrow.map_or("mov.u64".to_owned(), |bits| format!("cvt.u64.u{bits}"))
     }
 
     /// Checks the element that is `%cufault_beyond` bytes past an address, and the one `last` bytes
@@ -249,11 +273,10 @@ impl Rewriter<'_> {
     fn address(&self, operand: &Operand) -> Option<(String, Option<Space>)> {
         let Operand::Address { base, offset } = *operand else { return None };
         let base = base.unwrap_or("0");
-        let narrow = self.scopes.register(base).map(|(ty, _)| ty.bits).filter(|&bits| bits < 64);
-        let opcode = narrow.map_or("mov.u64".to_owned(), |bits| format!("cvt.u64.u{bits}"));
+        let opcode = self.widening(base);
         let variable = match self.scopes.find(base) {
             Some((declaration, _)) => declaration.variable(),
-            None => self.module.variables().iter().find(|variable| variable.name == base),
+            None => self.module.variable(base),
         };
         let code = format!(
             "{opcode} %cufault_address, {base};\n\
@@ -273,6 +296,30 @@ impl Rewriter<'_> {
         let elements = "xyzw".chars().take(vector as usize).map(|e| clear(&format!("{name}.{e}")));
         Some(if vector == 1 { clear(name) } else { elements.collect() })
     }
+}
+
+/// The bytes of a copy that is skipped still count as arrived, or its readers would wait. For
+/// a multicast, `%cufault_address` holds the address of the barrier.
+fn arrival(bulk: &Bulk, length: &str) -> Option<String> {
+    const COMPLETE: &str = "mbarrier.complete_tx.relaxed.cluster.shared::cluster.b64";
+    let Some(&Operand::Address { base, offset }) = bulk.barrier else { return Some(String::new()) };
+    let Some(receivers) = bulk.receivers else {
+        return Some(format!("@%cufault_bad {COMPLETE} [{}+{offset}], {length};\n", base?));
+    };
+    let mask = number(receivers)?;
+    let each = (0..RECEIVERS).map(|rank| {
+        format!(
+            "and.b16 %cufault_bit, {mask}, {};\n\
+             setp.ne.and.b16 %cufault_owed, %cufault_bit, 0, %cufault_bad;\n\
+             @%cufault_owed mapa.shared::cluster.u32 %cufault_size, %cufault_word, {rank};\n\
+             @%cufault_owed {COMPLETE} [%cufault_size], {length};\n",
+            1 << rank
+        )
+    });
+    let each: String = each.collect();
+    Some(format!(
+        "{{ .reg .b16 %cufault_bit;\ncvt.u32.u64 %cufault_word, %cufault_address;\n{each}}}\n"
+    ))
 }
 
 /// A 32-bit operand as text.
