@@ -21,6 +21,11 @@ pub fn target(cubin: &ElfFile) -> Option<Target> {
     Target::of(str::from_utf8(line).ok()?)
 }
 
+/// Whether `cubin` carries the PTX of several source files.
+pub fn is_of_several(cubin: &ElfFile) -> bool {
+    cubin.sections().filter(|it| it.1.starts_with(SECTION)).count() > 1
+}
+
 /// The mended PTX of each source file that went into `cubin` and that mentions `symbol`.
 pub fn recover(cubin: &ElfFile, symbol: &str) -> Vec<String> {
     let sections: Vec<_> = cubin.sections().filter(|it| it.1.starts_with(SECTION)).collect();

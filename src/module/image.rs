@@ -155,8 +155,12 @@ impl<'a> Image<'a> {
             let alike = self.units.iter().filter(|unit| unit.target == entry.target);
             return alike.map(|unit| Ok(Some(text(&unit.bytes()?)))).collect();
         }
-        let texts = if entry.kind == Kind::Cubin { ptx_texts(entry, "")? } else { Vec::new() };
-        Ok((texts.len() > 1).then_some(texts))
+        if entry.kind == Kind::Ptx {
+            return Ok(None);
+        }
+        let bytes = entry.bytes()?;
+        let cubin = ElfFile::parse(&bytes)?;
+        Ok(embedded_ptx::is_of_several(&cubin).then(|| embedded_ptx::recover(&cubin, "")))
     }
 
     /// The kernel's parameters: from PTX, which has their types, or else from machine code.

@@ -64,7 +64,7 @@ pub fn load(context: &Context, scene: &Scene) -> Result<Loaded> {
         let doubt = mismatch(wanted, Target::of(text));
         Ok(Loaded { module: compile(text)?, checked: None, doubt })
     };
-    let doubt = mismatch(wanted, compiled_from(gpu));
+    let doubt = (gpu != scene.architecture).then(|| mismatch(wanted, compiled_from(gpu))).flatten();
     let as_it_is = || {
         let module = LoadedModule::load(context, &scene.image, None)?;
         anyhow::Ok(Loaded { module, checked: None, doubt: doubt.clone() })
