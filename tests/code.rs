@@ -117,3 +117,21 @@ fn deeply_nested_ptx_is_refused() {
     fs::write(scratch.path("deep.ptx"), text).unwrap();
     replay_with(&scratch, "deep.ptx").exits(125).says("blocks nest over 64 deep");
 }
+
+#[test]
+fn a_cause_found_in_other_ptx_is_only_likely() {
+    let scratch = null_store();
+    replay_with(&scratch, &fixture("specific")).exits(1).says("confirmed");
+    let ran = replay_with(&scratch, &fixture("faulty_older_ptx")).exits(1);
+    ran.says("null-pointer").says("likely").says("compute_75 code stands in");
+}
+
+#[test]
+fn a_clean_replay_names_what_it_did_not_check() {
+    let scratch = null_store();
+    let text = ".version 8.0\n.target sm_75\n.address_size 64\n.const .u32 table[4];
+        .entry store(.param .u64 out, .param .u32 value) {
+        .reg .u64 %at; .reg .u32 %word; mov.u64 %at, table; ld.const.u32 %word, [%at]; }";
+    fs::write(scratch.path("table.ptx"), text).unwrap();
+    replay_with(&scratch, "table.ptx").exits(0).says("with no check of `ld.const`");
+}

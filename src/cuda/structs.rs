@@ -11,7 +11,10 @@ pub const COOPERATIVE: u32 = 2;
 pub const CLUSTER_DIMENSION: u32 = 4;
 pub const PROGRAMMATIC_SERIALIZATION: u32 = 6;
 pub const PROGRAMMATIC_EVENT: u32 = 7;
+pub const PREFERRED_CLUSTER_DIMENSION: u32 = 11;
 pub const COMPLETION_EVENT: u32 = 12;
+pub const PORTABLE_CLUSTER_SIZE: u32 = 17;
+pub const SHARED_MEMORY_MODE: u32 = 18;
 
 /// The grid, the block and the dynamic shared size, as every launch structure holds them.
 pub type Dimensions = [u32; 7];
@@ -43,7 +46,7 @@ impl Attribute {
             4 | 11 | 12 => 12,
             7 => 16,
             9 => 2,
-            0..=16 => 4,
+            0..=18 => 4,
             _ => self.value.len(),
         };
         &self.value[..size]

@@ -41,8 +41,8 @@ pub fn attempt(capsule: &Capsule, replayer: &Replayer, rigour: Rigour) -> Result
     let layouts = match &inquiry.evidence.coverage {
         _ if strayed => vec![Layout::Recorded, GUARDED],
         // What the program runs is the machine code, and the checks have seen only the PTX.
-        Some((layout, _)) => vec![*layout],
-        None => vec![Layout::Recorded, GUARDED, Layout::Guarded(Side::Before)],
+        Some((layout, _)) if inquiry.stand_in().is_none() => vec![*layout],
+        _ => vec![Layout::Recorded, GUARDED, Layout::Guarded(Side::Before)],
     };
     for layout in layouts {
         let plain = inquiry.run(layout, false);

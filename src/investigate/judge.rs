@@ -38,7 +38,7 @@ impl Repairs {
 /// A wrong conjecture, such as a size swapped with a loop's count, can run for very long. So each
 /// gets only a moment, and the full time only if nothing else is confirmed.
 pub fn decide(inquiry: &Inquiry, facts: &Facts, all: &[Hypothesis]) -> (Finding, Vec<Trial>) {
-    match weigh(inquiry, facts, all, true) {
+    let (mut finding, trials) = match weigh(inquiry, facts, all, true) {
         (finding, trials)
             if finding.confidence != Confidence::Confirmed
                 && facts.is_the_failure()
@@ -47,7 +47,12 @@ pub fn decide(inquiry: &Inquiry, facts: &Facts, all: &[Hypothesis]) -> (Finding,
             weigh(inquiry, facts, all, false)
         }
         decided => decided,
+    };
+    if let Some(stand_in) = inquiry.stand_in().filter(|_| facts.case.symptom.ran()) {
+        finding.confidence = finding.confidence.min(Confidence::Likely);
+        finding.notes.push(stand_in);
     }
+    (finding, trials)
 }
 
 fn weigh(

@@ -81,6 +81,11 @@ impl<'a> Inquiry<'a> {
         Experiment { checked, ..Experiment::plain(layout, ptx) }
     }
 
+    /// Says so if `code` is not the PTX that the launch's machine code came from.
+    fn stand_in(&self) -> Option<String> {
+        crate::replay::stand_in(&self.capsule, self.code.as_ref()?.text())
+    }
+
     fn run(&self, layout: Layout, checked: bool) -> Replayed {
         self.replayer.run(&self.capsule, &self.experiment(layout, checked))
     }

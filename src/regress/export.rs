@@ -67,7 +67,7 @@ fn header(capsule: &Capsule) -> Result<String> {
     writeln!(text, "static const unsigned shared_bytes = {};", shape.shared)?;
     writeln!(text, "static const size_t stack_limit = {}u;", launch.stack_limit)?;
     let function = decisive_function_attributes(&launch.kernel.attributes);
-    let function = function.map(|(id, value)| format!("{{{}, {value}}}", id as u32));
+    let function = function.map(|(id, value)| format!("{{{id}, {value}}}"));
     list(&mut text, "const std::vector<std::pair<int, int>> function_attributes", function);
     let attributes = decisive_launch_attributes(&launch.call)
         .map(|attribute| format!("{{{}, {{{}}}}}", attribute.id, numbers(&attribute.value)));

@@ -11,7 +11,7 @@ use crate::gpu::Backend;
 use crate::investigate::{Attempt, Rigour, attempt, investigate};
 use crate::ptx;
 use crate::record::quote_evidence;
-use crate::replay::{Interpreter, Replayer};
+use crate::replay::{Interpreter, Replayer, unchecked};
 
 /// How many threads the CPU device runs beyond a shrunk capsule's own blocks.
 const SAMPLED_THREADS: u64 = 8192;
@@ -92,6 +92,7 @@ pub fn rerun(
     let scope = [
         (!blocks.is_empty()).then(|| format!("in {} of {all}", blocks.len())),
         evidence.coverage.is_none().then(|| "with guard pages but no PTX to check".into()),
+        unchecked(&capsule),
         incomplete.then(|| format!("with zeros for {missing} memory")),
     ];
     let differences = match capsule.outputs {

@@ -115,6 +115,7 @@ pub fn is_divisible(capsule: &Capsule) -> bool {
         return false;
     };
     decisive_launch_attributes(&launch.call).all(|set| set.value.iter().all(|&byte| byte == 0))
+        && crate::replay::stand_in(capsule, &text).is_none()
         && ptx::only_blocks(&text, launch.call.shape.grid, &[0]).is_ok()
 }
 

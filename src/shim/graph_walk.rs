@@ -12,7 +12,8 @@ use super::kernels::{self, Function};
 use super::{contexts, graphs, launches, memory, order, peek};
 use crate::cuda::CuResult;
 use crate::cuda::structs::{AllocationNode, Attribute, KernelNode, KernelNodeV2};
-use crate::cuda::structs::{CLUSTER_DIMENSION, COOPERATIVE};
+use crate::cuda::structs::{CLUSTER_DIMENSION, COOPERATIVE, PORTABLE_CLUSTER_SIZE};
+use crate::cuda::structs::{PREFERRED_CLUSTER_DIMENSION, SHARED_MEMORY_MODE};
 use crate::trace::{GraphNode, KernelCall, LaunchAttribute, MemoryKind};
 
 // `CUgraphNodeType`s.
@@ -104,8 +105,15 @@ fn descend(call: &Call, graph: u64, parents: &[u64], nodes: &mut Vec<Node>) -> d
 
 fn kernel_node(call: &Call, handle: u64, path: Vec<u64>) -> driver::Result<Node> {
     let node = with_handle(call, get(|node| driver::cuGraphKernelNodeGetParams_v2(handle, node))?);
-    // These two change what a kernel does; the others only when and how fast.
-    let attributes = [COOPERATIVE, CLUSTER_DIMENSION].into_iter().filter_map(|id| {
+    // These change what a kernel does, or whether it may run; the others only when and how fast.
+    const TELLING: [u32; 5] = [
+        COOPERATIVE,
+        CLUSTER_DIMENSION,
+        PREFERRED_CLUSTER_DIMENSION,
+        PORTABLE_CLUSTER_SIZE,
+        SHARED_MEMORY_MODE,
+    ];
+    let attributes = TELLING.into_iter().filter_map(|id| {
         let words = get(|value| driver::cuGraphKernelNodeGetAttribute(handle, id, value)).ok()?;
         let value = words.map(u64::to_le_bytes).as_flattened().try_into().ok()?;
         let value = Attribute { id, padding: 0, value }.member().to_vec();
