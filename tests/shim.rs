@@ -254,14 +254,6 @@ fn stacks_are_the_same_exactly_where_the_callers_are() {
 }
 
 #[test]
-fn past_its_budget_guarding_gives_way_and_says_so() {
-    let trace = clean(&["--guard", "--guard-budget", "5"], "hoard");
-    let expected: Value = (0..8).map(|index| index < 2).collect();
-    assert_eq!(trace.column("Allocation", "/guarded"), expected);
-    assert!(matches!(&trace.all("Gap")[..], [gap] if gap.as_str().unwrap().contains("budget")));
-}
-
-#[test]
 fn the_programs_own_mappings_can_be_read_after_a_fault() {
     let trace = clean(&[], "mappings");
     assert_eq!(trace.column("Allocation", "/share/Physical/key"), json!([1, 2]));

@@ -18,13 +18,15 @@ pub struct Arena {
     wrapped: bool,
     /// The start and the end of each slot.
     slots: BTreeMap<u64, u64>,
+    /// The bytes in all slots.
+    used: u64,
 }
 
 impl Arena {
     pub fn new(range: Range<u64>, page: u64) -> Self {
         // With this head start the low half of a pointer does not pass for a small integer.
         let cursor = range.start + ((range.end - range.start) / 11_000).next_multiple_of(page);
-        Self { range, page, cursor, wrapped: false, slots: BTreeMap::new() }
+        Self { range, page, cursor, wrapped: false, slots: BTreeMap::new(), used: 0 }
     }
 
     pub fn range(&self) -> Range<u64> {
@@ -44,11 +46,18 @@ impl Arena {
         })?;
         self.cursor = start + size;
         self.slots.insert(start, self.cursor);
+        self.used += size;
         Some(start)
     }
 
     pub fn vacate(&mut self, start: u64) {
-        self.slots.remove(&start);
+        self.used -= self.slots.remove(&start).map_or(0, |end| end - start);
+    }
+
+    /// Whether slots and the least gaps between them take up half of it.
+    pub fn is_crowded(&self) -> bool {
+        self.used + self.slots.len() as u64 * self.block()
+            >= (self.range.end - self.range.start) / 2
     }
 
     fn search(&self, size: u64) -> Option<u64> {
@@ -107,6 +116,16 @@ mod tests {
         starts.push(kept);
         starts.sort();
         assert!(starts.windows(2).all(|pair| pair[1] - pair[0] >= 2 * PAGE));
+    }
+
+    #[test]
+    fn a_crowded_arena_still_has_room() {
+        let mut arena = Arena::new(0..64 * PAGE, PAGE);
+        let starts = std::iter::from_fn(|| arena.place(PAGE).filter(|_| !arena.is_crowded()));
+        let starts: Vec<u64> = starts.collect();
+        assert_eq!(starts.len(), 15);
+        arena.vacate(starts[0]);
+        assert!(!arena.is_crowded() && arena.place(24 * PAGE).is_some());
     }
 
     #[test]

@@ -1,5 +1,5 @@
 //! What memory is where: live allocations, recently freed ones, and modules' variables. Guarded
-//! buffers are recorded here, but listed only in the guard's books.
+//! and padded buffers are recorded here, but listed only in the guard's books.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::ops::Range;
@@ -92,11 +92,10 @@ impl Table {
         self.symbols.retain(|_, (_, owner)| *owner != module);
     }
 
-    pub fn record(&mut self, log: &mut Log, by: Origin, new: New) -> AllocationId {
+    pub fn record(&mut self, log: &mut Log, by: Origin, new: New, guarded: bool) -> AllocationId {
         let New { address, size, kind, device, share, .. } = new;
         self.count += 1;
-        let (id, guarded) = (AllocationId(self.count), self.arena.contains(&address));
-        let address = DeviceAddr(address);
+        let (id, address) = (AllocationId(self.count), DeviceAddr(address));
         log.put(
             by,
             Event::Allocation(Allocation { id, address, size, kind, device, guarded, share }),
@@ -138,7 +137,7 @@ pub fn add(call: &Call, new: New) {
     for stale in table.starting_in(start..address.saturating_add(size)) {
         table.free(&mut state.log, call.thread(), stale, None);
     }
-    let id = table.record(&mut state.log, here, new);
+    let id = table.record(&mut state.log, here, new, false);
     table.live.insert(address, Live { id, address, size, kind, context });
 }
 

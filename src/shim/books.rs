@@ -1,18 +1,21 @@
-//! `--guard`: which slots are mapped, and what each holds.
+//! `--guard`: which slots are mapped, and what each holds: one buffer, or a pack of padded ones.
 //!
 //! With its pool off a framework allocates and frees more often than it launches, so an address
 //! leads to its slot by hashing, and the tables change only when a slot is mapped or unmapped.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use super::hashing::{WordMap, WordSet};
 use super::physical::{Grant, Slot};
+use super::slots::{Access, Shortage};
 use crate::guard::arena::Arena;
 use crate::guard::bucket::Bucket;
+use crate::guard::cells::{Cell, Class, Packs};
 use crate::guard::eras::Eras;
+use crate::guard::padding::Schedule;
 use crate::guard::pool::{Fate, Pool};
-use crate::trace::{AllocationId, prefetch};
+use crate::trace::{AllocationId, Seq, prefetch};
 
 /// A free that unmaps must wait for the device, as the driver's own does. Only so many do.
 const UNMAP_BURST: i64 = 128;
@@ -40,6 +43,17 @@ pub struct Lot {
     pub lease: Option<Lease>,
 }
 
+/// A cell whose padding is watched: from its buffer's allocation until it has cooled.
+#[derive(Clone)]
+pub struct Padded {
+    pub cell: Cell,
+    pub id: AllocationId,
+    /// No work up to this has damaged the padding.
+    pub intact: Seq,
+    lease: Option<Lease>,
+    is_reusable: bool,
+}
+
 pub struct Device {
     pub page: u64,
     pub memory: u64,
@@ -64,13 +78,53 @@ pub struct Books {
     pub frees: u64,
     /// How many leases are held.
     pub held: usize,
+    pub packs: Packs,
+    /// By the starts of their cells.
+    pub padded: BTreeMap<u64, Padded>,
+    pub schedule: Schedule,
+    pub accesses: Vec<Access>,
+    /// The addresses of the live buffers that had to be left to the driver, and their contexts.
+    pub bare: WordMap<u64, u64>,
+    /// Why the latest padded buffer has no guard page, and why the latest bare one has none.
+    pub shortages: [Option<Shortage>; 2],
 }
 
 impl Books {
     pub fn new() -> Self {
         let (arena, devices, lots, places, vacant, peers, pools, frees, held) = Default::default();
         let rare = Bucket::new(UNMAP_BURST, UNMAPS_PER_SECOND);
-        Self { arena, devices, lots, places, vacant, peers, pools, rare, frees, held }
+        let (packs, padded, schedule, accesses, bare, shortages) = Default::default();
+        Self {
+            arena,
+            devices,
+            lots,
+            places,
+            vacant,
+            peers,
+            pools,
+            rare,
+            frees,
+            held,
+            packs,
+            padded,
+            schedule,
+            accesses,
+            bare,
+            shortages,
+        }
+    }
+
+    pub fn slots(&self) -> usize {
+        self.lots.len()
+    }
+
+    /// Why a launch that is made now cannot be fully checked. It may reach any live buffer.
+    pub fn unchecked(&self) -> [Option<String>; 2] {
+        let [padded, bare] = self.shortages;
+        [
+            padded.filter(|_| self.padded.len() > self.packs.cooling()).map(|why| why.reason(true)),
+            bare.filter(|_| !self.bare.is_empty()).map(|why| why.reason(false)),
+        ]
     }
 
     fn block(&self, address: u64) -> u32 {
@@ -100,6 +154,36 @@ impl Books {
                 found(slot.start);
             }
         }
+    }
+
+    /// The starts of the cells that these words point into.
+    pub fn find_cells(&self, words: &[[u8; 8]]) -> impl Iterator<Item = u64> {
+        words.iter().filter_map(|&word| self.cell_at(u64::from_le_bytes(word)))
+    }
+
+    fn cell_at(&self, address: u64) -> Option<u64> {
+        let (&start, padded) = self.padded.range(..=address).next_back()?;
+        padded.cell.range.contains(&address).then_some(start)
+    }
+
+    /// Makes a pack of a new slot, and gives the access that other devices are due.
+    pub fn add_pack(&mut self, start: u64, class: Class) -> Vec<Grant> {
+        let place = self.place(start).expect("the slot is mapped");
+        let slot = &mut self.lots[place].slot;
+        self.packs.add(slot.device, class, start, slot.room);
+        slot.admit(&self.peers)
+    }
+
+    /// Puts a buffer in its cell, whose padding was written before the record `intact`.
+    pub fn lend_cell(&mut self, cell: Cell, lease: Lease, intact: Seq) {
+        let padded = Padded { cell, id: lease.id, intact, lease: Some(lease), is_reusable: true };
+        self.padded.insert(padded.cell.range.start, padded);
+    }
+
+    /// Stops watching a cell that has cooled. Gives its pack if that is now to be unmapped.
+    pub fn recycle(&mut self, cell: &Cell) -> Option<u64> {
+        let padded = self.padded.remove(&cell.range.start)?;
+        self.packs.recycle(cell, padded.is_reusable)
     }
 
     pub fn add(&mut self, slot: Slot) {
@@ -139,9 +223,17 @@ impl Books {
         self.place(address).map(|place| &mut self.lots[place])
     }
 
+    /// Where the lease on this address is kept, if it has one, and its slot.
+    pub fn entry(&mut self, address: u64) -> Option<(&mut Option<Lease>, &Slot)> {
+        let (place, cell) = (self.place(address)?, self.cell_at(address));
+        let Lot { slot, lease } = &mut self.lots[place];
+        let padded = cell.and_then(|start| self.padded.get_mut(&start));
+        Some((padded.map_or(lease, |padded| &mut padded.lease), slot))
+    }
+
     /// The buffer that the program has at this address, and its slot.
     pub fn lease_at(&mut self, address: u64) -> Option<(&mut Lease, &Slot)> {
-        let Lot { slot, lease } = self.lot_at(address)?;
+        let (lease, slot) = self.entry(address)?;
         let lease = lease.as_mut().filter(|lease| !lease.is_held)?;
         (address.wrapping_sub(lease.address) < lease.size).then_some((lease, slot))
     }
@@ -158,20 +250,30 @@ impl Books {
     /// Lets one device use another's slots.
     pub fn admit(&mut self, owner: u32, user: u32) -> Vec<Grant> {
         self.peers.insert((owner, user));
-        let lent = self.lots.iter_mut().filter(|lot| lot.lease.is_some());
+        let lent = self
+            .lots
+            .iter_mut()
+            .filter(|lot| lot.lease.is_some() || self.packs.contains(lot.slot.start));
         lent.flat_map(|lot| lot.slot.admit(&self.peers)).collect()
     }
 
     /// Takes the buffers that are `meant` out of their slots, which await `give_back`.
     pub fn end_leases(&mut self, meant: impl Fn(&Lease) -> bool) -> Vec<Lease> {
         let leases = self.lots.iter_mut().map(|lot| &mut lot.lease);
+        let leases = leases.chain(self.padded.values_mut().map(|padded| &mut padded.lease));
         let ended: Vec<_> = leases.filter_map(|lease| lease.take_if(|it| meant(it))).collect();
         self.held -= ended.iter().filter(|lease| lease.is_held).count();
         ended
     }
 
-    /// Returns to its pool the slot of a buffer that work numbered up to `after` may still use.
+    /// Takes back the slot or cell of a buffer that work numbered up to `after` may still use.
     pub fn give_back(&mut self, lease: Lease, after: u64, fate: Fate) -> Option<()> {
+        if let Some(start) = self.cell_at(lease.address) {
+            let padded = self.padded.get_mut(&start)?;
+            padded.is_reusable = !lease.is_exported;
+            self.packs.free(padded.cell.clone(), after);
+            return Some(());
+        }
         self.frees += 1;
         let place = self.place(lease.address)?;
         let Slot { start, room, device, .. } = self.lots[place].slot;

@@ -26,8 +26,9 @@ use crate::trace::MemoryKind;
 const MAGIC: u64 = u64::from_le_bytes(*b"cufault\0");
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// The descriptors on offer, by the serial number of their buffer.
-type Offers = Arc<Mutex<HashMap<u64, OwnedFd>>>;
+/// The context and the physical memory of each buffer on offer, by its serial number. A descriptor
+/// is made only while it is handed out, so offers cost the program none.
+type Offers = Arc<Mutex<HashMap<u64, (u64, u64)>>>;
 
 #[derive(Default)]
 pub struct Table {
@@ -36,6 +37,8 @@ pub struct Table {
     offers: Offers,
     /// By the address that the program was given.
     imports: HashMap<u64, Import>,
+    /// That address, by the import's source.
+    sources: HashMap<(u64, u64), u64>,
     /// How often each address from one of the driver's own handles is open.
     opens: HashMap<u64, u32>,
 }
@@ -80,7 +83,12 @@ fn serve(mut client: UnixStream, offers: &Offers) -> io::Result<()> {
     let mut serial = [0; 8];
     client.set_read_timeout(Some(PATIENCE))?;
     client.read_exact(&mut serial)?;
-    if let Some(file) = lock(offers).get(&u64::from_le_bytes(serial)) {
+    // The lock keeps the buffer from being withdrawn, and its handle from being released.
+    let export = |&(context, physical): &(u64, u64)| {
+        driver::within(context, || driver::outside_capture(|| supervisor::export(physical))).ok()
+    };
+    let file = lock(offers).get(&u64::from_le_bytes(serial)).and_then(export);
+    if let Some(file) = file {
         let (files, mut space) =
             ([file.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
         let mut control = net::SendAncillaryBuffer::new(&mut space);
@@ -115,13 +123,9 @@ pub fn export(call: &Call, out: u64, address: u64) -> CuResult {
         Some((*lease, slot.handle, slot.start, slot.room))
     });
     let Some((buffer, physical, start, room)) = lease else { return call.forward() };
-    let file = match supervisor::export(physical) {
-        Ok(file) => file,
-        Err(error) => return error,
-    };
     let table = &mut call.state().ipc;
     let Ok(socket) = table.listen() else { return CuResult::NOT_SUPPORTED };
-    lock(&table.offers).insert(buffer.id.0, file);
+    lock(&table.offers).insert(buffer.id.0, (buffer.context, physical));
     let handle = [MAGIC, socket, buffer.id.0, room, buffer.address - start, buffer.size, 0, 0];
     if peek::write(out, IpcHandle(handle)) { CuResult::SUCCESS } else { CuResult::INVALID_VALUE }
 }
@@ -136,13 +140,16 @@ pub fn open(call: &Call, out: u64, handle: IpcHandle) -> CuResult {
         });
     };
     let source = (socket, serial);
-    let known = call.state().ipc.imports.iter_mut().find_map(|(&address, import)| {
-        (import.source == source).then(|| import.opens += 1).map(|()| address)
-    });
+    let known = {
+        let Table { sources, imports, .. } = &mut call.state().ipc;
+        let known = sources.get(&source).copied();
+        known.inspect(|&address| _ = imports.entry(address).and_modify(|import| import.opens += 1))
+    };
     let address = known.map(Ok).unwrap_or_else(|| {
         let file = fetch(socket, serial).map_err(|_| CuResult::INVALID_HANDLE)?;
         let start = map(&file, room, contexts::current(call).device)?;
         call.state().ipc.imports.insert(start + offset, Import { source, start, room, opens: 1 });
+        call.state().ipc.sources.insert(source, start + offset);
         add_imported(call, start + offset, size);
         Ok(start + offset)
     });
@@ -173,8 +180,9 @@ pub fn close(call: &Call, address: u64) -> CuResult {
     let table = &mut state.ipc;
     if let Some(import) = table.imports.get_mut(&address) {
         import.opens -= 1;
-        let Import { start, room, opens: 0, .. } = *import else { return CuResult::SUCCESS };
+        let Import { source, start, room, opens: 0 } = *import else { return CuResult::SUCCESS };
         table.imports.remove(&address);
+        table.sources.remove(&source);
         drop(state);
         let unmapped = driver::cuCtxSynchronize()
             .and_then(|()| driver::cuMemUnmap(start, room))

@@ -1,7 +1,7 @@
 //! Hooks for the program's own use of the virtual memory API.
 //!
 //! Physical memory lives while it has a handle or a mapping. The supervisor's descriptor for it
-//! must go with the last of those, so each of them holds the `Kept`.
+//! must go with the last of those, so each of them holds the `Readable`.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::allocations::{self, New};
 use super::call::Call;
 use super::driver::{self, get};
-use super::supervisor::Kept;
+use super::physical::Readable;
 use super::{contexts, guarded, memory, peek};
 use crate::cuda::CuResult;
 use crate::cuda::structs::{FILE_DESCRIPTOR, MemoryProperties};
@@ -17,7 +17,7 @@ use crate::trace::{MemoryKind, Share};
 
 struct Physical {
     device: u32,
-    kept: Option<Kept>,
+    kept: Option<Readable>,
 }
 
 #[derive(Default)]
@@ -31,11 +31,12 @@ pub fn create(call: &Call, out: u64, size: u64, properties: u64, flags: u64) -> 
     let asked = peek::read::<MemoryProperties>(properties).unwrap_or_default();
     let add = |handle, is_exportable: bool| {
         if let Some(device) = asked.location.device() {
-            let kept = is_exportable.then(|| call.session.supervisor.keep(handle, size)).flatten();
+            let kept = is_exportable.then(|| Readable::new(call, handle, size, false)).flatten();
             let physical = Arc::new(Physical { device, kept });
             call.state().mappings.handles.entry(handle).or_default().push(physical);
         }
     };
+    memory::make_room(call, size);
     let exportable = MemoryProperties { handle_types: FILE_DESCRIPTOR, ..asked };
     if asked.handle_types == 0
         && asked.location.device().is_some()

@@ -4,7 +4,7 @@ use super::allocations::{self, New};
 use super::call::Call;
 use super::contexts::{self, Context};
 use super::driver::{self, get};
-use super::slots::Request;
+use super::slots::{Guard, Request};
 use super::{peek, stacks, streams};
 use crate::cuda::CuResult;
 use crate::trace::{Attempt, Event, MemoryKind, Share};
@@ -22,12 +22,32 @@ pub fn forward(call: &Call, out: u64, size: u64, made: impl FnOnce(u64)) -> CuRe
     result
 }
 
-/// Serves a request from a guarded slot. What that cannot do is left to the driver, so a request
+/// Gives back the memory that guarding holds idle, if the device is short of `size` bytes.
+pub fn make_room(call: &Call, size: u64) {
+    call.session.guard.iter().for_each(|guard| guard.make_room(call, size));
+}
+
+/// Serves a request from guarded memory. What that cannot do is left to the driver, so a request
 /// that the driver would refuse fails in the driver's own way.
-fn guard(call: &Call, out: u64, request: &Request) -> bool {
-    let Some(guard) = &call.session.guard else { return false };
-    peek::read::<u64>(out).is_some()
-        && guard.allocate(call, request).is_some_and(|address| peek::write(out, address))
+fn guard(
+    call: &Call,
+    out: u64,
+    request: &Request,
+    by_driver: impl FnOnce() -> CuResult,
+) -> CuResult {
+    let guard = call.session.guard.as_ref().filter(|_| peek::read::<u64>(out).is_some());
+    let Some(guard) = guard else { return by_driver() };
+    match guard.allocate(call, request) {
+        Ok(Some(address)) if peek::write(out, address) => CuResult::SUCCESS,
+        Ok(_) => by_driver(),
+        Err(shortage) => {
+            let result = by_driver();
+            if let Some(address) = peek::read(out).filter(|_| result.is_ok()) {
+                guard.note_bare(address, request.context, shortage);
+            }
+            result
+        }
+    }
 }
 
 /// The handle must be taken now: after a fault the driver gives out no more.
@@ -41,10 +61,9 @@ fn add_shared(call: &Call, context: &Context, address: u64, size: u64, kind: Mem
 
 pub fn allocate(call: &Call, out: u64, size: u64) -> CuResult {
     let (context, kind) = (&contexts::current(call), MemoryKind::Device);
-    if guard(call, out, &Request { context, size, alignment: 1, kind }) {
-        return CuResult::SUCCESS;
-    }
-    forward(call, out, size, |address| add_shared(call, context, address, size, kind))
+    let by_driver =
+        || forward(call, out, size, |address| add_shared(call, context, address, size, kind));
+    guard(call, out, &Request { context, size, alignment: 1, kind }, by_driver)
 }
 
 pub fn allocate_pitched(
@@ -57,23 +76,34 @@ pub fn allocate_pitched(
 ) -> CuResult {
     const TEXTURE_ALIGNMENT: u32 = 14;
     let context = &contexts::current(call);
+    let by_driver = || {
+        forward(call, out, width.saturating_mul(height), |address| {
+            let pitch = peek::read(pitch_out).unwrap_or(width);
+            add_shared(
+                call,
+                context,
+                address,
+                pitch * height,
+                MemoryKind::Pitched { pitch, width },
+            );
+        })
+    };
     if call.session.guard.is_some() && matches!(element, 4 | 8 | 16) {
         // The driver pads rows to this, which is 512 bytes on every GPU so far.
         let alignment = u64::from(contexts::attribute(context.device, TEXTURE_ALIGNMENT)).max(512);
         if let Some(pitch) = width.checked_next_multiple_of(alignment)
             && let Some(size) = pitch.checked_mul(height)
-            && peek::read::<u64>(pitch_out).is_some()
-            && let kind = (MemoryKind::Pitched { pitch, width })
-            && guard(call, out, &Request { context, size, alignment, kind })
+            && let Some(before) = peek::read::<u64>(pitch_out)
         {
+            let kind = MemoryKind::Pitched { pitch, width };
             peek::write(pitch_out, pitch);
-            return CuResult::SUCCESS;
+            return guard(call, out, &Request { context, size, alignment, kind }, || {
+                peek::write(pitch_out, before);
+                by_driver()
+            });
         }
     }
-    forward(call, out, width.saturating_mul(height), |address| {
-        let pitch = peek::read(pitch_out).unwrap_or(width);
-        add_shared(call, context, address, pitch * height, MemoryKind::Pitched { pitch, width });
-    })
+    by_driver()
 }
 
 pub fn allocate_ordered(
@@ -85,20 +115,18 @@ pub fn allocate_ordered(
 ) -> CuResult {
     let stream = streams::find(call, handle);
     let (context, kind) = (&*stream.context, MemoryKind::StreamOrdered(stream.id));
+    let by_driver = || {
+        forward(call, out, size, |address| {
+            allocations::add(call, New { context: 0, ..unshared(context, address, size, kind) });
+        })
+    };
+    let stands_in = |guard: &Guard| guard.stands_in_for(call, pool, context.device);
     // In a capture this makes a node of the graph, and the graph owns the memory.
-    if call
-        .session
-        .guard
-        .as_ref()
-        .is_some_and(|guard| guard.stands_in_for(call, pool, context.device))
-        && !streams::is_capturing(call, handle)
-        && guard(call, out, &Request { context, size, alignment: 1, kind })
-    {
-        return CuResult::SUCCESS;
+    if call.session.guard.as_ref().is_some_and(stands_in) && !streams::is_capturing(call, handle) {
+        return guard(call, out, &Request { context, size, alignment: 1, kind }, by_driver);
     }
-    forward(call, out, size, |address| {
-        allocations::add(call, New { context: 0, ..unshared(context, address, size, kind) });
-    })
+    make_room(call, size);
+    by_driver()
 }
 
 pub fn allocate_managed(call: &Call, out: u64, size: u64) -> CuResult {

@@ -2,23 +2,63 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
+use rustix::process::{Resource, getrlimit};
+
+use super::call::Call;
 use super::contexts;
 use super::driver::{self, get};
-use super::supervisor::{Kept, Supervisor};
+use super::supervisor::Kept;
 use crate::cuda::structs::{Access, FILE_DESCRIPTOR, Location, MemoryProperties, RESIDENT};
 use crate::guard::arena;
+use crate::trace::Share;
 
-/// The smallest arena worth having, where the address space is limited.
-const SMALLEST_ARENA: u64 = 16 << 30;
+/// The smallest arena worth having, in pages.
+const SMALLEST_ARENA: u64 = 16;
+/// Where the address space is limited, the arena takes at most the limit divided by this.
+const ARENA_SHARE: u64 = 16;
+
+/// How many descriptors the supervisor holds for this process.
+static DESCRIPTORS: AtomicU64 = AtomicU64::new(0);
+
+/// Physical memory that can be read after a fault, at the cost of a descriptor in the supervisor.
+pub struct Readable(Kept);
+
+impl Readable {
+    /// The supervisor may open as many files as the hard limit allows, and needs some for itself.
+    /// Memory that `is_shared` by many buffers gets the last of those that it can spare.
+    pub fn new(call: &Call, handle: u64, size: u64, is_shared: bool) -> Option<Self> {
+        let limit = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
+        if DESCRIPTORS.load(Relaxed) >= limit / 8 * if is_shared { 6 } else { 5 } {
+            let text =
+                "too few files may be open to capture all memory after a fault; raise `ulimit -Hn`";
+            call.gap(text.into());
+            return None;
+        }
+        let kept = call.session.supervisor.keep(handle, size)?;
+        DESCRIPTORS.fetch_add(1, Relaxed);
+        Some(Self(kept))
+    }
+
+    pub fn share(&self, offset: u64) -> Share {
+        self.0.share(offset)
+    }
+}
+
+impl Drop for Readable {
+    fn drop(&mut self) {
+        DESCRIPTORS.fetch_sub(1, Relaxed);
+    }
+}
 
 pub struct Slot {
     pub start: u64,
     pub room: u64,
     pub device: u32,
     pub handle: u64,
-    pub kept: Option<Kept>,
+    pub kept: Option<Readable>,
     /// The other devices that may use it.
     peers: Vec<u32>,
 }
@@ -47,15 +87,22 @@ pub fn page_size(device: u32) -> driver::Result<u64> {
 }
 
 pub fn reserve(page: u64) -> driver::Result<Range<u64>> {
-    let mut size = arena::SIZE;
+    let share = getrlimit(Resource::As).current.map_or(u64::MAX, |limit| limit / ARENA_SHARE);
+    let mut size = share.clamp(SMALLEST_ARENA * page, arena::SIZE) / page * page;
     loop {
         let reserve =
             |start: &mut u64| driver::cuMemAddressReserve(start, size, page, arena::BASE, 0);
         match driver::outside_capture(|| get(reserve)) {
-            Err(_) if size > SMALLEST_ARENA => size /= 4,
+            Err(_) if size / 4 >= SMALLEST_ARENA * page => size = size / 4 / page * page,
             reserved => return reserved.map(|start| start..start + size),
         }
     }
+}
+
+/// How many slots a process may have, if each takes one of its mappings. It keeps half for itself.
+pub fn most_slots() -> usize {
+    let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").unwrap_or_default();
+    limit.trim().parse().unwrap_or(usize::MAX) / 2
 }
 
 fn allow(start: u64, room: u64, device: u32) -> driver::Result {
@@ -74,17 +121,18 @@ pub fn attach(handle: u64, start: u64, room: u64, device: u32) -> driver::Result
 
 impl Slot {
     pub fn map(
-        supervisor: &Arc<Supervisor>,
+        call: &Call,
         device: u32,
         start: u64,
         room: u64,
+        is_shared: bool,
     ) -> driver::Result<Self> {
         driver::outside_capture(|| {
             let handle = get(|handle| driver::cuMemCreate(handle, room, &properties(device), 0))?;
             attach(handle, start, room, device).inspect_err(|_| {
                 let _ = driver::cuMemRelease(handle);
             })?;
-            let kept = supervisor.keep(handle, room);
+            let kept = Readable::new(call, handle, room, is_shared);
             Ok(Self { start, room, device, handle, kept, peers: Vec::new() })
         })
     }

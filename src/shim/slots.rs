@@ -1,9 +1,18 @@
 //! `--guard`: serves allocations from slots with nothing mapped around them.
+//!
+//! A small buffer that can have no slot gets padding instead, and any other is left to the driver.
+//! Either keeps a launch from being fully checked, and neither makes the program's call fail.
+
+mod access;
+mod packed;
+mod shortage;
 
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
+pub use self::access::Access;
+pub use self::shortage::Shortage;
 use super::allocations::New;
 use super::books::{Books, Device, Lease};
 use super::call::Call;
@@ -11,6 +20,7 @@ use super::contexts::{self, Context};
 use super::driver::{self, get};
 use super::log::Origin;
 use super::physical::{self, Slot};
+use super::session::Session;
 use super::streams::Stream;
 use super::{lock, log, order, stacks};
 use crate::cuda::CuResult;
@@ -23,6 +33,9 @@ use crate::trace::{Event, MemoryKind, Share, StreamId};
 /// With more freed slots than this still waiting for marks, some stream has stopped giving any.
 const MOST_COOLING: usize = 8192;
 
+/// What the driver may need beyond the size that it is asked for, as when a pool grows.
+const HEADROOM: u64 = 64 << 20;
+
 pub struct Request<'a> {
     pub context: &'a Context,
     pub size: u64,
@@ -31,16 +44,39 @@ pub struct Request<'a> {
     pub kind: MemoryKind,
 }
 
+impl Request<'_> {
+    /// The frees that filled a pool would each have waited; stream-ordered ones would not.
+    fn may_wait(&self, call: &Call) -> bool {
+        !call.session.capturing.load(Relaxed) && !matches!(self.kind, MemoryKind::StreamOrdered(_))
+    }
+}
+
 pub struct Guard {
     settings: Settings,
     /// What a framework in this process insists on.
     least_alignment: AtomicU64,
+    most_slots: usize,
     pub books: Mutex<Books>,
+    /// Whether any buffer has been padded, and whether any has been left to the driver.
+    has_padded: AtomicBool,
+    has_bare: AtomicBool,
+    /// Held while padding is read, and while cells are recycled.
+    checking: Mutex<()>,
+    is_damaged: AtomicBool,
 }
 
 impl Guard {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, least_alignment: AtomicU64::new(1), books: Mutex::new(Books::new()) }
+        Self {
+            settings,
+            least_alignment: AtomicU64::new(1),
+            most_slots: physical::most_slots(),
+            books: Mutex::new(Books::new()),
+            has_padded: AtomicBool::new(false),
+            has_bare: AtomicBool::new(false),
+            checking: Mutex::new(()),
+            is_damaged: AtomicBool::new(false),
+        }
     }
 
     /// XLA checks its buffers' alignment before it runs anything. It initialises the driver itself.
@@ -65,32 +101,38 @@ impl Guard {
         is_plain
     }
 
-    /// Returns the new buffer's address, or `None` to leave the request to the driver.
-    pub fn allocate(&self, call: &Call, request: &Request) -> Option<u64> {
+    /// Returns the new buffer's address. Otherwise the request is for the driver, which will refuse
+    /// it unless there is a shortage.
+    pub fn allocate(&self, call: &Call, request: &Request) -> Result<Option<u64>, Shortage> {
         let &Request { context, size, alignment, kind } = request;
         if size == 0 || context.handle == 0 || log::stopped() || call.session.fault().is_some() {
-            return None;
+            return Ok(None);
         }
-        let start = self.find_slot(call, request).unwrap_or_else(|error| {
-            // Out of memory, the driver is about to say so itself.
-            if !error.is_fault() && error != CuResult::OUT_OF_MEMORY {
-                call.gap(format!("some memory is not guarded: the driver answered {error}"));
+        let (start, cell) = match self.find_slot(call, request) {
+            Ok(start) => (start, None),
+            Err(shortage) => {
+                let cell = self.find_cell(call, request).unwrap_or(None).ok_or(shortage)?;
+                lock(&self.books).shortages[0] = Some(shortage);
+                self.has_padded.store(true, Relaxed);
+                (cell.pack, Some(cell))
             }
-            None
-        })?;
+        };
         let here = self.here(call, start);
         let alignment = alignment.max(self.least_alignment.load(Relaxed));
         let (address, share) = {
             let books = &mut *lock(&self.books);
-            let slot = &books.lot_at(start)?.slot;
-            let offset = self.settings.offset(slot.room, size, alignment);
+            let slot = &books.lot_at(start).expect("the slot is mapped").slot;
+            let offset = match &cell {
+                Some(cell) => cell.buffer.start - start,
+                None => self.settings.offset(slot.room, size, alignment),
+            };
             (start + offset, slot.kept.as_ref().map_or(Share::None, |kept| kept.share(offset)))
         };
         let (device, context) = (context.device, context.handle);
-        let id = {
+        let (id, seq) = {
             let state = &mut *call.state();
             let new = New { address, size, kind, device, context, share };
-            state.allocations.record(&mut state.log, here, new)
+            (state.allocations.record(&mut state.log, here, new, cell.is_none()), state.log.last())
         };
         let lease = Lease {
             id,
@@ -102,9 +144,33 @@ impl Guard {
             is_held: false,
             is_ordered: matches!(kind, MemoryKind::StreamOrdered(_)),
         };
-        let peers = lock(&self.books).lend(start, lease);
-        peers.into_iter().for_each(physical::Grant::apply);
-        Some(address)
+        if let Some(cell) = cell {
+            lock(&self.books).lend_cell(cell, lease, seq);
+        } else {
+            let peers = lock(&self.books).lend(start, lease);
+            peers.into_iter().for_each(physical::Grant::apply);
+        }
+        Ok(Some(address))
+    }
+
+    /// Notes a buffer that the driver made because it could be neither guarded nor padded.
+    pub fn note_bare(&self, address: u64, context: &Context, shortage: Shortage) {
+        let books = &mut *lock(&self.books);
+        books.bare.insert(address, context.handle);
+        books.shortages[1] = Some(shortage);
+        self.has_bare.store(true, Relaxed);
+    }
+
+    /// Notes a launch whose arguments point into these cells.
+    pub fn note_launch(&self, call: &Call, cells: Vec<u64>) {
+        if self.has_padded.load(Relaxed) || self.has_bare.load(Relaxed) {
+            let reasons = {
+                let books = &mut *lock(&self.books);
+                books.schedule.launch(cells);
+                books.unchecked()
+            };
+            reasons.into_iter().flatten().for_each(|why| call.unchecked(why));
+        }
     }
 
     /// Takes the caller's stack while the books on this address are on their way.
@@ -114,53 +180,87 @@ impl Guard {
     }
 
     /// The start of a slot that holds no buffer.
-    fn find_slot(&self, call: &Call, request: &Request) -> driver::Result<Option<u64>> {
-        let &Request { context, size, kind, .. } = request;
-        let (page, memory) = self.measure(call, context.device)?;
+    fn find_slot(&self, call: &Call, request: &Request) -> Result<u64, Shortage> {
+        let &Request { context, size, .. } = request;
+        let device = context.device;
+        let (page, memory) = self.measure(call, device)?;
         if size > memory {
-            return Ok(None);
+            return Err(CuResult::OUT_OF_MEMORY.into());
         }
         let room = size.next_multiple_of(page);
-        let is_capturing = call.session.capturing.load(Relaxed);
-        // The frees that filled the pool would each have waited; stream-ordered ones would not.
-        let may_wait = !is_capturing && !matches!(kind, MemoryKind::StreamOrdered(_));
-        let device = context.device;
-        let affords = || self.pool(device, |pool| pool.affords(room, size));
+        let (is_capturing, may_wait) =
+            (call.session.capturing.load(Relaxed), request.may_wait(call));
         let cooling = || self.pool(device, |pool| pool.cooling());
         let take = || self.pool(device, |pool| pool.take(room, size));
         let evict = || self.pool(device, Pool::evict).map(|slot| self.unmap(slot)).is_some();
+        let shortage = || self.shortage(device, room, size);
 
         let swept = || {
             self.sweep(call);
             take()
         };
         if let Some(slot) = take().or_else(swept) {
-            return Ok(Some(slot));
+            return Ok(slot);
         }
-        if may_wait && cooling() > 0 && (!affords() || cooling() > MOST_COOLING) {
+        if may_wait && cooling() > 0 && (shortage().is_some() || cooling() > MOST_COOLING) {
             wait(call, context)?;
             if let Some(slot) = take() {
-                return Ok(Some(slot));
+                return Ok(slot);
             }
         }
-        while !is_capturing && !affords() {
-            if !evict() {
-                call.gap("the budget for guarding ran out, so some memory is not guarded".into());
-                return Ok(None);
+        while !is_capturing && let Some(shortage) = shortage() {
+            if evict() {
+                continue;
             }
+            // The driver itself would give whole pages to a buffer of this size.
+            if size > page / 2 {
+                break;
+            }
+            return Err(shortage);
         }
-        let slot = self.map(call, device, room).or_else(|error| {
-            if error != CuResult::OUT_OF_MEMORY || is_capturing {
-                return Err(error);
+        let slot = self.map(call, device, room, false).or_else(|shortage| {
+            if is_capturing {
+                return Err(shortage);
             }
-            if may_wait {
+            if may_wait && cooling() + lock(&self.books).packs.cooling() > 0 {
                 wait(call, context)?;
             }
-            while evict() {}
-            self.map(call, device, room)
+            self.unmap_idle();
+            self.map(call, device, room, false)
         })?;
         self.pool(device, |pool| pool.grow(room, size));
-        Ok(Some(slot))
+        Ok(slot)
+    }
+
+    /// What stands against one more slot. Addresses and mappings are left over for packs.
+    fn shortage(&self, device: u32, room: u64, size: u64) -> Option<Shortage> {
+        let books = &*lock(&self.books);
+        if !books.devices[&device].pool.affords(room, size) {
+            Some(Shortage::Budget)
+        } else if books.arena.as_ref().is_some_and(Arena::is_crowded) {
+            Some(Shortage::Addresses)
+        } else {
+            (books.slots() >= self.most_slots).then_some(Shortage::Mappings)
+        }
+    }
+
+    /// Ahead of an allocation that is left to the driver, gives back idle memory that it may need.
+    pub fn make_room(&self, call: &Call, size: u64) {
+        let is_short =
+            || access::free_memory().is_ok_and(|free| free < size.saturating_add(HEADROOM));
+        if !call.session.capturing.load(Relaxed) && lock(&self.books).slots() > 0 && is_short() {
+            self.sweep(call);
+            self.unmap_idle();
+        }
+    }
+
+    fn unmap_idle(&self) {
+        let evict = || {
+            let books = &mut *lock(&self.books);
+            let slot = books.devices.values_mut().find_map(|device| device.pool.evict());
+            slot.or_else(|| books.packs.evict())
+        };
+        std::iter::from_fn(evict).for_each(|slot| self.unmap(slot));
     }
 
     fn pool<T>(&self, device: u32, act: impl FnOnce(&mut Pool<u64>) -> T) -> T {
@@ -168,7 +268,7 @@ impl Guard {
     }
 
     /// A device's page size and its memory. The first use of each sets up its pool.
-    fn measure(&self, call: &Call, device: u32) -> driver::Result<(u64, u64)> {
+    fn measure(&self, call: &Call, device: u32) -> Result<(u64, u64), Shortage> {
         if let Some(known) = lock(&self.books).devices.get(&device) {
             return Ok((known.page, known.memory));
         }
@@ -178,7 +278,10 @@ impl Guard {
         static RESERVING: Mutex<()> = Mutex::new(());
         let _reserving = lock(&RESERVING);
         if lock(&self.books).arena.is_none() {
-            let range = physical::reserve(page)?;
+            let range = physical::reserve(page).map_err(|error| match error {
+                CuResult::OUT_OF_MEMORY => Shortage::Addresses,
+                _ => error.into(),
+            })?;
             call.state().allocations.arena = range.clone();
             lock(&self.books).arena = Some(Arena::new(range, page));
         }
@@ -187,10 +290,10 @@ impl Guard {
         Ok((page, memory))
     }
 
-    fn map(&self, call: &Call, device: u32, room: u64) -> driver::Result<u64> {
+    fn map(&self, call: &Call, device: u32, room: u64, is_pack: bool) -> Result<u64, Shortage> {
         let start = lock(&self.books).arena.as_mut().and_then(|arena| arena.place(room));
-        let start = start.ok_or(CuResult::OUT_OF_MEMORY)?;
-        let slot = Slot::map(&call.session.supervisor, device, start, room);
+        let start = start.ok_or(Shortage::Addresses)?;
+        let slot = Slot::map(call, device, start, room, is_pack);
         let slot = slot.inspect_err(|_| self.vacate(start))?;
         lock(&self.books).add(slot);
         Ok(start)
@@ -209,16 +312,12 @@ impl Guard {
         }
     }
 
-    /// Moves on the freed slots that no work can still be using.
+    /// Moves on the freed slots and cells that no work can still be using, and checks padding.
     pub fn sweep(&self, call: &Call) {
         if call.session.capturing.load(Relaxed) || call.session.fault().is_some() {
             return;
         }
-        // A slot freed after this point may have work that the horizon knows nothing of.
-        let horizon = {
-            let state = &mut *call.state();
-            state.streams.horizon(&call.session.marks).min(state.log.last().0)
-        };
+        let (last, horizon) = progress(call.session);
         let mut cooled = Vec::new();
         for device in lock(&self.books).devices.values_mut() {
             cooled.append(&mut device.pool.advance(horizon));
@@ -227,10 +326,16 @@ impl Guard {
             call.session.await_report();
             self.unmap(slot);
         }
+        if self.has_padded.load(Relaxed) {
+            self.sweep_cells(call, last, horizon);
+        }
     }
 
     /// Frees a guarded buffer. `None` means that the address is the driver's business.
     pub fn free(&self, call: &Call, address: u64, stream: Option<&Stream>) -> Option<CuResult> {
+        if self.has_bare.load(Relaxed) {
+            lock(&self.books).bare.remove(&address);
+        }
         let now =
             Some(call.state()).filter(|it| it.allocations.arena.contains(&address))?.log.time();
         self.here(call, address);
@@ -259,7 +364,7 @@ impl Guard {
         let eras = eras.map(|now| now.with(lease.eras.unwrap_or(now)));
         {
             let books = &mut *lock(&self.books);
-            match books.lot_at(address).map(|lot| &mut lot.lease) {
+            match books.entry(address).map(|(lease, _)| lease) {
                 Some(now) if now.is_some_and(|now| now.id == lease.id && !now.is_held) => {
                     *now = is_held.then_some(Lease { is_held, eras, ..lease });
                 }
@@ -267,9 +372,6 @@ impl Guard {
                 _ => return Some(CuResult::INVALID_VALUE),
             }
             books.held += usize::from(is_held);
-        }
-        if lease.is_exported {
-            call.state().ipc.withdraw(lease.id.0);
         }
         if !is_held {
             let fate = if is_rare { Fate::Unmap } else { Fate::Recycle };
@@ -282,6 +384,9 @@ impl Guard {
     }
 
     fn give_back(&self, call: &Call, lease: Lease, stream: Option<StreamId>, fate: Fate) {
+        if lease.is_exported {
+            call.state().ipc.withdraw(lease.id.0);
+        }
         let after = call.record(Event::Free { id: lease.id, stream });
         lock(&self.books).give_back(lease, after.0, fate);
     }
@@ -296,10 +401,13 @@ impl Guard {
 
     /// Frees what the driver would have freed with this context.
     pub fn end_context(&self, call: &Call, context: u64) {
+        {
+            let books = &mut *lock(&self.books);
+            books.accesses.retain(|access| access.context != context);
+            books.bare.retain(|_, owner| *owner != context);
+        }
         self.release(call, |lease| lease.context == context && !lease.is_ordered);
-        let evict =
-            || lock(&self.books).devices.values_mut().find_map(|device| device.pool.evict());
-        std::iter::from_fn(evict).for_each(|slot| self.unmap(slot));
+        self.unmap_idle();
     }
 
     fn release(&self, call: &Call, meant: impl Fn(&Lease) -> bool) {
@@ -307,6 +415,14 @@ impl Guard {
         ended.into_iter().for_each(|lease| self.give_back(call, lease, None, Fate::Unmap));
         self.sweep(call);
     }
+}
+
+/// The last record, and the last up to which all work has finished. Memory freed after the first
+/// may have work that the second knows nothing of.
+fn progress(session: &Session) -> (u64, u64) {
+    let state = &mut *lock(&session.state);
+    let last = state.log.last().0;
+    (last, state.streams.horizon(&session.marks).min(last))
 }
 
 /// Waits for a context's work, as the driver's own free does.

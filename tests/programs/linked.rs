@@ -49,7 +49,6 @@ fn main() {
             "free-after-fault" => free_after_fault(),
             "ended-while-held" => ended_while_held(),
             "callers" => callers(),
-            "hoard" => hoard(),
             "mappings" => mappings(),
             "ipc" => ipc(),
             "full-disk" => runs_on(|| {
@@ -314,15 +313,6 @@ unsafe fn callers() {
         let launch = |outer: u32| ok(gpu.store(1, 0, out, 100 * outer + depth));
         descend(depth, &|| launch(0));
         descend(depth, &|| launch(1));
-    }
-}
-
-unsafe fn hoard() {
-    let gpu = Gpu::new();
-    for value in 0..8 {
-        let out = allocate(64);
-        ok(gpu.store(16, 0, out, value));
-        assert_eq!(first_word(out), value);
     }
 }
 

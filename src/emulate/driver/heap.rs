@@ -1,6 +1,7 @@
 //! Allocations, and the blocks of mapped memory that they sit in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::pages::{Pages, Reservation};
@@ -16,7 +17,7 @@ const SMALL: u64 = GRANULE / 2;
 pub const STEP: u64 = 512;
 
 /// The call that made an allocation, which decides the calls that accept it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Device,
     Pool,
@@ -36,9 +37,19 @@ pub struct Allocation {
     pub owner: Handle,
 }
 
+impl Allocation {
+    fn shares_block(&self) -> bool {
+        self.size <= SMALL && matches!(self.kind, Kind::Device | Kind::Pool | Kind::Global)
+    }
+
+    /// Where the next one in its block may start.
+    fn end(&self) -> u64 {
+        (self.start + self.size).next_multiple_of(STEP)
+    }
+}
+
 struct Block {
     size: u64,
-    kind: Kind,
     /// `None` for host memory, which the device sees at the host's address.
     _addresses: Option<Reservation>,
 }
@@ -47,7 +58,13 @@ struct Block {
 pub struct Heap {
     pub space: AddressSpace,
     allocations: BTreeMap<u64, Allocation>,
+    /// The owner and the start of each allocation.
+    owned: BTreeSet<(Handle, u64)>,
     blocks: BTreeMap<u64, Block>,
+    /// The bytes in all blocks.
+    used: u64,
+    /// The kind, size and start of each unbroken range that is free in a shared block.
+    holes: BTreeSet<(Kind, u64, u64)>,
 }
 
 impl Heap {
@@ -56,16 +73,21 @@ impl Heap {
         if size > self.available() {
             return Err(CuResult::OUT_OF_MEMORY);
         }
-        if let Some(start) = self.gap(size, kind) {
-            self.allocations.insert(start, Allocation { start, size, kind, owner });
-            return Ok(start);
+        let allocation = Allocation { start: 0, size, kind, owner };
+        if allocation.shares_block()
+            && let Some(&hole) = self.holes.range((kind, size, 0)..).next()
+            && let (found, room, start) = hole
+            && found == kind
+        {
+            self.holes.remove(&hole);
+            return Ok(self.insert(Allocation { start, ..allocation }, start + room));
         }
         let pages = match kind {
             Kind::Device => Pages::shareable(size.next_multiple_of(GRANULE)),
             Kind::Pinned | Kind::Managed => Pages::private(size.next_multiple_of(HOST_PAGE)),
             _ => Pages::private(size.next_multiple_of(GRANULE)),
         };
-        self.adopt(pages?, Allocation { start: 0, size, kind, owner })
+        self.adopt(pages?, allocation)
     }
 
     /// Maps `pages` as a new block, with one allocation whose `start` is an offset into it.
@@ -80,48 +102,50 @@ impl Heap {
         let base = addresses.as_ref().map_or(pages.host_address(), |range| range.start);
         let pages = Arc::new(pages);
         self.space.map(base, Mapping { pages, size, permission: Permission::ReadWrite })?;
-        self.blocks.insert(base, Block { size, kind, _addresses: addresses });
-        self.allocations.insert(base + offset, Allocation { start: base + offset, ..allocation });
-        Ok(base + offset)
+        self.blocks.insert(base, Block { size, _addresses: addresses });
+        self.used += size;
+        Ok(self.insert(Allocation { start: base + offset, ..allocation }, base + size))
     }
 
-    /// Room for a small allocation beside others of its kind.
-    fn gap(&self, size: u64, kind: Kind) -> Option<u64> {
-        if size > SMALL || !matches!(kind, Kind::Device | Kind::Pool | Kind::Global) {
-            return None;
+    /// Enters an allocation at the start of a free range that ends at `limit`.
+    fn insert(&mut self, allocation: Allocation, limit: u64) -> u64 {
+        self.allocations.insert(allocation.start, allocation);
+        self.owned.insert((allocation.owner, allocation.start));
+        if allocation.shares_block() && allocation.end() < limit {
+            self.holes.insert(hole(allocation.kind, allocation.end()..limit));
         }
-        let mut blocks = self.blocks.iter().filter(|(_, it)| it.kind == kind && it.size == GRANULE);
-        blocks.find_map(|(&base, _)| {
-            let mut free = base;
-            for (&start, neighbour) in self.allocations.range(base..base + GRANULE) {
-                if neighbour.size > SMALL {
-                    return None;
-                }
-                if start - free >= size {
-                    break;
-                }
-                free = (start + neighbour.size).next_multiple_of(STEP);
-            }
-            (free + size <= base + GRANULE).then_some(free)
-        })
+        allocation.start
     }
 
     /// Frees the allocation at `start` if it is of one of these kinds, and its block with the last.
     pub fn free(&mut self, start: u64, kinds: &[Kind]) -> Outcome {
-        require(self.allocations.get(&start).is_some_and(|it| kinds.contains(&it.kind)))?;
+        let found = self.allocations.get(&start).filter(|it| kinds.contains(&it.kind));
+        let freed = *found.ok_or(CuResult::INVALID_VALUE)?;
         self.allocations.remove(&start);
+        self.owned.remove(&(freed.owner, start));
         let (base, size) = self.block(start).ok_or(CuResult::UNKNOWN)?;
-        if self.allocations.range(base..base + size).next().is_none() {
+        let before = self.allocations.range(base..start).next_back().map(|(_, it)| it.end());
+        let after = self.allocations.range(start..base + size).next().map(|(&next, _)| next);
+        let free = before.unwrap_or(base)..after.unwrap_or(base + size);
+        if freed.shares_block() {
+            self.holes.remove(&hole(freed.kind, free.start..start));
+            self.holes.remove(&hole(freed.kind, freed.end()..free.end));
+        }
+        if before.or(after).is_some() {
+            self.holes.insert(hole(freed.kind, free));
+        } else {
             self.space.unmap(base, size)?;
             self.blocks.remove(&base);
+            self.used -= size;
         }
         Ok(())
     }
 
     pub fn free_all_of(&mut self, owner: Handle) -> Outcome {
-        let owned: Vec<_> =
-            self.allocations.values().filter(|it| it.owner == owner).copied().collect();
-        owned.into_iter().try_for_each(|allocation| self.free(allocation.start, &[allocation.kind]))
+        while let Some(&(_, start)) = self.owned.range((owner, 0)..=(owner, u64::MAX)).next() {
+            self.free(start, &[self.allocations[&start].kind])?;
+        }
+        Ok(())
     }
 
     pub fn allocation(&self, address: u64) -> Option<Allocation> {
@@ -144,11 +168,15 @@ impl Heap {
     }
 
     pub fn available(&self) -> u64 {
-        CAPACITY.saturating_sub(self.blocks.values().map(|block| block.size).sum())
+        CAPACITY.saturating_sub(self.used)
     }
 
     fn block(&self, address: u64) -> Option<(u64, u64)> {
         let (&base, block) = self.blocks.range(..=address).next_back()?;
         (address - base < block.size).then_some((base, block.size))
     }
+}
+
+fn hole(kind: Kind, range: Range<u64>) -> (Kind, u64, u64) {
+    (kind, range.end - range.start, range.start)
 }

@@ -2,13 +2,16 @@
 
 #![allow(unsafe_code)]
 
+mod keeper;
+
 use std::fs::File;
 use std::ptr;
 
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
+pub use self::keeper::Location;
+use self::keeper::{Held, Source};
 use super::{HOST_PAGE, Outcome, require};
 use crate::cuda::CuResult;
 
@@ -53,7 +56,7 @@ impl Drop for Reservation {
 pub struct Pages {
     start: u64,
     size: u64,
-    file: Option<File>,
+    file: Option<Held>,
     mapping: Option<MmapRaw>,
 }
 
@@ -65,14 +68,14 @@ impl Pages {
 
     /// Memory that another process can map, given its file.
     pub fn shareable(size: u64) -> Outcome<Self> {
-        let file = memfd_create("cufault-device-memory", MemfdFlags::CLOEXEC);
-        let file = File::from(file.map_err(|_| CuResult::OUT_OF_MEMORY)?);
-        file.set_len(size).map_err(|_| CuResult::OUT_OF_MEMORY)?;
-        Self::import(file)
+        let (file, mapping) =
+            keeper::hold(&Source::New { size }).map_err(|_| CuResult::OUT_OF_MEMORY)?;
+        Ok(Self::own(mapping, Some(file)))
     }
 
-    pub fn import(file: File) -> Outcome<Self> {
-        let mapping = MmapRaw::map_raw(&file).map_err(|_| CuResult::INVALID_VALUE)?;
+    pub fn import(path: String) -> Outcome<Self> {
+        let (file, mapping) =
+            keeper::hold(&Source::Path(path)).map_err(|_| CuResult::INVALID_VALUE)?;
         require(mapping.len() > 0)?;
         Ok(Self::own(mapping, Some(file)))
     }
@@ -85,7 +88,7 @@ impl Pages {
         Self { start, size, file: None, mapping: None }
     }
 
-    fn own(mapping: MmapRaw, file: Option<File>) -> Self {
+    fn own(mapping: MmapRaw, file: Option<Held>) -> Self {
         let (start, size) = (mapping.as_ptr() as u64, mapping.len() as u64);
         Self { start, size, file, mapping: Some(mapping) }
     }
@@ -98,8 +101,15 @@ impl Pages {
         self.size
     }
 
-    pub fn file(&self) -> Option<&File> {
-        self.file.as_ref()
+    /// Where its file is, if it is shareable.
+    pub fn location(&self) -> Option<Location> {
+        self.file.as_ref().map(|file| file.location)
+    }
+
+    /// A descriptor for the program.
+    pub fn export(&self) -> Outcome<File> {
+        let location = self.location().ok_or(CuResult::INVALID_VALUE)?;
+        keeper::open(&location.path()).map_err(|_| CuResult::OUT_OF_MEMORY)
     }
 
     pub fn read(&self, offset: u64, bytes: &mut [u8]) {

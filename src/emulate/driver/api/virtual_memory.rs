@@ -1,6 +1,5 @@
 //! Virtual memory management: addresses and memory that the program joins itself.
 
-use std::fs::File;
 use std::os::fd::IntoRawFd;
 use std::sync::Arc;
 
@@ -115,16 +114,14 @@ entry_points! {
 
     Healthy fn cuMemExportToShareableHandle(descriptor: Out<i32>, handle: Handle, kind: u32, flags: u64) |driver| {
         require(kind == POSIX_FILE_DESCRIPTOR && flags == 0 && descriptor.address() != 0)?;
-        let file = driver.physical.get(&handle).and_then(|pages| pages.file());
-        let copy = file.ok_or(CuResult::INVALID_VALUE)?.try_clone();
-        descriptor.set(copy.map_err(|_| CuResult::OUT_OF_MEMORY)?.into_raw_fd())
+        let file = driver.physical.get(&handle).ok_or(CuResult::INVALID_VALUE)?.export()?;
+        descriptor.set(file.into_raw_fd())
     }
 
     Healthy fn cuMemImportFromShareableHandle(handle: Out<Handle>, descriptor: usize, kind: u32) |driver| {
         require(kind == POSIX_FILE_DESCRIPTOR)?;
         // The program keeps its descriptor, so this opens another.
-        let file = File::options().read(true).write(true).open(format!("/proc/self/fd/{descriptor}"));
-        let pages = Pages::import(file.map_err(|_| CuResult::INVALID_VALUE)?)?;
+        let pages = Pages::import(format!("/proc/self/fd/{descriptor}"))?;
         handle.set(register(driver, pages))
     }
 }
