@@ -143,6 +143,15 @@ fn with_little_address_space_buffers_are_guarded_then_padded_then_unchecked() {
 }
 
 #[test]
+fn on_a_device_that_is_nearly_full_slack_leaves_room_and_is_owned_up_to() {
+    let (ran, trace) = run(&["--guard"], "full", 2);
+    ran.says(FINISHED).says("that guard pages had taken");
+    assert!(only_reason(&trace).contains("too little memory"));
+    let guarded = trace.all("Allocation").iter().filter(|it| it["guarded"] == true).count();
+    assert!((10..100).contains(&guarded), "{guarded}");
+}
+
+#[test]
 fn the_program_keeps_its_descriptors_and_its_guard_pages() {
     let (ran, trace) = limited("-n 128", &["--guard"], "files", 300);
     ran.exits(0).says(FINISHED);
@@ -155,7 +164,7 @@ fn the_supervisor_keeps_enough_descriptors_to_diagnose() {
     let script = "ulimit -n 256 && exec \"$0\" run --device cpu --guard -- \"$1\" long-overrun 400";
     let mut command = Command::new("sh");
     command.args(["-c", script]).arg(binary()).arg(&*HOARDER).current_dir(scratch.path(""));
-    Ran::from(command.output().unwrap()).exits(1).says("the wait gave 700").says("past the end");
+    Ran::from(command.output().unwrap()).exits(1).says("the wait gave 700").says("past its end");
 }
 
 #[test]

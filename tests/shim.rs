@@ -166,6 +166,8 @@ fn a_guarded_buffer_answers_as_usual_and_faults_one_word_past_its_end() {
     ran.exits(1).says("the overrun gave 700");
     assert_eq!(trace.column("Allocation", "/guarded"), json!([true]));
     assert_eq!(trace.column("Failure", "/error"), json!([2, 1, 1]));
+    let inside = trace.all("Allocation")[0]["address"].as_u64().unwrap() + 16;
+    assert_eq!(trace.all("Failure")[2]["attempt"], json!({"Free": {"address": inside}}));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 /// What the driver aligns its own allocations to. Padding needs no less to see a single byte.
-const ALIGNMENT: u64 = 512;
+pub const ALIGNMENT: u64 = 512;
 const LEAST_PADDING: u64 = 256;
 /// The padding on each side is at least the cell's size divided by this.
 const PADDING_SHARE: u64 = 16;
@@ -168,6 +168,7 @@ mod tests {
         assert_eq!(packs.take(1, class, 8), None);
         let cell = packs.take(0, class, 8).unwrap();
         packs.free(cell.clone(), 5);
+        assert_eq!(packs.cooling(), 1);
         assert_eq!(
             (packs.advance(4), packs.take(0, class, 8), packs.evict()),
             (vec![], None, None)
@@ -185,6 +186,7 @@ mod tests {
         assert_eq!(packs.recycle(&spent, false), Some(PAGE));
         assert_eq!(packs.recycle(&kept, true), None);
         assert_eq!(packs.recycle(&spare, true), Some(3 * PAGE));
+        assert!(packs.contains(2 * PAGE) && !packs.contains(3 * PAGE));
         assert_eq!([packs.evict(), packs.evict()], [Some(2 * PAGE), None]);
     }
 }

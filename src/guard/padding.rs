@@ -154,6 +154,8 @@ mod tests {
         schedule.launch([30]);
         assert_eq!(schedule.due(100, 9, 9), Due { named: [20, 30].into(), all: false });
         assert_eq!(schedule.due(100, 10, 10), Due::default());
+        schedule.launch([40]);
+        assert_eq!(schedule.rest(), Due { named: [40].into(), all: true });
     }
 
     #[test]

@@ -47,6 +47,10 @@ impl<S> Pool<S> {
         self.waste + (room - size) <= self.budget
     }
 
+    pub fn waste(&self) -> u64 {
+        self.waste
+    }
+
     /// Accounts for such a slot.
     pub fn grow(&mut self, room: u64, size: u64) {
         self.waste += room - size;
@@ -146,6 +150,7 @@ mod tests {
         pool.advance(2);
         assert!(pool.affords(1000, 990) && !pool.affords(1000, 989));
         assert_eq!((pool.evict(), pool.take(30, 25)), (Some('a'), Some('b')));
+        assert_eq!(pool.waste(), 5);
         assert!(pool.affords(96, 1) && !pool.affords(97, 1));
     }
 }

@@ -3,7 +3,7 @@
 //! With its pool off a framework allocates and frees more often than it launches, so an address
 //! leads to its slot by hashing, and the tables change only when a slot is mapped or unmapped.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
 
 use super::hashing::{WordMap, WordSet};
@@ -76,8 +76,8 @@ pub struct Books {
     pub pools: HashMap<u64, Option<u32>>,
     pub rare: Bucket,
     pub frees: u64,
-    /// How many leases are held.
-    pub held: usize,
+    /// The addresses of the leases that are held.
+    pub held: BTreeSet<u64>,
     pub packs: Packs,
     /// By the starts of their cells.
     pub padded: BTreeMap<u64, Padded>,
@@ -262,7 +262,19 @@ impl Books {
         let leases = self.lots.iter_mut().map(|lot| &mut lot.lease);
         let leases = leases.chain(self.padded.values_mut().map(|padded| &mut padded.lease));
         let ended: Vec<_> = leases.filter_map(|lease| lease.take_if(|it| meant(it))).collect();
-        self.held -= ended.iter().filter(|lease| lease.is_held).count();
+        ended.iter().for_each(|lease| _ = self.held.remove(&lease.address));
+        ended
+    }
+
+    /// The same, of those that are held.
+    pub fn end_held(&mut self, meant: impl Fn(&Lease) -> bool) -> Vec<Lease> {
+        let (mut held, mut ended) = (std::mem::take(&mut self.held), Vec::new());
+        held.retain(|&address| {
+            let lease = self.entry(address).and_then(|(lease, _)| lease.take_if(|it| meant(it)));
+            ended.extend(lease);
+            lease.is_none()
+        });
+        self.held = held;
         ended
     }
 

@@ -19,6 +19,9 @@ pub fn unshared(context: &Context, address: u64, size: u64, kind: MemoryKind) ->
 pub fn forward(call: &Call, out: u64, size: u64, made: impl FnOnce(u64)) -> CuResult {
     let result = call.forward_output(out, made);
     call.attempts(Attempt::Allocate { size, left: peek::read(out).unwrap_or(0) });
+    if result == CuResult::OUT_OF_MEMORY {
+        call.session.guard.iter().for_each(|guard| guard.own_up(call, size));
+    }
     result
 }
 

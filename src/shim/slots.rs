@@ -28,7 +28,7 @@ use crate::guard::arena::Arena;
 use crate::guard::eras::Eras;
 use crate::guard::pool::{Fate, Pool};
 use crate::guard::settings::Settings;
-use crate::trace::{Event, MemoryKind, Share, StreamId};
+use crate::trace::{Attempt, Event, MemoryKind, Share, StreamId};
 
 /// With more freed slots than this still waiting for marks, some stream has stopped giving any.
 const MOST_COOLING: usize = 8192;
@@ -188,12 +188,14 @@ impl Guard {
             return Err(CuResult::OUT_OF_MEMORY.into());
         }
         let room = size.next_multiple_of(page);
+        // The driver itself would give whole pages to any other buffer.
+        let is_small = size <= page / 2;
         let (is_capturing, may_wait) =
             (call.session.capturing.load(Relaxed), request.may_wait(call));
         let cooling = || self.pool(device, |pool| pool.cooling());
         let take = || self.pool(device, |pool| pool.take(room, size));
         let evict = || self.pool(device, Pool::evict).map(|slot| self.unmap(slot)).is_some();
-        let shortage = || self.shortage(device, room, size);
+        let shortage = || self.shortage(request, room, is_small);
 
         let swept = || {
             self.sweep(call);
@@ -212,8 +214,7 @@ impl Guard {
             if evict() {
                 continue;
             }
-            // The driver itself would give whole pages to a buffer of this size.
-            if size > page / 2 {
+            if !is_small {
                 break;
             }
             return Err(shortage);
@@ -233,24 +234,45 @@ impl Guard {
     }
 
     /// What stands against one more slot. Addresses and mappings are left over for packs.
-    fn shortage(&self, device: u32, room: u64, size: u64) -> Option<Shortage> {
-        let books = &*lock(&self.books);
-        if !books.devices[&device].pool.affords(room, size) {
-            Some(Shortage::Budget)
-        } else if books.arena.as_ref().is_some_and(Arena::is_crowded) {
-            Some(Shortage::Addresses)
-        } else {
-            (books.slots() >= self.most_slots).then_some(Shortage::Mappings)
-        }
+    fn shortage(&self, request: &Request, room: u64, is_small: bool) -> Option<Shortage> {
+        let waste = {
+            let books = &*lock(&self.books);
+            let pool = &books.devices[&request.context.device].pool;
+            if !pool.affords(room, request.size) {
+                return Some(Shortage::Budget);
+            } else if books.arena.as_ref().is_some_and(Arena::is_crowded) {
+                return Some(Shortage::Addresses);
+            } else if books.slots() >= self.most_slots {
+                return Some(Shortage::Mappings);
+            }
+            pool.waste()
+        };
+        // A live buffer's slack cannot be given back, so it takes at most half of what is spare.
+        (is_small && is_short(request.context, waste)).then_some(Shortage::Memory)
     }
 
     /// Ahead of an allocation that is left to the driver, gives back idle memory that it may need.
     pub fn make_room(&self, call: &Call, size: u64) {
-        let is_short =
-            || access::free_memory().is_ok_and(|free| free < size.saturating_add(HEADROOM));
-        if !call.session.capturing.load(Relaxed) && lock(&self.books).slots() > 0 && is_short() {
+        let has_slots = lock(&self.books).slots() > 0;
+        if has_slots
+            && !call.session.capturing.load(Relaxed)
+            && is_short(&contexts::current(call), size)
+        {
             self.sweep(call);
             self.unmap_idle();
+        }
+    }
+
+    /// Says so if the memory that the driver could not find for `size` bytes is in guarding's slack.
+    pub fn own_up(&self, call: &Call, size: u64) {
+        let context = contexts::current(call);
+        let waste = lock(&self.books).devices.get(&context.device).map_or(0, |it| it.pool.waste());
+        let would_fit = |free| (free..=free + waste).contains(&size);
+        if waste > 0
+            && !call.session.capturing.load(Relaxed)
+            && access::free_memory(&context).is_ok_and(would_fit)
+        {
+            call.gap("an allocation failed for want of memory that guard pages had taken; lower `--guard-budget`".into());
         }
     }
 
@@ -338,6 +360,7 @@ impl Guard {
         }
         let now =
             Some(call.state()).filter(|it| it.allocations.arena.contains(&address))?.log.time();
+        call.attempts(Attempt::Free { address });
         self.here(call, address);
         let (lease, is_rare) = {
             let books = &mut *lock(&self.books);
@@ -371,7 +394,7 @@ impl Guard {
                 // Another thread has freed it meanwhile.
                 _ => return Some(CuResult::INVALID_VALUE),
             }
-            books.held += usize::from(is_held);
+            books.held.extend(is_held.then_some(address));
         }
         if !is_held {
             let fate = if is_rare { Fate::Unmap } else { Fate::Recycle };
@@ -394,8 +417,9 @@ impl Guard {
     /// Frees what was kept for graphs, unless it was for one of the `living`.
     pub fn release_held(&self, call: &Call, living: &[Eras]) {
         let is_needed = |eras: Eras| living.iter().any(|graph| graph.meet(eras));
-        if lock(&self.books).held > 0 {
-            self.release(call, |lease| lease.is_held && !lease.eras.is_some_and(is_needed));
+        let ended = lock(&self.books).end_held(|lease| !lease.eras.is_some_and(is_needed));
+        if !ended.is_empty() {
+            self.release(call, ended);
         }
     }
 
@@ -406,15 +430,19 @@ impl Guard {
             books.accesses.retain(|access| access.context != context);
             books.bare.retain(|_, owner| *owner != context);
         }
-        self.release(call, |lease| lease.context == context && !lease.is_ordered);
+        let ended = lock(&self.books).end_leases(|it| it.context == context && !it.is_ordered);
+        self.release(call, ended);
         self.unmap_idle();
     }
 
-    fn release(&self, call: &Call, meant: impl Fn(&Lease) -> bool) {
-        let ended = lock(&self.books).end_leases(meant);
+    fn release(&self, call: &Call, ended: Vec<Lease>) {
         ended.into_iter().for_each(|lease| self.give_back(call, lease, None, Fate::Unmap));
         self.sweep(call);
     }
+}
+
+fn is_short(context: &Context, size: u64) -> bool {
+    access::free_memory(context).is_ok_and(|free| free < size.saturating_add(HEADROOM))
 }
 
 /// The last record, and the last up to which all work has finished. Memory freed after the first

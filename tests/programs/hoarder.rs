@@ -11,11 +11,14 @@ use cuda::*;
 const SIZE: u64 = 259;
 const WORDS: u32 = 64;
 const PAGE: u64 = 2 << 20;
+/// The CPU device's memory.
+const CAPACITY: u64 = 16 << 30;
 
 unsafe extern "C" {
     fn cuStreamBeginCapture_v2(stream: u64, mode: u32) -> u32;
     fn cuStreamEndCapture(stream: u64, graph: &mut u64) -> u32;
     fn cuMemAllocPitch_v2(out: &mut u64, pitch: &mut u64, width: u64, rows: u64, item: u32) -> u32;
+    fn cuMemAllocManaged(out: &mut u64, size: u64, flags: u32) -> u32;
     fn fork() -> i32;
     fn wait(status: &mut i32) -> i32;
 }
@@ -53,6 +56,11 @@ fn main() {
             }
             "large" => _ = gpu.store(2, 0, allocate(PAGE - 16) + PAGE - 20, 1),
             "huge" => ok(gpu.store(1, 0, allocate(400 << 20), 1)),
+            "full" => {
+                get(|out| cuMemAllocManaged(out, CAPACITY - 100 * PAGE, 1));
+                ok(gpu.store(WORDS, 0, hoard(200)[199], 1));
+                assert_eq!(cuMemAlloc_v2(&mut 0, 120 * PAGE), 2);
+            }
             "churn" => churn(&gpu),
             "capture" => capture(&gpu, victim),
             "holes" => holes(&buffers),
@@ -125,7 +133,7 @@ unsafe fn holes(buffers: &[u64]) {
     assert_ne!(allocate(1537), buffers[1]);
     assert_eq!(allocate(1536), buffers[1]);
     buffers[4..].iter().for_each(|&buffer| ok(cuMemFree_v2(buffer)));
-    allocate((16 << 30) - 2 * PAGE);
+    allocate(CAPACITY - 4 * PAGE);
 }
 
 /// A child fills the last buffer.

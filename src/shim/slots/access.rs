@@ -1,4 +1,5 @@
-//! Writes and reads padding, in a stream of the shim's own that orders none of the program's work.
+//! The driver calls for padding, which is written and read in a stream of the shim's own that
+//! orders none of the program's work.
 #![allow(unsafe_code, non_snake_case)]
 
 use std::ops::Range;
@@ -43,9 +44,9 @@ impl Access {
     }
 }
 
-/// How much memory the current device has to spare.
-pub fn free_memory() -> Result<u64> {
-    driver::outside_capture(|| get(|free| cuMemGetInfo_v2(free, &mut 0)))
+/// How much memory a context's device has to spare.
+pub fn free_memory(context: &Context) -> Result<u64> {
+    inside(context.handle, || get(|free| cuMemGetInfo_v2(free, &mut 0)))
 }
 
 /// Callers keep away during a capture, but another thread may begin one at any moment.

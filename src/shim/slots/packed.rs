@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::access::Access;
 use super::{Guard, MOST_COOLING, Request, Shortage, wait};
 use crate::cuda::DeviceAddr;
-use crate::guard::cells::{Cell, Class};
+use crate::guard::cells::{ALIGNMENT, Cell, Class};
 use crate::guard::padding::{self, Due};
 use crate::shim::books::Padded;
 use crate::shim::call::Call;
@@ -22,15 +22,14 @@ impl Guard {
         call: &Call,
         request: &Request,
     ) -> Result<Option<Cell>, Shortage> {
-        let &Request { context, size, .. } = request;
+        let &Request { context, size, alignment, .. } = request;
         let device = context.device;
         let (page, _) = self.measure(call, device)?;
         // Writing the pattern takes a wait, which a capture does not allow.
-        let Some(class) =
-            Class::of(size).filter(|_| size <= page / 2 && !call.session.capturing.load(Relaxed))
-        else {
+        if size > page / 2 || alignment > ALIGNMENT || call.session.capturing.load(Relaxed) {
             return Ok(None);
-        };
+        }
+        let Some(class) = Class::of(size) else { return Ok(None) };
         let access = self.access(request)?;
         let take = || lock(&self.books).packs.take(device, class, size);
         let mut found = take();

@@ -5,6 +5,7 @@ use crate::cuda::CuResult;
 #[derive(Clone, Copy)]
 pub enum Shortage {
     Budget,
+    Memory,
     Addresses,
     Mappings,
     Driver(CuResult),
@@ -12,7 +13,7 @@ pub enum Shortage {
 
 impl From<CuResult> for Shortage {
     fn from(error: CuResult) -> Self {
-        Self::Driver(error)
+        if error == CuResult::OUT_OF_MEMORY { Self::Memory } else { Self::Driver(error) }
     }
 }
 
@@ -31,7 +32,7 @@ impl Shortage {
             Self::Mappings => {
                 "the process may have too few mappings; raise `vm.max_map_count`".into()
             }
-            Self::Driver(CuResult::OUT_OF_MEMORY) => "there was no memory for one".into(),
+            Self::Memory => "the device had too little memory to spare".into(),
             Self::Driver(error) => format!("the driver answered {error}"),
         };
         format!("{unchecked}, because {cause}")
