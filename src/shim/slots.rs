@@ -205,7 +205,7 @@ impl Guard {
             return Ok(slot);
         }
         if may_wait && cooling() > 0 && (shortage().is_some() || cooling() > MOST_COOLING) {
-            wait(call, context)?;
+            cool(call, context)?;
             if let Some(slot) = take() {
                 return Ok(slot);
             }
@@ -224,7 +224,7 @@ impl Guard {
                 return Err(shortage);
             }
             if may_wait && cooling() + lock(&self.books).packs.cooling() > 0 {
-                wait(call, context)?;
+                cool(call, context)?;
             }
             self.unmap_idle();
             self.map(call, device, room, false)
@@ -459,6 +459,11 @@ pub fn wait(call: &Call, context: &Context) -> driver::Result {
     driver::within(context.handle, driver::cuCtxSynchronize)?;
     order::context_finished(call, context, since);
     Ok(())
+}
+
+/// Lets freed memory cool. If a capture has just begun that cannot be done, and need not be.
+fn cool(call: &Call, context: &Context) -> driver::Result {
+    wait(call, context).or_else(|error| if error.is_fault() { Err(error) } else { Ok(()) })
 }
 
 /// A program may count on a free to wait for such a copy, and then use the host's end of it.

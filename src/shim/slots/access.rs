@@ -9,6 +9,7 @@ use crate::cuda::CuResult;
 use crate::guard::padding::PATTERN;
 use crate::shim::contexts::Context;
 use crate::shim::driver::{self, Result, Symbol, get};
+use crate::shim::open_captures;
 
 #[derive(Clone, Copy)]
 pub struct Access {
@@ -27,19 +28,26 @@ impl Access {
 
     /// Writes whole words, so also up to three bytes before a range.
     pub fn fill(self, ranges: &[Range<u64>]) -> Result {
-        inside(self.context, || {
-            let queued = ranges.iter().try_for_each(|range| {
+        self.run(|| {
+            ranges.iter().try_for_each(|range| {
                 let start = range.start & !3;
                 cuMemsetD32Async(start, PATTERN, (range.end - start) / 4, self.stream)
-            });
-            cuStreamSynchronize(self.stream).and(queued)
+            })
         })
     }
 
     pub fn read(self, address: u64, bytes: &mut [u8]) -> Result {
-        inside(self.context, || {
-            cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr(), address, bytes.len() as u64, self.stream)?;
-            cuStreamSynchronize(self.stream)
+        let (host, size) = (bytes.as_mut_ptr(), bytes.len() as u64);
+        self.run(|| cuMemcpyDtoHAsync_v2(host, address, size, self.stream))
+    }
+
+    /// Queues work and waits for it, unless a capture is open.
+    fn run(self, queue: impl FnOnce() -> Result) -> Result {
+        open_captures::unless_open(|| {
+            inside(self.context, || {
+                let queued = queue();
+                cuStreamSynchronize(self.stream).and(queued)
+            })
         })
     }
 }
@@ -49,7 +57,6 @@ pub fn free_memory(context: &Context) -> Result<u64> {
     inside(context.handle, || get(|free| cuMemGetInfo_v2(free, &mut 0)))
 }
 
-/// Callers keep away during a capture, but another thread may begin one at any moment.
 fn inside<T>(context: u64, calls: impl FnOnce() -> Result<T>) -> Result<T> {
     driver::within(context, || driver::outside_capture(calls))
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::access::Access;
-use super::{Guard, MOST_COOLING, Request, Shortage, wait};
+use super::{Guard, MOST_COOLING, Request, Shortage, cool};
 use crate::cuda::DeviceAddr;
 use crate::guard::cells::{ALIGNMENT, Cell, Class};
 use crate::guard::padding::{self, Due};
@@ -37,7 +37,7 @@ impl Guard {
             && request.may_wait(call)
             && lock(&self.books).packs.cooling() > MOST_COOLING
         {
-            wait(call, context)?;
+            cool(call, context)?;
             found = take();
         }
         let cell = loop {
