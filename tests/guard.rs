@@ -82,7 +82,7 @@ fn damage_to_a_buffer_that_no_launch_names_is_found_at_its_free_or_at_exit() {
 #[test]
 fn a_correct_program_is_unharmed_by_padding_but_its_reads_are_unchecked() {
     let (ran, trace) = run(SMALL_BUDGET, "correct", 300);
-    ran.says(FINISHED);
+    ran.exits(123).says(FINISHED);
     let guarded: Value = (0..301).map(|index| index < 2).collect();
     assert_eq!(trace.column("Allocation", "/guarded"), guarded);
     assert!(
@@ -137,7 +137,7 @@ fn with_little_address_space_buffers_are_guarded_then_padded_then_unchecked() {
     assert!(only_reason(&trace).contains("`ulimit -v`"));
 
     let (ran, trace) = limited(LIMIT, &["--guard"], "huge", 2);
-    ran.says(FINISHED);
+    ran.exits(123).says(FINISHED);
     let reason = only_reason(&trace);
     assert!(reason.starts_with("accesses") && reason.contains("`ulimit -v`"), "{reason}");
 }

@@ -118,7 +118,7 @@ fn a_process_that_execs_begins_a_second_log() {
 #[test]
 fn a_program_without_the_driver_finds_none_and_leaves_nothing() {
     let (ran, trace) = Recorded::of(|command| command.arg("--").arg(compile("unlinked", &[])));
-    ran.exits(0);
+    ran.exits(123).says("no CUDA call was seen");
     assert_eq!(trace.records, Vec::<Value>::new());
 }
 

@@ -318,13 +318,15 @@ unsafe fn callers() {
 
 unsafe fn mappings() {
     const PAGE: u64 = 2 << 20;
-    Gpu::new();
+    let gpu = Gpu::new();
     let start = get(|out| cuMemAddressReserve(out, 2 * PAGE, 0, 0, 0));
     for page in [start, start + PAGE] {
         let handle = get(|out| cuMemCreate(out, PAGE, &[1, 0, 1, 0, 0, 0, 0, 0], 0));
         ok(cuMemMap(page, PAGE, 0, handle, 0));
         ok(cuMemRelease(handle));
     }
+    ok(cuLaunchKernel(gpu.ignore, 1, 1, 1, 1, 1, 1, 0, 0, [address(&start)].as_ptr(), null()));
+    ok(cuCtxSynchronize());
     ok(cuMemUnmap(start, 2 * PAGE));
 }
 
