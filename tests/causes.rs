@@ -88,6 +88,7 @@ causes! {
     stack_overflow: "confirmed",
     device_assert: "confirmed",
     launch_config: "confirmed",
+    failed_call: "confirmed",
     out_of_bounds: "located",
     unexplained: "located",
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::AddressMap;
+use super::{AddressMap, BadCall};
 use crate::cuda::{CuResult, DeviceAddr};
 use crate::module::Frame;
 use crate::ptx::{Signature, SourceLine};
@@ -22,7 +22,11 @@ const IMAGINED_GAP: u64 = 1 << 28;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Case {
     pub process: Process,
+    /// The first suspect's.
     pub device: Device,
+    /// The device of each suspect's stream, where that is another.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_devices: BTreeMap<StreamId, Device>,
     pub symptom: Symptom,
     /// Where the program ran into the symptom.
     pub seen: Moment,
@@ -30,9 +34,15 @@ pub struct Case {
     pub time: u64,
     /// The launches that may be to blame, oldest first. Replay narrows them to one.
     pub suspects: Vec<Launch>,
+    /// All that may be to blame, if they were too many to be suspects one by one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub candidates: Option<Candidates>,
     pub buffers: Vec<Buffer>,
     /// Failed calls, and the latest copies, fills and launches that may have written the buffers.
     pub history: Vec<Record>,
+    /// The copies and fills that the driver refused before the failure.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bad_calls: Vec<BadCall>,
     /// The kernels in `history`.
     pub kernels: BTreeMap<KernelId, Signature>,
     /// The process's own memory when it failed.
@@ -51,6 +61,15 @@ pub struct Case {
     /// The only blocks that a replay runs, by their linear index; empty for all.
     #[serde(default)]
     pub blocks: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidates {
+    pub first: LaunchId,
+    pub last: LaunchId,
+    pub count: u64,
+    /// The oldest that is no suspect, and repeats none.
+    pub first_left_out: Option<LaunchId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,18 +96,33 @@ pub enum Symptom {
     },
     /// The launch raised no error: `--capture` chose it, or it has been changed since it ran.
     Healthy,
+    FailedCall(Box<BadCall>),
+    /// `--guard` found this byte changed, in the padding of a buffer that has no guard page.
+    Overwritten {
+        buffer: AllocationId,
+        address: DeviceAddr,
+    },
 }
 
 impl Symptom {
     /// Whether a kernel started, so that a replay has something to repeat.
     pub fn ran(&self) -> bool {
-        matches!(self, Self::Fault { .. } | Self::Healthy)
+        self.is_a_kernels_doing() || *self == Self::Healthy
+    }
+
+    /// Whether it shows that some kernel went wrong, and leaves it to replays to say which.
+    pub fn is_a_kernels_doing(&self) -> bool {
+        matches!(self, Self::Fault { .. } | Self::Overwritten { .. })
     }
 
     pub fn error(&self) -> Option<CuResult> {
         match self {
             Self::Fault { error, .. } | Self::Refused { error, .. } => Some(*error),
-            Self::BadSlot { .. } | Self::HostAccess { .. } | Self::Healthy => None,
+            Self::FailedCall(bad) => Some(bad.error),
+            Self::BadSlot { .. }
+            | Self::HostAccess { .. }
+            | Self::Healthy
+            | Self::Overwritten { .. } => None,
         }
     }
 }
@@ -255,6 +289,9 @@ impl Case {
             sources,
             gaps,
             opaque_calls: Vec::new(),
+            other_devices: BTreeMap::new(),
+            candidates: None,
+            bad_calls: Vec::new(),
             shrunk: false,
             blocks: Vec::new(),
         }
@@ -314,6 +351,20 @@ impl Case {
 
     pub fn address_map(&self) -> AddressMap {
         AddressMap::new(self.buffers.iter().map(|buffer| (buffer.range(), buffer.id)))
+    }
+
+    /// The buffers that the symptom and the refused calls name.
+    pub fn named_buffers(&self) -> Vec<AllocationId> {
+        let mut named = Vec::new();
+        let mut calls: Vec<_> = self.bad_calls.iter().collect();
+        match &self.symptom {
+            Symptom::HostAccess { address, .. } => named.extend(self.address_map().near(address.0)),
+            Symptom::Overwritten { buffer, .. } => named.push(*buffer),
+            Symptom::FailedCall(bad) => calls.push(bad),
+            _ => {}
+        }
+        named.extend(calls.iter().filter_map(|bad| Some(bad.buffer.as_ref()?.id)));
+        named
     }
 
     /// The calls that failed before the launch, oldest first.

@@ -6,6 +6,7 @@ use super::{Buffer, Case, Launch};
 use crate::cuda::{Dim3, Shape};
 use crate::finding::{Atom, Formula};
 use crate::module::{Frame, demangle, test_in};
+use crate::ptx::Space;
 use crate::trace::{Span, StackId};
 
 /// A size, exact where a binary unit divides it or it is small.
@@ -67,6 +68,16 @@ impl Dim3 {
         self.without_trailing(0)
     }
 
+    /// A position with as many coordinates as `size` has.
+    pub fn as_position_in(self, size: Self) -> String {
+        let Self { x, y, z } = self;
+        match size {
+            _ if size.z > 1 => format!("({x}, {y}, {z})"),
+            _ if size.y > 1 => format!("({x}, {y})"),
+            _ => self.as_position(),
+        }
+    }
+
     fn without_trailing(self, default: u32) -> String {
         match self {
             Self { x, y, z } if z != default => format!("({x}, {y}, {z})"),
@@ -77,6 +88,12 @@ impl Dim3 {
 }
 
 impl Shape {
+    /// As in "thread 5 of block (3, 0)".
+    pub fn thread_name(self, thread: Dim3, block: Dim3) -> String {
+        let (thread, block) = (thread.as_position_in(self.block), block.as_position_in(self.grid));
+        format!("thread {thread} of block {block}")
+    }
+
     /// As in `<<<16, 256>>>`.
     pub fn chevrons(self) -> String {
         let shared = if self.shared > 0 { format!(", {}", self.shared) } else { String::new() };
@@ -126,6 +143,8 @@ impl Launch {
     pub fn render(&self, formula: &Formula) -> String {
         formula.render(&|atom| match atom {
             &Atom::Param { offset, size } => Some(self.label(Span { offset, size })),
+            // The compiler puts all of a function's local arrays in one variable of its own.
+            Atom::Variable { space: Space::Local, .. } => Some("local_arrays".into()),
             Atom::Variable { name, .. } => Some(format!("&{}", demangle(name))),
             _ => None,
         })
@@ -202,6 +221,18 @@ mod tests {
     fn sizes_are_exact_unless_large_and_uneven() {
         let sizes = [1, 4000, 4096, 320 << 20, 100_000_000].map(bytes);
         assert_eq!(sizes, ["1 byte", "4000 bytes", "4 KiB", "320 MiB", "95.4 MiB"]);
+    }
+
+    #[test]
+    fn a_thread_has_as_many_coordinates_as_its_launch() {
+        let name = |grid, block| {
+            let shape = Shape { grid, block, ..Shape::default() };
+            shape.thread_name(Dim3::new(0, 0, 0), Dim3::new(3, 0, 0))
+        };
+        let [line, plane, cube] = [(1, 1), (2, 1), (1, 2)].map(|(y, z)| Dim3::new(4, y, z));
+        assert_eq!(name(line, line), "thread 0 of block 3");
+        assert_eq!(name(plane, plane), "thread (0, 0) of block (3, 0)");
+        assert_eq!(name(cube, line), "thread 0 of block (3, 0, 0)");
     }
 
     #[test]

@@ -2,12 +2,14 @@
 
 mod address_map;
 mod assignment;
+mod bad_call;
 mod case;
 mod contents;
 mod describe;
 mod edit;
 mod file;
 mod memory;
+mod narrow;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +17,7 @@ use std::sync::Arc;
 
 pub use address_map::AddressMap;
 use anyhow::{Context, Result, bail};
+pub use bad_call::{Action, BadCall, Flaw, Operand};
 pub use case::*;
 pub use contents::{CHUNK, Contents, Data, Extent};
 pub use describe::{bytes, count, own_frame, place};
@@ -66,7 +69,7 @@ impl Capsule {
     /// The launch that the capsule is about.
     pub fn sole_launch(&self) -> Result<&Launch> {
         match (&self.case.symptom, &self.case.suspects[..]) {
-            (Symptom::HostAccess { .. } | Symptom::BadSlot { .. }, _) => {
+            (Symptom::HostAccess { .. } | Symptom::BadSlot { .. } | Symptom::FailedCall(_), _) => {
                 bail!("the failure is in host code, so there is no launch to run again")
             }
             (_, []) => bail!("the capsule has no launch to replay"),
@@ -104,7 +107,11 @@ impl Capsule {
     /// offset, their modules' variables, and what was copied to the device between them.
     pub fn roots(&self, launches: &[Launch]) -> BTreeSet<u64> {
         let arguments = launches.iter().flat_map(|launch| words(&launch.call.buffer, 1));
-        let used = |buffer: &&Buffer| launches.iter().any(|launch| buffer.is_variable_of(launch));
+        let modules: BTreeSet<_> = launches.iter().filter_map(|it| it.kernel.module).collect();
+        let used = |buffer: &&Buffer| match &buffer.kind {
+            BufferKind::Variable { module, .. } => modules.contains(module),
+            BufferKind::Allocation(_) => false,
+        };
         let variables = self.case.buffers.iter().filter(used).map(|buffer| buffer.address.0);
         let span = launches.first().zip(launches.last());
         let between = self.case.history.iter().filter(|record| {
@@ -134,22 +141,5 @@ impl Capsule {
             }
         }
         reached
-    }
-
-    /// A copy that is about this suspect alone, without the memory that it cannot reach.
-    pub fn narrowed(&self, suspect: usize) -> Self {
-        let mut narrow = self.clone();
-        narrow.case.suspects = self.case.suspects.get(suspect).cloned().into_iter().collect();
-        if let Some(launch) = narrow.case.launch().cloned() {
-            let kept = [launch.kernel.module, self.case.refused_module()];
-            narrow.images.retain(|module, _| kept.contains(&Some(*module)));
-            let buffers = &mut narrow.case.buffers;
-            buffers.retain(|buffer| buffer.variable().is_none() || buffer.is_variable_of(&launch));
-            narrow.catch_up(self.case.now()..launch.made.seq);
-            narrow.restore_inputs();
-            let reachable = narrow.reachable();
-            narrow.memory.retain(|id, _| reachable.contains(id));
-        }
-        narrow
     }
 }

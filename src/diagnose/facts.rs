@@ -279,6 +279,22 @@ impl<'a> Facts<'a> {
         put.zip(held).is_some_and(|(put, held)| put != held) && !own_doing
     }
 
+    /// Whether a cell was captured after the launch had run, and the launch may have changed it.
+    pub fn is_from_afterwards(&self, cell: &Cell<'a>) -> bool {
+        self.case.symptom.is_a_kernels_doing()
+            && !self.memory.is_rebuilt(cell.buffer.id)
+            && self.usage(cell.buffer).is_some_and(|usage| usage.written)
+            && !self.writer(cell).is_some_and(|record| self.case.is_input(cell.buffer, record))
+    }
+
+    /// A value that a replay loaded from a cell, with a warning if the launch found another there.
+    pub fn loaded(&self, cell: &Cell<'a>, value: impl std::fmt::Display) -> String {
+        match self.is_from_afterwards(cell) {
+            true => format!("{value} (read after the fault, not at the launch)"),
+            false => value.to_string(),
+        }
+    }
+
     /// Why what the bad address was loaded from may not be what the launch found there.
     pub fn doubt(&self) -> Option<String> {
         let launch = self.case.launch()?;

@@ -12,7 +12,7 @@ mod input;
 mod length;
 mod table;
 
-pub use causes::strays;
+pub use causes::{earlier_refusals, lacks_memory, strays};
 pub use facts::Facts;
 pub use hypothesis::{Hypothesis, Standing};
 

@@ -44,6 +44,7 @@ causes! {
     StackOverflow = "stack-overflow",
     DeviceAssert = "device-assert",
     LaunchConfig = "launch-config",
+    FailedCall = "failed-call",
     GuardAlignment = "guard-alignment",
     OutOfBounds = "out-of-bounds",
     Unexplained = "unexplained",

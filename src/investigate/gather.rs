@@ -1,77 +1,15 @@
-//! Replays the unrepaired launch: which suspect fails, at which access, and how it got there.
+//! Replays the unrepaired launch: whether it fails, at which access, and how it got there.
 
 use super::{Inquiry, describe, guards};
-use crate::capsule::{Capsule, count};
+use crate::capsule::Symptom;
 use crate::cuda::CuResult;
+use crate::diagnose::lacks_memory;
 use crate::emulate::{Target, Unexplained};
 use crate::finding::{Coverage, Layout, Outcome, Side};
-use crate::replay::{Interpreter, Replayed, Replayer};
+use crate::ptx::AccessKind;
+use crate::replay::{Interpreter, Replayed};
 
 pub const GUARDED: Layout = Layout::Guarded(Side::After);
-
-/// The first suspect that fails as the program did; or else the first that fails a check; or else
-/// the first that no replay could clear.
-pub fn find_culprit<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquiry<'a> {
-    let suspects = &capsule.case.suspects;
-    // The same call on the same memory would end the same way.
-    let distinct: Vec<_> = (0..suspects.len())
-        .filter(|&n| suspects[..n].iter().all(|earlier| earlier.call != suspects[n].call))
-        .collect();
-    let inquiries = || distinct.iter().map(|&n| Inquiry::new(capsule.narrowed(n), replayer));
-    let fails_as_it_is = |mut inquiry: Inquiry<'a>| {
-        inquiry.reproduce();
-        inquiry.evidence.reproduced.then(|| inquiry.check())?;
-        Some(inquiry)
-    };
-    // Checks take time to compile, so several suspects are first run without them.
-    let quickly = (distinct.len() > 1).then(|| inquiries().find_map(fails_as_it_is));
-    let best = quickly.flatten().or_else(|| check_each(inquiries()));
-    let mut inquiry = best.unwrap_or_else(|| Inquiry::new(capsule.clone(), replayer));
-    let trials = &inquiry.evidence.trials;
-    let none_ran = trials.iter().all(|trial| matches!(trial.outcome, Outcome::NotRun(_)));
-    if none_ran && inquiry.can_run && suspects.len() > 1 {
-        // They all stay in the capsule, for a later diagnosis to choose from.
-        inquiry.capsule = capsule.clone();
-    }
-    if let ([first, .., last], false) = (&suspects[..], inquiry.evidence.reproduced) {
-        let all = count(suspects.len() as u64, "launch");
-        let limit = format!(
-            "any of {all} from {} to {} may be the one: none failed again alone",
-            first.id, last.id
-        );
-        inquiry.evidence.limits.push(limit);
-    }
-    if inquiry.evidence.reproduced {
-        inquiry.locate();
-    } else if none_ran {
-        inquiry.interpret_blocks();
-    }
-    inquiry
-}
-
-fn check_each<'a>(inquiries: impl Iterator<Item = Inquiry<'a>>) -> Option<Inquiry<'a>> {
-    let suspicion = |inquiry: &Inquiry| {
-        let outcomes = || inquiry.evidence.trials.iter().map(|trial| &trial.outcome);
-        (outcomes().any(Outcome::is_failure), outcomes().all(|outcome| *outcome != Outcome::Clean))
-    };
-    let mut best: Option<Inquiry> = None;
-    for mut inquiry in inquiries {
-        inquiry.check();
-        // A real fault kills the worker, and a new one takes longer to start than most replays take
-        // to run. So the repairs, whose results are remembered, go first.
-        if inquiry.evidence.explanation.is_some() {
-            inquiry.decide();
-        }
-        inquiry.reproduce();
-        if inquiry.evidence.reproduced {
-            return Some(inquiry);
-        }
-        if best.as_ref().is_none_or(|best| suspicion(&inquiry) > suspicion(best)) {
-            best = Some(inquiry);
-        }
-    }
-    best
-}
 
 /// Whether one launch can end in either error. A wild address is often both unmapped and
 /// misaligned, and whichever thread is first decides.
@@ -103,7 +41,7 @@ impl Inquiry<'_> {
     }
 
     /// Runs the launch as it is, to see it fail as the program did.
-    fn reproduce(&mut self) {
+    pub fn reproduce(&mut self) {
         if !self.can_run {
             return;
         }
@@ -117,6 +55,42 @@ impl Inquiry<'_> {
         if !self.evidence.reproduced && (strayed || matches!(plain.outcome, Outcome::NotRun(_))) {
             self.note_plain(GUARDED, &self.run(GUARDED, false));
         }
+    }
+
+    /// Takes back a reproduction that may be owed to memory that the program had and a replay lacks.
+    pub fn discount_unseen_memory(&mut self) {
+        self.evidence.reproduced = self.evidence.reproduced && !self.with_facts(lacks_memory);
+    }
+
+    /// Runs the launch between guard pages, to see it write where the padding was found changed.
+    pub fn overwrite(&mut self) {
+        let case = &self.capsule.case;
+        let Symptom::Overwritten { buffer, address } = case.symptom else { return };
+        let Some(damaged) = case.buffer(buffer).filter(|_| self.can_run) else { return };
+        let (size, is_before) = (damaged.size as i64, damaged.offset_of(address.0) < 0);
+        self.check();
+        if let Some((_, coverage)) = &self.evidence.coverage {
+            let first = coverage.first.and_then(|stray| stray.access);
+            let writes = first.is_some_and(|access| access.kind != AccessKind::Read);
+            let usage = coverage.buffers.get(&buffer).filter(|usage| writes || usage.written);
+            let strayed = usage.and_then(|usage| usage.strayed.as_ref());
+            self.evidence.reproduced =
+                strayed.is_some_and(|it| if is_before { it.start < 0 } else { it.end > size });
+            return;
+        }
+        let layout = Layout::Guarded(if is_before { Side::Before } else { Side::After });
+        let plain = self.run(layout, false);
+        self.note(describe(layout), &plain);
+        if matches!(plain.outcome, Outcome::Failed(error) if error.may_be_unmapped()) {
+            guards::locate(self);
+            self.evidence.overrun.take_if(|overrun| overrun.buffer != buffer);
+            self.evidence.reproduced = self.evidence.overrun.is_some();
+        }
+    }
+
+    /// Whether no replay of it could be set up.
+    pub fn none_ran(&self) -> bool {
+        self.evidence.trials.iter().all(|trial| matches!(trial.outcome, Outcome::NotRun(_)))
     }
 
     /// Sees whether the launch fails only because `--guard` aligns buffers less than CUDA does.
@@ -197,7 +171,7 @@ impl Inquiry<'_> {
 
     /// The checks do not see a thread's stack or its local arrays, but the interpreter does. It also
     /// needs no device.
-    fn interpret_blocks(&mut self) {
+    pub fn interpret_blocks(&mut self) {
         let Some(grid) = self.capsule.case.launch().map(|launch| launch.call.shape.grid) else {
             return;
         };

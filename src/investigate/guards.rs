@@ -23,7 +23,7 @@ const PROBES: usize = 7;
 
 pub fn locate(inquiry: &mut Inquiry) -> Option<()> {
     let case = &inquiry.capsule.case;
-    case.symptom.error().filter(|error| error.may_be_unmapped())?;
+    case.symptom.error().is_none_or(|error| error.may_be_unmapped()).then_some(())?;
     let reachable = inquiry.capsule.reachable();
     let buffers =
         case.live().filter(|buffer| reachable.contains(&buffer.id) && buffer.variable().is_none());

@@ -1,6 +1,7 @@
 //! The loop: replay, diagnose, try the repair.
 
 mod again;
+mod culprit;
 mod gather;
 mod guards;
 mod judge;
@@ -10,10 +11,11 @@ use std::thread;
 pub use again::{Attempt, Rigour, attempt};
 
 use crate::capsule::{Capsule, Diagnosis, Reader, Symptom};
-use crate::diagnose::{Facts, hypotheses};
-use crate::finding::{Evidence, Finding, Layout, Trial};
+use crate::diagnose::{Facts, earlier_refusals, hypotheses};
+use crate::finding::{Confidence, Evidence, Finding, Layout, Trial};
 use crate::ptx;
 use crate::replay::{Experiment, Interpreter, Replayed, Replayer, obstacle};
+use crate::trace::LaunchId;
 
 /// How many replays run side by side. Each has a process and a context of its own.
 const SIDE_BY_SIDE: usize = 6;
@@ -21,7 +23,8 @@ const SIDE_BY_SIDE: usize = 6;
 /// Finds the launch that failed among a capsule's suspects, and why it did.
 pub fn investigate(capsule: &Capsule, replayer: &Replayer) -> Capsule {
     let mut inquiry = match capsule.case.symptom {
-        Symptom::Fault { .. } => gather::find_culprit(capsule, replayer),
+        Symptom::Fault { .. } => culprit::of_fault(capsule, replayer),
+        Symptom::Overwritten { .. } => culprit::of_overwrite(capsule, replayer),
         _ => Inquiry::new(capsule.narrowed(0), replayer),
     };
     let refused = inquiry.capsule.case.refused_module().and_then(|id| capsule.images.get(&id));
@@ -39,6 +42,8 @@ struct Inquiry<'a> {
     replayer: &'a Replayer<'a>,
     evidence: Evidence,
     repairs: judge::Repairs,
+    /// An earlier suspect that no replay could clear or convict.
+    rival: Option<LaunchId>,
 }
 
 impl<'a> Inquiry<'a> {
@@ -54,22 +59,46 @@ impl<'a> Inquiry<'a> {
         let reason = capsule.case.launch().and_then(|launch| obstacle(launch, code.as_ref()));
         let can_run = reason.is_none();
         evidence.limits.extend(reason.map(|reason| format!("it cannot be replayed: {reason}")));
-        Self { code, can_run, capsule, replayer, evidence, repairs: Default::default() }
+        Self {
+            code,
+            can_run,
+            capsule,
+            replayer,
+            evidence,
+            repairs: Default::default(),
+            rival: None,
+        }
     }
 
     /// The finding that the evidence so far supports, and the repairs that were tried for it.
     fn decide(&self) -> (Finding, Vec<Trial>) {
+        self.with_facts(|facts| judge::decide(self, facts, &hypotheses(facts)))
+    }
+
+    fn with_facts<T>(&self, ask: impl FnOnce(&Facts) -> T) -> T {
         let Self { capsule, code, evidence, .. } = self;
         let memory = match (capsule.case.launch(), code) {
             (Some(launch), Some(code)) => Interpreter::new(capsule, launch, code).reader(),
             _ => Reader::new(capsule, Default::default()),
         };
-        let facts = Facts { code: code.as_ref(), ..Facts::new(&capsule.case, evidence, &memory) };
-        judge::decide(self, &facts, &hypotheses(&facts))
+        ask(&Facts { code: code.as_ref(), ..Facts::new(&capsule.case, evidence, &memory) })
     }
 
     fn concluded(self) -> Capsule {
-        let (finding, trials) = self.decide();
+        let (mut finding, trials) = self.decide();
+        let case = &self.capsule.case;
+        let left_out = case.candidates.and_then(|all| all.first_left_out);
+        let left_out = left_out.filter(|id| case.launch().is_some_and(|it| *id < it.id)).map(|id| {
+            format!("too many launches were in flight to replay all: one from {id} on may have failed first")
+        });
+        let rival = self.rival.map(|id| {
+            format!("launch {id} may have failed first: it uses memory that is not on record")
+        });
+        for doubt in left_out.into_iter().chain(rival).filter(|_| self.evidence.reproduced) {
+            finding.confidence = finding.confidence.min(Confidence::Likely);
+            finding.notes.push(doubt);
+        }
+        finding.notes.extend(earlier_refusals(case));
         let Self { mut capsule, mut evidence, .. } = self;
         evidence.trials.extend(trials);
         capsule.diagnosis = Some(Diagnosis { evidence, finding });

@@ -39,7 +39,7 @@ pub fn unreported(trace: &Trace, process: &Path, reported: &[Seq]) -> Result<Vec
     let failures = scan::failures(&Log::open(process)?);
     let capsule = |failed: &Failed| {
         let mut draft = Draft::new(trace, process, failed)?;
-        if matches!(failed.symptom, Symptom::Fault { .. }) {
+        if failed.symptom.is_a_kernels_doing() {
             draft.capsule.case.gaps.push("the process ended before its memory was captured".into());
         }
         Ok(draft.finish())
@@ -56,16 +56,26 @@ pub fn in_flight(trace: &Trace, process: &Path) -> Result<Option<Case>> {
 impl Draft {
     pub fn new(trace: &Trace, process: &Path, failed: &Failed) -> Result<Self> {
         let log = Log::open(process)?;
-        let (state, suspects) = scan::suspects(&log, &read_marks(process), failed);
-        let stream = suspects.first().and_then(|suspect| state.streams.get(&suspect.stream));
-        let device = stream.and_then(|stream| state.devices.get(&stream.device));
-        let (buffers, pieces) = allocations(&state, &suspects);
-        let device = device.or(state.devices.values().next()).cloned().unwrap_or_default();
+        let (state, suspects, candidates) = scan::suspects(&log, &read_marks(process), failed);
+        let device_of = |suspect: &Suspect| {
+            state.streams.get(&suspect.stream).and_then(|stream| state.devices.get(&stream.device))
+        };
+        let (buffers, pieces) = allocations(&state, &suspects, failed);
+        let device = suspects.first().and_then(device_of).or(state.devices.values().next());
+        let device = device.cloned().unwrap_or_default();
+        let other_devices: BTreeMap<_, _> = suspects
+            .iter()
+            .filter_map(|suspect| Some((suspect.stream, device_of(suspect)?)))
+            .filter(|(_, other)| **other != device)
+            .map(|(stream, other)| (stream, other.clone()))
+            .collect();
         let seen = Moment { seq: failed.seq, stack: failed.stack };
         let bare =
             Case::new(state.process.clone(), device, failed.symptom.clone(), seen, failed.time);
         let opaque_calls = super::imports::opaque_calls(&state);
-        let case = Case { buffers, gaps: state.gaps.clone(), opaque_calls, ..bare };
+        let (gaps, bad_calls) = (state.gaps.clone(), failed.bad_calls.clone());
+        let case =
+            Case { other_devices, candidates, buffers, bad_calls, gaps, opaque_calls, ..bare };
         let mut capsule = Capsule::new(case);
         let mut described = HashMap::new();
         for Suspect { id, made, stream, call, node } in suspects {
@@ -78,7 +88,8 @@ impl Draft {
                 let is_whole = |span: &Span| (span.offset as usize, span.size) == (offset, 8);
                 state.textures.contains(&word) && kernel.layout.iter().any(is_whole)
             });
-            let limit = state.limits.get(&(capsule.case.device.ordinal, STACK_SIZE_LIMIT));
+            let device = capsule.case.other_devices.get(&stream).unwrap_or(&capsule.case.device);
+            let limit = state.limits.get(&(device.ordinal, STACK_SIZE_LIMIT));
             let launch = Launch {
                 id,
                 made,
@@ -117,11 +128,15 @@ impl Draft {
 fn allocations(
     state: &State,
     suspects: &[Suspect],
+    failed: &Failed,
 ) -> (Vec<Buffer>, BTreeMap<AllocationId, Vec<Piece>>) {
     let (mut freed, mut lives): (Vec<&Life>, Vec<&Life>) =
         state.allocations.values().partition(|life| life.freed.is_some());
     let words = suspects.iter().flat_map(|suspect| crate::capsule::words(&suspect.call.buffer, 8));
     let mut arguments: BTreeSet<u64> = words.map(|(_, word)| word).collect();
+    if let Symptom::FailedCall(bad) = &failed.symptom {
+        arguments.insert(bad.operand.address);
+    }
     freed.sort_by_key(|life| std::cmp::Reverse(life.freed.map(|freed| freed.seq)));
     let first = suspects.first().map_or(Seq(u64::MAX), |suspect| suspect.made.seq);
     let mut kept = 0;

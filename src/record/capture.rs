@@ -11,7 +11,7 @@ use rustix::process::Pid;
 use super::Supervisor;
 use super::assemble::Draft;
 use super::copier::{CaptureLimits, Captured, Order, Piece, Source};
-use crate::capsule::{Capsule, HostRange, Symptom, bytes};
+use crate::capsule::{Capsule, HostRange, bytes};
 use crate::gpu::Job;
 use crate::trace::AllocationId;
 
@@ -29,7 +29,7 @@ pub fn capture(draft: &mut Draft, held: &Held, supervisor: &Supervisor) {
     let case = &mut draft.capsule.case;
     let maps = held.pid.and_then(|pid| fs::read(format!("/proc/{pid}/maps")).ok());
     case.host_memory = host_memory(&String::from_utf8_lossy(&maps.unwrap_or_default()));
-    if matches!(case.symptom, Symptom::Fault { .. })
+    if case.symptom.is_a_kernels_doing()
         && let Err(error) = copy_memory(draft, held, supervisor)
     {
         draft.capsule.case.gaps.push(format!("device memory could not be captured: {error:#}"));

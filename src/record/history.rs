@@ -31,7 +31,11 @@ impl History {
     pub fn read(log: &Log, capsule: &mut Capsule) -> Self {
         let Capsule { case, memory, .. } = capsule;
         let (first, map) = (case.now(), case.address_map());
-        let last = case.suspects.last().map_or(first, |suspect| suspect.made.seq);
+        let last = match case.symptom {
+            // A copy after the last launch may have been what changed the padding.
+            Symptom::Overwritten { .. } => case.seen.seq,
+            _ => case.suspects.last().map_or(first, |suspect| suspect.made.seq),
+        };
         let buffers: HashMap<_, _> =
             case.buffers.iter().map(|buffer| (buffer.id, buffer)).collect();
         for buffer in
@@ -58,7 +62,9 @@ impl History {
                 near.filter(move |buffer| buffer.range().contains(&word) && buffer.is_live_at(at.0))
             };
             if (first..=last).contains(&record.seq) {
-                for suspect in case.suspects.iter_mut().filter(|suspect| suspect.made.seq == at.0) {
+                let earlier = case.suspects.partition_point(|suspect| suspect.made.seq < at.0);
+                let rest = case.suspects[earlier..].iter_mut();
+                for suspect in rest.take_while(|suspect| suspect.made.seq == at.0) {
                     suspect.after = progress.clock(suspect.stream);
                     suspect.maybe_after = progress.untraced().min(at.0);
                     suspect.follows_sibling = !launched.insert(suspect.kernel.module);
@@ -133,9 +139,7 @@ impl History {
         capsule: &mut Capsule,
     ) -> BTreeSet<AllocationId> {
         let mut relevant = capsule.reachable_from(&capsule.case.suspects);
-        if let Symptom::HostAccess { address, .. } = capsule.case.symptom {
-            relevant.extend(capsule.case.address_map().near(address.0));
-        }
+        relevant.extend(capsule.case.named_buffers());
         capsule.memory.retain(|id, _| relevant.contains(id));
         // A host pointer among the arguments makes its device copy matter.
         let roots = capsule.roots(&capsule.case.suspects);

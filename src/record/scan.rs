@@ -1,21 +1,24 @@
 //! Finds the failures in a log, and the launches that may be to blame for each.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+mod bad_calls;
+mod choice;
+
+use std::collections::{BTreeMap, HashMap};
 use std::mem::{discriminant, replace};
 use std::rc::Rc;
 
-use crate::capsule::{Node, Symptom};
+use bad_calls::BadCalls;
+
+use crate::capsule::{Action, BadCall, Candidates, Node, Symptom};
 use crate::cuda::CuResult;
 use crate::trace::{
     Attempt, Event, Failure, Graph, GraphId, GraphNode, KernelCall, Launch, LaunchId, Log, Moment,
     Packing, Position, Progress, Record, Seq, StackId, State, StreamId,
 };
 
-/// The driver queues about a thousand launches before it makes the host wait, so no unfinished
-/// launch is further back in its stream than this.
-const QUEUE: usize = 1 << 14;
 const MOST_REFUSALS: usize = 3;
-const MOST_SUSPECTS: usize = 2048;
+/// How many different mistakes in copies, fills and frees are reported of one process.
+const MOST_BAD_CALLS: usize = 8;
 
 pub struct Failed {
     /// The record that shows the failure.
@@ -23,47 +26,63 @@ pub struct Failed {
     pub stack: Option<StackId>,
     pub time: u64,
     pub symptom: Symptom,
-    /// The launch that failed, where the call itself did.
-    launch: Option<Seq>,
+    /// The copies and fills that were refused before it, and that may explain it.
+    pub bad_calls: Vec<BadCall>,
+    blamed: Blamed,
+}
+
+/// Which launches may be to blame.
+#[derive(Clone, Copy, PartialEq)]
+enum Blamed {
+    None,
+    /// The call itself failed.
+    Launch(Seq),
+    Unfinished,
+    After(Seq),
 }
 
 impl Failed {
+    fn new(Moment { seq, stack }: Moment, time: u64, symptom: Symptom, blamed: Blamed) -> Self {
+        Self { seq, stack, time, symptom, bad_calls: Vec::new(), blamed }
+    }
+
     /// As if the GPU faulted where the log ends: the suspects are then the launches in flight.
     pub fn at_end(log: &Log) -> Self {
         let symptom = Symptom::Fault { call: None, error: CuResult::SUCCESS };
-        Self { seq: log.last_seq(), stack: None, time: 0, symptom, launch: None }
+        Self::new(Moment { seq: log.last_seq(), stack: None }, 0, symptom, Blamed::Unfinished)
     }
 
     /// No failure, but the launch that `--capture` has chosen.
     pub fn chosen(log: &Log, launch: Seq) -> Option<Self> {
-        let (_, Record { seq, stack, time, .. }) =
-            log.records().find(|(_, it)| it.seq == launch)?;
-        Some(Self { seq, stack, time, symptom: Symptom::Healthy, launch: Some(launch) })
+        let (_, record) = log.records().find(|(_, it)| it.seq == launch)?;
+        Some(Self::new(record.moment(), record.time, Symptom::Healthy, Blamed::Launch(launch)))
     }
 
     pub fn is_refusal(&self) -> bool {
-        matches!(self.symptom, Symptom::Refused { .. })
+        matches!(self.symptom, Symptom::Refused { .. } | Symptom::FailedCall(_))
     }
 }
 
-/// The first fault, host access and bad slot, and the first refusal of each kernel that never ran
-/// afterwards. If it did, the program was probing for a launch that fits, and coped.
+/// The first fault, host access, bad slot and damaged padding, the bad copies, fills and frees, and
+/// the first refusal of each kernel that never ran afterwards. If it did, the program was probing
+/// for a launch that fits, and coped.
 pub fn failures(log: &Log) -> Vec<Failed> {
     let mut handles = HashMap::new();
     // Each thread's latest launch, with its kernel's handle, until it is known to be accepted.
     let mut latest: HashMap<u32, (Seq, u64)> = HashMap::new();
     let mut refusals: HashMap<u64, Failed> = HashMap::new();
-    let mut others = HashMap::new();
+    let (mut others, mut bad_calls) = (HashMap::new(), BadCalls::default());
     let accept = |refusals: &mut HashMap<u64, Failed>, (seq, handle): (Seq, u64)| {
         if refusals.get(&handle).is_some_and(|refusal| refusal.seq < seq) {
             refusals.remove(&handle);
         }
     };
     for (_, record) in log.records() {
+        bad_calls.apply(&record);
         let Record { seq, stack, time, thread, event } = record;
-        let failed = |symptom, launch| Failed { seq, stack, time, symptom, launch };
-        let mut note = |symptom: Symptom, launch| {
-            others.entry(discriminant(&symptom)).or_insert(failed(symptom, launch));
+        let failed = |symptom, blamed| Failed::new(Moment { seq, stack }, time, symptom, blamed);
+        let mut note = |symptom: Symptom, blamed| {
+            others.entry(discriminant(&symptom)).or_insert(failed(symptom, blamed));
         };
         match event {
             Event::Kernel(kernel) => _ = handles.insert(kernel.id, kernel.handle),
@@ -74,17 +93,22 @@ pub fn failures(log: &Log) -> Vec<Failed> {
                 }
                 if let Packing::BadSlot { parameter, slot } = launch.call.packing {
                     latest.remove(&thread);
-                    note(Symptom::BadSlot { parameter, slot }, Some(seq));
+                    note(Symptom::BadSlot { parameter, slot }, Blamed::Launch(seq));
                 }
             }
-            Event::Fault { call, error } => note(Symptom::Fault { call, error }, None),
+            Event::Fault { call, error } => {
+                note(Symptom::Fault { call, error }, Blamed::Unfinished)
+            }
             Event::HostAccess { address, write } => {
-                note(Symptom::HostAccess { address, write }, None)
+                note(Symptom::HostAccess { address, write }, Blamed::None)
+            }
+            Event::Overwritten { allocation, address, since } => {
+                note(Symptom::Overwritten { buffer: allocation, address }, Blamed::After(since))
             }
             Event::Failure(Failure { call, error, attempt: Attempt::Work(work) }) => {
                 if let Some(&(_, handle)) = latest.get(&thread).filter(|(seq, _)| *seq == work) {
                     latest.remove(&thread);
-                    let refusal = failed(Symptom::Refused { call, error }, Some(work));
+                    let refusal = failed(Symptom::Refused { call, error }, Blamed::Launch(work));
                     refusals.entry(handle).or_insert(refusal);
                 }
             }
@@ -96,6 +120,22 @@ pub fn failures(log: &Log) -> Vec<Failed> {
     found.sort_by_key(|failed| failed.seq);
     found.truncate(MOST_REFUSALS);
     found.extend(others.into_values());
+    found.sort_by_key(|failed| failed.seq);
+    let mut alone = Vec::new();
+    for (bad, time) in bad_calls.finish().into_iter().take(MOST_BAD_CALLS) {
+        // What a copy failed to write is often why a kernel fails later: that is one mistake.
+        let next = found.iter_mut().find(|failed| failed.seq > bad.made.seq);
+        match next.filter(|_| bad.operand.action != Action::Free) {
+            Some(failed) => failed.bad_calls.push(bad),
+            None => alone.push(Failed::new(
+                bad.made,
+                time,
+                Symptom::FailedCall(bad.into()),
+                Blamed::None,
+            )),
+        }
+    }
+    found.extend(alone);
     found.sort_by_key(|failed| failed.seq);
     found
 }
@@ -117,11 +157,16 @@ struct Queued {
     graph: Option<Rc<Graph>>,
 }
 
-/// The process as it was at the failure, and the suspects, oldest first.
-pub fn suspects(log: &Log, marks: &[u32], failed: &Failed) -> (State, Vec<Suspect>) {
+/// The process as it was at the failure, the suspects oldest first, and what they stand for if they
+/// are not all that may be to blame.
+pub fn suspects(
+    log: &Log,
+    marks: &[u32],
+    failed: &Failed,
+) -> (State, Vec<Suspect>, Option<Candidates>) {
     let (mut state, mut progress) = (State::default(), Progress::default());
     let mut graphs: HashMap<GraphId, Rc<Graph>> = HashMap::new();
-    let mut queues: BTreeMap<StreamId, VecDeque<Queued>> = BTreeMap::new();
+    let mut queues: BTreeMap<StreamId, Vec<Queued>> = BTreeMap::new();
     for (position, record) in log.records().take_while(|(_, record)| record.seq <= failed.seq) {
         state.apply(&record);
         progress.apply(&record);
@@ -135,7 +180,7 @@ pub fn suspects(log: &Log, marks: &[u32], failed: &Failed) -> (State, Vec<Suspec
                 continue;
             }
             Event::Failure(Failure { attempt: Attempt::Work(work), .. })
-                if Some(work) != failed.launch =>
+                if Blamed::Launch(work) != failed.blamed =>
             {
                 for queue in queues.values_mut() {
                     _ = queue
@@ -146,26 +191,36 @@ pub fn suspects(log: &Log, marks: &[u32], failed: &Failed) -> (State, Vec<Suspec
             }
             _ => continue,
         };
-        let queue = queues.entry(stream).or_default();
-        queue.push_back(Queued { seq: record.seq, position, marked, graph });
-        queue.drain(..queue.len().saturating_sub(QUEUE));
+        queues.entry(stream).or_default().push(Queued { seq: record.seq, position, marked, graph });
     }
 
     let finished = progress.finished(marks, failed.seq);
     let mut chosen = Vec::new();
     for (stream, queue) in queues {
-        if let Symptom::Fault { .. } = failed.symptom {
-            // The first mark that was not passed shows that nothing after it ran.
-            let mut open = true;
-            let unfinished =
-                queue.into_iter().filter(|queued| !finished.covers(stream, queued.seq));
-            chosen.extend(unfinished.take_while(|queued| replace(&mut open, !queued.marked)));
-        } else {
-            chosen.extend(queue.into_iter().filter(|queued| Some(queued.seq) == failed.launch));
+        let queue = queue.into_iter();
+        match failed.blamed {
+            Blamed::None => {}
+            Blamed::Launch(seq) => chosen.extend(queue.filter(|queued| queued.seq == seq)),
+            Blamed::After(seq) => chosen.extend(queue.filter(|queued| queued.seq > seq)),
+            Blamed::Unfinished => {
+                // The first mark that was not passed shows that nothing after it ran.
+                let mut open = true;
+                let unfinished = queue.filter(|queued| !finished.covers(stream, queued.seq));
+                chosen.extend(unfinished.take_while(|queued| replace(&mut open, !queued.marked)));
+            }
         }
     }
     chosen.sort_by_key(|queued| queued.seq);
-    (state, chosen.iter().flat_map(|queued| expand(log, queued)).take(MOST_SUSPECTS).collect())
+    let damaged = match &failed.symptom {
+        Symptom::Overwritten { buffer, .. } => state.allocations.get(buffer),
+        _ => None,
+    };
+    let damaged = damaged.map_or(0..0, |life| {
+        life.allocation.address.0..life.allocation.address.0.saturating_add(life.allocation.size)
+    });
+    let all = || chosen.iter().flat_map(|queued| expand(log, queued));
+    let (suspects, candidates) = choice::choose(all, &state, damaged, choice::ROOM);
+    (state, suspects, candidates)
 }
 
 fn expand(log: &Log, queued: &Queued) -> Vec<Suspect> {

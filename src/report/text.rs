@@ -24,8 +24,12 @@ pub fn finding(failure: &Failure) -> String {
     ]);
     page.line(&[(PLAIN, "  "), (PLAIN, &symptom(case))]);
 
-    if let Symptom::HostAccess { .. } = case.symptom {
-        host_line(&mut page, case, case.seen.stack, "the CPU faults here");
+    match case.symptom {
+        Symptom::HostAccess { .. } => {
+            host_line(&mut page, case, case.seen.stack, "the CPU faults here")
+        }
+        Symptom::FailedCall(_) => host_line(&mut page, case, case.seen.stack, "refused here"),
+        _ => {}
     }
     if let (Some(launch), Some(explanation)) =
         (case.launch(), &failure.diagnosis.evidence.explanation)
@@ -73,6 +77,13 @@ pub fn symptom(case: &Case) -> String {
         }
         (Symptom::Fault { error, .. }, None) => {
             format!("the program got {error}{}", case.at(case.seen.stack))
+        }
+        (Symptom::FailedCall(bad), _) => {
+            format!("{}{} was refused with {}", bad.call, case.at(case.seen.stack), bad.error)
+        }
+        (Symptom::Overwritten { buffer, .. }, launch) => {
+            let after = launch.map_or(String::new(), |launch| format!(" after {launch}"));
+            format!("--guard found the padding of allocation {buffer} changed{after}")
         }
         _ => format!("segmentation fault{}", case.at(case.seen.stack)),
     };
@@ -132,11 +143,8 @@ fn kernel_line(page: &mut Page, failure: &Failure, explanation: &Explanation) {
 
 /// What the failing thread did, as in "thread 0 of block 0 reads just past the end of `in`".
 pub fn mishap(failure: &Failure, explanation: &Explanation) -> String {
-    let who = format!(
-        "thread {} of block {}",
-        explanation.thread.as_position(),
-        explanation.block.as_position()
-    );
+    let shape = failure.capsule.case.launch().map(|launch| launch.call.shape).unwrap_or_default();
+    let who = shape.thread_name(explanation.thread, explanation.block);
     let (access, address, iterations) = match &explanation.mishap {
         Mishap::Access { access, address, iterations, .. } => (access, address, iterations),
         Mishap::StackOverflow { .. } => return format!("{who} runs out of stack"),
@@ -174,7 +182,13 @@ pub fn mishap(failure: &Failure, explanation: &Explanation) -> String {
     let round = factors
         .find(|factor| factor.atom == Atom::Iteration)
         .map(|round| round.value.saturating_add(1));
+    // The compiler knows how its own arrays are aligned, so it merges a loop's accesses to them.
+    let may_be_merged = matches!(access.space, Space::Local | Space::Shared) && access.size > 4;
     let when = match (round, iterations) {
+        (Some(round), all) if may_be_merged => {
+            let all = all.map_or(String::new(), |all| format!(" of {all}"));
+            format!(", in the loop's {}-byte access {round}{all}", access.size)
+        }
         (Some(round), Some(all)) => format!(", in iteration {round} of {all}"),
         (Some(round), None) => format!(", in iteration {round}"),
         (None, _) => String::new(),

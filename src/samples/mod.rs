@@ -9,6 +9,7 @@ mod argument_size;
 mod bad_index;
 mod bad_pointer_table;
 mod device_assert;
+mod failed_call;
 mod host_dereference;
 mod host_pointer;
 mod ignored_error;
@@ -63,6 +64,7 @@ pub const ALL: &[Sample] = &[
     loud("stack-overflow", stack_overflow::run),
     loud("device-assert", device_assert::run),
     loud("launch-config", launch_config::run),
+    loud("failed-call", failed_call::run),
     loud("out-of-bounds", out_of_bounds::run),
     loud("unexplained", unexplained::run),
 ];

@@ -147,3 +147,16 @@ fn parameters_have_colours_unless_no_color_is_set() {
     }
     assert!(cell(&plain, "3 Parameters").inverse() && !cell(&plain, "4 Memory").inverse());
 }
+
+#[test]
+fn only_a_confirmed_finding_has_a_proof() {
+    Recorded::demo(&["out-of-bounds"]).open(LARGE).shows("? evidence").lacks("? proof");
+}
+
+#[test]
+fn a_refused_call_opens_on_its_line_in_every_view() {
+    let trace = Recorded::demo(&["failed-call"]);
+    let mut ui = trace.open(SMALL);
+    ui.selects("refused here").shows("allocated here").shows("✓ proof");
+    ui.write("23456").send("q").exits(0);
+}

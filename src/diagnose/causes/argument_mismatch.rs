@@ -107,7 +107,17 @@ fn exchange(
     Hypothesis::new(Cause::ArgumentMismatch, standing, summary)
         .argument(a)
         .help("pass the arguments in the order of the kernel's signature")
-        .repair("the two exchanged", vec![set(a, launch.value(b)), set(b, launch.value(a))], expect)
+        .repair(
+            exchanged(launch, a, b),
+            vec![set(a, launch.value(b)), set(b, launch.value(a))],
+            expect,
+        )
+}
+
+/// As in "`rows` and `columns` exchanged".
+fn exchanged(launch: &Launch, a: Span, b: Span) -> String {
+    let (first, second) = if a.offset < b.offset { (a, b) } else { (b, a) };
+    format!("{} and {} exchanged", launch.argument(first), launch.argument(second))
 }
 
 /// The parameter that the kernel uses as a pointer holds a number, and one for a number holds a
@@ -148,7 +158,11 @@ fn pointer_elsewhere(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
             launch.argument(other),
             launch.argument(span)
         );
-        Some(hypothesis.because(because).repair("the two exchanged", edits, Prediction::Clean))
+        Some(hypothesis.because(because).repair(
+            exchanged(launch, span, other),
+            edits,
+            Prediction::Clean,
+        ))
     })
 }
 

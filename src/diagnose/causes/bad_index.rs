@@ -105,13 +105,14 @@ fn described(facts: &Facts, indexed: &Indexed, index: &Index) -> Hypothesis {
     };
     let (value, name) = (index.factor.value, &indexed.name);
     let (summary, help) = if index.factor == index.source {
+        let value = facts.loaded(&index.cell, value);
         (
             format!("{entry} is {value}, but it indexes {name}, {allowed}"),
             "validate the indexes where they are made, or have the kernel skip a sentinel",
         )
     } else {
-        let held =
-            facts.number(index.source).map_or(String::new(), |held| format!(", which is {held},"));
+        let held = facts.number(index.source).map(|held| facts.loaded(&index.cell, held));
+        let held = held.map_or(String::new(), |held| format!(", which is {held},"));
         (
             format!(
                 "an index computed from {entry}{held} is {value}, but it indexes {name}, {allowed}"
@@ -258,7 +259,7 @@ fn loaded_limit(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
     let summary = format!(
         "{} is {} and bounds a loop over {}, which has {}",
         facts.cell_name(&cell, "value"),
-        limit.value,
+        facts.loaded(&cell, limit.value),
         extent.name,
         count(elements, "element")
     );

@@ -65,7 +65,8 @@ fn with_values(facts: &Facts, condition: &Condition, hypothesis: Hypothesis) -> 
     }));
     Some(match loaded {
         Some((factor, cell)) => {
-            let value = facts.number(factor).unwrap_or(factor.value.to_string());
+            let value =
+                facts.loaded(&cell, facts.number(factor).unwrap_or(factor.value.to_string()));
             hypothesis
                 .argument(facts.argument_behind(factor))
                 .note(format!(

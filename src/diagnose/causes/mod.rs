@@ -6,6 +6,7 @@ mod bad_index;
 mod bad_pointer_table;
 mod device_assert;
 mod external_fault;
+mod failed_call;
 mod guard_alignment;
 mod host_dereference;
 mod host_pointer;
@@ -18,14 +19,18 @@ mod missing_bounds_check;
 mod null_pointer;
 mod out_of_bounds;
 mod oversized_stride;
+mod overwritten;
 mod shared_memory_overrun;
 mod stack_overflow;
 mod stream_race;
 mod undersized_allocation;
 mod unexplained;
+mod unseen_memory;
 mod use_after_free;
 
 pub use bad_pointer_table::strays;
+pub use failed_call::earlier_refusals;
+pub use unseen_memory::lacks_memory;
 
 use super::{Facts, Hypothesis, Standing};
 
@@ -33,12 +38,15 @@ use super::{Facts, Hypothesis, Standing};
 type Rule = fn(&Facts, &mut Vec<Hypothesis>) -> Option<()>;
 
 /// From the earliest kind of mistake to the latest, and then the two that name none.
-pub const RULES: [Rule; 24] = [
+pub const RULES: [Rule; 27] = [
     external_fault::examine,
     guard_alignment::examine,
     host_dereference::examine,
+    failed_call::examine,
+    overwritten::examine,
     ignored_error::examine,
     misaligned_argument::examine,
+    unseen_memory::examine,
     argument_size::examine,
     argument_mismatch::examine,
     launch_config::examine,

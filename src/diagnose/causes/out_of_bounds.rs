@@ -50,9 +50,18 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             .argument(pointer.argument)
             .because(checked)
             .note("a variable that was never set, an offset added on the host, or another context's pointer would each do this".to_owned())
-    } else if let Some(Mishap::Access { access, .. }) = facts.mishap().filter(|_| facts.bad.is_none()) {
-        let space = if access.space == Space::Local { "a local array" } else { "its arguments" };
-        located(format!("a thread indexes outside {space}")).because("the interpreter found it")
+    } else if let Some(Mishap::Access { access, within, .. }) = facts.mishap().filter(|_| facts.bad.is_none()) {
+        let summary = match within {
+            // The compiler keeps only the size of all of a function's arrays together.
+            Some(arrays) if access.space == Space::Local => format!(
+                "a thread accesses byte {} of its local arrays, which have {} in all",
+                access.address.wrapping_sub(arrays.start) as i64,
+                bytes(arrays.size)
+            ),
+            _ if access.space == Space::Local => "a thread indexes outside a local array".into(),
+            _ => "a thread indexes outside its arguments".into(),
+        };
+        located(summary).because("the interpreter found it")
     } else {
         let address = facts.bad.map(|bad| bad.access).or(stray)?.address;
         located(format!("the kernel accesses {address:#x}, which is in no allocation")).because(checked)

@@ -115,8 +115,11 @@ impl Index {
             Event::Copy(_) => What::Copy { to, size },
             Event::Fill(_) => What::Fill { to, size },
             Event::Order(_) => What::Wait,
-            Event::Failure(_) | Event::Fault { .. } | Event::HostAccess { .. } => What::Error,
-            Event::Gap(_) | Event::Dropped(_) => What::Note,
+            Event::Failure(_)
+            | Event::Fault { .. }
+            | Event::HostAccess { .. }
+            | Event::Overwritten { .. } => What::Error,
+            Event::Gap(_) | Event::Unchecked(_) | Event::Dropped(_) => What::Note,
             _ => return,
         };
         self.entries.push(Entry {

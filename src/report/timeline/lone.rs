@@ -36,7 +36,14 @@ pub fn records(case: &Case) -> Vec<Record> {
                 Event::Failure(Failure { call, error, attempt: Attempt::Work(case.now()) }),
             );
         }
-        _ => {}
+        Symptom::FailedCall(bad) => {
+            let (call, error) = (bad.call, bad.error);
+            add(case.seen, Event::Failure(Failure { call, error, attempt: Attempt::Other }));
+        }
+        Symptom::Overwritten { buffer, address } => {
+            add(case.seen, Event::Overwritten { allocation: buffer, address, since: case.now() })
+        }
+        Symptom::BadSlot { .. } | Symptom::Healthy => {}
     }
     let is_new = |record: &&Record| {
         record.seq != case.seen.seq

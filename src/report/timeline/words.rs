@@ -125,7 +125,10 @@ pub fn action(process: &Process, record: &Record) -> String {
                 place(Place::Device(*address))
             )
         }
-        Event::Gap(gap) => gap.clone(),
+        Event::Overwritten { allocation, .. } => {
+            format!("--guard found the padding of allocation {allocation} changed")
+        }
+        Event::Gap(text) | Event::Unchecked(text) => text.clone(),
         Event::Dropped(_) => "most earlier calls were dropped, to keep the trace small".into(),
         _ => String::new(),
     }

@@ -148,8 +148,8 @@ fn first_stray(subject: &Subject, coverage: &Coverage) -> Option<Line> {
         Some(access) => format!("strays to {:#x}", access.address),
         None => "traps".into(),
     };
-    let (thread, block) = (stray.thread.as_position(), stray.block.as_position());
-    Some(row![PLAIN => format!("first, thread {thread} of block {block} {what} at {place}")])
+    let who = subject.launch()?.call.shape.thread_name(stray.thread, stray.block);
+    Some(row![PLAIN => format!("first, {who} {what} at {place}")])
 }
 
 /// A clean run proves little if it leaves most of a buffer alone, so each one's use is shown.

@@ -90,6 +90,9 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
         let deed = format!("the CPU {} {address}", if *write { "writes" } else { "reads" });
         let link = host(case, &deed, stack);
         links.extend(link.map(|link| Link { label: "access", role: Role::Guilty, ..link }));
+    } else if let (Symptom::FailedCall(_), Some(stack)) = (&case.symptom, case.seen.stack) {
+        let link = host(case, "refused here", stack);
+        links.extend(link.map(|link| Link { label: "call", role: Role::Guilty, ..link }));
     }
     let strayed = subject.regions().first().filter(|region| {
         evidence.explanation.is_none() && (region.fault.is_some() || region.usage.strayed.is_some())
@@ -112,7 +115,7 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
         let is_pointer = facts.pointers().iter().any(|pointer| pointer.cell.is_some());
         let value = value.map(|bits| match bits {
             0 if is_pointer => " is null".into(),
-            _ => format!(" is {}", integer((bits << spare) as i64 >> spare)),
+            _ => format!(" is {}", facts.loaded(&cell, integer((bits << spare) as i64 >> spare))),
         });
         let text = Part::Prose(facts.cell_name(&cell, "value") + &value.unwrap_or_default());
         let role = if through_cell { Role::Guilty } else { Role::Step };
@@ -131,7 +134,11 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
 
     let (proof, role) = (Part::Prose(finding.proof.clone()), Role::Proof(finding.confidence));
     let replays = (!subject.fields().is_empty()).then_some(Target::Replays);
-    links.push(Link::new("proof", role, proof, replays));
+    let label = match finding.confidence {
+        Confidence::Confirmed => "proof",
+        Confidence::Likely | Confidence::Located => "evidence",
+    };
+    links.push(Link::new(label, role, proof, replays));
     let remark = |label, text: &str, target| Link {
         parts: text.lines().map(|line| Part::Prose(line.into())).collect(),
         ..Link::new(label, Role::Remark, Part::Prose(String::new()), target)
@@ -179,6 +186,10 @@ fn error(case: &Case) -> String {
         Symptom::Healthy => "none in the program, but its launch fails in a replay".into(),
         Symptom::BadSlot { .. } => "a crash inside the launch call".into(),
         Symptom::HostAccess { .. } => "segmentation fault".into(),
+        Symptom::FailedCall(bad) => format!("{} from {}", bad.error, bad.call),
+        Symptom::Overwritten { buffer, .. } => {
+            format!("--guard found the padding of allocation {buffer} changed")
+        }
     }
 }
 

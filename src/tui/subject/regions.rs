@@ -97,6 +97,7 @@ pub fn all(subject: &Subject) -> Vec<Region> {
         (_, Symptom::HostAccess { address, .. }) => {
             holder(address.0).map(|owner| (owner.id, address.0))
         }
+        (_, Symptom::Overwritten { buffer, address }) => Some((*buffer, address.0)),
         _ => None,
     };
     let cells = facts.cells();

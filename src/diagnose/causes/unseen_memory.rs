@@ -1,0 +1,126 @@
+//! The replay faults on memory that the program may well have had, and that no hook saw.
+//!
+//! A replay has only the recorded allocations. Such a fault therefore shows nothing about the
+//! program, and a repair that avoids it would prove nothing.
+
+use crate::capsule::{Write, words};
+use crate::diagnose::facts::Pointer;
+use crate::diagnose::{Facts, Hypothesis, Standing};
+use crate::finding::{Cause, Confidence};
+
+/// The driver maps memory no further than this from the process's other mappings.
+const NEIGHBOURHOOD: u64 = 256 << 30;
+/// Below this lie a program's own data, and numbers taken for pointers.
+const LOWEST_MAPPING: u64 = 1 << 40;
+/// An offset that is scaled by the wrong size leads no further than this many buffers' lengths.
+const MOST_SCALING: u64 = 64;
+
+enum Unseen {
+    /// Ordinary host memory, on a device that can use it.
+    Pageable,
+    /// From `malloc` or `new` in a kernel.
+    DeviceHeap,
+    /// Where mappings lie, and not where arithmetic on a known buffer would lead.
+    Unrecorded,
+}
+
+/// Whether the replay's fault may be owed only to what the replay lacks.
+pub fn lacks_memory(facts: &Facts) -> bool {
+    unseen(facts).is_some()
+}
+
+pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
+    let (pointer, unseen) = unseen(facts)?;
+    let (name, value) = (facts.name(&pointer), pointer.value);
+    let (cause, summary, note) = match unseen {
+        Unseen::Pageable => (
+            Cause::Unexplained,
+            format!("the launch cannot be replayed: {name} points into pageable host memory"),
+            "this GPU can use ordinary host memory, which cufault does not capture",
+        ),
+        Unseen::DeviceHeap => (
+            Cause::Unexplained,
+            format!("the launch cannot be replayed: {name} may point into the device's heap"),
+            "cufault does not capture what a kernel allocates with malloc or new",
+        ),
+        Unseen::Unrecorded => (
+            Cause::OutOfBounds,
+            format!("{name} is {value:#x}, which points to no allocation on record"),
+            "a stale or unset pointer would do this, and so would valid memory that cufault did not see being mapped",
+        ),
+    };
+    found.push(
+        Hypothesis::new(cause, Standing::Fits, summary)
+            .at_most(Confidence::Located)
+            .argument(pointer.argument)
+            .because("a replay has nothing at that address, so its fault need not be the program's")
+            .note(note.to_owned()),
+    );
+    Some(())
+}
+
+fn unseen<'a>(facts: &Facts<'a>) -> Option<(Pointer<'a>, Unseen)> {
+    let (case, evidence) = (facts.case, facts.evidence);
+    let is_known = |value| case.live_at(value).or(case.freed_at(value)).is_some();
+    let is_pageable = |value| case.device.pageable_access && case.host_at(value).is_some();
+    let Some(bad) = facts.bad else {
+        // With no access to go by, any argument may be the one that the replay faults on.
+        let faulted = evidence.trials.iter().any(|trial| trial.outcome.is_failure());
+        (faulted && facts.explanation().is_none() && evidence.overrun.is_none()).then_some(())?;
+        let (offset, value) = words(&case.launch()?.call.buffer, 8)
+            .find(|&(_, word)| is_pageable(word) && !is_known(word))?;
+        let argument = Some(crate::trace::Span { offset: offset as u32, size: 8 });
+        return Some((Pointer { value, cell: None, argument }, Unseen::Pageable));
+    };
+    let pointer = facts.pointers().pop().filter(|it| bad.owner.is_none() && !is_known(it.value))?;
+    let value = pointer.value;
+    if is_pageable(value) {
+        return Some((pointer, Unseen::Pageable));
+    }
+    let hosts = case.host_memory.iter().map(|host| host.range.start);
+    let buffers = || case.live().filter(|buffer| !buffer.is_imagined());
+    let mut mappings = buffers().map(|buffer| buffer.address.0).chain(hosts);
+    let is_plausible = case.host_at(value).is_none()
+        && bad.access.address.is_multiple_of(bad.access.size.max(1).into())
+        && mappings.any(|start| start >= LOWEST_MAPPING && start.abs_diff(value) <= NEIGHBOURHOOD)
+        // The lower half of a real pointer, under junk.
+        && facts.widen(value as u32).is_none_or(|(buffer, whole)| whole != buffer.address.0);
+    is_plausible.then_some(())?;
+    let from_kernel = pointer.cell.is_some_and(|cell| {
+        facts.writer(&cell).is_none_or(|record| Write::of(&record.event).is_none())
+    });
+    if from_kernel && facts.code.is_some_and(|code| code.function_number("malloc").is_some()) {
+        return Some((pointer, Unseen::DeviceHeap));
+    }
+    let is_derived =
+        buffers().any(|buffer| buffer.address.0.abs_diff(value) / MOST_SCALING <= buffer.size);
+    (!is_derived).then_some((pointer, Unseen::Unrecorded))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::capsule::{Capsule, HostRange, Reader};
+    use crate::cuda::CuResult;
+    use crate::diagnose::hypotheses;
+    use crate::finding::{Evidence, Outcome, Trial};
+
+    #[test]
+    fn host_memory_is_unseen_only_on_a_device_that_can_use_it() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recorded/machine_code.capsule");
+        let mut capsule = Capsule::open(path.as_ref()).unwrap();
+        let heap = 0x5555_0000_0000_u64;
+        capsule.case.suspects[0].call.buffer[..8].copy_from_slice(&heap.to_le_bytes());
+        capsule.case.host_memory = vec![HostRange { range: heap..heap + 64, name: String::new() }];
+        let outcome = Outcome::Failed(CuResult::ILLEGAL_ADDRESS);
+        let trials = vec![Trial { what: String::new(), outcome }];
+        let evidence = Evidence { reproduced: true, trials, ..Evidence::default() };
+        for pageable in [false, true] {
+            capsule.case.device.pageable_access = pageable;
+            let memory = Reader::new(&capsule, Default::default());
+            let facts = Facts::new(&capsule.case, &evidence, &memory);
+            assert_eq!(lacks_memory(&facts), pageable);
+            assert_eq!(hypotheses(&facts)[0].finding.summary.contains("pageable"), pageable);
+        }
+    }
+}

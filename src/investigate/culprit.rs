@@ -1,0 +1,169 @@
+//! Finds which of a capsule's suspects is to blame.
+//!
+//! They are tried oldest first. Those after the culprit never ran, so they lack their inputs, and
+//! may well fail too.
+
+use std::collections::HashSet;
+
+use super::Inquiry;
+use crate::capsule::{Candidates, Capsule, Symptom, count};
+use crate::finding::Outcome;
+use crate::replay::Replayer;
+
+/// More suspects than this are tried in groups of as many, so that the cost of setting one up does
+/// not grow with their number.
+const GROUP: usize = 64;
+/// How many replays may fault for want of memory that no hook saw. Each costs a worker its life.
+const MOST_INCONCLUSIVE: usize = 16;
+
+/// A suspect by its place in the capsule, under investigation.
+type Tried<'a> = (usize, Inquiry<'a>);
+
+/// The first suspect that fails as the program did; or else the first that fails a check; or else
+/// the first that no replay could clear.
+pub fn of_fault<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquiry<'a> {
+    let inquiries = || each(capsule, replayer);
+    // Checks take time to compile, so several suspects are first run without them.
+    let quickly = inquiries().nth(1).and_then(|_| first_to_fail(inquiries()));
+    let best = match quickly.or_else(|| check_each(inquiries())) {
+        Some((n, Inquiry { rival, .. })) if is_grouped(capsule) => {
+            check_each([(n, Inquiry { rival, ..whole(capsule, n, replayer).1 })])
+        }
+        best => best,
+    };
+    let mut inquiry = best.map_or_else(|| Inquiry::new(capsule.clone(), replayer), |best| best.1);
+    let none_ran = inquiry.none_ran();
+    if none_ran && inquiry.can_run && capsule.case.suspects.len() > 1 {
+        // They all stay in the capsule, for a later diagnosis to choose from.
+        inquiry.capsule = capsule.clone();
+    }
+    if inquiry.evidence.reproduced {
+        inquiry.locate();
+        return inquiry;
+    }
+    inquiry.evidence.limits.extend(range(capsule, "none was shown to fail alone"));
+    if none_ran {
+        inquiry.interpret_blocks();
+    }
+    inquiry
+}
+
+/// The first suspect that writes outside the buffer whose padding was found changed.
+pub fn of_overwrite<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquiry<'a> {
+    let Symptom::Overwritten { buffer, .. } = capsule.case.symptom else { unreachable!() };
+    let (mut reaching, mut any_ran, mut last) = (Vec::new(), false, None);
+    for (n, mut inquiry) in each(capsule, replayer) {
+        if !inquiry.capsule.reachable().contains(&buffer) {
+            continue;
+        }
+        inquiry.overwrite();
+        if inquiry.evidence.reproduced && is_grouped(capsule) {
+            inquiry = whole(capsule, n, replayer).1;
+            inquiry.overwrite();
+        }
+        if inquiry.evidence.reproduced {
+            return inquiry;
+        }
+        any_ran |= !inquiry.none_ran();
+        reaching.push(n);
+        last = Some(inquiry.evidence);
+    }
+    let all_known = capsule.case.candidates.is_none_or(|all| all.first_left_out.is_none());
+    let mut inquiry = match reaching[..] {
+        [only] if all_known => whole(capsule, only, replayer).1,
+        // They all stay in the capsule, for a later diagnosis to choose from.
+        [_, ..] if !any_ran => Inquiry::new(capsule.clone(), replayer),
+        _ => Inquiry::new(capsule.with_suspects([]), replayer),
+    };
+    // Whatever else these replays met with is not what changed the padding.
+    if let Some(last) = last.filter(|_| inquiry.capsule.case.launch().is_some()) {
+        (inquiry.evidence.trials, inquiry.evidence.device) = (last.trials, last.device);
+    }
+    if inquiry.capsule.case.suspects.len() != 1 {
+        inquiry.evidence.limits.extend(range(capsule, "none was shown to write there"));
+    }
+    inquiry
+}
+
+/// Says which launches may be to blame, if there are several.
+fn range(capsule: &Capsule, finding: &str) -> Option<String> {
+    let ids = || capsule.case.suspects.iter().map(|launch| launch.id);
+    let all = capsule.case.candidates.or_else(|| {
+        let (first, last) = (ids().min()?, ids().max()?);
+        Some(Candidates { first, last, count: ids().count() as u64, first_left_out: None })
+    });
+    let Candidates { first, last, count: all, first_left_out } = all.filter(|it| it.count > 1)?;
+    let untried = first_left_out.map_or("", |_| ", and they were too many to keep and replay all");
+    let all = count(all, "launch");
+    Some(format!("any of {all} from {first} to {last} may be the one: {finding}{untried}"))
+}
+
+fn is_grouped(capsule: &Capsule) -> bool {
+    capsule.case.suspects.len() > GROUP
+}
+
+/// With all that the capsule says of the suspect, and not only what a replay needs.
+fn whole<'a>(capsule: &Capsule, n: usize, replayer: &'a Replayer<'a>) -> Tried<'a> {
+    (n, Inquiry::new(capsule.narrowed(n), replayer))
+}
+
+/// Each suspect that repeats no earlier one: the same call on the same memory ends the same way.
+fn each<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> impl Iterator<Item = Tried<'a>> {
+    let (suspects, mut calls) = (&capsule.case.suspects, HashSet::new());
+    let mut group: Option<(usize, Capsule)> = None;
+    (0..suspects.len()).filter(move |&n| calls.insert(&suspects[n].call)).map(move |n| {
+        if !is_grouped(capsule) {
+            return whole(capsule, n, replayer);
+        }
+        group.take_if(|(start, _)| n >= *start + GROUP);
+        let (start, few) =
+            group.get_or_insert_with(|| (n, capsule.among(n..suspects.len().min(n + GROUP))));
+        (n, Inquiry::new(few.narrowed(n - *start), replayer))
+    })
+}
+
+/// Failing that, the first whose replay may have faulted only for want of memory.
+fn first_to_fail<'a>(inquiries: impl Iterator<Item = Tried<'a>>) -> Option<Tried<'a>> {
+    let mut inconclusive: Vec<Tried> = Vec::new();
+    for (n, mut inquiry) in inquiries {
+        inquiry.reproduce();
+        if inquiry.evidence.reproduced {
+            inquiry.check();
+            inquiry.discount_unseen_memory();
+            if inquiry.evidence.reproduced {
+                let rival = inconclusive.first().and_then(|(_, it)| it.capsule.case.launch());
+                return Some((n, Inquiry { rival: rival.map(|launch| launch.id), ..inquiry }));
+            }
+            inconclusive.push((n, inquiry));
+        }
+        if inconclusive.len() == MOST_INCONCLUSIVE {
+            break;
+        }
+    }
+    inconclusive.into_iter().next()
+}
+
+fn check_each<'a>(inquiries: impl IntoIterator<Item = Tried<'a>>) -> Option<Tried<'a>> {
+    let suspicion = |inquiry: &Inquiry| {
+        let outcomes = || inquiry.evidence.trials.iter().map(|trial| &trial.outcome);
+        (outcomes().any(Outcome::is_failure), outcomes().all(|outcome| *outcome != Outcome::Clean))
+    };
+    let mut best: Option<Tried> = None;
+    for (n, mut inquiry) in inquiries {
+        inquiry.check();
+        // A real fault kills the worker, and a new one takes longer to start than most replays take
+        // to run. So the repairs, whose results are remembered, go first.
+        if inquiry.evidence.explanation.is_some() {
+            inquiry.decide();
+        }
+        inquiry.reproduce();
+        inquiry.discount_unseen_memory();
+        if inquiry.evidence.reproduced {
+            return Some((n, inquiry));
+        }
+        if best.as_ref().is_none_or(|(_, best)| suspicion(&inquiry) > suspicion(best)) {
+            best = Some((n, inquiry));
+        }
+    }
+    best
+}
