@@ -78,6 +78,17 @@ fn probes_and_second_tries_are_no_finding() {
 }
 
 #[test]
+fn a_free_after_the_context_has_ended_is_no_finding() {
+    record("free-after-reset").0.exits(0).says("no failure in");
+}
+
+#[test]
+fn a_guarded_buffer_cannot_be_freed_twice_either() {
+    let guarded = Recorded::of(|it| it.args(["--guard", "--"]).arg(&*PROGRAM).arg("second-free"));
+    finds(&guarded.1, "failed-call", "confirmed", None).says("already freed");
+}
+
+#[test]
 fn a_refusal_before_a_fault_is_a_note_of_its_finding() {
     finds(&record("copy-then-fault").1, "ignored-error", "likely", Some(1))
         .says("the driver refused an earlier call at mistakes.rs:");

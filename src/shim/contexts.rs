@@ -181,6 +181,7 @@ fn end(call: &Call, handles: &[u64], ended: impl FnOnce() -> bool) -> CuResult {
                 state.contexts.known.remove(&handle);
                 state.contexts.created.remove(&handle);
                 state.streams.end_context(handle);
+                state.log.put(here, Event::ContextEnded);
                 state.allocations.end_context(&mut state.log, here, handle);
             }
             if let Some(guard) = &call.session.guard {

@@ -127,6 +127,8 @@ pub enum Event {
         stream: StreamId,
         context: ContextId,
     },
+    /// A context was destroyed or reset. The frees that have the same stack are its doing.
+    ContextEnded,
 }
 
 /// What the dropped records would have told.

@@ -63,6 +63,7 @@ unsafe extern "C" {
     fn cuMemcpyHtoD_v2(to: u64, from: u64, size: u64) -> u32;
     fn cuMemcpyDtoH_v2(to: u64, from: u64, size: u64) -> u32;
     fn cuMemAllocHost_v2(out: &mut u64, size: u64) -> u32;
+    fn cuDevicePrimaryCtxReset_v2(device: i32) -> u32;
     fn cuMemFreeHost(address: u64) -> u32;
     fn cuStreamBeginCapture_v2(stream: u64, mode: u32) -> u32;
     fn cuStreamEndCapture(stream: u64, out: &mut u64) -> u32;
@@ -113,6 +114,12 @@ fn main() {
                     ok(cuMemFreeHost(pinned));
                 }
                 ok(gpu.store(1, 0, buffer, 1));
+            }
+            "free-after-reset" => {
+                ok(cuDevicePrimaryCtxReset_v2(0));
+                let gpu = Gpu::new();
+                refused(cuMemFree_v2(buffer));
+                ok(gpu.store(1, 0, allocate(4), 1));
             }
             "copy-then-fault" => {
                 let mut huge = 0;

@@ -3,7 +3,7 @@
 //! Correct programs provoke refusals too. So one counts only if the record shows what was wrong
 //! with it, and the program did not go on to do the same thing another way.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use crate::capsule::{Action, BadCall, Buffer, BufferKind, Flaw, Operand};
 use crate::cuda::CuResult;
@@ -27,6 +27,8 @@ pub struct BadCalls {
     threads: HashMap<u32, Thread>,
     /// Frees by the wrong call, until the right one follows.
     misdirected: HashMap<AllocationId, Timed>,
+    /// The places at which a context has ended.
+    endings: HashSet<Option<StackId>>,
     found: HashMap<(Option<StackId>, Flaw), Timed>,
 }
 
@@ -106,6 +108,7 @@ impl BadCalls {
                 self.transfer(thread, Transfer { seq, stack, to, from: None, size });
             }
             Event::Launch(_) | Event::GraphLaunch(_) => self.settle(thread),
+            Event::ContextEnded => _ = self.endings.insert(stack),
             Event::Failure(failure) => self.refused(record, failure),
             _ => {}
         }
@@ -258,9 +261,10 @@ impl BadCalls {
         Some((Operand { action: Action::Free, address, size: 0 }, flaw, buffer.cloned()))
     }
 
-    /// Whether it was the program that freed a buffer from here.
+    /// Whether it was the program that freed a buffer from here. Destructors that run after a
+    /// context has ended free its memory again, to no harm.
     fn is_own(&self, free: Option<StackId>) -> bool {
-        free.is_some()
+        free.is_some() && !self.endings.contains(&free)
     }
 }
 
