@@ -1,6 +1,8 @@
 //! The processes that use the driver on cufault's behalf, and the messages to and from them.
 #![allow(unsafe_code)]
 
+pub mod scratch;
+
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::symlink;
@@ -9,13 +11,15 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::time::Duration;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use rustix::io::{FdFlags, fcntl_setfd};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
+
+use crate::trace::link::SOCKET_VARIABLE;
 
 const CPU_DRIVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/cpu-driver.so"));
 
@@ -46,10 +50,10 @@ pub struct Workers {
 impl Workers {
     pub fn new(backend: Backend) -> Result<Self> {
         let unpack = || {
-            let folder = TempDir::with_prefix("cufault-")?;
+            let folder = scratch::private_folder()?;
             fs::write(folder.path().join("libcuda.so.1"), CPU_DRIVER)?;
             symlink("libcuda.so.1", folder.path().join("libcuda.so"))?;
-            io::Result::Ok(folder)
+            anyhow::Ok(folder)
         };
         let cpu_driver = (backend == Backend::Cpu).then(unpack).transpose();
         let cpu_driver = cpu_driver.context("cannot unpack the CPU device")?;
@@ -63,7 +67,7 @@ impl Workers {
     /// Makes `command` find this backend's driver.
     pub fn configure(&self, command: &mut Command) {
         if let Some(folder) = &self.cpu_driver {
-            prepend(command, "LD_LIBRARY_PATH", folder.path());
+            scratch::prepend(command, "LD_LIBRARY_PATH", folder.path());
         }
     }
 
@@ -89,6 +93,8 @@ impl Workers {
         command.stdout(Stdio::null()).stderr(Stdio::null());
         // It uses one stream, and each further channel to the device takes time to open.
         command.env("CUDA_DEVICE_MAX_CONNECTIONS", "1");
+        // Its faults are made on purpose, and are no business of a `cufault run` around this one.
+        command.env(SOCKET_VARIABLE, "");
         self.configure(&mut command);
         if !inherit.is_empty() {
             // SAFETY: the hook only calls fcntl, on descriptors that the caller keeps open.
@@ -102,15 +108,6 @@ impl Workers {
         let child = command.spawn().context("cannot start a worker process")?;
         Ok(Worker { child: Some(child), socket: Arc::new(ours), dying: self.dying.clone() })
     }
-}
-
-/// Puts `path` first in a colon-separated variable that `command` would otherwise inherit.
-pub fn prepend(command: &mut Command, variable: &str, path: &std::path::Path) {
-    let mut value = path.as_os_str().to_owned();
-    if let Some(rest) = env::var_os(variable).filter(|rest| !rest.is_empty()) {
-        value.extend([":".as_ref(), rest.as_os_str()]);
-    }
-    command.env(variable, value);
 }
 
 impl Drop for Workers {

@@ -6,9 +6,8 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -16,12 +15,22 @@ use super::assemble::{Draft, unreported};
 use super::capture::{Held, capture};
 use super::scan::{self, Failed};
 use super::snapshot::{self, MOST_KERNELS};
-use super::{Program, Supervisor, Unsaved};
+use super::{Program, Supervisor, Unsaved, abandoned};
 use crate::trace::link::{self, Answer, MARK_WORDS, Message};
-use crate::trace::{Log, Seq, compact, save_marks};
+use crate::trace::{Log, STOPPED_FILE, Seq, compact, is_overdue, save_marks};
 
-/// How often a log is checked for having outgrown its window.
-const COMPACTION: Duration = Duration::from_millis(500);
+/// What came of a connection.
+pub enum Served {
+    Nothing,
+    Stopped {
+        why: String,
+    },
+    Process {
+        folder: PathBuf,
+        /// Why its last launches were not checked.
+        abandoned: Option<String>,
+    },
+}
 
 struct Process {
     folder: PathBuf,
@@ -31,21 +40,23 @@ struct Process {
     reported: Mutex<Vec<Seq>>,
 }
 
-/// Gives the process's folder.
-pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> Option<PathBuf> {
-    let Ok(Some((Message::Hello { folder }, marks))) = link::receive(socket) else { return None };
-    let folder = supervisor.trace.root().join(Path::new(&folder).file_name()?);
+pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> Served {
+    let (name, marks) = match link::receive(socket) {
+        Ok(Some((Message::Hello { folder }, marks))) => (folder, marks),
+        Ok(Some((Message::Stopped { why }, _))) => {
+            _ = link::answer(socket, &Answer::Yes);
+            return Served::Stopped { why };
+        }
+        _ => return Served::Nothing,
+    };
+    let Some(name) = Path::new(&name).file_name() else { return Served::Nothing };
+    let (folder, mut settled) = (supervisor.trace.root().join(name), Seq(0));
     let process = &Process { folder, marks: marks.map(File::from), reported: Mutex::default() };
     let pid = rustix::net::sockopt::socket_peercred(socket).ok().map(|peer| peer.pid);
     thread::scope(|scope| {
-        let (_running, ended) = mpsc::channel::<()>();
-        scope.spawn(move || {
-            while ended.recv_timeout(COMPACTION) == Err(RecvTimeoutError::Timeout) {
-                let _log = process.reported.lock();
-                // If it fails the log only stays longer.
-                _ = compact(&process.folder, &process.marks());
-            }
-        });
+        let (grown, growth) = mpsc::sync_channel(1);
+        // If it fails, it is tried again when the log is overdue.
+        scope.spawn(move || growth.iter().for_each(|()| _ = process.compact()));
         let (mut held, mut drafts) = (Held { pid, files: HashMap::new() }, Vec::new());
         // The launch that `--capture` holds, and how many kernels it has chosen.
         let (mut pending, mut chosen) = (None::<Draft>, 0);
@@ -63,7 +74,14 @@ pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> 
             match message {
                 Message::Keep { key } => held.files.extend(file.map(|file| (key, file))),
                 Message::Close { key } => _ = held.files.remove(&key),
-                Message::Hello { .. } | Message::Copied => {}
+                Message::Hello { .. } | Message::Stopped { .. } | Message::Copied => {}
+                Message::Settled { through } => settled = through,
+                Message::Grown if !is_overdue(&process.folder) => _ = grown.try_send(()),
+                Message::Grown => {
+                    if process.compact().is_err() {
+                        answer = Answer::No;
+                    }
+                }
                 Message::Wants { kernel } => match &program.capture {
                     Some(pattern) if chosen < MOST_KERNELS && pattern.matches(&kernel) => {
                         chosen += 1
@@ -93,7 +111,10 @@ pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> 
         Ok(capsules) => capsules.into_iter().map(Ok).for_each(report),
         Err(error) => report(Err(error)),
     }
-    Some(process.folder.clone())
+    let log =
+        Log::open(&process.folder).ok().filter(|_| !process.folder.join(STOPPED_FILE).exists());
+    let abandoned = log.and_then(|log| abandoned::work(&log, &process.marks(), settled));
+    Served::Process { folder: process.folder.clone(), abandoned }
 }
 
 impl Process {
@@ -101,6 +122,11 @@ impl Process {
         let mut bytes = vec![0; 4 * MARK_WORDS];
         _ = self.marks.as_ref().map(|marks| marks.read_exact_at(&mut bytes, 0));
         bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect()
+    }
+
+    fn compact(&self) -> Result<()> {
+        let _log = self.reported.lock();
+        compact(&self.folder, &self.marks())
     }
 
     fn save_marks(&self) {

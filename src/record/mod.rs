@@ -1,18 +1,25 @@
 //! The supervisor: starts the program, serves the shim, and turns each failure into a capsule.
 
+mod abandoned;
 mod assemble;
 mod capture;
 mod connection;
 mod copier;
 mod history;
 mod imports;
+mod inherited;
+mod leftovers;
 mod program;
+mod relay;
 mod scan;
 mod snapshot;
 mod sources;
 mod unsaved;
+mod witness;
 
+use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
@@ -22,14 +29,17 @@ use anyhow::{Context, Result};
 pub use assemble::{describe, in_flight, unreported};
 pub use copier::{CaptureLimits, serve};
 pub use program::{Guard, NotStarted, Program};
-use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{self, AddressFamily, RecvFlags, SocketAddrUnix, SocketFlags, SocketType};
 pub use snapshot::Chosen;
 pub use sources::{KERNEL_CONTEXT, Sources, quote_evidence};
 pub use unsaved::Unsaved;
 
+use self::connection::Served;
+use self::witness::Witness;
 use crate::capsule::Capsule;
-use crate::gpu::Workers;
+use crate::gpu::{Workers, scratch};
 use crate::trace::Trace;
+use crate::trace::link::ALARM_FILE;
 
 pub struct Supervisor<'a> {
     pub trace: &'a Trace,
@@ -56,22 +66,30 @@ pub struct Finished {
 impl Supervisor<'_> {
     /// Runs the program to its end, and until every failure has been handled.
     pub fn run(&self, program: &Program) -> Result<Finished> {
+        // It comes first, so that it has no copy of the socket.
+        let witness = Witness::start(program.command.len()).context("cannot start a process")?;
         // Only this user can enter the folder, and so reach the socket.
-        let mut private = tempfile::Builder::new();
-        private.prefix("cufault-").permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let private = private.tempdir().context("cannot make a temporary folder")?;
-        let socket = private.path().join("socket");
+        let private = scratch::private_folder()?;
+        let (socket, alarm) = (private.path().join("socket"), private.path().join(ALARM_FILE));
         let listener = listen(&socket).context("cannot open the supervisor's socket")?;
+        File::create(&alarm).context("cannot make a temporary file")?;
 
         let mut command = program.command(&socket, self.trace)?;
         self.workers.configure(&mut command);
         let (connections, ended) =
-            (Mutex::new(Vec::<Weak<OwnedFd>>::new()), AtomicBool::new(false));
+            (&Mutex::new(Vec::<Weak<OwnedFd>>::new()), &AtomicBool::new(false));
+        let open = || {
+            let connections = &mut *connections.lock().unwrap();
+            connections.retain(|socket| socket.strong_count() > 0);
+            connections.iter().filter_map(Weak::upgrade).collect::<Vec<_>>()
+        };
         thread::scope(|scope| {
-            let accepting = scope.spawn(|| {
+            let listener = Arc::new(listener);
+            let waker = Arc::downgrade(&listener);
+            let accepting = scope.spawn(move || {
                 let mut serving = Vec::new();
-                while let Ok(socket) = net::accept_with(&listener, SocketFlags::CLOEXEC)
-                    && !ended.load(Ordering::SeqCst)
+                while let Ok(socket) =
+                    rustix::io::retry_on_intr(|| net::accept_with(&listener, SocketFlags::CLOEXEC))
                 {
                     let socket = Arc::new(socket);
                     connections.lock().unwrap().push(Arc::downgrade(&socket));
@@ -79,20 +97,58 @@ impl Supervisor<'_> {
                         scope.spawn(move || connection::serve(self, program, socket.as_fd())),
                     );
                 }
-                serving
+                // The listener closes here, so no process is left waiting for an answer.
+                (serving, ended.load(Ordering::SeqCst))
             });
-            let status = program::run(command);
+            let status = relay::run(command, witness);
+            let recorded = || open().iter().filter_map(|socket| live_peer(socket)).collect();
+            let mut unchecked = leftovers::wait(&socket, recorded);
+            unchecked.extend(raised(&alarm).map(String::from));
             ended.store(true, Ordering::SeqCst);
-            // One last connection wakes the thread above.
-            _ = packet_socket().and_then(|last| Ok(net::connect(last, &address(&socket)?)?));
-            let serving = accepting.join().unwrap_or_default();
-            // A daemon that the program left behind runs on, unrecorded.
-            for socket in connections.lock().unwrap().iter().filter_map(Weak::upgrade) {
-                _ = net::shutdown(&socket, net::Shutdown::Read);
+            // This refuses later processes, and wakes the thread above.
+            _ = waker.upgrade().map(|listener| net::shutdown(listener, net::Shutdown::Both));
+            let (serving, lasted) = accepting.join().unwrap_or_default();
+            if !lasted {
+                unchecked.push("cufault could not take the connection of a process".into());
             }
-            let folders = serving.into_iter().filter_map(|served| served.join().ok()?);
-            Ok(Finished { status: status?, processes: folders.collect(), unchecked: Vec::new() })
+            // A daemon that the program left behind runs on, unrecorded.
+            open().iter().for_each(|socket| _ = net::shutdown(socket, net::Shutdown::Read));
+
+            let mut finished = Finished { status: status?, processes: Vec::new(), unchecked };
+            for served in serving {
+                match served.join() {
+                    Ok(Served::Nothing) => {}
+                    Ok(Served::Stopped { why }) => finished.unchecked.push(why),
+                    Ok(Served::Process { folder, abandoned }) => {
+                        finished.processes.push(folder);
+                        // With any other status, the report names the launches in flight.
+                        finished.unchecked.extend(abandoned.filter(|_| finished.status == 0));
+                    }
+                    Err(_) => {
+                        finished.unchecked.push("cufault failed while it served a process".into())
+                    }
+                }
+            }
+            Ok(finished)
         })
+    }
+}
+
+/// The process at the other end, unless it has gone.
+fn live_peer(socket: &OwnedFd) -> Option<i32> {
+    let waiting = net::recv(socket, &mut [0; 1], RecvFlags::PEEK | RecvFlags::DONTWAIT);
+    let is_open = matches!(waiting, Ok((1.., _)) | Err(rustix::io::Errno::AGAIN));
+    Some(net::sockopt::socket_peercred(socket).ok().filter(|_| is_open)?.pid.as_raw_pid())
+}
+
+/// What the alarm file says of processes that could not use the socket.
+fn raised(alarm: &Path) -> Option<&'static str> {
+    match alarm.metadata() {
+        Ok(file) if file.permissions().mode() & 0o777 != 0 => None,
+        Ok(_) => Some("recording stopped in a process that could not reach cufault"),
+        Err(_) => {
+            Some("cufault's temporary folder was removed, so later processes were not recorded")
+        }
     }
 }
 

@@ -1,24 +1,20 @@
-//! Starts the wrapped program, and passes its signals on.
+//! The wrapped program, and the environment in which it is recorded.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fmt, fs, io, thread};
+use std::{env, fmt, fs, io};
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{self, Pid, Resource, Signal};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-use signal_hook::iterator::{SignalsInfo, exfiltrator::WithRawSiginfo};
+use rustix::process;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Chosen, Unsaved};
+use super::Chosen;
 use crate::finding::Side;
-use crate::gpu::prepend;
+use crate::gpu::scratch::{self, prepend};
 use crate::trace::{Run, State, Trace, link};
 
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
@@ -30,6 +26,21 @@ const POOL_SETTINGS: [(&str, &str); 3] = [
     ("XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async"),
     ("XLA_PYTHON_CLIENT_PREALLOCATE", "false"),
 ];
+
+/// Each framework with a pool, and how a part of the path of its native code starts.
+const FRAMEWORKS: [(&str, &[&str]); 3] = [
+    ("PyTorch", &["libc10_cuda.so", "libtorch_cuda.so"]),
+    ("CuPy", &["cupy_backends"]),
+    ("JAX", &["xla_cuda_plugin.so"]),
+];
+
+/// AddressSanitizer's shared runtime refuses to start behind another library, in case that one
+/// replaces the allocator. The shim does not, and passes on each call that it wraps. The user's
+/// own options come after this one.
+const ASAN_OPTION: &str = "verify_asan_link_order=0";
+
+/// How the name of the folder that holds a user's shims starts.
+const SHIMS: &str = "cufault-shims-";
 
 pub struct Program {
     pub command: Vec<OsString>,
@@ -58,7 +69,7 @@ impl Guard {
 
 /// The program could not be started.
 #[derive(Debug)]
-pub struct NotStarted(OsString, io::Error);
+pub struct NotStarted(pub(super) OsString, pub(super) io::Error);
 
 impl NotStarted {
     /// As `env` has it.
@@ -91,10 +102,20 @@ impl Program {
 
     /// What cufault has changed about these processes, for the report.
     pub fn notes(&self, processes: &[State]) -> Vec<String> {
-        let mut objects = processes.iter().flat_map(|process| &process.objects);
-        let python = objects.any(|object| object.file.path.to_string_lossy().contains("python"));
-        let note = "the memory pools of PyTorch, CuPy and JAX were turned off, so that each tensor had its own guard page; `--keep-pools` leaves them on";
-        (self.turns_pools_off() && python).then(|| note.into()).into_iter().collect()
+        let is_loaded = |names: &[&str]| {
+            let objects = processes.iter().flat_map(|process| &process.objects);
+            let mut parts = objects.flat_map(|object| object.file.path.iter());
+            parts.any(|part| names.iter().any(|name| part.as_bytes().starts_with(name.as_bytes())))
+        };
+        let note = |(framework, _): &(&str, _)| {
+            format!(
+                "{framework}'s memory pool was turned off, so that each tensor had its own guard \
+                 page; `--keep-pools` leaves it on"
+            )
+        };
+        let changed =
+            FRAMEWORKS.iter().filter(|(_, names)| self.turns_pools_off() && is_loaded(names));
+        changed.map(note).collect()
     }
 
     fn turns_pools_off(&self) -> bool {
@@ -105,7 +126,9 @@ impl Program {
         let (program, arguments) = self.command.split_first().context("no program was given")?;
         let shim = unpack_shim().context("cannot unpack the shim")?;
         let mut command = Command::new(program);
-        prepend(command.args(arguments), "LD_PRELOAD", &shim);
+        command.args(arguments).env("LD_PRELOAD", users_preloads());
+        prepend(&mut command, "LD_PRELOAD", &shim);
+        prepend(&mut command, "ASAN_OPTIONS", ASAN_OPTION);
         command.env(link::SOCKET_VARIABLE, socket);
         command.env(link::TRACE_VARIABLE, std::path::absolute(trace.root())?);
         command.env_remove(link::GUARD_VARIABLE);
@@ -120,7 +143,9 @@ impl Program {
             command.env(link::GUARD_VARIABLE, setting);
         }
         if self.turns_pools_off() {
-            command.envs(POOL_SETTINGS);
+            for (name, value) in POOL_SETTINGS {
+                command.env(name, value).env(format!("{}{name}", link::DEFAULT_PREFIX), value);
+            }
             let python = socket.with_file_name("python");
             fs::create_dir(&python)?;
             fs::write(python.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
@@ -130,13 +155,22 @@ impl Program {
     }
 }
 
+/// `LD_PRELOAD` without the shim of a run around this one, which would record everything again.
+fn users_preloads() -> OsString {
+    let is_shim = |item: &[u8]| {
+        let folder = Path::new(OsStr::from_bytes(item)).parent().and_then(Path::file_name);
+        folder.is_some_and(|name| name.as_bytes().starts_with(SHIMS.as_bytes()))
+    };
+    let all = env::var_os("LD_PRELOAD").unwrap_or_default();
+    let items = all.as_bytes().split_inclusive(|byte| b": ".contains(byte));
+    OsString::from_vec(items.filter(|item| !is_shim(item)).flatten().copied().collect())
+}
+
 /// The shim outlives the run, in a folder of the user's own. A daemon that the program leaves behind
 /// keeps `LD_PRELOAD`, and the loader would complain of a missing file in each of its children.
 fn unpack_shim() -> Result<PathBuf> {
     let user = process::geteuid().as_raw();
-    let folder = std::path::absolute(std::env::temp_dir())?.join(format!("cufault-shims-{user}"));
-    let splits = folder.to_string_lossy().contains([' ', ':']);
-    ensure!(!splits, "LD_PRELOAD cannot hold a space or a colon: set TMPDIR to a plainer path");
+    let folder = scratch::root()?.join(format!("{SHIMS}{user}"));
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     let found = folder.symlink_metadata()?;
     let own = found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0;
@@ -148,37 +182,4 @@ fn unpack_shim() -> Result<PathBuf> {
         file.persist(&path)?;
     }
     Ok(path)
-}
-
-/// Runs the program, and gives its status as a shell would.
-pub(super) fn run(mut command: Command) -> Result<u8> {
-    // It starts first, so that it inherits the limits and ignored signals that cufault was given.
-    let mut child =
-        command.spawn().map_err(|error| NotStarted(command.get_program().to_owned(), error))?;
-    // The supervisor holds a descriptor for each piece of the program's virtual memory.
-    let files = process::getrlimit(Resource::Nofile);
-    _ = process::setrlimit(Resource::Nofile, process::Rlimit { current: files.maximum, ..files });
-
-    let ending = [SIGINT, SIGQUIT, SIGTERM, SIGHUP];
-    let mut signals = SignalsInfo::<WithRawSiginfo>::new(ending.iter().chain(&[SIGUSR1, SIGUSR2]))?;
-    let (ended, pid) = (Arc::new(AtomicBool::new(false)), Pid::from_child(&child));
-    let has_ended = ended.clone();
-    thread::spawn(move || {
-        for info in signals.forever() {
-            if !has_ended.load(Ordering::SeqCst) {
-                // What the terminal sends reaches the program by itself.
-                let sent = Signal::from_named_raw(info.si_signo);
-                _ = sent
-                    .filter(|_| info.si_code != libc::SI_KERNEL)
-                    .map(|it| process::kill_process(pid, it));
-            } else if ending.contains(&info.si_signo) {
-                // With the program gone, it is meant for cufault.
-                Unsaved::wait_for_none();
-                _ = signal_hook::low_level::emulate_default_handler(info.si_signo);
-            }
-        }
-    });
-    let status = child.wait()?;
-    ended.store(true, Ordering::SeqCst);
-    Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }

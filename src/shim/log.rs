@@ -12,7 +12,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::session::Session;
-use super::supervisor::Supervisor;
+use super::signals;
+use super::supervisor::{self, Supervisor};
 use crate::trace::{Event, Record, STOPPED_FILE, Seq, StackId, Writer};
 
 /// How many records pass between checks that somebody still wants them.
@@ -24,13 +25,17 @@ pub fn stopped() -> bool {
     STOPPED.load(Relaxed)
 }
 
-/// Ends recording for good, with one warning.
+/// Ends recording for good, with one warning, and keeps the run from passing.
 pub fn stop(reason: impl Display) {
     if !STOPPED.swap(true, Relaxed) {
         let warning = format!("cufault: recording stopped, and the program runs on: {reason}\n");
-        let _ = std::io::stderr().write_all(warning.as_bytes());
+        let _ = signals::unsignalled(|| std::io::stderr().write_all(warning.as_bytes()));
         // An empty file, which even a full disk has room for.
         let _ = Session::current().map(|session| File::create(session.folder.join(STOPPED_FILE)));
+        supervisor::tell_stopped(format!(
+            "recording stopped in process {}: {reason}",
+            std::process::id()
+        ));
     }
 }
 
@@ -79,12 +84,19 @@ impl Log {
         }
         let Origin { thread, stack } = by;
         let record = Record { seq: self.last, time: self.time, thread, stack, event };
-        if !stopped()
-            && let Err(error) = self.writer.append(&record)
-        {
-            stop(format_args!("cannot write the trace: {error}"));
+        if !stopped() && !self.writer.append_in_place(&record) {
+            self.append_to_new_file(&record);
         }
         record
+    }
+
+    #[cold]
+    fn append_to_new_file(&mut self, record: &Record) {
+        if self.writer.has_grown() && !self.supervisor.has_room() {
+            stop("the trace cannot be compacted, and would grow without bound");
+        } else if let Err(error) = signals::unsignalled(|| self.writer.append(record)) {
+            stop(format_args!("cannot write the trace: {error}"));
+        }
     }
 
     pub fn gap(&mut self, by: Origin, text: String) {

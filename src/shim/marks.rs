@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU32;
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 
-use super::driver;
+use super::{driver, signals};
 use crate::cuda::CuResult;
 use crate::trace::link::MARK_WORDS;
 
@@ -29,7 +29,7 @@ pub struct Window {
 impl Marks {
     pub fn new() -> io::Result<Self> {
         let file = memfd_create(c"cufault-marks", MemfdFlags::CLOEXEC)?;
-        ftruncate(&file, BYTES)?;
+        signals::unsignalled(|| ftruncate(&file, BYTES))?;
         Ok(Self { map: MmapRaw::map_raw(&file)?, file })
     }
 

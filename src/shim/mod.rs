@@ -2,11 +2,14 @@
 //!
 //! The rules for living in another's process:
 //!
-//! - Nothing happens before the first CUDA call: no constructor, file, thread or signal handler.
+//! - Before the first CUDA call there is no file, thread or signal handler. The shim only remembers
+//!   cufault's variables, and keeps them in the environment of the process's children.
 //! - The program gets the driver's result and the driver's `errno`. No panic escapes. When the shim
 //!   cannot go on, it warns once and the program runs on unrecorded.
 //! - No lock that all threads need is held across a call to the driver, the loader or the
-//!   supervisor. A stream's turn is held across a launch, so that its records are in its order.
+//!   supervisor, except that all wait while the log is at its bound. A stream's turn is held across
+//!   a launch, so that its records are in its order.
+//! - No write of the shim's raises a signal.
 //! - The program's pointers are integers here, and are followed only through `peek`.
 //! - Work is on record before the driver sees it, since the call may never return.
 //! - Without `--guard` or `--capture` the shim never waits for the device until a context ends, so
@@ -24,10 +27,12 @@ mod driver;
 mod exports;
 mod lookup;
 mod open_captures;
+mod process;
 mod unlisted;
 
 // The process, and the record of it.
 mod allocations;
+mod environment;
 mod hashing;
 mod images;
 mod leaving;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::call::Call;
-use super::{driver, images, peek};
+use super::{driver, images, peek, signals};
 use crate::cuda::{CuResult, DeviceAddr};
 use crate::trace::{Attempt, Event, Image, ModuleId, Symbol};
 
@@ -21,11 +21,11 @@ impl Table {
 }
 
 pub fn load(call: &Call, out: u64, image: u64) -> CuResult {
-    load_image(call, out, images::in_memory(call.session, image))
+    load_image(call, out, signals::unsignalled(|| images::in_memory(call.session, image)))
 }
 
 pub fn load_file(call: &Call, out: u64, path: u64) -> CuResult {
-    load_image(call, out, images::in_file(call.session, path))
+    load_image(call, out, signals::unsignalled(|| images::in_file(call.session, path)))
 }
 
 fn load_image(call: &Call, out: u64, image: Image) -> CuResult {

@@ -16,7 +16,7 @@ use super::slots::Guard;
 use super::snapshot::Snapshots;
 use super::supervisor::Supervisor;
 use super::{allocations, contexts, graphs, ipc, kernels, legacy, lock, mappings, modules};
-use super::{order, signals, stacks, streams};
+use super::{environment, order, signals, stacks, streams};
 use crate::cuda::CuResult;
 use crate::guard::settings::Settings;
 use crate::trace::link::{
@@ -87,20 +87,22 @@ impl Session {
         // SAFETY: the pointer is to a leaked cell.
         let cell = unsafe { SESSION.load(Acquire).as_ref() }?;
         let begin = || {
-            let trace = env::var_os(TRACE_VARIABLE).filter(|_| !log::stopped())?;
-            Self::new(trace.into())
+            let socket = environment::variable(SOCKET_VARIABLE).filter(|_| !log::stopped())?;
+            Self::new(Path::new(socket))
                 .map_err(|error| log::stop(format_args!("cannot start: {error}")))
                 .ok()
         };
         cell.get_or_init(begin).as_ref()
     }
 
-    fn new(trace: PathBuf) -> io::Result<Self> {
+    fn new(socket: &Path) -> io::Result<Self> {
         let invalid = |name| io::Error::other(format!("{name} is not as cufault set it"));
-        let guard = env::var(GUARD_VARIABLE).ok().map(|text| Settings::parse(&text));
+        let text = |name| environment::variable(name).and_then(|value| value.to_str());
+        let guard = text(GUARD_VARIABLE).map(Settings::parse);
         let guard = guard.map(|settings| settings.ok_or(invalid(GUARD_VARIABLE))).transpose()?;
-        let socket = env::var_os(SOCKET_VARIABLE).ok_or(invalid(SOCKET_VARIABLE))?;
-        let supervisor = Arc::new(Supervisor::connect(Path::new(&socket))?);
+        let trace =
+            PathBuf::from(environment::variable(TRACE_VARIABLE).ok_or(invalid(TRACE_VARIABLE))?);
+        let supervisor = Arc::new(Supervisor::connect(socket)?);
         let marks = Marks::new()?;
         let process = this_process();
         let name = create_folder(&trace, &process)?;
@@ -130,7 +132,7 @@ impl Session {
             supervisor,
             marks,
             guard: guard.map(Guard::new),
-            snapshots: env::var(CAPTURE_VARIABLE).ok().map(|setting| Snapshots::new(&setting)),
+            snapshots: text(CAPTURE_VARIABLE).map(Snapshots::new),
             state: Mutex::new(state),
             capturing: AtomicBool::new(false),
             has_runtime: AtomicBool::new(false),

@@ -143,6 +143,59 @@ pub fn uninterrupted(act: impl FnOnce()) {
     }
 }
 
+fn set_of(signals: &[i32]) -> libc::sigset_t {
+    // SAFETY: zeros are an empty set.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
+        set
+    }
+}
+
+fn blocking<T>(signals: &libc::sigset_t, act: impl FnOnce() -> T) -> T {
+    let mut before = set_of(&[]);
+    // SAFETY: both sets are valid.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, signals, &mut before) };
+    let value = act();
+    // SAFETY: as above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut()) };
+    value
+}
+
+/// A thread that `start` starts is never given a signal that was meant for the program.
+pub fn all_blocked<T>(start: impl FnOnce() -> T) -> T {
+    let mut all = set_of(&[]);
+    // SAFETY: the set is valid. A fault that is blocked would kill without a handler's say.
+    unsafe {
+        libc::sigfillset(&mut all);
+        libc::sigdelset(&mut all, SIGSEGV);
+    }
+    blocking(&all, start)
+}
+
+/// Runs `write`, in which a file past `ulimit -f` or a closed pipe is an error and raises no signal.
+pub fn unsignalled<T>(write: impl FnOnce() -> T) -> T {
+    const RAISED: [i32; 2] = [libc::SIGXFSZ, libc::SIGPIPE];
+    let pending = || {
+        let mut set = set_of(&[]);
+        // SAFETY: the set is valid.
+        unsafe {
+            libc::sigpending(&mut set);
+            RAISED.map(|signal| libc::sigismember(&set, signal) == 1)
+        }
+    };
+    // The kernel gives both to the thread that wrote.
+    blocking(&set_of(&RAISED), || {
+        let (before, value, after) = (pending(), write(), pending());
+        for index in (0..RAISED.len()).filter(|&index| after[index] && !before[index]) {
+            let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+            // SAFETY: the set and the time are valid, and the details may be left out.
+            unsafe { libc::sigtimedwait(&set_of(&[RAISED[index]]), null_mut(), &at_once) };
+        }
+        value
+    })
+}
+
 /// May unwind, because some programs throw from their handler.
 unsafe extern "C-unwind" fn on_signal(signal: i32, info: *mut siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes valid details, and the handler is called as its flags ask.

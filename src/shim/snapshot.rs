@@ -12,7 +12,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use super::call::Call;
 use super::kernels::Function;
 use super::streams::Stream;
-use super::{driver, lock};
+use super::{driver, lock, signals};
 use crate::cuda::CuResult;
 use crate::trace::Seq;
 use crate::trace::link::{LONGEST_NAME, Message};
@@ -74,5 +74,5 @@ fn download(context: u64, address: u64, size: u64) -> Option<File> {
     let mut bytes = vec![0; size as usize];
     driver::within(context, || driver::cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, size)).ok()?;
     let mut file = File::from(memfd_create("cufault-capture", MemfdFlags::CLOEXEC).ok()?);
-    file.write_all(&bytes).ok().map(|()| file)
+    signals::unsignalled(|| file.write_all(&bytes)).ok().map(|()| file)
 }

@@ -11,10 +11,10 @@ use std::sync::{Arc, Mutex};
 
 use rustix::net::{self, AddressFamily, RecvFlags, SocketAddrUnix, SocketFlags, SocketType};
 
-use super::{driver, lock, log};
+use super::{driver, environment, lock, log};
 use crate::cuda::structs::FILE_DESCRIPTOR;
 use crate::trace::Share;
-use crate::trace::link::{self, Answer, Message};
+use crate::trace::link::{self, ALARM_FILE, Answer, LONGEST_NAME, Message, SOCKET_VARIABLE};
 
 pub struct Supervisor {
     socket: OwnedFd,
@@ -46,6 +46,12 @@ impl Supervisor {
     pub fn ask(&self, message: &Message, file: Option<BorrowedFd>) {
         let _asking = lock(&self.asking);
         self.exchange(message, file);
+    }
+
+    /// Waits until the log may grow, unless it never may.
+    pub fn has_room(&self) -> bool {
+        let _asking = lock(&self.asking);
+        self.exchange(&Message::Grown, None) == Answer::Yes
     }
 
     /// As `ask`, while giving the supervisor each range of device memory that it wants.
@@ -88,6 +94,16 @@ impl Supervisor {
         let key = self.keys.fetch_add(1, Relaxed);
         self.ask(&Message::Keep { key }, Some(file.as_fd()));
         Some(Kept { supervisor: self.clone(), key, size })
+    }
+}
+
+/// Says why this process is no longer recorded. Its own connection may be busy, lost or never made.
+pub fn tell_stopped(why: String) {
+    let Some(path) = environment::variable(SOCKET_VARIABLE).map(Path::new) else { return };
+    let message = Message::Stopped { why: why.chars().take(LONGEST_NAME / 4).collect() };
+    let tell = |fresh: Supervisor| link::ask(fresh.socket.as_fd(), &message, None);
+    if Supervisor::connect(path).and_then(tell).is_err() {
+        let _ = rustix::fs::chmod(path.with_file_name(ALARM_FILE), rustix::fs::Mode::empty());
     }
 }
 

@@ -3,21 +3,24 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::fs;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::reader::segments_in;
-use super::segment::MAGIC;
+use super::segment::{FULL_SIZE, MAGIC, weight};
 use super::{
-    AllocationId, Attempt, Clock, Dropped, Event, Log, Place, Progress, Record, Seq, State, VERSION,
+    AllocationId, Attempt, Clock, Dropped, Event, GraphId, KernelId, Log, Place, Position,
+    Progress, Record, Seq, State, StreamId, VERSION,
 };
 use crate::cuda::DeviceAddr;
 
-/// How many files of recent records are left whole. Each holds over 100,000 launches.
-const WINDOW: usize = 12;
-/// How many more must have gathered before it is worth the work.
-const BATCH: usize = 4;
+/// The weight of the recent files that are left whole. Each full one holds over 100,000 launches.
+const WINDOW: u64 = 12 * FULL_SIZE;
+/// How much more must have gathered before it is worth the work.
+const BATCH: u64 = 4 * FULL_SIZE;
+/// How much more may gather before the writer has to wait.
+const BACKLOG: u64 = 12 * FULL_SIZE;
 /// Of the older records: how many frees, failed calls and writes to distinct places stay.
 const FREES: usize = 1024;
 const FAILURES: usize = 64;
@@ -25,110 +28,154 @@ const WRITES: usize = 1024;
 
 /// Folds the files before the window into one, if enough have gathered.
 pub fn compact(folder: &Path, marks: &[u32]) -> Result<()> {
-    let segments = segments_in(folder)?;
-    match segments.len().checked_sub(WINDOW) {
-        Some(old) if old > BATCH => fold(&segments[..old], Log::open(folder)?.last_seq(), marks),
-        _ => Ok(()),
-    }
+    let (old, gathered) = before_window(folder)?;
+    if gathered < BATCH { Ok(()) } else { fold(&old, Log::open(folder)?.last_seq(), marks) }
 }
 
-fn fold(segments: &[std::path::PathBuf], newest: Seq, marks: &[u32]) -> Result<()> {
+/// Whether the log must not grow until it has been compacted.
+pub fn is_overdue(folder: &Path) -> bool {
+    before_window(folder).is_ok_and(|(_, gathered)| gathered >= BACKLOG)
+}
+
+/// The files before the window, and the weight of all but the first, which an earlier fold left.
+fn before_window(folder: &Path) -> Result<(Vec<PathBuf>, u64)> {
+    let weigh = |path: &PathBuf| path.metadata().map_or(0, |file| weight(file.len()));
+    let (mut old, mut window) = (segments_in(folder)?, 0);
+    while window < WINDOW
+        && let Some(newest) = old.pop()
+    {
+        window += weigh(&newest);
+    }
+    let gathered = old.iter().skip(1).map(weigh).sum();
+    Ok((old, gathered))
+}
+
+/// The writer may be waiting for this, so each record is decoded once, and kept ones are copied.
+fn fold(segments: &[PathBuf], newest: Seq, marks: &[u32]) -> Result<()> {
     let Some((last, earlier)) = segments.split_last() else { return Ok(()) };
     let log = Log::of(segments)?;
     let (mut state, mut progress, mut end) = (State::default(), Progress::default(), None);
-    for (_, record) in log.records() {
+    let mut sieve = Sieve::default();
+    for (position, record) in log.records() {
         state.apply(&record);
         progress.apply(&record);
+        sieve.add(position, &record);
         end = Some((record.seq, record.time));
     }
     let Some((seq, time)) = end else { return Ok(()) };
     let finished = progress.finished(marks, newest).until(seq);
-    let kept = worth_keeping(&log, &state, &finished);
 
     let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(last.with_file_name(""))?);
     file.write_all(MAGIC)?;
     file.write_all(&VERSION.to_le_bytes())?;
-    let mut write = |record: &Record| {
-        let bytes = postcard::to_stdvec(record)?;
-        file.write_all(&u32::try_from(bytes.len())?.to_le_bytes())?;
-        anyhow::Ok(file.write_all(&bytes)?)
-    };
-    let is_kept =
-        |record: &Record| kept.contains(&record.seq) && !matches!(record.event, Event::Dropped(_));
-    log.records()
-        .filter(|(_, record)| is_kept(record))
-        .try_for_each(|(_, record)| write(&record))?;
+    for stored in sieve.kept(&state, &finished).filter_map(|position| log.stored(position)) {
+        file.write_all(stored)?;
+    }
     let (tally, launches) = (state.tally, state.launches);
     let event = Event::Dropped(Dropped { finished: finished.streams().collect(), launches, tally });
-    write(&Record { seq, time, thread: 0, stack: None, event })?;
+    let bytes = postcard::to_stdvec(&Record { seq, time, thread: 0, stack: None, event })?;
+    file.write_all(&u32::try_from(bytes.len())?.to_le_bytes())?;
+    file.write_all(&bytes)?;
     // Until the earlier files have gone, a reader passes over the records that it has seen.
     file.into_inner()?.persist(last)?;
     earlier.iter().try_for_each(fs::remove_file)?;
     Ok(())
 }
 
-fn worth_keeping(log: &Log, state: &State, finished: &Clock) -> HashSet<Seq> {
-    let mut freed: Vec<_> = state
-        .allocations
-        .values()
-        .filter_map(|life| Some((life.freed?.seq, life.allocation.id)))
-        .collect();
-    freed.sort_unstable();
-    let forgotten: HashSet<AllocationId> =
-        freed.iter().rev().skip(FREES).map(|(_, id)| *id).collect();
+/// When a record stays.
+enum Keep {
+    Always,
+    /// While the allocation is live, or among the latest to be freed.
+    With(AllocationId),
+    /// While it may be running in this stream, or is the latest of its kind.
+    Unfinished(StreamId),
+    /// While it is the latest of its kind.
+    Latest,
+}
 
-    let (mut kept, mut failures) = (HashSet::new(), VecDeque::new());
-    let (mut kernels, mut graphs, mut writes) = (HashMap::new(), HashMap::new(), BTreeMap::new());
-    for (_, Record { seq, event, .. }) in log.records() {
-        let unfinished = event.stream().is_some_and(|stream| !finished.covers(stream, seq));
-        let keep = match event {
-            Event::Allocation(allocation) => !forgotten.contains(&allocation.id),
-            Event::Free { id, .. } => !forgotten.contains(&id),
-            // The last launch of each kernel shows that it ran, and with what.
+/// Chooses the old records that are still needed.
+#[derive(Default)]
+struct Sieve {
+    records: Vec<(Seq, Position, Keep)>,
+    /// The last launch of each kernel shows that it ran, and with what.
+    kernels: HashMap<KernelId, Seq>,
+    graphs: HashMap<GraphId, Seq>,
+    writes: HashMap<(DeviceAddr, u64), Seq>,
+    /// Each failed call, after the work that it was to queue.
+    failures: VecDeque<[Seq; 2]>,
+}
+
+impl Sieve {
+    fn add(&mut self, position: Position, record: &Record) {
+        let seq = record.seq;
+        let keep = match &record.event {
+            Event::Allocation(allocation) => Keep::With(allocation.id),
+            Event::Free { id, .. } => Keep::With(*id),
             Event::Launch(launch) => {
-                kernels.insert(launch.call.kernel, seq);
-                unfinished
+                self.kernels.insert(launch.call.kernel, seq);
+                Keep::Unfinished(launch.stream)
             }
             Event::Graph(graph) => {
-                graphs.insert(graph.id, seq);
-                false
+                self.graphs.insert(graph.id, seq);
+                Keep::Latest
             }
-            Event::GraphLaunch(_) => unfinished,
+            Event::GraphLaunch(launch) => Keep::Unfinished(launch.stream),
             Event::Copy(copy) => {
                 if let Place::Device(to) = copy.to {
-                    writes.insert((to, copy.size), seq);
+                    self.writes.insert((to, copy.size), seq);
                 }
-                false
+                Keep::Latest
             }
             Event::Fill(fill) => {
-                writes.insert((fill.to, fill.size), seq);
-                false
+                self.writes.insert((fill.to, fill.size), seq);
+                Keep::Latest
             }
             Event::Failure(failure) => {
                 let work = if let Attempt::Work(work) = failure.attempt { work } else { seq };
-                failures.push_back([work, seq]);
-                failures.drain(..failures.len().saturating_sub(FAILURES));
-                false
+                self.failures.push_back([work, seq]);
+                self.failures.drain(..self.failures.len().saturating_sub(FAILURES));
+                Keep::Latest
             }
-            Event::Order(_) => false,
-            _ => true,
+            Event::Order(_) | Event::Dropped(_) => return,
+            _ => Keep::Always,
         };
-        kept.extend(keep.then_some(seq));
+        self.records.push((seq, position, keep));
     }
-    // A variable is often set once, at the start, and cannot be captured.
-    let symbols: BTreeMap<_, _> =
-        state.symbols.values().map(|symbol| (symbol.address, symbol.size)).collect();
-    let in_symbol = |to: DeviceAddr| {
-        symbols.range(..=to).next_back().is_some_and(|(start, size)| to.0 - start.0 < *size)
-    };
-    let mut writes: Vec<_> =
-        writes.into_iter().map(|((to, _), seq)| (in_symbol(to), seq)).collect();
-    writes.sort_unstable();
-    kept.extend(writes.iter().rev().take(WRITES).map(|(_, seq)| seq));
-    kept.extend(
-        kernels.into_values().chain(graphs.into_values()).chain(failures.into_iter().flatten()),
-    );
-    kept
+
+    fn kept(self, state: &State, finished: &Clock) -> impl Iterator<Item = Position> {
+        let mut freed: Vec<_> = state
+            .allocations
+            .values()
+            .filter_map(|life| Some((life.freed?.seq, life.allocation.id)))
+            .collect();
+        freed.sort_unstable();
+        let forgotten: HashSet<AllocationId> =
+            freed.iter().rev().skip(FREES).map(|(_, id)| *id).collect();
+
+        // A variable is often set once, at the start, and cannot be captured.
+        let symbols: BTreeMap<_, _> =
+            state.symbols.values().map(|symbol| (symbol.address, symbol.size)).collect();
+        let in_symbol = |to: DeviceAddr| {
+            symbols.range(..=to).next_back().is_some_and(|(start, size)| to.0 - start.0 < *size)
+        };
+        let mut writes: Vec<_> =
+            self.writes.into_iter().map(|((to, _), seq)| (in_symbol(to), seq)).collect();
+        writes.sort_unstable();
+        let mut latest: HashSet<_> =
+            writes.iter().rev().take(WRITES).map(|(_, seq)| *seq).collect();
+        latest.extend(self.kernels.into_values().chain(self.graphs.into_values()));
+        latest.extend(self.failures.into_iter().flatten());
+
+        self.records.into_iter().filter_map(move |(seq, position, keep)| {
+            let stays = match keep {
+                Keep::Always => true,
+                Keep::With(allocation) => !forgotten.contains(&allocation),
+                Keep::Unfinished(stream) => !finished.covers(stream, seq),
+                Keep::Latest => false,
+            };
+            (stays || latest.contains(&seq)).then_some(position)
+        })
+    }
 }
 
 #[cfg(test)]

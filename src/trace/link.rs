@@ -14,15 +14,28 @@ use serde::{Deserialize, Serialize};
 
 use super::Seq;
 
-/// The trace folder, as an absolute path. Without it the shim passes every call through.
+/// The trace folder, as an absolute path.
 pub const TRACE_VARIABLE: &str = "CUFAULT_TRACE";
-/// The path of the supervisor's `SOCK_SEQPACKET` socket.
+/// The path of the supervisor's `SOCK_SEQPACKET` socket. Set to nothing, it keeps a process and its
+/// children out of the run.
 pub const SOCKET_VARIABLE: &str = "CUFAULT_SOCKET";
 /// Set under `--guard`: `SIDE,ALIGNMENT,BUDGET`, as in `after,16,0`. The side is `after` or
 /// `before`, and the budget is the bytes that guarding may waste, or 0 for the default.
 pub const GUARD_VARIABLE: &str = "CUFAULT_GUARD";
 /// Set under `--capture`: a launch's number, or anything else to have the supervisor choose kernels.
 pub const CAPTURE_VARIABLE: &str = "CUFAULT_CAPTURE";
+
+#[cfg(feature = "shim")]
+pub const VARIABLES: [&str; 4] =
+    [TRACE_VARIABLE, SOCKET_VARIABLE, GUARD_VARIABLE, CAPTURE_VARIABLE];
+/// With a name after it, an item that the list of that name must hold in every child.
+pub const FIRST_PREFIX: &str = "CUFAULT_FIRST_";
+/// With a name after it, the value for a child that lacks the variable of that name.
+pub const DEFAULT_PREFIX: &str = "CUFAULT_DEFAULT_";
+
+/// An empty file beside the socket. A process that can neither record nor send `Message::Stopped`
+/// takes all its permissions away, which needs no descriptor and no room on the disk.
+pub const ALARM_FILE: &str = "alarm";
 
 /// The most bytes of a kernel's symbol in a message.
 pub const LONGEST_NAME: usize = 16 << 10;
@@ -49,6 +62,13 @@ pub enum Message {
     After { ran: bool },
     /// Follows `Answer::Copy`, with a memfd that holds the bytes if they could be read.
     Copied,
+    /// The log has grown by a file's worth. The answer waits while compaction is too far behind,
+    /// and is `No` if the log cannot be kept within its bound.
+    Grown,
+    /// The work on record up to `through` has finished, or the log says what became of it.
+    Settled { through: Seq },
+    /// In place of `Hello`, on a connection of its own: the process is no longer recorded.
+    Stopped { why: String },
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -29,7 +29,13 @@ pub use writer::Writer;
 #[cfg(feature = "shim")]
 pub use writer::prefetch;
 #[cfg(feature = "tool")]
-pub use {compact::compact, folder::*, progress::*, reader::*, state::*};
+pub use {
+    compact::{compact, is_overdue},
+    folder::*,
+    progress::*,
+    reader::*,
+    state::*,
+};
 
 /// The version of the trace format.
 pub const VERSION: u32 = 1;

@@ -48,6 +48,17 @@ impl Log {
         })
     }
 
+    /// The records after `seq`, found without reading the files before them.
+    pub fn records_after(&self, seq: Seq) -> impl Iterator<Item = Record> {
+        let all = 0..self.segments.len() as u32;
+        let starts_by = |&segment: &u32| {
+            self.records_in(segment).next().is_some_and(|(_, first)| first.seq <= seq)
+        };
+        let from = all.clone().rfind(starts_by).unwrap_or(0);
+        let records = (from..all.end).flat_map(|segment| self.records_in(segment));
+        records.map(|(_, record)| record).filter(move |record| record.seq > seq)
+    }
+
     pub fn last_seq(&self) -> Seq {
         let mut newest_first = (0..self.segments.len() as u32).rev();
         let last = newest_first.find_map(|segment| self.records_in(segment).last());
@@ -69,10 +80,14 @@ impl Log {
     }
 
     fn decode(&self, at: Position) -> Option<(Record, u32)> {
+        let body = &self.stored(at)?[LENGTH..];
+        Some((postcard::from_bytes(body).ok()?, body.len() as u32))
+    }
+
+    /// A record as its file has it, length and all.
+    pub(super) fn stored(&self, at: Position) -> Option<&[u8]> {
         let rest = self.segments.get(at.segment as usize)?.get(at.offset as usize..)?;
-        let (length, rest) = rest.split_first_chunk::<LENGTH>()?;
-        let length = u32::from_le_bytes(*length);
-        Some((postcard::from_bytes(rest.get(..length as usize)?).ok()?, length))
+        rest.get(..LENGTH + u32::from_le_bytes(*rest.first_chunk()?) as usize)
     }
 }
 
@@ -122,6 +137,11 @@ mod tests {
         let written = write(folder.path(), (0..40).map(|n| "x".repeat(n * n * 300)));
         assert!(fs::read_dir(folder.path()).unwrap().count() > 3);
         assert_eq!(read(folder.path()), written);
+        let log = Log::open(folder.path()).unwrap();
+        for skipped in [0, 17, 39, 40] {
+            let rest: Vec<_> = log.records_after(Seq(skipped as u64)).collect();
+            assert_eq!(rest, written[skipped..]);
+        }
     }
 
     #[test]

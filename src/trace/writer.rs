@@ -9,15 +9,17 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, compiler_fence};
+use std::thread::JoinHandle;
 
 use memmap2::{Advice, MmapRaw};
 use rustix::fs::{FallocateFlags, fallocate};
+use rustix::process::{Resource, getrlimit};
 
-use super::segment::{EXTENSION, HEADER, LENGTH, MAGIC};
+use super::segment::{EXTENSION, FULL_SIZE, HEADER, LENGTH, MAGIC, weight};
 use super::{Record, VERSION};
 
 /// Files double from the first size to the second, so a short run leaves a small trace.
-const SEGMENT_SIZES: (usize, usize) = (64 << 10, 8 << 20);
+const SEGMENT_SIZES: (usize, usize) = (64 << 10, FULL_SIZE as usize);
 
 /// Only a program that is busy enough to need a file of this size is worth a thread.
 const PREPARED_FROM: usize = 1 << 20;
@@ -30,40 +32,65 @@ pub struct Writer {
     segments: u32,
     map: Option<Arc<MmapRaw>>,
     used: usize,
+    preparing: Option<JoinHandle<()>>,
+    /// The weight of the files that were started since `has_grown` last said so.
+    growth: u64,
 }
 
 impl Writer {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, segments: 0, map: None, used: 0 }
+        Self { folder, segments: 0, map: None, used: 0, preparing: None, growth: 0 }
     }
 
+    /// Appends the record, in a new file if need be.
     pub fn append(&mut self, record: &Record) -> io::Result<()> {
-        loop {
-            // SAFETY: the mapping is this long, and only this writer touches its bytes.
-            let bytes = self.map.as_ref().map(|map| unsafe {
-                &mut std::slice::from_raw_parts_mut(map.as_mut_ptr(), map.len())[self.used..]
-            });
-            // What does not fit is left with no length, and so ends the file.
-            if let Some((prefix, rest)) = bytes.and_then(<[u8]>::split_first_chunk_mut::<LENGTH>)
-                && let Ok(body) = postcard::to_slice(record, rest)
-            {
-                compiler_fence(Ordering::Release);
-                *prefix = u32::try_from(body.len()).map_err(io::Error::other)?.to_le_bytes();
-                let size = body.len();
-                self.used += LENGTH + size;
-                let end = (size + AHEAD).min(rest.len());
-                prefetch(&rest[size.max(AHEAD).min(end)..end]);
-                return Ok(());
-            }
+        while !self.append_in_place(record) {
             self.map = Some(self.next_segment(record)?);
         }
+        Ok(())
+    }
+
+    /// Appends the record if the current file has room. It makes no system call.
+    pub fn append_in_place(&mut self, record: &Record) -> bool {
+        // SAFETY: the mapping is this long, and only this writer touches its bytes.
+        let bytes = self.map.as_ref().map(|map| unsafe {
+            &mut std::slice::from_raw_parts_mut(map.as_mut_ptr(), map.len())[self.used..]
+        });
+        // What does not fit is left with no length, and so ends the file.
+        let Some((prefix, rest)) = bytes.and_then(<[u8]>::split_first_chunk_mut::<LENGTH>) else {
+            return false;
+        };
+        let Ok(size) = postcard::to_slice(record, rest).map(|body| body.len()) else {
+            return false;
+        };
+        compiler_fence(Ordering::Release);
+        *prefix = (size as u32).to_le_bytes();
+        self.used += LENGTH + size;
+        let end = (size + AHEAD).min(rest.len());
+        prefetch(&rest[size.max(AHEAD).min(end)..end]);
+        true
+    }
+
+    /// Whether the log has grown by a full file's weight since this last said so.
+    pub fn has_grown(&mut self) -> bool {
+        let has_grown = self.growth >= FULL_SIZE;
+        if has_grown {
+            self.growth = 0;
+        }
+        has_grown
     }
 
     #[cold]
     fn next_segment(&mut self, record: &Record) -> io::Result<Arc<MmapRaw>> {
-        let needed = LENGTH + postcard::to_stdvec(record).map_err(io::Error::other)?.len();
+        let needed = HEADER + LENGTH + postcard::to_stdvec(record).map_err(io::Error::other)?.len();
+        // The program may have set `ulimit -f` at any time, and a record's length has 32 bits.
+        let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX).min(u32::MAX.into());
+        if needed as u64 > limit {
+            return Err(rustix::io::Errno::FBIG.into());
+        }
         let (first, largest) = SEGMENT_SIZES;
-        let size = (first << self.segments.min(16)).min(largest).max(HEADER + needed);
+        let size = (first << self.segments.min(16)).min(largest).clamp(needed, limit as usize);
+        self.growth += weight(size as u64);
         self.segments += 1;
         let path = self.folder.join(format!("{:08}.{EXTENSION}", self.segments));
         let file =
@@ -76,7 +103,9 @@ impl Writer {
         file.write_all_at(&[&MAGIC[..], &VERSION.to_le_bytes()].concat(), 0)?;
         let map = Arc::new(MmapRaw::map_raw(&file)?);
         if size >= PREPARED_FROM {
-            prepare(map.clone(), self.map.take());
+            // Each thread keeps two files mapped, so they must not pile up.
+            let _ = self.preparing.take().map(JoinHandle::join);
+            self.preparing = prepare(map.clone(), self.map.take()).ok();
         }
         self.used = HEADER;
         Ok(map)
@@ -86,14 +115,14 @@ impl Writer {
 /// Faults a file's pages in ahead of the writer, on a short-lived thread. A page fault costs more
 /// than all the records that fit in the page, above all in a virtual machine. The thread
 /// unmaps the `last` file too.
-fn prepare(map: Arc<MmapRaw>, last: Option<Arc<MmapRaw>>) {
+fn prepare(map: Arc<MmapRaw>, last: Option<Arc<MmapRaw>>) -> io::Result<JoinHandle<()>> {
     // In small steps, since each holds up any `mmap` by the program.
     const STEP: usize = 32 << 10;
-    let _ = std::thread::Builder::new().name("cufault-log".into()).spawn(move || {
+    std::thread::Builder::new().name("cufault-log".into()).spawn(move || {
         let populate = |at| map.advise_range(Advice::PopulateWrite, at, STEP.min(map.len() - at));
         _ = (0..map.len()).step_by(STEP).try_for_each(populate);
         drop(last);
-    });
+    })
 }
 
 /// Starts to bring memory into the cache, and does not wait for it.

@@ -1,0 +1,85 @@
+//! Tells a signal that was sent to the whole process group from one sent to cufault alone.
+//!
+//! The signal itself does not say, and the program must stay in cufault's group for the terminal's
+//! sake. So a third process waits in that group with every signal blocked. What is pending there
+//! was sent to the program too.
+#![allow(unsafe_code)]
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::ptr::null_mut;
+
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
+
+/// A job scheduler signals the processes one by one, so the witness's turn may come a little later.
+const DELAY: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+
+unsafe extern "C" {
+    /// The first argument, where the kernel put it. The others follow.
+    static program_invocation_name: *mut u8;
+}
+
+/// It ends when this is dropped, or with cufault.
+pub struct Witness {
+    pid: Pid,
+    socket: UnixStream,
+}
+
+impl Witness {
+    /// `program_words` is how many of cufault's last arguments are the program's command.
+    pub fn start(program_words: usize) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        let words = std::env::args_os();
+        let own_words = words.len().saturating_sub(program_words).max(1);
+        let own_bytes = words.take(own_words).map(|word| word.len() + 1).sum();
+        // SAFETY: the child makes only system calls, and never returns. The bytes that it clears
+        // are those of its own copy of the arguments.
+        let forked = unsafe {
+            let (mut all, mut before) = std::mem::zeroed();
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+            let pid = libc::fork();
+            if pid == 0 {
+                drop(ours);
+                // `pkill` must find it when it finds the program, and not when it finds only cufault.
+                _ = rustix::thread::set_name(c"signal-witness");
+                program_invocation_name.write_bytes(0, own_bytes);
+                _ = answer(&theirs);
+                libc::_exit(0);
+            }
+            let forked = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error);
+            libc::pthread_sigmask(libc::SIG_SETMASK, &before, null_mut());
+            forked
+        };
+        Ok(Self { pid: forked?, socket: ours })
+    }
+
+    /// Whether it has been sent `signal` since it was last asked.
+    pub fn was_sent(&self, signal: i32) -> bool {
+        // The group may have been stopped, and only cufault continued.
+        _ = kill_process(self.pid, Signal::CONT);
+        let (mut socket, mut byte) = (&self.socket, [signal as u8]);
+        socket.write_all(&byte).and_then(|()| socket.read_exact(&mut byte)).is_ok() && byte == [1]
+    }
+}
+
+fn answer(mut socket: &UnixStream) -> io::Result<()> {
+    loop {
+        let mut byte = [0];
+        socket.read_exact(&mut byte)?;
+        // SAFETY: zeros are an empty set, and the details may be left out.
+        let taken = unsafe {
+            let mut set = std::mem::zeroed();
+            libc::sigaddset(&mut set, byte[0].into());
+            libc::sigtimedwait(&set, null_mut(), &DELAY)
+        };
+        socket.write_all(&[u8::from(taken > 0)])?;
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        _ = kill_process(self.pid, Signal::KILL);
+        _ = rustix::io::retry_on_intr(|| waitpid(Some(self.pid), WaitOptions::empty()));
+    }
+}
