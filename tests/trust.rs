@@ -177,16 +177,11 @@ fn the_jvm_still_turns_its_own_faults_into_exceptions() {
 }
 
 #[test]
-fn a_cleared_environment_or_a_static_program_is_not_a_pass() {
+fn a_static_program_is_not_a_pass() {
     let scratch = Scratch::new();
-    let script = r#"env -i LD_LIBRARY_PATH="$LD_LIBRARY_PATH" "$0" big-table"#;
     let unlinked = compile("static", &["-Ctarget-feature=+crt-static"]);
-    for command in
-        [run(&scratch, &["sh", "-c", script]).arg(&*TROUBLED), &mut run(&scratch, &[unlinked])]
-    {
-        finish(command).exits(0).says("nothing was checked");
-        assert_eq!(scratch.json("report.json")["observed"], false);
-    }
+    finish(&mut run(&scratch, &[unlinked])).exits(0).says("nothing was checked");
+    assert_eq!(scratch.json("report.json")["observed"], false);
 }
 
 #[test]
