@@ -36,7 +36,8 @@ pub fn work(log: &Log, marks: &[u32], settled: Seq) -> Option<String> {
         launches.front().is_some_and(|last| !finished.covers(**stream, *last))
     })?;
     Some(format!(
-        "process {} was killed, or ended before it could be asked for a fault, with launches in flight",
+        "process {} was killed, or ended before it could be asked for a fault, with launches in \
+         flight",
         process?.pid
     ))
 }

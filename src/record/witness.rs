@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::ptr::null_mut;
 
@@ -41,6 +42,8 @@ impl Witness {
             let pid = libc::fork();
             if pid == 0 {
                 drop(ours);
+                // A lock on the trace must not outlast a cufault that is killed.
+                (0..theirs.as_raw_fd()).for_each(|file| _ = libc::close(file));
                 // `pkill` must find it when it finds the program, and not when it finds only cufault.
                 _ = rustix::thread::set_name(c"signal-witness");
                 program_invocation_name.write_bytes(0, own_bytes);

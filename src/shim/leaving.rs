@@ -20,7 +20,7 @@ use crate::trace::link::Message;
 
 /// How long work that nobody waited for is given to finish or fault.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// How long a leaving thread waits for the look, and how long once a fault is being captured.
+/// How long a leaving thread waits for the look, and how long while a failure is being captured.
 const LOOK_LIMIT: Duration = Duration::from_secs(4);
 const CAPTURE_LIMIT: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_micros(200);
@@ -76,7 +76,7 @@ pub extern "C" fn last_look() {
     LEAVER.store(stacks::thread_id(), SeqCst);
     let ticket = ASKED.fetch_add(1, SeqCst) + 1;
     let _ = futex::wake(&ASKED, futex::Flags::PRIVATE, 1);
-    let limit = || if session.fault().is_some() { CAPTURE_LIMIT } else { LOOK_LIMIT };
+    let limit = || if session.is_reporting() { CAPTURE_LIMIT } else { LOOK_LIMIT };
     while ANSWERED.load(SeqCst) < ticket && start.elapsed() < limit() {
         thread::sleep(POLL);
     }

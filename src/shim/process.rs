@@ -58,8 +58,12 @@ next! {
     execvpe(name: Text, words: Strings, variables: Strings) -> i32 = -1;
     fexecve(file: i32, words: Strings, variables: Strings) -> i32 = -1;
     execveat(folder: i32, path: Text, words: Strings, variables: Strings, flags: i32) -> i32 = -1;
-    posix_spawn(pid: Opaque, path: Text, actions: Opaque, options: Opaque, words: Strings, variables: Strings) -> i32 = libc::ENOSYS;
-    posix_spawnp(pid: Opaque, name: Text, actions: Opaque, options: Opaque, words: Strings, variables: Strings) -> i32 = libc::ENOSYS;
+    posix_spawn(
+        pid: Opaque, path: Text, files: Opaque, options: Opaque, words: Strings, variables: Strings
+    ) -> i32 = libc::ENOSYS;
+    posix_spawnp(
+        pid: Opaque, name: Text, files: Opaque, options: Opaque, words: Strings, variables: Strings
+    ) -> i32 = libc::ENOSYS;
     system(command: Text) -> i32 = -1;
     popen(command: Text, mode: Text) -> Opaque = std::ptr::null_mut();
 }
@@ -141,11 +145,17 @@ export! {
         leaving::last_look();
         next::execvp(name, words)
     }
-    posix_spawn(pid: Opaque, path: Text, actions: Opaque, options: Opaque, words: Strings, variables: Strings) -> i32 {
-        Given::new(variables).following(|all| next::posix_spawn(pid, path, actions, options, words, all))
+    posix_spawn(
+        pid: Opaque, path: Text, files: Opaque, options: Opaque, words: Strings, variables: Strings
+    ) -> i32 {
+        let given = Given::new(variables);
+        given.following(|all| next::posix_spawn(pid, path, files, options, words, all))
     }
-    posix_spawnp(pid: Opaque, name: Text, actions: Opaque, options: Opaque, words: Strings, variables: Strings) -> i32 {
-        Given::new(variables).following(|all| next::posix_spawnp(pid, name, actions, options, words, all))
+    posix_spawnp(
+        pid: Opaque, name: Text, files: Opaque, options: Opaque, words: Strings, variables: Strings
+    ) -> i32 {
+        let given = Given::new(variables);
+        given.following(|all| next::posix_spawnp(pid, name, files, options, words, all))
     }
     system(command: Text) -> i32 {
         let script = restoring(command);

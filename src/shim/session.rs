@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, TryLockError};
 use std::{env, fs, io};
 
 use super::log::{self, Log, Origin};
@@ -177,6 +177,10 @@ impl Session {
         if !log::stopped() {
             signals::uninterrupted(|| self.supervisor.ask(&Message::Failed, None));
         }
+    }
+
+    pub fn is_reporting(&self) -> bool {
+        matches!(self.hold.try_lock(), Err(TryLockError::WouldBlock))
     }
 
     /// Waits out a report in progress. Whatever gives memory up calls this first.
