@@ -11,7 +11,6 @@ use std::sync::LazyLock;
 
 use common::{CPU_DRIVER, Ran, Scratch, binary, compile_with_driver};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use serde_json::Value;
 
 static WAYWARD: LazyLock<PathBuf> = LazyLock::new(|| compile_with_driver("wayward", &[]));
 
@@ -31,18 +30,10 @@ fn finish(command: &mut Command) -> Ran {
     command.output().unwrap().into()
 }
 
-/// What the supervisor and the logs say went unchecked, a reason a line.
+/// Why the run was not fully checked, a reason a line.
 fn unchecked(scratch: &Scratch) -> String {
-    let files = fs::read_dir(scratch.path("trace")).unwrap().map(|entry| entry.unwrap().path());
-    let runs = files.filter(|path| path.extension().is_some_and(|it| it == "run"));
-    let mut reasons: Vec<Value> = runs
-        .flat_map(|path| scratch.json(path.to_str().unwrap())["unchecked"].as_array().cloned())
-        .flatten()
-        .collect();
-    let events = scratch.cufault(&["report", "trace", "--events"]).stdout;
-    let events = events.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    reasons.extend(events.filter_map(|record| record["event"].get("Unchecked").cloned()));
-    reasons.iter().map(|why| format!("{why}\n")).collect()
+    let report = scratch.json("report.json");
+    report["unchecked"].as_array().unwrap().iter().map(|why| format!("{why}\n")).collect()
 }
 
 /// Runs each of the commands, and requires one fault from each and nothing unchecked.
@@ -57,7 +48,7 @@ fn each_faults(commands: &[String]) {
 #[track_caller]
 fn is_unchecked(script: &str, why: &str) -> Ran {
     let scratch = Scratch::new();
-    let ran = finish(&mut shell(&scratch, script));
+    let ran = finish(&mut shell(&scratch, &format!("$0 correct return; {script}"))).exits(123);
     let reasons = unchecked(&scratch);
     assert!(reasons.contains(why), "{reasons}{}", ran.stderr);
     ran
@@ -175,9 +166,8 @@ fn a_daemon_is_unchecked_only_if_it_uses_cuda() {
         let mut command = shell(&scratch, &script);
         let mut child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let _keeps_the_daemon = child.stdin.take();
-        child.wait().unwrap();
-        let reasons = unchecked(&scratch);
-        assert_eq!(reasons.is_empty(), is_checked, "{reasons}");
+        let (status, reasons) = (child.wait().unwrap().code(), unchecked(&scratch));
+        assert_eq!(status, Some(if is_checked { 0 } else { 123 }), "{reasons}");
         assert_eq!(reasons.contains("was still running"), !is_checked, "{reasons}");
     }
 }
@@ -234,7 +224,7 @@ fn ignored_and_blocked_signals_are_inherited() {
         let alone = finish(Command::new("env").args(options).args(show)).exits(0).stdout;
         let mut wrapped = Command::new("env");
         wrapped.current_dir(scratch.path("")).args(options).arg(binary()).args(RUN).args(show);
-        assert_eq!(finish(&mut wrapped).says("nothing was checked").stdout, alone);
+        assert_eq!(finish(&mut wrapped).exits(123).stdout, alone);
     }
 }
 

@@ -43,7 +43,7 @@ fn a_program_that_cannot_start_is_reported_as_env_would() {
 #[test]
 fn a_run_with_no_cuda_call_does_not_look_like_a_pass() {
     let scratch = Scratch::new();
-    shell(&scratch, &["--json", "report.json"], "true").exits(0).says("nothing was checked");
+    shell(&scratch, &["--json", "report.json"], "true").exits(123).says("no CUDA call was seen");
     assert_eq!(scratch.json("report.json")["observed"], false);
 }
 
@@ -73,7 +73,7 @@ fn streams_arguments_and_preloads_pass_through() {
     command.env("LD_PRELOAD", "libm.so.6").stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut child = command.stderr(Stdio::null()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(b"input|").unwrap();
-    let ran = Ran::from(child.wait_with_output().unwrap()).exits(0);
+    let ran = Ran::from(child.wait_with_output().unwrap()).exits(123);
     assert_eq!(ran.stdout, "input|--json|two words||libm.so.6\n");
 }
 
@@ -177,6 +177,6 @@ fn under_guard_cupy_loses_its_pool_and_python_keeps_its_sitecustomize() {
         let mut command = scratch.command(&["run", "--guard"]);
         command.args(options).args(["python3", "-c", "import cupy"]);
         let ran = Ran::from(command.env("PYTHONPATH", scratch.path("")).output().unwrap());
-        assert_eq!(ran.exits(0).stdout, printed);
+        assert_eq!(ran.exits(123).stdout, printed);
     }
 }

@@ -118,7 +118,7 @@ fn a_daemon_that_is_left_behind_starts_programs_in_silence() {
     let input = child.stdin.take();
     child.wait().unwrap();
     drop(input);
-    let ran = Ran::from(child.wait_with_output().unwrap()).exits(0).says("later");
+    let ran = Ran::from(child.wait_with_output().unwrap()).exits(123).says("later");
     assert!(!ran.stderr.contains("LD_PRELOAD"), "{}", ran.stderr);
 }
 
@@ -180,7 +180,7 @@ fn the_jvm_still_turns_its_own_faults_into_exceptions() {
 fn a_static_program_is_not_a_pass() {
     let scratch = Scratch::new();
     let unlinked = compile("static", &["-Ctarget-feature=+crt-static"]);
-    finish(&mut run(&scratch, &[unlinked])).exits(0).says("nothing was checked");
+    finish(&mut run(&scratch, &[unlinked])).exits(123).says("no CUDA call was seen");
     assert_eq!(scratch.json("report.json")["observed"], false);
 }
 

@@ -109,7 +109,8 @@ fn settle_for(thread: u32, session: &Session, is_ending: impl Fn(u64) -> bool) {
             if let Some(error) = answer.err().filter(|error| error.is_fault()) {
                 session.report_fault(|| by, None, error);
             }
-            answer == Err(CuResult::NOT_READY)
+            // A capture may have begun just now.
+            matches!(answer, Err(CuResult::NOT_READY | CuResult::STREAM_CAPTURE_UNSUPPORTED))
         });
         if busy.is_empty() {
             break;

@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::reader::segments_in;
 use super::segment::{FULL_SIZE, MAGIC, weight};
 use super::{
-    AllocationId, Attempt, Clock, Dropped, Event, GraphId, KernelId, Log, Place, Position,
+    AllocationId, Attempt, Clock, Dropped, Event, GraphId, KernelId, Log, Order, Place, Position,
     Progress, Record, Seq, State, StreamId, VERSION,
 };
 use crate::cuda::DeviceAddr;
@@ -101,6 +101,10 @@ struct Sieve {
     kernels: HashMap<KernelId, Seq>,
     graphs: HashMap<GraphId, Seq>,
     writes: HashMap<(DeviceAddr, u64), Seq>,
+    /// By name, the calls whose effects are not on record.
+    opaque: HashMap<String, Seq>,
+    /// By whether it lasts, order that the log does not show.
+    untraced: HashMap<bool, Seq>,
     /// Each failed call, after the work that it was to queue.
     failures: VecDeque<[Seq; 2]>,
 }
@@ -136,6 +140,14 @@ impl Sieve {
                 self.failures.drain(..self.failures.len().saturating_sub(FAILURES));
                 Keep::Latest
             }
+            Event::Opaque { call } => {
+                self.opaque.insert(call.clone(), seq);
+                Keep::Latest
+            }
+            Event::Order(Order::Untraced { lasting }) => {
+                self.untraced.insert(*lasting, seq);
+                Keep::Latest
+            }
             Event::Order(_) | Event::Dropped(_) => return,
             _ => Keep::Always,
         };
@@ -164,6 +176,7 @@ impl Sieve {
         let mut latest: HashSet<_> =
             writes.iter().rev().take(WRITES).map(|(_, seq)| *seq).collect();
         latest.extend(self.kernels.into_values().chain(self.graphs.into_values()));
+        latest.extend(self.opaque.into_values().chain(self.untraced.into_values()));
         latest.extend(self.failures.into_iter().flatten());
 
         self.records.into_iter().filter_map(move |(seq, position, keep)| {
@@ -261,6 +274,30 @@ mod tests {
             assert_eq!(after.allocations.len(), 1 + FREES);
             assert_eq!(after.allocations[&AllocationId(1)].freed, None);
         }
+    }
+
+    #[test]
+    fn only_the_latest_of_each_untraced_effect_stays() {
+        let folder = tempfile::tempdir().unwrap();
+        let untraced = |lasting| Event::Order(Order::Untraced { lasting });
+        let opaque = |call: &str| Event::Opaque { call: call.into() };
+        let events = [
+            untraced(true),
+            opaque("a"),
+            opaque("b"),
+            untraced(false),
+            opaque("a"),
+            untraced(false),
+        ];
+        let mut writer = Writer::new(folder.path().to_owned());
+        for (event, seq) in events.into_iter().zip(1..) {
+            let record = Record { seq: Seq(seq), time: 0, thread: 1, stack: None, event };
+            writer.append(&record).unwrap();
+        }
+        fold(&segments_in(folder.path()).unwrap(), Seq(6), &[]).unwrap();
+        let log = Log::open(folder.path()).unwrap();
+        let kept = log.records().filter(|(_, it)| !matches!(it.event, Event::Dropped(_)));
+        assert_eq!(kept.map(|(_, record)| record.seq.0).collect::<Vec<_>>(), [1, 3, 5, 6]);
     }
 
     #[test]
