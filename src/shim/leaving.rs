@@ -62,7 +62,10 @@ fn look_when_asked() {
             let _ = futex::wait(&ASKED, futex::Flags::PRIVATE, asked, None);
             continue;
         }
-        let look = |session| settle_for(LEAVER.load(SeqCst), session, |_| true);
+        let look = |session: &Session| {
+            settle_for(LEAVER.load(SeqCst), session, |_| true);
+            session.guard.iter().for_each(|guard| guard.check_all_padding(session));
+        };
         let _ = std::panic::catch_unwind(|| Session::current().map(look));
         ANSWERED.store(asked, SeqCst);
     }
