@@ -215,6 +215,15 @@ fn a_signal_to_the_group_arrives_once() {
 }
 
 #[test]
+fn a_signal_that_ends_the_program_leaves_cufault_to_report() {
+    let scratch = Scratch::new();
+    for _ in 0..20 {
+        let mut command = shell(&scratch, "kill -TERM 0");
+        finish(command.process_group(0)).exits(128 + 15).says("status 143");
+    }
+}
+
+#[test]
 fn ignored_and_blocked_signals_are_inherited() {
     let scratch = Scratch::new();
     // The standard signals only: the C library takes the next two for its threads.

@@ -18,8 +18,12 @@ const RELAYED: [i32; 6] = [SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2];
 /// Those that end cufault once the program has gone.
 const ENDING: [i32; 4] = [SIGINT, SIGQUIT, SIGTERM, SIGHUP];
 
-/// The program, for as long as its number is its own.
-type Running = Mutex<Option<(Pid, Witness)>>;
+enum Stage {
+    /// The program has not been reaped, so its number is still its own.
+    Running(Pid, Witness),
+    /// With the signals that were sent to the group before that, and are yet to be seen here.
+    Ended(BTreeSet<i32>),
+}
 
 /// Gives the program's status as a shell would.
 pub fn run(mut command: Command, witness: Witness) -> Result<u8> {
@@ -36,31 +40,44 @@ pub fn run(mut command: Command, witness: Witness) -> Result<u8> {
     _ = process::setrlimit(Resource::Nofile, process::Rlimit { current: files.maximum, ..files });
 
     let pid = Pid::from_child(&child);
-    let running = Arc::new(Mutex::new(Some((pid, witness))));
+    let stage = Arc::new(Mutex::new(Stage::Running(pid, witness)));
     thread::spawn({
-        let running = running.clone();
-        move || relay(signals, &running)
+        let stage = stage.clone();
+        move || relay(signals, &stage)
     });
     let unreaped = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
     rustix::io::retry_on_intr(|| process::waitid(WaitId::Pid(pid), unreaped))?;
-    running.lock().unwrap().take();
+    stage.lock().unwrap().end();
     let status = child.wait()?;
     Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }
 
-fn relay(mut signals: Signals, running: &Running) {
+impl Stage {
+    /// The Ctrl-C that ended the program must not end cufault too, however late it is handled.
+    fn end(&mut self) {
+        if let Self::Running(_, witness) = self {
+            *self = Self::Ended(ENDING.into_iter().filter(|&signal| witness.has(signal)).collect());
+        }
+    }
+}
+
+fn relay(mut signals: Signals, stage: &Mutex<Stage>) {
     inherited::unblock(&RELAYED);
     let mut arrived = BTreeSet::new();
     loop {
         arrived.extend(signals.wait());
-        let running = running.lock().unwrap();
+        let stage = &mut *stage.lock().unwrap();
         while let Some(signal) = arrived.pop_first() {
-            let Some((program, witness)) = &*running else {
-                if ENDING.contains(&signal) && !inherited::was_ignored(signal) {
-                    Unsaved::wait_for_none();
-                    _ = signal_hook::low_level::emulate_default_handler(signal);
+            let (program, witness) = match stage {
+                Stage::Running(program, witness) => (&*program, &*witness),
+                Stage::Ended(earlier) => {
+                    let is_for_cufault = ENDING.contains(&signal) && !earlier.remove(&signal);
+                    if is_for_cufault && !inherited::was_ignored(signal) {
+                        Unsaved::wait_for_none();
+                        _ = signal_hook::low_level::emulate_default_handler(signal);
+                    }
+                    continue;
                 }
-                continue;
             };
             if witness.was_sent(signal)
                 && process::getpgid(Some(*program)) == Ok(process::getpgrp())
@@ -68,7 +85,7 @@ fn relay(mut signals: Signals, running: &Running) {
                 // Repeats that came meanwhile were one signal to the witness, and so are one here.
                 arrived.extend(signals.pending());
                 while arrived.remove(&signal) {
-                    witness.was_sent(signal);
+                    witness.has(signal);
                     arrived.extend(signals.pending());
                 }
             } else if let Some(signal) = Signal::from_named_raw(signal) {

@@ -13,7 +13,7 @@ use std::ptr::null_mut;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 
 /// A job scheduler signals the processes one by one, so the witness's turn may come a little later.
-const DELAY: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const DELAY_MILLISECONDS: u8 = 50;
 
 unsafe extern "C" {
     /// The first argument, where the kernel put it. The others follow.
@@ -57,24 +57,36 @@ impl Witness {
         Ok(Self { pid: forked?, socket: ours })
     }
 
-    /// Whether it has been sent `signal` since it was last asked.
+    /// Whether it has been sent `signal` since it was last asked, or is in a moment.
     pub fn was_sent(&self, signal: i32) -> bool {
+        self.ask(signal, DELAY_MILLISECONDS)
+    }
+
+    /// The same, without waiting.
+    pub fn has(&self, signal: i32) -> bool {
+        self.ask(signal, 0)
+    }
+
+    fn ask(&self, signal: i32, milliseconds: u8) -> bool {
         // The group may have been stopped, and only cufault continued.
         _ = kill_process(self.pid, Signal::CONT);
-        let (mut socket, mut byte) = (&self.socket, [signal as u8]);
-        socket.write_all(&byte).and_then(|()| socket.read_exact(&mut byte)).is_ok() && byte == [1]
+        let (mut socket, mut answer) = (&self.socket, [0]);
+        let asked = socket.write_all(&[signal as u8, milliseconds]);
+        asked.and_then(|()| socket.read_exact(&mut answer)).is_ok() && answer == [1]
     }
 }
 
 fn answer(mut socket: &UnixStream) -> io::Result<()> {
     loop {
-        let mut byte = [0];
-        socket.read_exact(&mut byte)?;
+        let mut question = [0; 2];
+        socket.read_exact(&mut question)?;
+        let [signal, milliseconds] = question;
+        let delay = libc::timespec { tv_sec: 0, tv_nsec: i64::from(milliseconds) * 1_000_000 };
         // SAFETY: zeros are an empty set, and the details may be left out.
         let taken = unsafe {
             let mut set = std::mem::zeroed();
-            libc::sigaddset(&mut set, byte[0].into());
-            libc::sigtimedwait(&set, null_mut(), &DELAY)
+            libc::sigaddset(&mut set, signal.into());
+            libc::sigtimedwait(&set, null_mut(), &delay)
         };
         socket.write_all(&[u8::from(taken > 0)])?;
     }
