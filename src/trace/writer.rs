@@ -72,6 +72,7 @@ impl Writer {
     }
 
     /// Whether the log has grown by a full file's weight since this last said so.
+    #[cfg(feature = "shim")]
     pub fn has_grown(&mut self) -> bool {
         let has_grown = self.growth >= FULL_SIZE;
         if has_grown {
