@@ -5,7 +5,11 @@
 //! the search for the thread that waits passes others that are running.
 #![allow(unsafe_code)]
 
+mod layout;
+
 use std::ops::Range;
+
+use layout::{Instruction, Layout};
 
 use super::hashing::WordMap;
 use super::{driver, peek};
@@ -24,73 +28,16 @@ const MOST_THREADS: usize = 64;
 /// object at the same address.
 pub type Position = [u64; 3];
 
-/// Offsets into the structures of one version of CPython.
-struct Layout {
-    /// The pointers to follow from `PyThreadState` to the innermost frame.
-    to_frame: &'static [u64],
-    frame_previous: u64,
-    frame_code: u64,
-    frame_instruction: u64,
-    /// Where a frame says that it only marks an entry from C.
-    frame_owner: Option<u64>,
-    /// Where a code object's instructions begin. Before 3.11 a frame holds an index and no pointer.
-    code_instructions: Option<u64>,
-    code_first_line: u64,
-    code_file: u64,
-    code_name: u64,
-    code_lines: u64,
-    /// The sizes of `PyASCIIObject` and `PyCompactUnicodeObject`.
-    string_headers: (u64, u64),
-}
-
-const V3_10: Layout = Layout {
-    to_frame: &[24],
-    frame_previous: 24,
-    frame_code: 32,
-    frame_instruction: 96,
-    frame_owner: None,
-    code_instructions: None,
-    code_first_line: 40,
-    code_file: 104,
-    code_name: 112,
-    code_lines: 120,
-    string_headers: (48, 72),
-};
-
-const V3_11: Layout = Layout {
-    to_frame: &[56, 8],
-    frame_previous: 48,
-    frame_instruction: 56,
-    code_instructions: Some(184),
-    code_first_line: 72,
-    code_file: 112,
-    code_name: 128,
-    code_lines: 136,
-    ..V3_10
-};
-
-const V3_12: Layout = Layout {
-    to_frame: &[56, 0],
-    frame_previous: 8,
-    frame_code: 0,
-    frame_owner: Some(70),
-    code_instructions: Some(192),
-    code_first_line: 68,
-    string_headers: (40, 56),
-    ..V3_11
-};
-
-const V3_13: Layout = Layout { to_frame: &[72], code_instructions: Some(200), ..V3_12 };
-
-const V3_14: Layout = Layout { frame_owner: Some(74), code_instructions: Some(208), ..V3_13 };
-
 /// This owner and those after it.
 const OWNED_BY_C: u8 = 3;
 /// Since 3.14 a frame's references have flags in these bits.
 const TAGS: u64 = 3;
-/// Where a string or a bytes object has its length, and where the bytes or the string's flags are.
-const LENGTH: u64 = 16;
-const BODY: u64 = 32;
+/// Where a string or a bytes object has its length, and where the bytes or the string's flags are,
+/// counted from the end of the object's header.
+const LENGTH: u64 = 0;
+const BODY: u64 = 16;
+/// Where a `_PyCodeArray` has its pointers.
+const COPIES: u64 = 8;
 
 /// Where a `PyThreadState` points to the next.
 const NEXT_THREAD: u64 = 8;
@@ -145,14 +92,7 @@ impl Interpreter {
             Some(unsafe { std::mem::transmute::<usize, extern "C" fn() -> u64>(address) })
         };
         let version = peek::name(function(c"Py_GetVersion")?());
-        let layout = match version.get(..5).filter(|_| !version.contains("free-threading"))? {
-            "3.10." => &V3_10,
-            "3.11." => &V3_11,
-            "3.12." => &V3_12,
-            "3.13." => &V3_13,
-            "3.14." => &V3_14,
-            _ => return None,
-        };
+        let layout = Layout::of(&version)?;
         let backward = || {
             let interpreter =
                 Some(function(c"PyInterpreterState_Main")?()).filter(|&at| at != 0)?;
@@ -209,22 +149,29 @@ impl Layout {
         chain(first, self.frame_previous).take(DEPTH).filter(is_python).map(|frame| {
             let (code, at) =
                 (follow(frame, self.frame_code) & !TAGS, follow(frame, self.frame_instruction));
-            let instruction = match self.code_instructions {
-                Some(start) => at.saturating_sub(code.wrapping_add(start)) / 2,
-                None => (at as i32).max(0) as u64,
+            let instruction = match self.instruction {
+                Instruction::Offset => (at as i32).max(0) as u64 / 2,
+                Instruction::Index => (at as i32).max(0) as u64,
+                Instruction::Pointer { start } => at.saturating_sub(code.wrapping_add(start)) / 2,
+                Instruction::PointerIntoCopy { frame_copy, code_copies } => {
+                    let copy = u64::from(follow(frame, frame_copy) as u32);
+                    at.saturating_sub(follow(follow(code, code_copies), COPIES + 8 * copy)) / 2
+                }
             };
             [code, instruction, follow(code, self.code_lines)]
         })
     }
 
     fn frame(&self, [code, instruction, lines]: Position) -> Option<PythonFrame> {
-        let size = field::<u64>(lines, LENGTH).filter(|&size| size < 1 << 24)?;
-        let table = peek::bytes(lines + BODY, size)?;
-        let distance = match self.code_instructions {
-            Some(_) => lines_by_locations(&table, instruction),
-            None => lines_by_pairs(&table, instruction),
+        let size = field::<u64>(lines, self.header + LENGTH).filter(|&size| size < 1 << 24)?;
+        let table = peek::bytes(lines + self.header + BODY, size)?;
+        let distance = match self.instruction {
+            Instruction::Offset => lines_by_steps(&table, instruction),
+            Instruction::Index => lines_by_pairs(&table, instruction),
+            _ => lines_by_locations(&table, instruction),
         };
-        let first: u32 = field(code, self.code_first_line)?;
+        // Since 3.13 a call of `__init__` may have a frame of CPython's own around it, with no source.
+        let first = field::<u32>(code, self.code_first_line).filter(|&line| line != 0)?;
         Some(PythonFrame {
             function: self.string(field(code, self.code_name)?)?,
             file: self.string(field(code, self.code_file)?)?,
@@ -233,9 +180,10 @@ impl Layout {
     }
 
     fn string(&self, object: u64) -> Option<String> {
-        let length = field::<u64>(object, LENGTH).filter(|&length| length < 1 << 16)?;
-        let flags: u8 = field(object, BODY)?;
-        let (width, compact, ascii) = (flags >> 2 & 7, flags & 0x20 != 0, flags & 0x40 != 0);
+        let length =
+            field::<u64>(object, self.header + LENGTH).filter(|&length| length < 1 << 16)?;
+        let flags = (field::<u32>(object, self.header + BODY)? >> self.string_width_bit) as u8;
+        let (width, compact, ascii) = (flags & 7, flags & 8 != 0, flags & 16 != 0);
         (compact && matches!(width, 1 | 2 | 4)).then_some(())?;
         let (short, long) = self.string_headers;
         let bytes =
@@ -246,8 +194,21 @@ impl Layout {
     }
 }
 
-/// How many lines into its function an instruction is, by 3.10's pairs of a size in bytes and a
-/// change of line.
+/// How many lines into its function an instruction is, by 3.9's pairs of a step in bytes and the
+/// change of line that applies after it.
+fn lines_by_steps(table: &[u8], instruction: u64) -> i32 {
+    let (mut start, mut line) = (0, 0);
+    for pair in table.chunks_exact(2) {
+        start += u64::from(pair[0]);
+        if start > 2 * instruction {
+            break;
+        }
+        line += i32::from(pair[1] as i8);
+    }
+    line
+}
+
+/// The same by 3.10's pairs of a size in bytes and the change of line that applies to those bytes.
 fn lines_by_pairs(table: &[u8], instruction: u64) -> i32 {
     let (mut end, mut line) = (0, 0);
     for pair in table.chunks_exact(2) {

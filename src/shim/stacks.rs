@@ -1,8 +1,11 @@
 //! Takes host stacks, and puts each on record once.
 #![allow(unsafe_code)]
 
+mod scripts;
+
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use framehop::x86_64::UnwindRegsX86_64;
@@ -27,6 +30,8 @@ pub struct Table {
     objects: Option<Arc<Objects>>,
     /// The file last put on record at each address.
     recorded: HashMap<u64, FileStamp>,
+    /// The Python files that have been looked at, to be put on record.
+    scripts: HashSet<String>,
     known: WordMap<u64, StackId>,
     count: u32,
 }
@@ -138,6 +143,13 @@ impl Thread {
     fn record(&self, key: u64, native: Vec<u64>, python: &[Position]) -> StackId {
         let objects = loaded(self.session);
         let python = self.interpreter.as_ref().map(|found| found.describe(python));
+        let mut new: Vec<_> = python.iter().flatten().map(|frame| &frame.file).collect();
+        {
+            let known = &mut lock(&self.session.state).stacks.scripts;
+            new.retain(|&file| !known.contains(file) && known.insert(file.clone()));
+        }
+        let scripts: Vec<_> =
+            new.iter().filter_map(|file| scripts::as_run(Path::new(file))).collect();
         let mut seen = HashSet::new();
         let used = native.iter().filter_map(|&address| objects.at(address));
         let used = used.filter(|object| seen.insert(object.range.start));
@@ -154,8 +166,12 @@ impl Thread {
                 state.log.put(by, Event::Object(object));
             }
         }
+        for file in scripts {
+            state.log.put(by, Event::Object(Object { file, start: 0, end: 0, bias: 0 }));
+        }
         if table.known.len() >= REMEMBERED {
             table.known.clear();
+            table.scripts.clear();
         }
         table.count += 1;
         let id = StackId(table.count);
