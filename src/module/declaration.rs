@@ -50,12 +50,14 @@ fn cuda_declarations(source: &str, name: &str, signature: &Signature) -> Vec<(u3
         LazyLock::new(|| pattern(r#"//.*|/\*(?s:.*?)\*/|"(?:\\.|[^"\\\n])*"|'\\?.'|\\\r?\n"#));
     let code = blank(source, &NOISE);
     let mut found = Vec::new();
-    for (start, list) in parameter_lists(&code, name) {
+    for (start, list, after) in parameter_lists(&code, name) {
         let before = &code[..start];
         let head = &before[before.rfind([';', '{', '}']).map_or(0, |end| end + 1)..];
-        // `__global__` may hide in a macro, but then the return type still tells it from a call.
-        let declares =
-            head.contains("__global__") || head.split_whitespace().last() == Some("void");
+        // `__global__` may hide in a macro. Then the return type tells a declaration from a call,
+        // and if the macro hides that too, the body does.
+        let declares = head.contains("__global__")
+            || head.split_whitespace().last() == Some("void")
+            || after.trim_start().starts_with('{') && ends_in_macro(head);
         let params = split_list(list);
         // A pack or a conditional makes the count say nothing.
         if declares
@@ -67,6 +69,21 @@ fn cuda_declarations(source: &str, name: &str, signature: &Signature) -> Vec<(u3
         }
     }
     found
+}
+
+/// Whether the last word of `head`, attributes aside, can stand for the return type. The macro may
+/// be defined in a header, so this takes any word that is not plainly another type.
+fn ends_in_macro(head: &str) -> bool {
+    let mut head = head.trim_end();
+    while let Some((before, _)) = last_group(head, '(', ')') {
+        head = before.trim_end();
+        if !head.ends_with("__") {
+            break;
+        }
+        head = head.trim_end_matches(is_word).trim_end();
+    }
+    let word = &head[head.trim_end_matches(is_word).len()..];
+    !word.is_empty() && !TYPE_WORDS.contains(&word) && !word.ends_with("_t")
 }
 
 fn cuda_param(text: &str) -> Declared {
@@ -107,7 +124,7 @@ fn triton_declarations(
 
     let code = blank(source, &NOISE);
     let mut found = Vec::new();
-    for (start, list) in parameter_lists(&code, name) {
+    for (start, list, _) in parameter_lists(&code, name) {
         let names: Vec<_> = (split_list(list).into_iter())
             .filter(|param| !param.split_once(':').is_some_and(|it| it.1.contains("constexpr")))
             .map(|param| param.split([':', '=']).next().unwrap_or_default().trim())
@@ -121,8 +138,11 @@ fn triton_declarations(
     found
 }
 
-/// Each place where `name` is followed by parentheses, with what is inside them.
-fn parameter_lists<'a>(code: &'a str, name: &'a str) -> impl Iterator<Item = (usize, &'a str)> {
+/// Each place where `name` is followed by parentheses, with what is inside and after them.
+fn parameter_lists<'a>(
+    code: &'a str,
+    name: &'a str,
+) -> impl Iterator<Item = (usize, &'a str, &'a str)> {
     code.match_indices(name).filter_map(move |(start, _)| {
         if name.is_empty() || code[..start].ends_with(is_word) {
             return None;
@@ -133,7 +153,7 @@ fn parameter_lists<'a>(code: &'a str, name: &'a str) -> impl Iterator<Item = (us
             depth += i32::from(c == '(') - i32::from(c == ')');
             depth == 0
         })?;
-        Some((start, &rest[..end]))
+        Some((start, &rest[..end], &rest[end + 1..]))
     })
 }
 
@@ -187,6 +207,24 @@ mod tests {
             types.collect::<Vec<_>>(),
             ["const float*", "Pair<int, 2>", "unsigned int", "double*", "int"]
         );
+    }
+
+    #[test]
+    fn every_kernel_that_a_macro_declares_keeps_its_names() {
+        let first = "#define KERNEL extern \"C\" __global__ void\nKERNEL first(int x) {}\n";
+        for head in ["KERNEL", "KERNEL __launch_bounds__(64)", "from_header", "BOUNDED(64, 2)"] {
+            let source = format!("{first}{head}\nk(float *out, int n)\n{{ }}");
+            assert_eq!(names(&[8, 4], &source, None), "out n", "{head}");
+        }
+        let others = [
+            "int host() { return k(a * b, c * d); }",
+            "int k(float *host, int m) {}",
+            "cudaError_t k(float *host, int m) {}",
+            "Plan::Plan() : k(a * b, c * d) {}",
+        ];
+        for other in others {
+            assert_eq!(names(&[8, 4], &format!("{first}{other}"), None), "? ?", "{other}");
+        }
     }
 
     #[test]
