@@ -1,32 +1,47 @@
 //! The capsule file. `docs/formats.md` has its layout.
 
+mod allowance;
+mod formulas;
+mod metered;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use allowance::Allowance;
+use anyhow::{Context, Result, anyhow, ensure};
+use metered::Metered;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::contents::blob;
-use super::{Capsule, Case, Contents, Diagnosis, bytes};
+use super::{Capsule, Case, Contents, Diagnosis};
 use crate::trace::{AllocationId, ModuleId, Span};
 
 const MAGIC: &[u8; 16] = b"cufault capsule\n";
 const VERSION: u32 = 1;
+/// The magic, the version and the checksum.
+const HEADER: usize = MAGIC.len() + 4 + 8;
+const DAMAGED: &str = "it is damaged, though its checksum matches";
 
-/// The most that the story, and that all the images together, may unpack to.
-const STORY_LIMIT: u64 = 128 << 20;
-const IMAGES_LIMIT: u64 = 1 << 30;
 /// The driver takes no larger parameter buffer.
 const PARAMS_LIMIT: u32 = 32 << 10;
+/// The deepest that serde_json reads.
+const NESTING_LIMIT: usize = 127;
+/// Begins a zstd frame that a reader skips.
+const SKIPPED_FRAME: u32 = 0x184d_2a50;
+
+type Memory = BTreeMap<AllocationId, Contents>;
 
 /// Stored as JSON, so that a later release can add to it and still read this one's.
 #[derive(Serialize, Deserialize)]
-struct Story {
-    case: Case,
+struct Story<'a> {
+    case: Cow<'a, Case>,
     diagnosis: Option<Diagnosis>,
 }
 
@@ -34,10 +49,10 @@ struct Story {
 struct Packed(#[serde(with = "blob")] Arc<[u8]>);
 
 #[derive(Serialize, Deserialize)]
-struct Body {
+struct Body<'a> {
     story: Packed,
     images: BTreeMap<ModuleId, Packed>,
-    memory: BTreeMap<AllocationId, Contents>,
+    memory: Cow<'a, Memory>,
 }
 
 impl Packed {
@@ -45,70 +60,164 @@ impl Packed {
         Ok(Self(zstd::bulk::compress(bytes, 0)?.into()))
     }
 
-    /// Takes what it unpacks to out of `room`.
-    fn unpack(&self, room: &mut u64) -> Result<Vec<u8>> {
-        let size = zstd::zstd_safe::get_frame_content_size(&self.0).ok().flatten();
-        let size = size.context("a part of it is damaged")?;
-        let left = room.checked_sub(size);
-        *room =
-            left.with_context(|| format!("a part of it unpacks to {}, too much", bytes(size)))?;
-        let bytes = zstd::bulk::decompress(&self.0, size as usize)?;
-        Ok(bytes)
+    /// The same, in at least `size` bytes.
+    fn padded(self, size: u64) -> Self {
+        let Some(missing) = size.checked_sub(self.0.len() as u64) else { return self };
+        let header = [SKIPPED_FRAME, missing as u32].map(u32::to_le_bytes);
+        Self([&self.0, header.as_flattened(), &vec![0; missing as usize]].concat().into())
     }
+
+    fn unpacked_size(&self) -> Result<u64> {
+        let size = zstd::zstd_safe::get_frame_content_size(&self.0).ok().flatten();
+        size.context("a part of it is damaged")
+    }
+
+    fn unpack(&self) -> Result<Vec<u8>> {
+        Ok(zstd::bulk::decompress(&self.0, self.unpacked_size()? as usize)?)
+    }
+}
+
+impl Body<'_> {
+    /// Pays for the story's text and for the images, before any of them is unpacked.
+    fn pay_to_unpack(&self, allowance: &Allowance) -> Result<()> {
+        allowance.spend(self.story.unpacked_size()?)?;
+        // An image is copied once after it is unpacked.
+        let mut images = self.images.values();
+        images.try_for_each(|image| allowance.spend(image.unpacked_size()?.saturating_mul(2)))
+    }
+}
+
+impl Story<'_> {
+    fn parse(text: &[u8], allowance: &Allowance) -> Result<Self> {
+        let (nesting, longest_string) = outline(text);
+        ensure!(
+            nesting <= NESTING_LIMIT,
+            "its story nests past the limit of {NESTING_LIMIT} levels"
+        );
+        // The parser copies a string to unescape it, and may quote it, escaped, in an error.
+        allowance.spend(16 * longest_string as u64)?;
+        let mut json = serde_json::Deserializer::from_slice(text);
+        let story = Self::deserialize(Metered::new(&mut json, allowance));
+        allowance.check()?;
+        let cut_short = |error| anyhow!("{:.300}", format!("{error}")).context(DAMAGED);
+        story.and_then(|story| json.end().map(|()| story)).map_err(cut_short)
+    }
+}
+
+/// How deeply a JSON text nests, and the length of its longest string.
+fn outline(text: &[u8]) -> (usize, usize) {
+    let (mut depth, mut deepest, mut longest, mut at) = (0usize, 0, 0, 0);
+    while at < text.len() {
+        match text[at] {
+            b'[' | b'{' => {
+                depth += 1;
+                deepest = deepest.max(depth);
+            }
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            b'"' => {
+                let start = at;
+                at += 1;
+                while at < text.len() && text[at] != b'"' {
+                    at += if text[at] == b'\\' { 2 } else { 1 };
+                }
+                longest = longest.max(at - start);
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    (deepest, longest)
+}
+
+/// A `T` from the start of `bytes`, and the bytes after it.
+fn take<'a, T: Deserialize<'a>>(bytes: &'a [u8], allowance: &Allowance) -> Result<(T, &'a [u8])> {
+    let mut postcard = postcard::Deserializer::from_bytes(bytes);
+    let value = T::deserialize(Metered::new(&mut postcard, allowance));
+    allowance.check()?;
+    Ok((value.context(DAMAGED)?, postcard.finalize().context(DAMAGED)?))
+}
+
+fn header(body: &[u8]) -> Vec<u8> {
+    [MAGIC, &VERSION.to_le_bytes()[..], &xxh3_64(body).to_le_bytes()].concat()
+}
+
+/// The checksum that a header gives.
+fn checksum_in(header: &[u8]) -> Result<u64> {
+    let rest = header.strip_prefix(MAGIC).context("it is not a capsule")?;
+    let (version, rest) = rest.split_first_chunk().context("it is cut short")?;
+    let version = u32::from_le_bytes(*version);
+    ensure!(version <= VERSION, "capsule format {version} needs a newer cufault");
+    Ok(u64::from_le_bytes(*rest.first_chunk().context("it is cut short")?))
 }
 
 impl Capsule {
     /// Writes a file that only the user can read, and that is never seen half written.
     pub fn save(&self, path: &Path) -> Result<()> {
         let save = || {
-            let story = Story { case: self.case.clone(), diagnosis: self.diagnosis.clone() };
-            let images = self.images.iter().map(|(id, image)| Ok((*id, Packed::new(image)?)));
-            let mut body = postcard::to_stdvec(&Body {
-                story: Packed::new(&serde_json::to_vec(&story)?)?,
-                images: images.collect::<Result<_>>()?,
-                memory: self.memory.clone(),
-            })?;
-            if let Some(outputs) = &self.outputs {
-                body = postcard::to_extend(outputs, body)?;
-            }
+            let body = self.encode()?;
             let folder = std::path::absolute(path)?;
             let mut file = tempfile::NamedTempFile::new_in(folder.parent().unwrap_or(&folder))?;
-            for part in [MAGIC, &VERSION.to_le_bytes()[..], &xxh3_64(&body).to_le_bytes(), &body] {
-                file.write_all(part)?;
-            }
+            file.write_all(&header(&body))?;
+            file.write_all(&body)?;
             file.persist(path)?;
             anyhow::Ok(())
         };
         save().with_context(|| format!("cannot write {}", path.display()))
     }
 
+    /// Reads the story back to learn what it takes to open, and makes the file large enough to be
+    /// allowed that.
+    fn encode(&self) -> Result<Vec<u8>> {
+        let (case, diagnosis) =
+            (Cow::Borrowed(&self.case), self.diagnosis.as_ref().map(formulas::shallow));
+        let text = serde_json::to_vec(&Story { case, diagnosis })?;
+        let images = self.images.iter().map(|(id, image)| Ok((*id, Packed::new(image)?)));
+        let mut body = Body {
+            story: Packed::new(&text)?,
+            images: images.collect::<Result<_>>()?,
+            memory: Cow::Borrowed(&self.memory),
+        };
+        let allowance = Allowance::to_unpack(u64::MAX);
+        body.pay_to_unpack(&allowance)?;
+        Story::parse(&text, &allowance)?;
+        let in_images: u64 = body.images.values().map(|image| image.0.len() as u64).sum();
+        body.story = body.story.padded(allowance.least_size().saturating_sub(in_images));
+        let body = postcard::to_stdvec(&body)?;
+        Ok(match &self.outputs {
+            Some(outputs) => postcard::to_extend(outputs, body)?,
+            None => body,
+        })
+    }
+
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
             ensure!(path.metadata()?.is_file(), "it is not a regular file");
-            Self::decode(&fs::read(path)?)
+            let (mut file, mut header, mut body) = (File::open(path)?, Vec::new(), Vec::new());
+            (&file).take(HEADER as u64).read_to_end(&mut header)?;
+            let checksum = checksum_in(&header)?;
+            file.read_to_end(&mut body)?;
+            let intact = checksum == xxh3_64(&body);
+            ensure!(intact, "it is damaged or cut short: the checksum does not match");
+            Self::decode(&body)
         };
         open().with_context(|| format!("cannot read {}", path.display()))
     }
 
     fn decode(bytes: &[u8]) -> Result<Self> {
-        let rest = bytes.strip_prefix(MAGIC).context("it is not a capsule")?;
-        let (version, rest) = rest.split_first_chunk().context("it is cut short")?;
-        let version = u32::from_le_bytes(*version);
-        ensure!(version <= VERSION, "capsule format {version} needs a newer cufault");
-        let (checksum, body) = rest.split_first_chunk().context("it is cut short")?;
-        let intact = u64::from_le_bytes(*checksum) == xxh3_64(body);
-        ensure!(intact, "it is damaged or cut short: the checksum does not match");
-
-        let damaged = "it is damaged, though its checksum matches";
-        let (body, rest): (Body, _) = postcard::take_from_bytes(body).context(damaged)?;
-        let outputs = (!rest.is_empty()).then(|| postcard::from_bytes(rest)).transpose();
-        let [mut for_story, mut for_images] = [STORY_LIMIT, IMAGES_LIMIT];
-        let Story { case, diagnosis } =
-            serde_json::from_slice(&body.story.unpack(&mut for_story)?)?;
-        let images =
-            body.images.iter().map(|(id, image)| Ok((*id, image.unpack(&mut for_images)?.into())));
-        let (images, outputs) = (images.collect::<Result<_>>()?, outputs.context(damaged)?);
-        let capsule = Self { case, diagnosis, images, memory: body.memory, outputs };
+        let for_tables = Allowance::for_tables();
+        let (body, rest): (Body, _) = take(bytes, &for_tables)?;
+        let outputs = (!rest.is_empty()).then(|| take(rest, &for_tables)).transpose()?;
+        let allowance = Allowance::to_unpack(bytes.len() as u64);
+        body.pay_to_unpack(&allowance)?;
+        let story = Story::parse(&body.story.unpack()?, &allowance)?;
+        let images = body.images.iter().map(|(id, image)| Ok((*id, image.unpack()?.into())));
+        let capsule = Self {
+            case: story.case.into_owned(),
+            diagnosis: story.diagnosis,
+            images: images.collect::<Result<_>>()?,
+            memory: body.memory.into_owned(),
+            outputs: outputs.map(|(outputs, _)| outputs),
+        };
         capsule.check().map(|()| capsule)
     }
 

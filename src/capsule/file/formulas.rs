@@ -1,0 +1,39 @@
+//! Keeps formulas within the nesting that a capsule may have.
+//!
+//! A thread that walks a linked list has a load within a load for each step.
+
+use crate::capsule::Diagnosis;
+use crate::finding::{Atom, Formula, Mishap};
+
+/// Each takes up to eight levels of JSON.
+const DEEPEST: u32 = 14;
+
+/// A copy in which the atoms that lie deeper keep only their values.
+pub fn shallow(diagnosis: &Diagnosis) -> Diagnosis {
+    let mut diagnosis = diagnosis.clone();
+    if let Some(explanation) = &mut diagnosis.evidence.explanation {
+        if let Mishap::Access { address, .. } = &mut explanation.mishap {
+            cut(address, DEEPEST);
+        }
+        for condition in &mut explanation.conditions {
+            cut(&mut condition.left, DEEPEST);
+            cut(&mut condition.right, DEEPEST);
+        }
+    }
+    diagnosis
+}
+
+fn cut(formula: &mut Formula, depth: u32) {
+    for factor in formula.terms.iter_mut().flat_map(|term| &mut term.factors) {
+        let inner = match &mut factor.atom {
+            Atom::Load(load) => std::slice::from_mut(&mut load.address),
+            Atom::Wrapped(wrap) => std::slice::from_mut(&mut wrap.exact),
+            Atom::Op { operands, .. } => operands,
+            _ => continue,
+        };
+        match depth.checked_sub(1) {
+            Some(depth) => inner.iter_mut().for_each(|formula| cut(formula, depth)),
+            None => factor.atom = Atom::Opaque,
+        }
+    }
+}
