@@ -1,13 +1,19 @@
 //! Ties a case to the program's source, while the program and its source are at hand.
 
-use std::collections::{BTreeSet, HashMap};
+mod edits;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
+use std::path::Path;
+
+use edits::{Original, Verdict};
 
 use crate::capsule::Case;
 use crate::finding::Evidence;
-use crate::module::{Symbolizer, name_params};
+use crate::module::{Symbolizer, is_library_source, name_params};
+use crate::ptx::SourceLine;
 use crate::samples;
-use crate::trace::{AllocationId, Packing, StackId, State};
+use crate::trace::{AllocationId, FileStamp, Image, Packing, StackId, State};
 
 /// How many lines on each side are kept of a host call, and of a place in a kernel.
 const HOST_CONTEXT: u32 = 4;
@@ -31,32 +37,104 @@ impl Sources {
         self.0.entry(file.to_owned()).or_insert_with(load).as_deref()
     }
 
+    /// Adds nothing of a file that is withheld, or that differs from what is already quoted of it.
     pub fn quote(&mut self, case: &mut Case, file: &str, line: u32, context: u32) {
         let Some(text) = self.text(file) else { return };
-        let near =
-            (1u32..).zip(text.lines()).filter(|(number, _)| number.abs_diff(line) <= context);
-        let lines = near.map(|(number, text)| (number, text.to_owned()));
-        case.sources.entry(file.to_owned()).or_default().extend(lines);
+        let lines: Vec<_> = text.lines().collect();
+        let at = |number: u32| lines.get((number as usize).wrapping_sub(1)).copied();
+        if let Some(quoted) = case.sources.get(file)
+            && (quoted.is_empty() || quoted.iter().any(|(&number, text)| at(number) != Some(text)))
+        {
+            if !quoted.contains_key(&line) {
+                Verdict::Edited.add_note(case, file);
+            }
+            return;
+        }
+        let near = line.saturating_sub(context)..=line.saturating_add(context);
+        for (number, text) in near.filter_map(|number| Some((number, at(number)?))) {
+            case.sources.entry(file.to_owned()).or_default().insert(number, text.to_owned());
+        }
+    }
+
+    /// Judges each file that the user's frames and the suspects name, and withholds the edited ones.
+    pub fn check_all(&mut self, case: &mut Case, state: &State) -> HashMap<String, Verdict> {
+        let objects = state.objects.iter().map(|object| (&*object.file.path, &object.file));
+        let objects: HashMap<_, _> = objects.collect();
+        let stamp = |path: &str| objects.get(Path::new(path)).copied();
+        // A file was written before whatever holds its code, or at the latest before the failure.
+        let mut built = BTreeMap::new();
+        let mut note = |file: &String, holder: Option<&FileStamp>| {
+            let time = holder.map_or(case.time, |holder| holder.modified);
+            let earliest = built.entry(file.clone()).or_insert(time);
+            *earliest = time.min(*earliest);
+        };
+        for frame in case.stacks.values().flatten().filter(|frame| frame.user) {
+            frame.file.iter().for_each(|file| note(file, stamp(&frame.object)));
+        }
+        for launch in &case.suspects {
+            let holder = match launch.kernel.module.and_then(|module| state.modules.get(&module)) {
+                Some(Image::InFile { file, .. }) => Some(file),
+                _ => None,
+            };
+            launch.source.iter().for_each(|source| note(&source.file, holder));
+        }
+        let mut verdicts = HashMap::new();
+        for (file, time) in built {
+            let original = stamp(&file).map_or(Original::Before(time), Original::of);
+            verdicts.insert(file.clone(), self.check(case, &file, original));
+        }
+        verdicts
+    }
+
+    /// Withholds a file that has been edited, by giving it an entry with no lines.
+    fn check(&mut self, case: &mut Case, file: &str, original: Original) -> Verdict {
+        // A library's times are those of its installation, and a sample's text is in the binary.
+        let text = self.text(file);
+        if text.is_none() || text == samples::source(file) || is_library_source(file) {
+            return Verdict::Unchanged;
+        }
+        let verdict = original.judge(file);
+        if verdict == Verdict::Edited {
+            case.sources.entry(file.to_owned()).or_default();
+        }
+        verdict
     }
 }
 
 /// Gives the case its stacks, the names of its parameters, and the lines that these point to.
 pub fn symbolize(case: &mut Case, state: &State, relevant: &BTreeSet<AllocationId>) {
     let (mut symbolizer, mut sources) = (Symbolizer::default(), Sources::default());
+    let mut places = BTreeSet::new();
     for stack in stacks_in(case, relevant).iter().filter_map(|id| state.stacks.get(id)) {
         let frames = symbolizer.frames(stack, &state.objects);
         if let Some(frame) = frames.iter().find(|frame| frame.user)
             && let (Some(file), Some(line)) = (&frame.file, frame.line)
         {
-            sources.quote(case, file, line, HOST_CONTEXT);
+            places.insert((file.clone(), line, HOST_CONTEXT));
         }
         case.stacks.insert(stack.id, frames);
     }
+    // Of several suspects, only the culprit will be quoted at length.
+    let context = if case.suspects.len() == 1 { KERNEL_CONTEXT } else { 0 };
+    let kernels = case.suspects.iter().filter_map(|launch| launch.source.clone());
+    places.extend(kernels.map(|source| (source.file, source.line, context)));
+    let verdicts = sources.check_all(case, state);
+    for (file, line, context) in &places {
+        verdicts[file].add_note(case, file);
+        sources.quote(case, file, *line, *context);
+    }
+
+    let mut named = HashMap::new();
     for launch in &mut case.suspects {
         if let Some(source) = &launch.source
+            && !case.sources.get(&source.file).is_some_and(BTreeMap::is_empty)
             && let Some(text) = sources.text(&source.file)
         {
-            name_params(&mut launch.signature, text, Some(source.line));
+            let signature = named.entry(launch.kernel.id).or_insert_with(|| {
+                name_params(&mut launch.signature, text, Some(source.line));
+                launch.signature.clone()
+            });
+            launch.signature.clone_from(signature);
         }
     }
 }
@@ -65,9 +143,23 @@ pub fn symbolize(case: &mut Case, state: &State, relevant: &BTreeSet<AllocationI
 pub fn quote_evidence(case: &mut Case, evidence: &Evidence) {
     let start = case.launch().and_then(|launch| launch.source.clone());
     let reached = evidence.explanation.iter().flat_map(|explanation| &explanation.source);
+    let places: Vec<_> = start.iter().chain(reached).collect();
     let mut sources = Sources::default();
-    for place in start.iter().chain(reached) {
-        sources.quote(case, &place.file, place.line, KERNEL_CONTEXT);
+    // A kernel that has been rebuilt has lost its quotes, and its text is the one that is there now.
+    let is_rebuilt = start.as_ref().is_some_and(|start| !case.sources.contains_key(&start.file));
+    for SourceLine { file, .. } in places.iter().filter(|_| is_rebuilt) {
+        if sources.text(file).is_some() {
+            case.sources.remove(file);
+            case.gaps.retain(|gap| Some(gap) != Verdict::Edited.note(file).as_ref());
+        }
+    }
+    for &SourceLine { ref file, line } in places {
+        let failed = Original::Before(case.time);
+        if is_rebuilt || sources.check(case, file, failed) != Verdict::Edited {
+            sources.quote(case, file, line, KERNEL_CONTEXT);
+        } else if case.source_line(file, line).is_none() {
+            Verdict::Edited.add_note(case, file);
+        }
     }
 }
 
