@@ -3,7 +3,7 @@
 # An input that breaks it is left in target/fuzz/READER.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-reader=${1:?name a reader: ptx, container, log, story, shrink, manifest or keys}
+reader=${1:?name a reader: ptx, container, log, capsule, story, shrink, manifest or keys}
 work=target/fuzz/$reader
 longest=16384
 
@@ -11,18 +11,19 @@ case $reader in
     ptx) seeds=(sample_kernels/*.ptx tests/fixtures/*.ptx tests/kernels/sm_90/*.ptx tests/kernels/library.ptx) ;;
     container) seeds=(tests/fixtures/*.fatbin tests/fixtures/*.cubin) ;;
     log) seeds=(tests/formats/*/*/*/*.events) ;;
+    capsule) seeds=(tests/recorded/*.capsule tests/recorded/*/*.capsule) ;;
     manifest) seeds=(tests/formats/*.toml) ;;
-    *) seeds=() longest=33 ;; # a choice of capsule, and eight changes to it
+    story) seeds=() longest=34 ;; # a choice of use and of capsule, and eight changes to it
+    *) seeds=() longest=33 ;;
 esac
 mkdir -p "$work/corpus"
 for seed in "${seeds[@]}"; do
     cp "$seed" "$work/corpus/${seed//\//-}"
 done
 
-coverage=(-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-{level=4,inline-8bit-counters,pc-table,trace-compares})
 target=x86_64-unknown-linux-gnu
 cp Cargo.lock fuzz/
-RUSTFLAGS="--cfg fuzzing ${coverage[*]}" cargo build --quiet --release --target $target \
+RUSTC_WRAPPER=$PWD/fuzz/instrument.sh cargo build --quiet --profile fuzz --target $target \
     --manifest-path fuzz/Cargo.toml --target-dir target/fuzz
-READER=$reader target/fuzz/$target/release/cufault-fuzz "$work/corpus" -artifact_prefix="$work/" \
+READER=$reader target/fuzz/$target/fuzz/cufault-fuzz "$work/corpus" -artifact_prefix="$work/" \
     -max_total_time="${2:-600}" -max_len=$longest -len_control=0 -timeout=10 -rss_limit_mb=3072 -print_final_stats=1

@@ -10,9 +10,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use mutate::Mutator;
 use tempfile::NamedTempFile;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::capsule::{Capsule, Reader};
+use crate::capsule::{Capsule, Case, Diagnosis, Reader};
 use crate::cuda::{Dim3, Shape};
 use crate::diagnose::{Facts, hypotheses};
 use crate::emulate::{self, Absent, Target};
@@ -29,6 +31,7 @@ pub const READERS: &[(&str, Reading)] = &[
     ("ptx", ptx),
     ("container", container),
     ("log", log),
+    ("capsule", capsule),
     ("story", story),
     ("manifest", regress::manifest),
     ("shrink", shrink),
@@ -88,39 +91,106 @@ fn log(bytes: &[u8]) {
     show(folder.path(), bytes);
 }
 
-/// Steers changes to a sample capsule's story, which a checksum keeps random damage from.
-fn retold(steering: &[u8]) -> Option<NamedTempFile> {
-    static SAMPLES: LazyLock<Vec<Capsule>> = LazyLock::new(|| {
-        samples("capsule").iter().map(|path| Capsule::open(path).unwrap()).collect()
+/// A capsule's file, with its checksum put right, and the ends of each extent of its memory.
+fn capsule(bytes: &[u8]) {
+    let (Some(start), Some(body)) = (bytes.get(..20), bytes.get(28..)) else { return };
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, [start, &xxh3_64(body).to_le_bytes(), body].concat()).unwrap();
+    let Ok(capsule) = Capsule::open(file.path()) else { return };
+    let memory = Reader::new(&capsule, Default::default());
+    for (&buffer, contents) in &capsule.memory {
+        for extent in contents.extents.iter().take(8) {
+            memory.read(buffer, extent.offset, &mut [0; 8]);
+            memory.read(buffer, extent.range().end.saturating_sub(4), &mut [0; 8]);
+        }
+    }
+    capsule.narrowed(0);
+}
+
+type Story = (Case, Option<Diagnosis>);
+
+/// Changes a sample capsule's story and saves it again, since flipped bytes would only fail the
+/// checksum. The first byte chooses the sample.
+fn mutated_capsule(steering: &[u8]) -> Option<NamedTempFile> {
+    static SAMPLES: LazyLock<Vec<(Capsule, Mutator<Story>)>> = LazyLock::new(|| {
+        let capsules = samples("capsule").into_iter().map(|path| Capsule::open(&path).unwrap());
+        let story = |capsule: &Capsule| (capsule.case.clone(), capsule.diagnosis.clone());
+        capsules.map(|capsule| (capsule.clone(), Mutator::new(&story(&capsule)))).collect()
     });
     let (&which, steering) = steering.split_first()?;
-    let sample = &SAMPLES[usize::from(which) % SAMPLES.len()];
-    let (case, diagnosis) = mutate::changed(&(&sample.case, &sample.diagnosis), steering)?;
+    let (sample, mutator) = &SAMPLES[usize::from(which) % SAMPLES.len()];
+    let (case, diagnosis) = mutator.changed(steering)?;
     let file = NamedTempFile::new().unwrap();
-    Capsule { case, diagnosis, ..sample.clone() }.save(file.path()).unwrap();
+    let (images, memory, outputs) =
+        (sample.images.clone(), sample.memory.clone(), sample.outputs.clone());
+    Capsule { case, diagnosis, images, memory, outputs }.save(file.path()).unwrap();
     Some(file)
 }
 
 fn shrink(steering: &[u8]) {
-    if let Some(Ok(capsule)) = retold(steering).map(|file| Capsule::open(file.path())) {
+    if let Some(Ok(capsule)) = mutated_capsule(steering).map(|file| Capsule::open(file.path())) {
         regress::reduce(&capsule);
     }
 }
 
-fn story(steering: &[u8]) {
-    let Some(file) = retold(steering) else { return };
-    show(file.path(), steering);
-    // A rule may wrap around on impossible numbers, which only a release build lets it do.
-    if let (Ok(capsule), true) = (Capsule::open(file.path()), cfg!(fuzzing)) {
-        diagnose(&capsule.narrowed(0));
+/// What can be done with a capsule. A run does one of these, since all together are slow and a
+/// change to a story matters to few of them. The fuzzer keeps the pairs that reach new code.
+#[derive(Clone, Copy)]
+enum Use {
+    Reports,
+    Rules,
+    /// With the access explained afresh by the interpreter.
+    InterpreterAndRules,
+    Listing,
+    /// Pressing these keys in the UI.
+    Keys(&'static [u8]),
+}
+
+const USES: [Use; 12] = [
+    Use::Reports,
+    Use::Rules,
+    Use::InterpreterAndRules,
+    Use::Listing,
+    Use::Keys(b"\n"),
+    Use::Keys(b"1G\n"),
+    Use::Keys(b"2k\n"),
+    Use::Keys(b"3g\n"),
+    Use::Keys(b"4ltn"),
+    Use::Keys(b"5f"),
+    Use::Keys(b"6e1\n"),
+    Use::Keys(b"3g\n4ltn"),
+];
+
+/// The first byte chooses a use and a screen's size, and the rest steer `mutated_capsule`.
+fn story(bytes: &[u8]) {
+    let Some((&how, steering)) = bytes.split_first() else { return };
+    if let Some(file) = mutated_capsule(steering) {
+        put_to_use(file.path(), USES[usize::from(how % 128) % USES.len()], screen(how >= 128));
     }
 }
 
-fn diagnose(capsule: &Capsule) {
+fn put_to_use(path: &Path, how: Use, screen: (u16, u16)) {
+    match how {
+        Use::Reports => _ = Report::open(path).map(|report| reports(&report)),
+        // A rule may wrap around on impossible numbers, which only a release build lets it do.
+        Use::Rules | Use::InterpreterAndRules if cfg!(debug_assertions) => {}
+        Use::Rules | Use::InterpreterAndRules => {
+            let interpret = matches!(how, Use::InterpreterAndRules);
+            _ = Capsule::open(path).map(|capsule| diagnose(&capsule.narrowed(0), interpret));
+        }
+        Use::Listing => _ = Timeline::open(path).map(|timeline| list(&timeline)),
+        Use::Keys(keys) => _ = Timeline::open(path).map(|timeline| tour(timeline, screen, keys)),
+    }
+}
+
+fn diagnose(capsule: &Capsule, interpret: bool) {
     let mut evidence = capsule.diagnosis.clone().map(|found| found.evidence).unwrap_or_default();
-    let code = capsule.ptx().ok().flatten().and_then(|text| ptx::Module::parse(&text).ok());
     let stray = evidence.coverage.as_ref().and_then(|(_, coverage)| coverage.first);
-    if let (Some(launch), Some(code), Some(stray)) = (capsule.case.launch(), &code, stray) {
+    if interpret
+        && let (Some(launch), Some(stray)) = (capsule.case.launch(), stray)
+        && let Ok(Some(text)) = capsule.ptx()
+        && let Ok(code) = &ptx::Module::parse(&text)
+    {
         let explained = Interpreter::new(capsule, launch, code).explain(Target::Stray(stray));
         evidence.explanation = explained.ok();
     }
@@ -133,19 +203,28 @@ fn diagnose(capsule: &Capsule) {
 
 /// Makes every report and view of a trace or a capsule.
 fn show(path: &Path, seed: &[u8]) {
-    if let Ok(report) = Report::open(path) {
-        report.failures.iter().for_each(|failure| _ = report::finding(failure));
-        _ = (report::summary(&report), report::json(&report));
-        regress::pages(&report);
-    }
+    _ = Report::open(path).map(|report| reports(&report));
     if let Ok(timeline) = Timeline::open(path) {
-        let listing = Listing { kernel: None, params: true, json: false };
-        // A full buffer ends the listing.
-        _ = list_launches(&timeline, &listing, &mut &mut [0; 8192][..]);
-        // A large screen has more panels, and takes longer.
-        let is_large = xxhash_rust::xxh3::xxh3_64(seed).is_multiple_of(4);
-        tour(timeline, if is_large { (170, 44) } else { (80, 24) }, EVERY_VIEW);
+        list(&timeline);
+        tour(timeline, screen(xxh3_64(seed).is_multiple_of(4)), EVERY_VIEW);
     }
+}
+
+fn reports(report: &Report) {
+    report.failures.iter().for_each(|failure| _ = report::finding(failure));
+    _ = (report::summary(report), report::json(report));
+    regress::pages(report);
+}
+
+fn list(timeline: &Timeline) {
+    let listing = Listing { kernel: None, params: true, json: false };
+    // A full buffer ends the listing.
+    _ = list_launches(timeline, &listing, &mut &mut [0; 8192][..]);
+}
+
+/// A large screen has more panels, and takes longer.
+fn screen(is_large: bool) -> (u16, u16) {
+    if is_large { (170, 44) } else { (80, 24) }
 }
 
 /// Chooses a sample capsule and a screen's size, and presses the rest as keys in the UI.
@@ -228,13 +307,20 @@ mod tests {
         }
 
         #[test]
+        fn damaged_capsules_never_panic(bytes in damaged(&["capsule"])) {
+            capsule(&bytes);
+        }
+
+        #[test]
         fn damaged_logs_never_panic(bytes in damaged(&["events"])) {
             log(&bytes);
         }
 
         #[test]
         fn impossible_stories_never_panic(steering in prop::collection::vec(any::<u8>(), 5..40)) {
-            story(&steering);
+            if let Some(file) = mutated_capsule(&steering) {
+                show(file.path(), &steering);
+            }
         }
 
         #[test]
