@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::capsule::{Buffer, Data, Extent};
-use crate::finding::{Atom, Factor, Formula, Mishap, Term};
+use crate::finding::{Atom, Condition, Factor, Formula, Mishap, Relation, Term};
 
 fn sample() -> Capsule {
     let path = "tests/formats/trace-1/trace/launch-1.capsule";
@@ -124,7 +124,13 @@ fn a_formula_as_deep_as_the_interpreter_makes_is_saved_with_its_value() {
             capsule.diagnosis.as_mut().unwrap().evidence.explanation.as_mut().unwrap();
         let Mishap::Access { address, .. } = &mut explanation.mishap else { panic!() };
         *address = (0..depth).fold(formula(innermost), wrap);
-        explanation.conditions[0].left = address.clone();
+        let (left, right) = (address.clone(), address.clone());
+        explanation.conditions.push(Condition {
+            left,
+            relation: Relation::Less,
+            right,
+            ptx_line: 1,
+        });
         capsule
     };
     let saved = |capsule: &Capsule| Capsule::decode(&capsule.encode().unwrap()).unwrap().diagnosis;
