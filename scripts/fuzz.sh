@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 reader=${1:?name a reader: ptx, container, log, capsule, story, shrink, manifest or keys}
 work=target/fuzz/$reader
 longest=16384
+options=()
 
 case $reader in
     ptx) seeds=(sample_kernels/*.ptx tests/fixtures/*.ptx tests/kernels/sm_90/*.ptx tests/kernels/library.ptx) ;;
@@ -13,7 +14,9 @@ case $reader in
     log) seeds=(tests/formats/*/*/*/*.events) ;;
     capsule) seeds=(tests/recorded/*.capsule tests/recorded/*/*.capsule) ;;
     manifest) seeds=(tests/formats/*.toml) ;;
-    story) seeds=() longest=34 ;; # a choice of use and of capsule, and eight changes to it
+    # A choice of use and of capsule, and eight changes to it. Each run reaches so much code that
+    # weighing the inputs by it would take a large part of its time.
+    story) seeds=() longest=34 options=(-entropic=0) ;;
     *) seeds=() longest=33 ;;
 esac
 mkdir -p "$work/corpus"
@@ -26,4 +29,5 @@ cp Cargo.lock fuzz/
 RUSTC_WRAPPER=$PWD/fuzz/instrument.sh cargo build --quiet --profile fuzz --target $target \
     --manifest-path fuzz/Cargo.toml --target-dir target/fuzz
 READER=$reader target/fuzz/$target/fuzz/cufault-fuzz "$work/corpus" -artifact_prefix="$work/" \
-    -max_total_time="${2:-600}" -max_len=$longest -len_control=0 -timeout=10 -rss_limit_mb=3072 -print_final_stats=1
+    -max_total_time="${2:-600}" -max_len=$longest -len_control=0 -timeout=10 -rss_limit_mb=3072 -print_final_stats=1 \
+    "${options[@]}"
