@@ -112,6 +112,11 @@ fn every_sticky_error_is_a_finding_and_no_kernel_is_blamed_for_one_from_outside(
 }
 
 #[test]
+fn the_cpu_device_gives_the_revision_that_a_toolkit_means_and_all_that_cuda_core_requires() {
+    run(&["revisions"]).0.says("as cudaTypedefs.h has them");
+}
+
+#[test]
 fn external_memory_is_on_record_and_a_semaphores_passing_error_is_no_fault() {
     let (ran, trace) = run(&["interop"]);
     ran.exits(0);

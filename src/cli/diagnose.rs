@@ -81,6 +81,7 @@ pub fn conclude(
 pub fn save(trace: &Trace, capsule: &Capsule) -> Option<PathBuf> {
     let name = match (&capsule.case.symptom, &capsule.case.suspects[..]) {
         (Symptom::HostAccess { .. }, _) => "host-access".into(),
+        (Symptom::FailedCall(_), _) => "failed-call".into(),
         (_, [launch]) => format!("launch-{}", launch.id),
         _ => "fault".into(),
     };

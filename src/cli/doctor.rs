@@ -99,7 +99,7 @@ fn of_device(device: &Abilities) -> Vec<Check> {
 
 /// Runs a correct sample as a user would, and gives the device that it was seen on.
 fn record_a_launch(device: Backend) -> Result<String> {
-    let (cufault, scratch) = (std::env::current_exe()?, tempfile::tempdir()?);
+    let (cufault, scratch) = (std::env::current_exe()?, crate::gpu::scratch::private_folder()?);
     let device = device.to_possible_value().expect("no device is hidden");
     let mut command = Command::new(&cufault);
     command.current_dir(&scratch).args(["run", "--allow-unchecked", "--json", "report"]);

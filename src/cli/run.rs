@@ -39,7 +39,7 @@ pub struct Args {
     #[arg(long, value_name = "BYTES", default_value_t = Guard::ALIGNMENT,
         value_parser = |text: &str| Guard::alignment(text.parse()?))]
     guard_align: u32,
-    /// Stop guarding when it would waste more GPU memory than this
+    /// The GPU memory that guarding may waste; past it, small buffers get only padding
     #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
     guard_budget: Option<u32>,
     /// Leave the memory pools of PyTorch, CuPy and JAX on, so that tensors share guard pages

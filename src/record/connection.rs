@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -10,6 +10,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use anyhow::{Context, Result};
+use rustix::process::{Resource, getrlimit};
 
 use super::assemble::{Draft, unreported};
 use super::capture::{Held, capture};
@@ -72,7 +73,9 @@ pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> 
             }
             let Ok(Some((message, file))) = link::receive(socket) else { break };
             match message {
-                Message::Keep { key } => held.files.extend(file.map(|file| (key, file))),
+                Message::Keep { key } => {
+                    held.files.extend(file.filter(leaves_room).map(|file| (key, file)))
+                }
                 Message::Close { key } => _ = held.files.remove(&key),
                 Message::Hello { .. } | Message::Stopped { .. } | Message::Copied => {}
                 Message::Settled { through } => settled = through,
@@ -115,6 +118,14 @@ pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> 
         Log::open(&process.folder).ok().filter(|_| !process.folder.join(STOPPED_FILE).exists());
     let abandoned = log.and_then(|log| abandoned::work(&log, &process.marks(), settled));
     Served::Process { folder: process.folder.clone(), abandoned }
+}
+
+/// Whether the supervisor can hold this descriptor, and still open what a capture needs. The lowest
+/// free number is always given out, so a high one means that those below it are taken.
+fn leaves_room(file: &OwnedFd) -> bool {
+    const RESERVE: u64 = 128;
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    file.as_raw_fd() as u64 + RESERVE < limit
 }
 
 impl Process {

@@ -56,7 +56,7 @@ pub fn trace_folder(traces: &Path, name: &str) -> Result<TempDir> {
 
 /// Leaves what the command printed in `output`.
 pub fn run(wrapped: &Wrapped, trace: &Path, runner: &Runner, output: &mut String) -> Result<Seen> {
-    let scratch = TempDir::with_prefix("cufault-")?;
+    let scratch = crate::gpu::scratch::private_folder()?;
     let (log, json) = (scratch.path().join("output"), scratch.path().join("report.json"));
     let mut command = Command::new(std::env::current_exe()?);
     let device = if runner.workers.backend() == Backend::Cpu { "cpu" } else { "gpu" };

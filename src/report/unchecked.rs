@@ -37,9 +37,7 @@ impl Report {
              to do"
                 .into()
         } else if self.processes.is_empty() {
-            "no CUDA call was seen; a static or setuid program, or one that clears its \
-             environment, cannot be observed"
-                .into()
+            "no CUDA call was seen; a static or setuid program cannot be observed".into()
         } else if let Some(error) = self.init_error {
             format!("cuInit failed with {error}, so the program never used a device")
         } else if self.runs.iter().any(|run| run.cpu_device) {

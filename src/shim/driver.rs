@@ -179,9 +179,14 @@ calls! {
     cuLibraryGetGlobal(address: &mut u64, size: &mut u64, library: u64, name: u64);
     cuLibraryGetManaged(address: &mut u64, size: &mut u64, library: u64, name: u64);
 
+    cuStreamCreate(stream: &mut u64, flags: u32);
+    cuStreamSynchronize(stream: u64);
     cuStreamGetCtx(stream: u64, context: &mut u64);
     cuStreamGetFlags(stream: u64, flags: &mut u32);
 
+    cuMemGetInfo_v2(free: &mut u64, total: &mut u64);
+    cuMemsetD32Async(address: u64, value: u32, count: u64, stream: u64);
+    cuMemcpyDtoHAsync_v2(host: *mut u8, address: u64, size: u64, stream: u64);
     cuMemHostRegister_v2(address: u64, size: u64, flags: u32);
     cuMemHostGetDevicePointer_v2(address: &mut u64, host: u64, flags: u32);
     cuMemGetAddressRange_v2(start: &mut u64, size: &mut u64, address: u64);

@@ -62,10 +62,7 @@ fn look_when_asked() {
             let _ = futex::wait(&ASKED, futex::Flags::PRIVATE, asked, None);
             continue;
         }
-        let look = |session: &Session| {
-            settle_for(LEAVER.load(SeqCst), session, |_| true);
-            session.guard.iter().for_each(|guard| guard.check_all_padding(session));
-        };
+        let look = |session: &Session| settle_for(LEAVER.load(SeqCst), session, |_| true);
         let _ = std::panic::catch_unwind(|| Session::current().map(look));
         ANSWERED.store(asked, SeqCst);
     }
@@ -130,6 +127,7 @@ fn settle_for(thread: u32, session: &Session, is_ending: impl Fn(u64) -> bool) {
         }
         thread::sleep(POLL);
     }
+    session.guard.iter().for_each(|guard| guard.check_all_padding(session));
     session.await_report();
     if is_everything && !log::stopped() {
         session.supervisor.ask(&Message::Settled { through }, None);

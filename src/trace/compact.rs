@@ -11,7 +11,7 @@ use super::reader::segments_in;
 use super::segment::{FULL_SIZE, MAGIC, weight};
 use super::{
     AllocationId, Attempt, Clock, Dropped, Event, GraphId, KernelId, Log, Order, Place, Position,
-    Progress, Record, Seq, State, StreamId, VERSION,
+    Progress, Record, Seq, StackId, State, StreamId, VERSION,
 };
 use crate::cuda::DeviceAddr;
 
@@ -107,6 +107,8 @@ struct Sieve {
     untraced: HashMap<bool, Seq>,
     /// Each failed call, after the work that it was to queue.
     failures: VecDeque<[Seq; 2]>,
+    /// The first refused copy, fill, launch or free at each call site, which probes must not push out.
+    refusals: HashMap<Option<StackId>, [Seq; 2]>,
 }
 
 impl Sieve {
@@ -136,6 +138,9 @@ impl Sieve {
             }
             Event::Failure(failure) => {
                 let work = if let Attempt::Work(work) = failure.attempt { work } else { seq };
+                if matches!(failure.attempt, Attempt::Work(_) | Attempt::Free { .. }) {
+                    self.refusals.entry(record.stack).or_insert([work, seq]);
+                }
                 self.failures.push_back([work, seq]);
                 self.failures.drain(..self.failures.len().saturating_sub(FAILURES));
                 Keep::Latest
@@ -177,7 +182,7 @@ impl Sieve {
             writes.iter().rev().take(WRITES).map(|(_, seq)| *seq).collect();
         latest.extend(self.kernels.into_values().chain(self.graphs.into_values()));
         latest.extend(self.opaque.into_values().chain(self.untraced.into_values()));
-        latest.extend(self.failures.into_iter().flatten());
+        latest.extend(self.failures.into_iter().chain(self.refusals.into_values()).flatten());
 
         self.records.into_iter().filter_map(move |(seq, position, keep)| {
             let stays = match keep {

@@ -62,7 +62,7 @@ fn what_cannot_be_opened_is_said_on_the_ordinary_screen() {
     refused(&["inspect"], "make one with `cufault run`");
     std::fs::write(scratch.path("notes"), "not a capsule").unwrap();
     refused(&["inspect", "notes"], "capsule");
-    scratch.cufault(&["run", "--device", "cpu", "--", "true"]).exits(0);
+    scratch.cufault(&["run", "--device", "cpu", "--", "true"]).exits(123);
     refused(&["inspect"], "no CUDA call is on record");
 }
 

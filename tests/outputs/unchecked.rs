@@ -16,7 +16,7 @@ fn driver_calls(calls: &str) -> String {
 
 #[test]
 fn a_blind_run_has_a_status_of_its_own() {
-    let (scratch, blind) = (Scratch::new(), format!("env -u LD_PRELOAD {FAULTY} 2>&-; true"));
+    let (scratch, blind) = (Scratch::new(), format!("env CUFAULT_SOCKET= {FAULTY} 2>&-; true"));
     let ran = scratch.run(&["--json", "report.json"], &blind).exits(123);
     let opening = "cufault: nothing was checked\n  unchecked: no CUDA call was seen";
     assert!(ran.stderr.starts_with(opening), "{}", ran.stderr);

@@ -65,6 +65,7 @@ fn main() {
                 ok(gpu.store(1, 0, allocate(4), 1));
                 cuEventSynchronize(code.parse().unwrap());
             }
+            ("revisions", _) => revisions(),
             ("interop", _) => {
                 get(|out| cuExternalMemoryGetMappedBuffer(out, 1 << 40, &[4096; 11]));
                 assert_eq!(cuWaitExternalSemaphoresAsync(0, 0, 0, 0), 911);
@@ -182,4 +183,24 @@ unsafe fn unknown(gpu: &Gpu, route: &str) {
         ok(transmute::<usize, Scramble>(function)(1, 2, 3, 4, 5, 6, 7, 0.5));
     }
     gpu.store(1, 0, 0, 1);
+}
+
+unsafe fn revisions() {
+    let look_up =
+        |name: &CStr, version| get(|out| cuGetProcAddress_v2(name.as_ptr(), out, version, 0, 0));
+    let revised = [
+        (c"cuGraphAddKernelNode", 12000),
+        (c"cuGraphExecKernelNodeSetParams", 12000),
+        (c"cuGraphExecUpdate", 12000),
+        (c"cuGraphKernelNodeGetParams", 12000),
+        (c"cuIpcOpenMemHandle", 11000),
+    ];
+    for (name, since) in revised {
+        assert_ne!(look_up(name, since - 1), look_up(name, since), "{name:?}");
+        assert_eq!(look_up(name, since), look_up(name, 13000), "{name:?}");
+    }
+    for name in [c"cuGraphNodeSetParams", c"cuGreenCtxCreate", c"cuUserObjectCreate"] {
+        assert_ne!(look_up(name, 13000), 0, "{name:?}");
+    }
+    println!("as cudaTypedefs.h has them");
 }

@@ -62,13 +62,14 @@ impl Index {
         outcomes.settle(&mut self.entries[start..], own.clone());
         own.for_each(|failure| process.learn(&failure.capsule));
 
-        let State { devices, launches, tally, gaps, .. } = &process.state;
+        let State { devices, launches, tally, gaps, unchecked, .. } = &process.state;
         let totals = State {
             process: process.state.process.clone(),
             devices: devices.clone(),
             launches: *launches,
             tally: *tally,
             gaps: gaps.clone(),
+            unchecked: unchecked.clone(),
             ..State::default()
         };
         self.processes.push(process);

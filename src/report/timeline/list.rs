@@ -36,7 +36,9 @@ pub fn list_launches(
                 to,
                 "{}\n  {}",
                 if index > 0 { "," } else { "" },
-                as_json(timeline, &entry, listing.params)
+                crate::report::printable_json(
+                    &as_json(timeline, &entry, listing.params).to_string()
+                )
             )?;
         }
         return writeln!(to, "\n]}}");

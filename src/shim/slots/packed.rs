@@ -12,7 +12,7 @@ use crate::shim::call::Call;
 use crate::shim::log::{self, Origin};
 use crate::shim::physical::Grant;
 use crate::shim::session::Session;
-use crate::shim::{driver, leaving, lock, stacks};
+use crate::shim::{driver, lock, stacks};
 use crate::trace::{Event, Seq};
 
 impl Guard {
@@ -67,12 +67,6 @@ impl Guard {
         }
         let access = Access::new(context)?;
         lock(&self.books).accesses.push(access);
-        super::access::at_exit(|| {
-            if let Some(session) = Session::current() {
-                leaving::settle(session, |_| true);
-                session.guard.iter().for_each(|guard| guard.check_all_padding(session));
-            }
-        });
         Ok(access)
     }
 

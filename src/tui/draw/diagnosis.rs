@@ -157,7 +157,8 @@ fn words(link: &Link, density: Density, launch: Option<&Launch>, width: usize) -
 /// What was and was not checked, in the words of the report, above the timeline.
 fn clean(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
     let (report, width) = (&app.session.timeline.report, inner_width(area));
-    let ended_well = !report.stopped && report.runs.iter().all(|run| run.status == Some(0));
+    let ended_well =
+        report.unchecked().is_empty() && report.runs.iter().all(|run| run.status == Some(0));
     let sign = if ended_well { row![GOOD.bold() => "✓ "] } else { row![UNSURE.bold() => "? "] };
     let text = anstream::adapter::strip_str(&summary(report)).to_string();
     let lines = text.lines().flat_map(|line| match line.split_once(": ") {

@@ -16,6 +16,7 @@ use std::sync::{Mutex, PoisonError};
 
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{Resource, getrlimit};
 
 /// Where any process of the same user can open a file.
 #[repr(C)]
@@ -119,6 +120,12 @@ impl Source {
     fn open(self) -> io::Result<File> {
         match self {
             Self::Path(path) => open(&path),
+            // A larger file would raise SIGXFSZ.
+            Self::New { size }
+                if getrlimit(Resource::Fsize).current.is_some_and(|most| size > most) =>
+            {
+                Err(io::ErrorKind::FileTooLarge.into())
+            }
             Self::New { size } => {
                 let file = File::from(memfd_create("cufault-device-memory", MemfdFlags::CLOEXEC)?);
                 file.set_len(size).map(|()| file)
