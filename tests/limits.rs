@@ -84,6 +84,19 @@ fn a_later_diagnosis_quotes_the_text_that_ran() {
     assert_has(&report, &["// the store"], &["KERNEL", "has changed"]);
 }
 
+#[test]
+fn the_size_that_a_module_notes_tells_an_edit_from_a_fresh_checkout() {
+    let scratch = built();
+    let ptx = include_str!("programs/quoted.rs").split_once("c\"").unwrap().1;
+    let stamp = format!("\"kernel.cu\", 1700000000, {}", KERNEL.len());
+    let ptx = ptx.split_once("\";").unwrap().0.replace(r#"\"kernel.cu\""#, &stamp);
+    let report = || run(&scratch, &["--", "./main", &ptx]);
+    set_age(&scratch.path("kernel.cu"), 50);
+    assert_has(&report(), &["// the store", "its size is the same"], &["has changed"]);
+    edit(&scratch.path("kernel.cu"), 200);
+    assert_has(&report(), &["kernel.cu has changed since the build"], &["// the store"]);
+}
+
 /// `CUFAULT_PYTHONS` lists interpreters as `PATH` lists folders.
 fn pythons() -> Vec<PathBuf> {
     let list = std::env::var_os("CUFAULT_PYTHONS").unwrap_or("python3".into());

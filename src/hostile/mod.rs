@@ -271,6 +271,17 @@ mod tests {
         })
     }
 
+    #[test]
+    fn a_parameter_that_ends_after_the_last_is_inside_the_buffer() {
+        let path = samples("capsule").into_iter().find(|it| it.ends_with("blend_tracks.capsule"));
+        let mut capsule = Capsule::open(&path.unwrap()).unwrap();
+        let launch = &mut capsule.case.suspects[0];
+        let size = launch.signature.size() + 4;
+        launch.signature.params[0].size = size;
+        assert_eq!(launch.params().len(), size as usize);
+        diagnose(&capsule, false);
+    }
+
     fn seeded(cases: u32) -> ProptestConfig {
         let rng_seed = RngSeed::Fixed(1);
         ProptestConfig { cases, rng_seed, failure_persistence: None, ..Default::default() }

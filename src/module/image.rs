@@ -1,5 +1,7 @@
 //! A module as a program hands it to the driver, and the questions that can be asked of it.
 
+mod stamps;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -18,6 +18,8 @@ pub const PTX: &str = ".nv_debug_line_sass";
 #[derive(Default)]
 pub struct LineTable {
     pub files: Vec<String>,
+    /// Each file with its time in seconds and its size, which are 0 if not known.
+    pub stamps: Vec<(String, u64, u64)>,
     /// In order of address, and at one address from the caller to what it inlined.
     pub rows: Vec<Row>,
 }
@@ -90,6 +92,7 @@ impl LineTable {
                 }
             }
             self.files.push(path.to_string_lossy().into_owned());
+            self.stamps.push((path.to_string_lossy().into_owned(), file.timestamp(), file.size()));
         }
 
         let mut rows = program.rows();

@@ -26,7 +26,7 @@ pub struct Param {
 impl Signature {
     /// The length of the parameter buffer.
     pub fn size(&self) -> u32 {
-        self.params.last().map_or(0, |last| last.offset.saturating_add(last.size))
+        self.params.iter().map(|param| param.offset.saturating_add(param.size)).max().unwrap_or(0)
     }
 
     /// The number of the parameter that holds this byte; `None` for padding.

@@ -119,7 +119,7 @@ impl Draft {
     pub fn finish(self) -> Capsule {
         let Self { mut capsule, state, log, history, .. } = self;
         let relevant = history.complete(&log, &state, &mut capsule);
-        sources::symbolize(&mut capsule.case, &state, &relevant);
+        sources::symbolize(&mut capsule, &state, &relevant);
         capsule
     }
 }

@@ -8,9 +8,9 @@ use std::path::Path;
 
 use edits::{Original, Verdict};
 
-use crate::capsule::Case;
+use crate::capsule::{Capsule, Case};
 use crate::finding::Evidence;
-use crate::module::{Symbolizer, is_library_source, name_params};
+use crate::module::{self, Symbolizer, is_library_source, name_params};
 use crate::ptx::SourceLine;
 use crate::samples;
 use crate::trace::{AllocationId, FileStamp, Image, Packing, StackId, State};
@@ -57,10 +57,16 @@ impl Sources {
     }
 
     /// Judges each file that the user's frames and the suspects name, and withholds the edited ones.
-    pub fn check_all(&mut self, case: &mut Case, state: &State) -> HashMap<String, Verdict> {
-        let objects = state.objects.iter().map(|object| (&*object.file.path, &object.file));
-        let objects: HashMap<_, _> = objects.collect();
-        let stamp = |path: &str| objects.get(Path::new(path)).copied();
+    /// `compiled` is what the compiler noted of the files that it read.
+    pub fn check_all(
+        &mut self,
+        case: &mut Case,
+        state: &State,
+        compiled: &[FileStamp],
+    ) -> HashMap<String, Verdict> {
+        let stamps = compiled.iter().chain(state.objects.iter().map(|object| &object.file));
+        let stamps: HashMap<_, _> = stamps.map(|stamp| (&*stamp.path, stamp)).collect();
+        let stamp = |path: &str| stamps.get(Path::new(path)).copied();
         // A file was written before whatever holds its code, or at the latest before the failure.
         let mut built = BTreeMap::new();
         let mut note = |file: &String, holder: Option<&FileStamp>| {
@@ -78,6 +84,7 @@ impl Sources {
             };
             launch.source.iter().for_each(|source| note(&source.file, holder));
         }
+        compiled.iter().for_each(|file| note(&file.path.to_string_lossy().into_owned(), None));
         let mut verdicts = HashMap::new();
         for (file, time) in built {
             let original = stamp(&file).map_or(Original::Before(time), Original::of);
@@ -102,7 +109,8 @@ impl Sources {
 }
 
 /// Gives the case its stacks, the names of its parameters, and the lines that these point to.
-pub fn symbolize(case: &mut Case, state: &State, relevant: &BTreeSet<AllocationId>) {
+pub fn symbolize(capsule: &mut Capsule, state: &State, relevant: &BTreeSet<AllocationId>) {
+    let (compiled, case) = (compiled_files(capsule), &mut capsule.case);
     let (mut symbolizer, mut sources) = (Symbolizer::default(), Sources::default());
     let mut places = BTreeSet::new();
     for stack in stacks_in(case, relevant).iter().filter_map(|id| state.stacks.get(id)) {
@@ -118,7 +126,7 @@ pub fn symbolize(case: &mut Case, state: &State, relevant: &BTreeSet<AllocationI
     let context = if case.suspects.len() == 1 { KERNEL_CONTEXT } else { 0 };
     let kernels = case.suspects.iter().filter_map(|launch| launch.source.clone());
     places.extend(kernels.map(|source| (source.file, source.line, context)));
-    let verdicts = sources.check_all(case, state);
+    let verdicts = sources.check_all(case, state, &compiled);
     for (file, line, context) in &places {
         verdicts[file].add_note(case, file);
         sources.quote(case, file, *line, *context);
@@ -161,6 +169,16 @@ pub fn quote_evidence(case: &mut Case, evidence: &Evidence) {
             Verdict::Edited.add_note(case, file);
         }
     }
+}
+
+/// What the suspects' modules say of their sources. Not of Python's: Triton keeps a kernel in its
+/// cache while the rest of its file changes.
+fn compiled_files(capsule: &Capsule) -> Vec<FileStamp> {
+    let with_lines = capsule.case.suspects.iter().filter(|launch| launch.source.is_some());
+    let modules: BTreeSet<_> = with_lines.filter_map(|launch| launch.kernel.module).collect();
+    let images = modules.iter().filter_map(|id| module::Image::parse(capsule.images.get(id)?).ok());
+    let stamps = images.flat_map(|image| image.source_stamps(capsule.case.device.architecture));
+    stamps.filter(|stamp| stamp.path.extension().is_none_or(|it| it != "py")).collect()
 }
 
 fn stacks_in(case: &Case, relevant: &BTreeSet<AllocationId>) -> BTreeSet<StackId> {

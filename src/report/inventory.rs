@@ -47,7 +47,7 @@ pub fn inventory(whole: &Capsule, shrunk: &Capsule, path: &Path, size: u64) -> S
         "memory",
         &format!("{} of {}{}", total(shrunk), total(whole), buffers.collect::<String>()),
     );
-    for (file, lines) in &case.sources {
+    for (file, lines) in case.sources.iter().filter(|(_, lines)| !lines.is_empty()) {
         left("source", &format!("{} of {file}", count(lines.len() as u64, "line")));
     }
     left(

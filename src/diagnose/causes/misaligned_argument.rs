@@ -6,6 +6,9 @@ use crate::diagnose::{Facts, Hypothesis, Standing};
 use crate::finding::{Cause, Edit, Prediction};
 use crate::trace::{Packing, Span};
 
+/// A larger buffer is data and not a struct of settings, and is too costly to search at every offset.
+const LARGEST_STRUCT: u64 = 1 << 20;
+
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let launch = facts.case.launch()?;
     found.extend(whole_arguments(facts, launch).or_else(|| struct_field(facts, launch)));
@@ -102,7 +105,7 @@ fn struct_field(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
             (launch.argument(param), bytes, (span.offset - param.offset) as usize)
         }
         Home::Memory(at) => {
-            let buffer = facts.case.live_at(at.0)?;
+            let buffer = facts.case.live_at(at.0).filter(|buffer| buffer.size <= LARGEST_STRUCT)?;
             let mut bytes = vec![0; buffer.size as usize];
             facts.memory.read(buffer.id, 0, &mut bytes)?;
             (facts.case.buffer_name(buffer), bytes, buffer.offset_of(at.0) as usize)

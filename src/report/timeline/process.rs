@@ -277,18 +277,12 @@ impl Process {
                 .map(|source| (source.file, source.line)),
         );
         let Known { sources, quoted, .. } = &mut *self.known.borrow_mut();
-        for (file, line) in places {
-            // A file that has been edited since would not fit with the lines in a capsule.
-            let lines: Vec<_> = sources.text(&file).unwrap_or_default().lines().collect();
-            let agrees = |(number, text): (&u32, &String)| {
-                lines.get((*number as usize).wrapping_sub(1)) == Some(&text.as_str())
-            };
-            if quoted.get(&file).into_iter().flatten().all(agrees) {
-                sources.quote(case, &file, line, record::KERNEL_CONTEXT);
-            }
-        }
         for (file, lines) in quoted {
             case.sources.entry(file.clone()).or_default().extend(lines.clone());
+        }
+        sources.check_all(case, &self.state, &[]);
+        for (file, line) in places {
+            sources.quote(case, &file, line, record::KERNEL_CONTEXT);
         }
     }
 
