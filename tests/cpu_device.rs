@@ -193,7 +193,7 @@ fn names_resolve_by_version_and_stream_mode() {
         assert_eq!(resolve(c"cuCtxCreate", 11000, 0), export("cuCtxCreate_v2"));
         assert_eq!(resolve(c"cuCtxCreate", 12040, 2), export("cuCtxCreate_v3"));
         assert_ne!(export("cuLaunchKernel"), export("cuLaunchKernel_ptsz"));
-        assert!(resolve(c"cuTexObjectCreate", 12040, 0).is_null());
+        assert!(resolve(c"cuMulticastCreate", 12040, 0).is_null());
     });
 }
 

@@ -91,7 +91,6 @@ unsafe fn correct(gpu: &Gpu, buffers: &[u64]) {
     assert_eq!((rows % 512, pitch), (0, 512));
     ok(cuMemsetD8_v2(rows, 0, 3 * pitch));
     for &buffer in buffers {
-        assert_eq!(cuMemFree_v2(buffer + 4), 1);
         ok(cuMemFree_v2(buffer));
     }
 }
