@@ -6,8 +6,11 @@ use std::{env, fs};
 
 /// Each embedded library: its feature, and the folders under `src` that it is built from.
 const LIBRARIES: [(&str, &[&str]); 2] = [
-    ("shim", &["cuda", "trace", "guard", "shim"]),
-    ("cpu-driver", &["cuda", "ptx", "finding", "emulate"]),
+    ("shim", &["cuda", "trace", "frameworks", "shim"]),
+    (
+        "cpu-driver",
+        &["cuda", "code/ptx", "code/location.rs", "finding", "interpreter", "cpu_device"],
+    ),
 ];
 
 fn main() {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fuzzes one reader of src/hostile: scripts/fuzz.sh READER [SECONDS]. Needs a C++ compiler.
+# Fuzzes one reader of src/fuzzing: scripts/fuzz.sh READER [SECONDS]. Needs a C++ compiler.
 # An input that breaks it is left in target/fuzz/READER.
 set -euo pipefail
 cd "$(dirname "$0")/.."

@@ -3,37 +3,50 @@
 //! The product is the `cufault` command; this crate has no API beyond its entry point. The
 //! modules below are in dependency order, and `docs/architecture.md` says what each is for.
 
-// Each embedded library uses a part of the modules that it shares with the tool.
-#![cfg_attr(not(feature = "tool"), allow(dead_code, unused_imports))]
-
+// Each embedded library uses only a part of the modules that it shares with the tool, so dead code in
+// those is judged in the tool's build.
+#[cfg_attr(not(feature = "tool"), allow(dead_code, unused_imports))]
 mod cuda;
 
 #[cfg(any(feature = "tool", feature = "shim"))]
+#[cfg_attr(not(feature = "tool"), allow(dead_code, unused_imports))]
 mod trace;
 
-#[cfg(any(feature = "tool", feature = "cpu-driver"))]
-mod ptx;
-
-#[cfg(feature = "tool")]
-mod module;
+#[cfg(any(feature = "tool", feature = "shim"))]
+mod frameworks;
 
 #[cfg(any(feature = "shim", test))]
-mod guard;
-
-#[cfg(feature = "shim")]
 mod shim;
 
 #[cfg(any(feature = "tool", feature = "cpu-driver"))]
+#[cfg_attr(not(feature = "tool"), allow(dead_code, unused_imports))]
+mod code;
+
+#[cfg(feature = "tool")]
+mod symbols;
+
+#[cfg(feature = "tool")]
+mod checks;
+
+#[cfg(any(feature = "tool", feature = "cpu-driver"))]
+#[cfg_attr(not(feature = "tool"), allow(dead_code, unused_imports))]
 mod finding;
+
+#[cfg(any(feature = "tool", feature = "cpu-driver"))]
+#[cfg_attr(not(feature = "tool"), allow(dead_code, unused_imports))]
+mod interpreter;
+
+#[cfg(feature = "cpu-driver")]
+mod cpu_device;
 
 #[cfg(feature = "tool")]
 mod capsule;
 
-#[cfg(any(feature = "tool", feature = "cpu-driver"))]
-mod emulate;
-
 #[cfg(feature = "tool")]
 mod gpu;
+
+#[cfg(feature = "tool")]
+mod demo;
 
 #[cfg(feature = "tool")]
 mod record;
@@ -51,20 +64,20 @@ mod investigate;
 mod regress;
 
 #[cfg(feature = "tool")]
+mod timeline;
+
+#[cfg(feature = "tool")]
 mod report;
 
 #[cfg(feature = "tool")]
 mod tui;
 
 #[cfg(feature = "tool")]
-mod samples;
-
-#[cfg(feature = "tool")]
 mod cli;
 
 #[cfg(all(feature = "tool", any(test, fuzzing)))]
 #[doc(hidden)]
-pub mod hostile;
+pub mod fuzzing;
 
 #[cfg(feature = "tool")]
 pub use cli::main;

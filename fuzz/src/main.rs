@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use cufault::hostile::{READERS, Reading};
+use cufault::fuzzing::{READERS, Reading};
 
 static READER: LazyLock<Reading> = LazyLock::new(|| {
     let wanted = std::env::var("READER").expect("READER is set");

@@ -6,9 +6,9 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Launch, count};
+use crate::code::ptx::{Class, Param, Type};
 use crate::cuda::{Dim3, Shape};
 use crate::finding::Edit;
-use crate::ptx::{Class, Param, Type};
 use crate::trace::Span;
 
 impl Launch {
@@ -81,7 +81,7 @@ fn own_type(param: &Param) -> Option<Type> {
     let declared = param.ptx_type.as_deref().and_then(|name| Type::parse(name.strip_prefix('.')?));
     let class = match (param.source_type.as_deref(), param.size) {
         (Some("float"), 4) | (Some("double"), 8) | (Some("__half"), 2) => Class::Float,
-        (Some("__nv_bfloat16"), 2) => Class::Brain,
+        (Some("__nv_bfloat16"), 2) => Class::Bfloat,
         (_, 1 | 2 | 4 | 8) => declared
             .filter(|kind| kind.is_float() && kind.lanes == 1)
             .map_or(Class::Bits, |kind| kind.class),
@@ -96,7 +96,7 @@ fn encode(text: &str, kind: Type) -> Result<u64> {
         let parsed = text.parse().or_else(|_| text.trim_end_matches('f').parse());
         let number: f64 = parsed.ok().with_context(|| format!("`{text}` is not a number"))?;
         return Ok(match (kind.class, kind.bits) {
-            (Class::Brain, _) => half::bf16::from_f64(number).to_bits().into(),
+            (Class::Bfloat, _) => half::bf16::from_f64(number).to_bits().into(),
             (_, 16) => half::f16::from_f64(number).to_bits().into(),
             (_, 32) => (number as f32).to_bits().into(),
             _ => number.to_bits(),
@@ -137,7 +137,7 @@ fn size(text: &str) -> Result<Dim3> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ptx::Signature;
+    use crate::code::ptx::Signature;
     use crate::trace::{Kernel, KernelCall, KernelId, Packing};
 
     const SHAPE: Shape = Shape { grid: Dim3::new(4, 1, 1), block: Dim3::new(32, 1, 1), shared: 0 };

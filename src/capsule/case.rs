@@ -6,9 +6,10 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{AddressMap, BadCall};
+use crate::code::ptx::{Signature, SourceLine};
+use crate::cuda::HostAddr;
 use crate::cuda::{CuResult, DeviceAddr};
-use crate::module::Frame;
-use crate::ptx::{Signature, SourceLine};
+use crate::symbols::Frame;
 use crate::trace::{
     AllocationId, Attempt, Clock, Device, Event, Failure, GraphId, Kernel, KernelCall, KernelId,
     LaunchId, MemoryKind, ModuleId, Moment, Process, Record, Seq, Span, StackId, StreamId,
@@ -258,7 +259,7 @@ impl Buffer {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HostRange {
-    pub range: Range<u64>,
+    pub range: Range<HostAddr>,
     /// As in "the host's heap".
     pub name: String,
 }
@@ -346,7 +347,7 @@ impl Case {
     }
 
     pub fn host_at(&self, pointer: u64) -> Option<&HostRange> {
-        self.host_memory.iter().find(|host| host.range.contains(&pointer))
+        self.host_memory.iter().find(|host| host.range.contains(&HostAddr(pointer)))
     }
 
     pub fn address_map(&self) -> AddressMap {

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use super::{Buffer, Case, Launch};
+use crate::code::container::demangle;
+use crate::code::ptx::Space;
 use crate::cuda::{Dim3, Shape};
 use crate::finding::{Atom, Formula};
-use crate::module::{Frame, demangle, test_in};
-use crate::ptx::Space;
+use crate::symbols::{Frame, test_in};
 use crate::trace::{Span, StackId};
 
 /// A size, exact where a binary unit divides it or it is small.

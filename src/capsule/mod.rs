@@ -25,6 +25,7 @@ pub use memory::{Reader, words};
 use serde::{Deserialize, Serialize};
 pub use writes::Write;
 
+use crate::code::Program;
 use crate::finding::{Cause, Evidence, Explanation, Finding};
 use crate::trace::{AllocationId, Event, ModuleId};
 
@@ -99,8 +100,14 @@ impl Capsule {
         let (Some(launch), Some(image)) = (self.case.launch(), self.image()) else {
             return Ok(None);
         };
-        let image = crate::module::Image::parse(image).context("the kernel's module is damaged")?;
+        let image = crate::code::container::Image::parse(image)
+            .context("the kernel's module is damaged")?;
         image.ptx(&launch.kernel.name, self.case.device.architecture)
+    }
+
+    /// The launch's code, if its module has PTX.
+    pub fn program(&self) -> Result<Option<Arc<Program>>> {
+        self.ptx()?.map(|text| Program::parse(&text).map(Arc::new)).transpose()
     }
 
     /// The words through which `launches` can reach memory: those in their arguments, at any

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{AddressMap, Buffer, BufferKind, Capsule, Case, Contents, Data, Extent, Launch, words};
-use crate::trace::{Event, MemoryKind, Place, Record, Seq};
+use crate::trace::{CopyEnd, Event, MemoryKind, Record, Seq};
 
 /// What a copy or a fill does to device memory.
 pub struct Write<'a> {
@@ -21,7 +21,7 @@ impl<'a> Write<'a> {
     pub fn of(event: &'a Event) -> Option<Self> {
         let (start, size, value) = match event {
             Event::Copy(copy) => {
-                let Place::Device(to) = copy.to else { return None };
+                let CopyEnd::Device(to) = copy.to else { return None };
                 (to.0, copy.size, copy.contents.as_deref().map_or(Value::Unknown, Value::Bytes))
             }
             Event::Fill(fill) => {

@@ -7,15 +7,16 @@ use clap::builder::PossibleValuesParser;
 
 use super::options::Replaying;
 use super::run::{Recording, wrap};
+use crate::demo;
+use crate::demo::Faults;
 use crate::finding::Side;
 use crate::gpu::Backend;
 use crate::record::{Guard, Program};
-use crate::samples::{self, Faults};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The mistake that the program makes
-    #[arg(default_value = "oversized-stride", value_parser = PossibleValuesParser::new(samples::ALL.iter().map(|sample| sample.cause)))]
+    #[arg(default_value = "oversized-stride", value_parser = PossibleValuesParser::new(demo::ALL.iter().map(|sample| sample.cause)))]
     cause: String,
     /// Run the corrected program instead
     #[arg(long)]
@@ -29,7 +30,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let sample =
-        samples::ALL.iter().find(|sample| sample.cause == args.cause).context("no such demo")?;
+        demo::ALL.iter().find(|sample| sample.cause == args.cause).context("no such demo")?;
     let workers =
         Replaying { device: args.device, time_limit: args.recording.time_limit }.workers()?;
     let mut command = vec![std::env::current_exe()?.into(), "sample".into(), sample.cause.into()];

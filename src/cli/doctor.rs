@@ -7,10 +7,10 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use super::print;
+use crate::demo;
 use crate::gpu::{Abilities, Backend, Workers};
 use crate::replay::Replayer;
 use crate::report::{Check, checklist};
-use crate::samples;
 
 /// The first driver that says where a kernel's parameters lie.
 const OLDEST_DRIVER: i32 = 12040;
@@ -104,7 +104,7 @@ fn record_a_launch(device: Backend) -> Result<String> {
     let mut command = Command::new(&cufault);
     command.current_dir(&scratch).args(["run", "--allow-unchecked", "--json", "report"]);
     command.args(["--device", device.get_name()]);
-    let ran = command.arg(&cufault).args(["sample", samples::ALL[0].cause, "--fixed"]).output()?;
+    let ran = command.arg(&cufault).args(["sample", demo::ALL[0].cause, "--fixed"]).output()?;
     let said = String::from_utf8_lossy(&ran.stderr);
     let said = said.lines().take(2).map(str::trim).collect::<Vec<_>>().join("; ");
     ensure!(ran.status.success(), "a test program failed: {said}");

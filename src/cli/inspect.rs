@@ -9,7 +9,7 @@ use clap::ValueEnum;
 
 use super::options::Replaying;
 use super::traces::or_latest;
-use crate::report::timeline::Timeline;
+use crate::timeline::Timeline;
 use crate::tui::{self, Lab};
 
 #[derive(clap::Args)]

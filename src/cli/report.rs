@@ -9,8 +9,9 @@ use regex::Regex;
 
 use super::print;
 use super::traces::or_latest;
-use crate::report::timeline::{Listing, Timeline, list_launches};
 use crate::report::{self, Failure, Report};
+use crate::report::{Listing, list_launches};
+use crate::timeline::Timeline;
 use crate::trace::{Log, Trace};
 
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use cudarc::driver::DriverError;
 
 use crate::cuda::CuResult;
-use crate::samples;
+use crate::demo;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +18,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let sample = samples::ALL.iter().find(|sample| sample.cause == args.cause);
+    let sample = demo::ALL.iter().find(|sample| sample.cause == args.cause);
     let sample = sample.with_context(|| format!("there is no sample for {:?}", args.cause))?;
     let Err(error) = (sample.run)(args.fixed) else { return Ok(ExitCode::SUCCESS) };
     let DriverError(code) = error.downcast()?;

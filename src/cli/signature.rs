@@ -10,8 +10,9 @@ use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
 use regex::Regex;
 
-use crate::module::{self, Image};
-use crate::ptx::Signature;
+use crate::code::container;
+use crate::code::container::Image;
+use crate::code::ptx::Signature;
 use crate::report::{printable, printable_json};
 
 /// A larger file is not read for the names of parameters.
@@ -54,7 +55,7 @@ fn read(path: &Path, filter: Option<&Regex>) -> Result<Vec<Signature>> {
     ensure!(path.metadata()?.is_file(), "it is not a regular file");
     let bytes = map(&File::open(path)?)?;
     let mut all = Vec::new();
-    for image in module::images(&bytes)? {
+    for image in container::images(&bytes)? {
         let mut signatures = image.signatures()?;
         signatures
             .retain(|it| filter.is_none_or(|f| f.is_match(&it.name) || f.is_match(&it.symbol)));
@@ -82,7 +83,7 @@ fn add_names(image: &Image, signatures: &mut [Signature]) {
             && fs::metadata(&source.file).is_ok_and(|it| it.is_file() && it.len() <= MAX_SOURCE)
             && let Ok(text) = fs::read(&source.file)
         {
-            module::name_params(signature, &String::from_utf8_lossy(&text), Some(source.line));
+            container::name_params(signature, &String::from_utf8_lossy(&text), Some(source.line));
         }
     }
 }

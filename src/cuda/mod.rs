@@ -32,6 +32,12 @@ impl fmt::Display for DeviceAddr {
     }
 }
 
+/// An address in the recorded program's own memory.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct HostAddr(pub u64);
+
 /// The size of a grid or a block, or a position in one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Dim3 {

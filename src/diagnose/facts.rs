@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::address::{self, Bound, lone, span_of};
 use crate::capsule::{Buffer, Case, Launch, Reader, Symptom, Write, bytes, place, words};
+use crate::code::ptx::{Access, Class, Space};
+use crate::code::{CodeLoc, Program};
 use crate::cuda::CuResult;
-use crate::finding::{Atom, Evidence, Explanation, Factor, Formula, Load, Mishap, Usage};
-use crate::module::is_library_source;
-use crate::ptx::{self, Access, Space};
+use crate::finding::{Atom, Evidence, Explanation, Factor, Formula, Load, ThreadFault, Usage};
+use crate::frameworks::is_library_source;
 use crate::trace::{Event, Record, Span, StackId};
 
 pub struct Facts<'a> {
@@ -15,7 +16,7 @@ pub struct Facts<'a> {
     pub evidence: &'a Evidence,
     pub memory: &'a Reader<'a>,
     /// The launch's PTX, for the places and types of its instructions.
-    pub code: Option<&'a ptx::Module>,
+    pub code: Option<&'a Program>,
     /// The bad access, if it was to global memory and the interpreter explained it.
     pub bad: Option<BadAccess<'a>>,
 }
@@ -52,8 +53,8 @@ pub struct Cell<'a> {
 impl<'a> Facts<'a> {
     pub fn new(case: &'a Case, evidence: &'a Evidence, memory: &'a Reader<'a>) -> Self {
         let mut facts = Self { case, evidence, memory, code: None, bad: None };
-        if let (Some(launch), Some(Mishap::Access { access, address, .. })) =
-            (case.launch(), facts.mishap())
+        if let (Some(launch), Some(ThreadFault::Access { access, address, .. })) =
+            (case.launch(), facts.fault())
             && matches!(access.space, Space::Global | Space::Const)
         {
             let base = facts.base_of(address);
@@ -67,8 +68,8 @@ impl<'a> Facts<'a> {
         self.evidence.explanation.as_ref()
     }
 
-    pub fn mishap(&self) -> Option<&'a Mishap> {
-        self.explanation().map(|explanation| &explanation.mishap)
+    pub fn fault(&self) -> Option<&'a ThreadFault> {
+        self.explanation().map(|explanation| &explanation.fault)
     }
 
     /// Whether the failure that is being explained is known to be the program's own.
@@ -101,20 +102,22 @@ impl<'a> Facts<'a> {
     }
 
     /// Where a line of the PTX came from, as in "mosaic.cu:17".
-    pub fn place(&self, ptx_line: u32) -> String {
-        let sources = self.code.map(|code| code.source_line(ptx_line)).unwrap_or_default();
+    pub fn place(&self, at: CodeLoc) -> String {
+        let sources = self.code.map(|code| code.source(at)).unwrap_or_default();
         let own = sources.iter().find(|source| !is_library_source(&source.file));
-        own.map_or(format!("line {ptx_line} of the PTX"), |own| place(&own.file, own.line))
+        let in_code =
+            at.ptx_line().map_or(at.to_string(), |line| format!("line {line} of the PTX"));
+        own.map_or(in_code, |own| place(&own.file, own.line))
     }
 
     /// A loaded value as the source has it, if its type can be told.
     pub fn number(&self, factor: &Factor) -> Option<String> {
         let Atom::Load(load) = &factor.atom else { return None };
-        let line = self.code?.text().lines().nth((load.ptx_line as usize).checked_sub(1)?)?;
+        let ty = self.code?.value_type(load.at)?;
         Some(match factor.value {
-            bits if line.contains(".f32") => format!("{:?}", f32::from_bits(bits as u32)),
-            bits if line.contains(".f64") => format!("{:?}", f64::from_bits(bits as u64)),
-            _ if line.contains(&format!(".b{}", 8 * load.size)) => return None,
+            bits if ty.is_float() && ty.size() == 4 => format!("{:?}", f32::from_bits(bits as u32)),
+            bits if ty.is_float() && ty.size() == 8 => format!("{:?}", f64::from_bits(bits as u64)),
+            _ if ty.class == Class::Bits => return None,
             integer => integer.to_string(),
         })
     }

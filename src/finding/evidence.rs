@@ -7,8 +7,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Explanation;
+use crate::code::ptx::FailedCheck;
 use crate::cuda::CuResult;
-use crate::ptx::Stray;
 use crate::trace::AllocationId;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -74,8 +74,29 @@ pub enum Outcome {
     /// The driver refused the launch, or the kernel died.
     Failed(CuResult),
     TimedOut,
-    /// The replay could not be set up, for this reason.
-    NotRun(String),
+    NotRun(NotRun),
+}
+
+/// Why a replay could not be set up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct NotRun {
+    pub why: String,
+    /// The device had no memory to spare or was another process's, so a later try may work.
+    pub device_busy: bool,
+}
+
+impl From<String> for NotRun {
+    fn from(why: String) -> Self {
+        let busy = [CuResult::OUT_OF_MEMORY, CuResult::DEVICE_UNAVAILABLE];
+        Self { device_busy: busy.iter().any(|error| why.ends_with(&error.to_string())), why }
+    }
+}
+
+impl From<NotRun> for String {
+    fn from(not_run: NotRun) -> Self {
+        not_run.why
+    }
 }
 
 impl Outcome {
@@ -92,7 +113,7 @@ impl fmt::Display for Outcome {
             Self::Strayed(count) => write!(f, "failed {count} checks"),
             Self::Failed(error) => write!(f, "ended in {error}"),
             Self::TimedOut => write!(f, "was stopped at the time limit"),
-            Self::NotRun(reason) => write!(f, "could not run: {reason}"),
+            Self::NotRun(NotRun { why, .. }) => write!(f, "could not run: {why}"),
         }
     }
 }
@@ -100,7 +121,7 @@ impl fmt::Display for Outcome {
 /// What a checked replay saw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Coverage {
-    pub first: Option<Stray>,
+    pub first: Option<FailedCheck>,
     pub strays: u64,
     /// Some threads were ended early, so each `Usage` is a lower bound.
     pub partial: bool,

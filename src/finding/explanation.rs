@@ -3,18 +3,21 @@
 use serde::{Deserialize, Serialize};
 
 use super::Formula;
+use crate::code::CodeLoc;
+use crate::code::ptx::{Access, SourceLine};
 use crate::cuda::Dim3;
-use crate::ptx::{Access, SourceLine};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Explanation {
     pub block: Dim3,
     pub thread: Dim3,
-    /// The instruction's line in the module's own PTX, from 1.
-    pub ptx_line: u32,
+    /// The instruction.
+    #[serde(rename = "ptx_line")]
+    pub at: CodeLoc,
     /// Where it came from, innermost first: through inlined functions, then through calls.
     pub source: Vec<SourceLine>,
-    pub mishap: Mishap,
+    #[serde(rename = "mishap")]
+    pub fault: ThreadFault,
     /// The integer comparisons that let the thread get here, or that masked the access, oldest
     /// first, and only the latest from each instruction.
     pub conditions: Vec<Condition>,
@@ -24,7 +27,7 @@ pub struct Explanation {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Mishap {
+pub enum ThreadFault {
     /// An access to memory that is not there, or not aligned to the access's size.
     Access {
         access: Access,
@@ -64,7 +67,8 @@ pub struct Condition {
     pub left: Formula,
     pub relation: Relation,
     pub right: Formula,
-    pub ptx_line: u32,
+    #[serde(rename = "ptx_line")]
+    pub at: CodeLoc,
 }
 
 /// `>` and `>=` are written the other way round.
@@ -79,7 +83,8 @@ pub enum Relation {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Step {
-    pub ptx_line: u32,
+    #[serde(rename = "ptx_line")]
+    pub at: CodeLoc,
     pub register: String,
     pub value: u64,
 }

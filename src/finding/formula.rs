@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ptx::Space;
+use crate::code::CodeLoc;
+use crate::code::ptx::Space;
 
 /// A polynomial together with the values that its atoms had in one thread at one moment.
 ///
@@ -52,7 +53,8 @@ pub enum Atom {
 pub struct Load {
     pub address: Formula,
     pub size: u32,
-    pub ptx_line: u32,
+    #[serde(rename = "ptx_line")]
+    pub at: CodeLoc,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +63,8 @@ pub struct Wrap {
     pub exact: Formula,
     pub bits: u32,
     /// The first instruction whose result did not fit, and the values of its operands.
-    pub ptx_line: u32,
+    #[serde(rename = "ptx_line")]
+    pub at: CodeLoc,
     pub operands: Vec<i64>,
     /// `*` (with a third operand to add), `+` or `-`, if that instruction is one of them.
     #[serde(default)]

@@ -4,9 +4,12 @@ use std::collections::HashMap;
 use std::fs;
 
 use super::{Abilities, Context, LoadedModule, PAGE, Pages};
+use crate::checks::bounds::Checked;
+use crate::code::ptx;
+use crate::code::ptx::Space;
 use crate::cuda::{Dim3, Shape};
-use crate::emulate::{self, Absent};
-use crate::ptx::{self, Checked, Space};
+use crate::interpreter;
+use crate::interpreter::Absent;
 use crate::trace::{KernelCall, KernelId, Packing, Span};
 
 const SHAPE: Shape = Shape { grid: Dim3::new(2, 1, 1), block: Dim3::new(64, 1, 1), shared: 0 };
@@ -32,7 +35,7 @@ impl Flat {
     }
 }
 
-impl emulate::Memory for Flat {
+impl interpreter::Memory for Flat {
     fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Absent> {
         self.part(address, into.len()).map(|part| into.copy_from_slice(part))
     }
@@ -61,11 +64,11 @@ fn interpreted(module: &ptx::Module, kernel: &str) -> Vec<u8> {
         memory.0.resize(memory.0.len() + variable.size.next_multiple_of(256) as usize, 0);
     }
     for (name, &address) in &addresses {
-        let initial = emulate::initial_bytes(module, name, &addresses).unwrap();
-        emulate::Memory::write(&mut memory, address, &initial).unwrap();
+        let initial = interpreter::initial_bytes(module, name, &addresses).unwrap();
+        interpreter::Memory::write(&mut memory, address, &initial).unwrap();
     }
     let params = &params(Flat::START);
-    let launch = emulate::Launch {
+    let launch = interpreter::Launch {
         module,
         kernel,
         shape: SHAPE,
@@ -73,13 +76,13 @@ fn interpreted(module: &ptx::Module, kernel: &str) -> Vec<u8> {
         variables: &addresses,
         stack_limit: 8192,
     };
-    emulate::run(&launch, &mut memory).unwrap_or_else(|stop| panic!("{kernel}: {stop:?}"));
+    interpreter::run(&launch, &mut memory).unwrap_or_else(|stop| panic!("{kernel}: {stop:?}"));
     memory.0[INPUT_BYTES..][..OUTPUT_BYTES].to_vec()
 }
 
 /// With `checked`, the instrumented copy, which must find no stray.
 fn on_gpu(context: &Context, module: &ptx::Module, kernel: &str, checked: bool) -> Vec<u8> {
-    let checked = checked.then(|| ptx::instrument(module, kernel).unwrap());
+    let checked = checked.then(|| crate::checks::bounds::instrument(module, kernel).unwrap());
     let text = checked.as_ref().map_or(module.text(), |checked| &checked.text);
     let loaded = LoadedModule::load(context, text.as_bytes(), None).unwrap();
     let mut pages = Pages::new(context);

@@ -65,7 +65,7 @@ pub fn attempt(capsule: &Capsule, replayer: &Replayer, rigour: Rigour) -> Result
         return Ok(Attempt::Failed(Box::new(inquiry.concluded())));
     }
     // Guard pages alone miss what stays within a buffer's alignment, so they cannot stand in.
-    if let Some(Outcome::NotRun(why)) = checked {
+    if let Some(Outcome::NotRun(crate::finding::NotRun { why, .. })) = checked {
         bail!("the launch raises no error, but its accesses cannot be checked: {why}");
     }
     Ok(match strayed {

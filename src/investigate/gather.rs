@@ -2,11 +2,11 @@
 
 use super::{Inquiry, describe, guards};
 use crate::capsule::Symptom;
+use crate::code::ptx::AccessKind;
 use crate::cuda::CuResult;
 use crate::diagnose::lacks_memory;
-use crate::emulate::{Target, Unexplained};
 use crate::finding::{Coverage, Layout, Outcome, Side};
-use crate::ptx::AccessKind;
+use crate::interpreter::{Target, Unexplained};
 use crate::replay::{Interpreter, Replayed};
 
 pub const GUARDED: Layout = Layout::Guarded(Side::After);
@@ -125,9 +125,9 @@ impl Inquiry<'_> {
     fn note_checked(&mut self, layout: Layout, replayed: Replayed) {
         self.note(format!("{}, with a check before each access", describe(layout)), &replayed);
         let Some(coverage) = replayed.coverage else { return };
-        let explained = coverage
-            .first
-            .and_then(|stray| self.interpreter().map(|block| block.explain(Target::Stray(stray))));
+        let explained = coverage.first.and_then(|stray| {
+            self.interpreter().map(|block| block.explain(Target::FailedCheck(stray)))
+        });
         let only_when_moved =
             matches!(explained, Some(Err(Unexplained::NotReached))) || self.left_behind(&coverage);
         if layout != Layout::Recorded && only_when_moved {
@@ -183,6 +183,10 @@ impl Inquiry<'_> {
     }
 
     fn interpreter(&self) -> Option<Interpreter<'_>> {
-        Some(Interpreter::new(&self.capsule, self.capsule.case.launch()?, self.code.as_ref()?))
+        Some(Interpreter::new(
+            &self.capsule,
+            self.capsule.case.launch()?,
+            self.code.as_ref()?.ptx(),
+        ))
     }
 }

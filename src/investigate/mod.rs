@@ -6,14 +6,15 @@ mod gather;
 mod guards;
 mod judge;
 
+use std::sync::Arc;
 use std::thread;
 
 pub use again::{Attempt, Rigour, attempt};
 
 use crate::capsule::{Capsule, Diagnosis, Reader, Symptom};
+use crate::code::Program;
 use crate::diagnose::{Facts, earlier_refusals, hypotheses};
 use crate::finding::{Confidence, Evidence, Finding, Layout, Trial};
-use crate::ptx;
 use crate::replay::{Experiment, Interpreter, Replayed, Replayer, obstacle};
 use crate::trace::LaunchId;
 
@@ -36,7 +37,7 @@ pub fn investigate(capsule: &Capsule, replayer: &Replayer) -> Capsule {
 struct Inquiry<'a> {
     capsule: Capsule,
     /// The launch's PTX, if it has any.
-    code: Option<ptx::Module>,
+    code: Option<Arc<Program>>,
     /// Whether a replay would mean anything.
     can_run: bool,
     replayer: &'a Replayer<'a>,
@@ -50,13 +51,16 @@ impl<'a> Inquiry<'a> {
     fn new(capsule: Capsule, replayer: &'a Replayer<'a>) -> Self {
         let mut evidence = Evidence::default();
         let named = capsule.case.launch().is_some_and(|launch| !launch.kernel.name.is_empty());
-        let parse = || capsule.ptx()?.map(|text| ptx::Module::parse(&text)).transpose();
+        let parse = || capsule.program();
         let code = named.then(parse).transpose().unwrap_or_else(|error| {
             evidence.limits.push(format!("the kernel's PTX cannot be read: {error:#}"));
             None
         });
         let code = code.flatten();
-        let reason = capsule.case.launch().and_then(|launch| obstacle(launch, code.as_ref()));
+        let reason = capsule
+            .case
+            .launch()
+            .and_then(|launch| obstacle(launch, code.as_deref().map(Program::ptx)));
         let can_run = reason.is_none();
         evidence.limits.extend(reason.map(|reason| format!("it cannot be replayed: {reason}")));
         Self {
@@ -78,10 +82,10 @@ impl<'a> Inquiry<'a> {
     fn with_facts<T>(&self, ask: impl FnOnce(&Facts) -> T) -> T {
         let Self { capsule, code, evidence, .. } = self;
         let memory = match (capsule.case.launch(), code) {
-            (Some(launch), Some(code)) => Interpreter::new(capsule, launch, code).reader(),
+            (Some(launch), Some(code)) => Interpreter::new(capsule, launch, code.ptx()).reader(),
             _ => Reader::new(capsule, Default::default()),
         };
-        ask(&Facts { code: code.as_ref(), ..Facts::new(&capsule.case, evidence, &memory) })
+        ask(&Facts { code: code.as_deref(), ..Facts::new(&capsule.case, evidence, &memory) })
     }
 
     fn concluded(self) -> Capsule {
@@ -106,13 +110,13 @@ impl<'a> Inquiry<'a> {
     }
 
     fn experiment(&self, layout: Layout, checked: bool) -> Experiment<'_> {
-        let ptx = self.code.as_ref().map(ptx::Module::text);
+        let ptx = self.code.as_ref().map(|code| code.ptx().text());
         Experiment { checked, ..Experiment::plain(layout, ptx) }
     }
 
     /// Says so if `code` is not the PTX that the launch's machine code came from.
     fn stand_in(&self) -> Option<String> {
-        crate::replay::stand_in(&self.capsule, self.code.as_ref()?.text())
+        crate::replay::stand_in(&self.capsule, self.code.as_ref()?.ptx().text())
     }
 
     fn run(&self, layout: Layout, checked: bool) -> Replayed {

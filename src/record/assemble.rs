@@ -11,8 +11,9 @@ use super::history::History;
 use super::scan::{self, Failed, Suspect};
 use super::sources;
 use crate::capsule::{Buffer, BufferKind, Capsule, Case, Launch, Symptom};
-use crate::module::{Image, signature_from_layout};
-use crate::ptx::{self, Signature, SourceLine, Space};
+use crate::code::container::{Image, signature_from_layout};
+use crate::code::ptx;
+use crate::code::ptx::{Signature, SourceLine, Space};
 use crate::trace::{
     AllocationId, Kernel, Life, Log, MemoryKind, ModuleId, Moment, Seq, Share, Span, State, Trace,
     read_marks,

@@ -12,6 +12,7 @@ use super::Supervisor;
 use super::assemble::Draft;
 use super::copier::{CaptureLimits, Captured, Order, Piece, Source};
 use crate::capsule::{Capsule, HostRange, bytes};
+use crate::cuda::HostAddr;
 use crate::gpu::Job;
 use crate::trace::AllocationId;
 
@@ -121,7 +122,8 @@ fn host_memory(maps: &str) -> Vec<HostRange> {
             file if file.starts_with('/') => format!("the host's {}", file.rsplit('/').next()?),
             _ => "host memory".into(),
         };
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        let address = |hex| u64::from_str_radix(hex, 16).ok().map(HostAddr);
+        let range = address(start)?..address(end)?;
         Some(HostRange { range, name })
     };
     let mut ranges: Vec<_> = maps.lines().filter_map(parse).collect();
@@ -145,8 +147,10 @@ mod tests {
                     4000-5000 ---p 00000000 00:00 0 \n\
                     5000-6000 rw-s 00000000 00:05 9     /dev/nvidiactl\n\
                     6000-7000 rw-p 00000000 00:00 0 \n";
-        let found: Vec<_> =
-            host_memory(maps).into_iter().map(|host| (host.range, host.name)).collect();
+        let found: Vec<_> = host_memory(maps)
+            .into_iter()
+            .map(|host| (host.range.start.0..host.range.end.0, host.name))
+            .collect();
         let expected = [
             (0x1000..0x3000, "the host's solver"),
             (0x3000..0x4000, "the host's heap"),

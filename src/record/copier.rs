@@ -90,7 +90,7 @@ impl Importer<'_> {
                 let into = &mut into[(from - start) as usize..(to - start) as usize];
                 if let Share::Host(address) = piece.share {
                     let memory = self.host.as_ref().context("the process may not be read")?;
-                    memory.read_exact_at(into, address + (from - piece.offset))?;
+                    memory.read_exact_at(into, address.0 + (from - piece.offset))?;
                 } else {
                     self.context.download(self.open(id, piece)? + (from - piece.offset), into)?;
                 }

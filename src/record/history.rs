@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
 use crate::capsule::{Capsule, Contents, Data, Extent, Symptom, Write, words};
-use crate::module::signature_from_layout;
+use crate::code::container::signature_from_layout;
 use crate::trace::{
-    AllocationId, Attempt, Copy, Event, Log, Place, Position, Progress, Record, Seq, State,
+    AllocationId, Attempt, Copy, CopyEnd, Event, Log, Position, Progress, Record, Seq, State,
 };
 
 /// How many of each are kept for each buffer, and how many failed calls in all.
@@ -145,7 +145,7 @@ impl History {
         let roots = capsule.roots(&capsule.case.suspects);
         let from_argument = |(_, position): &(Seq, Position)| {
             let event = log.get(*position).map(|record| record.event);
-            matches!(event, Some(Event::Copy(Copy { from: Place::Host(from), .. })) if roots.contains(&from))
+            matches!(event, Some(Event::Copy(Copy { from: CopyEnd::Host(from), .. })) if roots.contains(&from.0))
         };
         relevant.extend(
             self.writes

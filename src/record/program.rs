@@ -14,25 +14,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Chosen;
 use crate::finding::Side;
+use crate::frameworks::{POOLS, PYTHON_SETTINGS, Pool};
 use crate::gpu::scratch::{self, prepend};
 use crate::trace::{Run, State, Trace, link};
 
 const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
-
-/// A framework's pool would put many tensors behind one guard page, so `--guard` turns it off.
-const POOL_SETTINGS: [(&str, &str); 3] = [
-    ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1"),
-    // Its `platform` allocator maps whole pages by itself.
-    ("XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async"),
-    ("XLA_PYTHON_CLIENT_PREALLOCATE", "false"),
-];
-
-/// Each framework with a pool, and how a part of the path of its native code starts.
-const FRAMEWORKS: [(&str, &[&str]); 3] = [
-    ("PyTorch", &["libc10_cuda.so", "libtorch_cuda.so"]),
-    ("CuPy", &["cupy_backends"]),
-    ("JAX", &["xla_cuda_plugin.so"]),
-];
 
 /// AddressSanitizer's shared runtime refuses to start behind another library, in case that one
 /// replaces the allocator. The shim does not, and passes on each call that it wraps. The user's
@@ -102,19 +88,15 @@ impl Program {
 
     /// What cufault has changed about these processes, for the report.
     pub fn notes(&self, processes: &[State]) -> Vec<String> {
-        let is_loaded = |names: &[&str]| {
-            let objects = processes.iter().flat_map(|process| &process.objects);
-            let mut parts = objects.flat_map(|object| object.file.path.iter());
-            parts.any(|part| names.iter().any(|name| part.as_bytes().starts_with(name.as_bytes())))
-        };
-        let note = |(framework, _): &(&str, _)| {
+        let objects = || processes.iter().flat_map(|process| &process.objects);
+        let is_loaded = |pool: &Pool| objects().any(|object| pool.is_in(&object.file.path));
+        let note = |Pool { framework, .. }: &Pool| {
             format!(
                 "{framework}'s memory pool was turned off, so that each tensor had its own guard \
                  page; `--keep-pools` leaves it on"
             )
         };
-        let changed =
-            FRAMEWORKS.iter().filter(|(_, names)| self.turns_pools_off() && is_loaded(names));
+        let changed = POOLS.iter().filter(|pool| self.turns_pools_off() && is_loaded(pool));
         changed.map(note).collect()
     }
 
@@ -143,12 +125,12 @@ impl Program {
             command.env(link::GUARD_VARIABLE, setting);
         }
         if self.turns_pools_off() {
-            for (name, value) in POOL_SETTINGS {
+            for (name, value) in POOLS.iter().flat_map(|pool| pool.settings) {
                 command.env(name, value).env(format!("{}{name}", link::DEFAULT_PREFIX), value);
             }
             let python = socket.with_file_name("python");
             fs::create_dir(&python)?;
-            fs::write(python.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
+            fs::write(python.join("sitecustomize.py"), PYTHON_SETTINGS)?;
             prepend(&mut command, "PYTHONPATH", &python);
         }
         Ok(command)

@@ -11,7 +11,7 @@ use super::assemble::Draft;
 use super::capture::{keep, order};
 use super::copier::{CaptureLimits, Captured, Copier};
 use crate::capsule::Capsule;
-use crate::module::signature_from_layout;
+use crate::code::container::signature_from_layout;
 use crate::trace::link::{self, Answer, Message};
 
 /// How many kernels of one process a pattern may choose.

@@ -9,10 +9,13 @@ use std::path::Path;
 use edits::{Original, Verdict};
 
 use crate::capsule::{Capsule, Case};
+use crate::code::container;
+use crate::code::container::name_params;
+use crate::code::ptx::SourceLine;
+use crate::demo;
 use crate::finding::Evidence;
-use crate::module::{self, Symbolizer, is_library_source, name_params};
-use crate::ptx::SourceLine;
-use crate::samples;
+use crate::frameworks::is_library_source;
+use crate::symbols::Symbolizer;
 use crate::trace::{AllocationId, FileStamp, Image, Packing, StackId, State};
 
 /// How many lines on each side are kept of a host call, and of a place in a kernel.
@@ -33,7 +36,7 @@ impl Sources {
                 (ordinary.is_file() && ordinary.len() < LARGEST_SOURCE).then(|| fs::read(file))?;
             Some(String::from_utf8_lossy(&bytes.ok()?).into_owned())
         };
-        let load = || read().or_else(|| samples::source(file).map(String::from));
+        let load = || read().or_else(|| demo::source(file).map(String::from));
         self.0.entry(file.to_owned()).or_insert_with(load).as_deref()
     }
 
@@ -97,7 +100,7 @@ impl Sources {
     fn check(&mut self, case: &mut Case, file: &str, original: Original) -> Verdict {
         // A library's times are those of its installation, and a sample's text is in the binary.
         let text = self.text(file);
-        if text.is_none() || text == samples::source(file) || is_library_source(file) {
+        if text.is_none() || text == demo::source(file) || is_library_source(file) {
             return Verdict::Unchanged;
         }
         let verdict = original.judge(file);
@@ -176,7 +179,8 @@ pub fn quote_evidence(case: &mut Case, evidence: &Evidence) {
 fn compiled_files(capsule: &Capsule) -> Vec<FileStamp> {
     let with_lines = capsule.case.suspects.iter().filter(|launch| launch.source.is_some());
     let modules: BTreeSet<_> = with_lines.filter_map(|launch| launch.kernel.module).collect();
-    let images = modules.iter().filter_map(|id| module::Image::parse(capsule.images.get(id)?).ok());
+    let images =
+        modules.iter().filter_map(|id| container::Image::parse(capsule.images.get(id)?).ok());
     let stamps = images.flat_map(|image| image.source_stamps(capsule.case.device.architecture));
     stamps.filter(|stamp| stamp.path.extension().is_none_or(|it| it != "py")).collect()
 }

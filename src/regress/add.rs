@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use super::manifest::{self, Entry, VERSION};
 use super::rebuilt::with_module;
 use crate::capsule::Capsule;
-use crate::finding::{Cause, Mishap, Side};
-use crate::ptx::Space;
+use crate::code::ptx::Space;
+use crate::finding::{Cause, Side, ThreadFault};
 use crate::record::Guard;
 use crate::trace::Run;
 
@@ -184,9 +184,8 @@ enum Fix {
 
 impl Fix {
     fn of(capsule: &Capsule) -> Self {
-        let mishap = capsule.explanation().map(|explanation| &explanation.mishap);
-        let overruns_local =
-            matches!(mishap, Some(Mishap::Access { access, .. }) if access.space == Space::Local);
+        let fault = capsule.explanation().map(|explanation| &explanation.fault);
+        let overruns_local = matches!(fault, Some(ThreadFault::Access { access, .. }) if access.space == Space::Local);
         match capsule.cause() {
             _ if capsule.outputs.is_some() => Self::InKernel,
             _ if capsule.case.launch().is_none() || !capsule.case.symptom.ran() => Self::InHost,

@@ -8,9 +8,10 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use crate::capsule::{Buffer, Capsule, Data, Extent, Launch, bytes};
+use crate::code::ptx;
+use crate::code::ptx::escaped;
 use crate::cuda::Dim3;
 use crate::gpu::{PAGE, decisive_function_attributes, decisive_launch_attributes};
-use crate::ptx::{self, escaped};
 use crate::replay::{RESERVATION, repeatable, runs};
 
 const PROGRAM: &str = "repro.cu";

@@ -13,7 +13,7 @@ use crate::trace::AllocationId;
 #[derive(Clone, Copy)]
 enum Element {
     Half,
-    Brain,
+    Bfloat,
     Float,
     Double,
     Word,
@@ -79,7 +79,7 @@ impl Element {
         let mut words = declared.unwrap_or_default().split([' ', '*']);
         let named = |word: &str| match word.trim_end_matches(['2', '3', '4']) {
             "__half" | "half" => Some(Self::Half),
-            "__nv_bfloat16" => Some(Self::Brain),
+            "__nv_bfloat16" => Some(Self::Bfloat),
             "float" => Some(Self::Float),
             "double" => Some(Self::Double),
             _ => None,
@@ -89,7 +89,7 @@ impl Element {
 
     fn size(self) -> usize {
         match self {
-            Self::Half | Self::Brain => 2,
+            Self::Half | Self::Bfloat => 2,
             Self::Float | Self::Word => 4,
             Self::Double => 8,
         }
@@ -98,7 +98,7 @@ impl Element {
     fn number(self, bytes: &[u8]) -> Option<f64> {
         match self {
             Self::Half => Some(half::f16::from_le_bytes(bytes.try_into().ok()?).into()),
-            Self::Brain => Some(half::bf16::from_le_bytes(bytes.try_into().ok()?).into()),
+            Self::Bfloat => Some(half::bf16::from_le_bytes(bytes.try_into().ok()?).into()),
             Self::Float => Some(f32::from_le_bytes(bytes.try_into().ok()?).into()),
             Self::Double => Some(f64::from_le_bytes(bytes.try_into().ok()?)),
             Self::Word => None,

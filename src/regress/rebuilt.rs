@@ -6,15 +6,17 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::capsule::{Buffer, BufferKind, Capsule, Contents, Data, Extent};
-use crate::module::{self, Image};
-use crate::ptx::{self, Param, Signature, Space};
+use crate::code::container;
+use crate::code::container::Image;
+use crate::code::ptx;
+use crate::code::ptx::{Param, Signature, Space};
 use crate::trace::ModuleId;
 
 /// `file` is PTX, a cubin, a fatbin, a library or an executable.
 pub fn with_module(recorded: &Capsule, file: &Path) -> Result<Capsule> {
     let replaced = || {
         ensure!(file.metadata()?.is_file(), "it is not a regular file");
-        replace(recorded, &module::images(&fs::read(file)?)?)
+        replace(recorded, &container::images(&fs::read(file)?)?)
     };
     replaced().with_context(|| format!("cannot take the kernel from {}", file.display()))
 }

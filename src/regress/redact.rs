@@ -5,8 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use crate::capsule::{Capsule, words};
-use crate::module::{LIBRARY_FOLDER, is_library_source};
-use crate::ptx;
+use crate::code::ptx;
+use crate::cuda::HostAddr;
+use crate::frameworks::{LIBRARY_FOLDER, is_library_source};
 use crate::trace::{Event, Process};
 
 /// Gives each path a short one of its own.
@@ -51,7 +52,8 @@ pub fn redacted(recorded: &Capsule, root: &Path) -> Capsule {
     let case = &mut capsule.case;
     case.process = Process::default();
     let pointers = pointers(recorded);
-    case.host_memory.retain(|host| pointers.iter().any(|word| host.range.contains(word)));
+    case.host_memory
+        .retain(|host| pointers.iter().any(|word| host.range.contains(&HostAddr(*word))));
     (case.device.uuid, case.time) = Default::default();
     case.history.iter_mut().for_each(|record| (record.time, record.thread) = (0, 0));
     for source in case.suspects.iter_mut().filter_map(|launch| launch.source.as_mut()) {

@@ -6,10 +6,10 @@ use anyhow::{Result, bail, ensure};
 
 use super::{Changes, outputs};
 use crate::capsule::{Buffer, Capsule, count};
+use crate::code::ptx;
 use crate::finding::{Cause, Evidence};
 use crate::gpu::Backend;
 use crate::investigate::{Attempt, Rigour, attempt, investigate};
-use crate::ptx;
 use crate::record::quote_evidence;
 use crate::replay::{Interpreter, Replayer, unchecked};
 

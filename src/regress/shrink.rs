@@ -12,10 +12,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::redact::redacted;
 use super::{Changes, Rerun, rerun};
 use crate::capsule::{Capsule, Contents, Data, Extent, Reader, Symptom, Write};
+use crate::code::ptx;
 use crate::finding::{Confidence, Finding};
 use crate::gpu::decisive_launch_attributes;
 use crate::investigate::{Rigour, investigate};
-use crate::ptx;
 use crate::replay::{Interpreter, Replayer, runs};
 use crate::trace::{AllocationId, Event};
 

@@ -5,11 +5,13 @@
 
 use anyhow::{Context as _, Result};
 
-use super::scene::Scene;
+use super::scene::LaunchSetup;
 use crate::capsule::Capsule;
+use crate::checks::bounds::Checked;
+use crate::code::container::Image;
+use crate::code::ptx;
+use crate::code::ptx::{Module, Target};
 use crate::gpu::{Context, LoadedModule};
-use crate::module::Image;
-use crate::ptx::{self, Checked, Module, Target};
 
 /// Says so if the capsule's PTX is not what the kernel's machine code was compiled from.
 pub fn stand_in(capsule: &Capsule, ptx: &str) -> Option<String> {
@@ -28,7 +30,10 @@ pub fn unchecked(capsule: &Capsule) -> Option<String> {
     if let Some(stand_in) = stand_in(capsule, &ptx) {
         return Some(format!("with only guard pages for its machine code ({stand_in})"));
     }
-    let checked = ptx::instrument(&Module::parse(&ptx).ok()?, &capsule.case.launch()?.kernel.name);
+    let checked = crate::checks::bounds::instrument(
+        &Module::parse(&ptx).ok()?,
+        &capsule.case.launch()?.kernel.name,
+    );
     let kinds = Vec::from_iter(checked.ok()?.unchecked);
     (!kinds.is_empty()).then(|| format!("with no check of {}", kinds.join(" or ")))
 }
@@ -40,7 +45,7 @@ pub struct Loaded {
     pub doubt: Option<String>,
 }
 
-pub fn load(context: &Context, scene: &Scene) -> Result<Loaded> {
+pub fn load(context: &Context, scene: &LaunchSetup) -> Result<Loaded> {
     let (driver, gpu) = (context.driver_version()?, context.architecture()?);
     let threads = u32::try_from(scene.call.shape.block.count()).ok();
     let compile = |text: &str| {
@@ -52,7 +57,7 @@ pub fn load(context: &Context, scene: &Scene) -> Result<Loaded> {
     };
     if scene.checked {
         let text = scene.ptx.as_ref().context("the kernel has no PTX to check")?;
-        let checked = ptx::instrument(&Module::parse(text)?, &scene.kernel.name)?;
+        let checked = crate::checks::bounds::instrument(&Module::parse(text)?, &scene.kernel.name)?;
         return Ok(Loaded { module: compile(&checked.text)?, checked: Some(checked), doubt: None });
     }
 

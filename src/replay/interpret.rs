@@ -8,9 +8,10 @@ use std::ops::Range;
 
 use super::runs;
 use crate::capsule::{Buffer, Capsule, Launch, Reader};
-use crate::emulate::{self, Absent, Target, Unexplained};
+use crate::code::ptx;
 use crate::finding::Explanation;
-use crate::ptx;
+use crate::interpreter;
+use crate::interpreter::{Absent, Target, Unexplained};
 use crate::trace::AllocationId;
 
 /// What some blocks, run to their ends, need of a capsule's memory.
@@ -41,7 +42,8 @@ impl<'a> Interpreter<'a> {
     /// The capsule's memory, with the variables' initial values from the PTX.
     pub fn reader(&self) -> Reader<'a> {
         let initial = self.capsule.case.buffers.iter().filter_map(|buffer| {
-            let bytes = emulate::initial_bytes(self.module, buffer.variable()?, &self.variables);
+            let bytes =
+                interpreter::initial_bytes(self.module, buffer.variable()?, &self.variables);
             Some((buffer.id, bytes.ok()?))
         });
         Reader::new(self.capsule, initial.collect())
@@ -64,7 +66,7 @@ impl<'a> Interpreter<'a> {
     }
 
     fn run(&self, target: Target, log: Option<&mut Followed>) -> Result<Explanation, Unexplained> {
-        let launch = emulate::Launch {
+        let launch = interpreter::Launch {
             module: self.module,
             kernel: &self.launch.kernel.name,
             shape: self.launch.call.shape,
@@ -75,7 +77,7 @@ impl<'a> Interpreter<'a> {
         let mut live: Vec<_> = self.capsule.case.live().collect();
         live.sort_by_key(|buffer| buffer.address);
         let mut memory = Overlay { live, captured: self.reader(), written: HashMap::new(), log };
-        emulate::explain(&launch, &mut memory, target)
+        interpreter::explain(&launch, &mut memory, target)
     }
 }
 
@@ -95,7 +97,7 @@ impl Overlay<'_> {
     }
 }
 
-impl emulate::Memory for Overlay<'_> {
+impl interpreter::Memory for Overlay<'_> {
     fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Absent> {
         let buffer = self.holder(address, into.len())?;
         let (id, offset) = (buffer.id, address - buffer.address.0);

@@ -16,7 +16,7 @@ pub use interpret::Interpreter;
 pub use obstacle::{obstacle, repeatable};
 pub use placement::runs;
 pub use scene::{Experiment, Replayed, Room};
-use scene::{Reply, Request, Scene};
+use scene::{LaunchSetup, Reply, Request};
 pub use stage::{RESERVATION, in_process, serve};
 
 use crate::capsule::Capsule;
@@ -77,11 +77,11 @@ impl<'a> Replayer<'a> {
 
     pub fn run(&self, capsule: &Capsule, experiment: &Experiment) -> Replayed {
         let limit = if experiment.brief { self.time_limit.min(MOMENT) } else { self.time_limit };
-        let replayed = Scene::new(capsule, experiment, limit).and_then(|scene| {
+        let replayed = LaunchSetup::new(capsule, experiment, limit).and_then(|scene| {
             let request = Request::Run(Box::new(scene));
             self.in_turn(experiment.checked, |idle| self.perform(idle, &request, limit))
         });
-        replayed.unwrap_or_else(|error| Outcome::NotRun(format!("{error:#}")).into())
+        replayed.unwrap_or_else(|error| Outcome::NotRun(format!("{error:#}").into()).into())
     }
 
     /// What the driver's compiler says of an image, if it refuses it.

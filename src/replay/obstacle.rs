@@ -3,11 +3,8 @@
 use anyhow::{Result, bail};
 
 use crate::capsule::{Capsule, Launch};
-use crate::ptx::{Module, Reach};
-
-/// Parts of the names of kernels that work in step with other GPUs, and so would wait for ever.
-const COLLECTIVES: [(&str, &str); 3] =
-    [("ncclDevKernel", "NCCL"), ("ncclKernel", "NCCL"), ("nvshmem", "NVSHMEM")];
+use crate::code::ptx::{Module, Reach};
+use crate::frameworks::collectives;
 
 const TEXTURE_OPCODES: [&str; 7] = ["tex", "tld4", "txq", "suld", "sust", "sured", "suq"];
 
@@ -24,7 +21,7 @@ pub fn repeatable(capsule: &Capsule) -> Result<&Launch> {
 /// The reason why a replay of this launch would mean nothing, if there is one.
 pub fn obstacle(launch: &Launch, code: Option<&Module>) -> Option<String> {
     let name = &launch.kernel.name;
-    if let Some((_, library)) = COLLECTIVES.iter().find(|(part, _)| name.contains(part)) {
+    if let Some(library) = collectives::library_of(name) {
         return Some(format!("it is one of {library}'s kernels, which wait for the other ranks"));
     }
     let uses_texture = code.map_or(launch.is_given_texture, |code| reads_textures(code, name));

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::scene::Room;
+use crate::code::ptx::{CheckResults, Space};
 use crate::finding::{Coverage, Layout, Side};
 use crate::gpu::PAGE;
-use crate::ptx::{Space, Survey};
 use crate::trace::AllocationId;
 
 /// A moved buffer keeps its address modulo this, so that an access is aligned in the replay exactly
@@ -121,7 +121,7 @@ impl Placement {
     }
 
     /// Restates a survey of `allowed` in terms of the recorded program.
-    pub fn coverage(&self, survey: Survey) -> Coverage {
+    pub fn coverage(&self, survey: CheckResults) -> Coverage {
         let (mut first, partial) = (survey.first, survey.cut_short || survey.timed_out);
         if let Some(access) = first.as_mut().and_then(|stray| stray.access.as_mut())
             && access.space == Space::Global

@@ -41,7 +41,7 @@ pub struct Room {
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// Answered with `Name` as the kernel starts, and then with `Ran`.
-    Run(Box<Scene>),
+    Run(Box<LaunchSetup>),
     Compile(Vec<u8>),
     Abilities,
 }
@@ -76,7 +76,7 @@ impl From<Outcome> for Replayed {
 
 /// One launch with all that it needs, at the recorded addresses.
 #[derive(Serialize, Deserialize)]
-pub struct Scene {
+pub struct LaunchSetup {
     pub device: [u8; 16],
     /// That of the program's GPU, which decided what code of the image ran.
     pub architecture: u32,
@@ -108,7 +108,7 @@ pub struct Region {
     pub read_back: bool,
 }
 
-impl Scene {
+impl LaunchSetup {
     pub fn new(capsule: &Capsule, experiment: &Experiment, time_limit: Duration) -> Result<Self> {
         let launch = capsule.case.launch().context("there is no launch to replay")?;
         let image = capsule.image().context("the kernel's module was not recorded")?;

@@ -9,12 +9,12 @@ use rustix::fs::MemfdFlags;
 
 use super::code::{Loaded, load};
 use super::placement::{Placed, Placement, Slot, gap_between, runs};
-use super::scene::{Experiment, Region, Replayed, Reply, Request, Scene};
+use super::scene::{Experiment, LaunchSetup, Region, Replayed, Reply, Request};
 use crate::capsule::{CHUNK, Capsule, Contents, Data};
+use crate::checks::bounds::Checked;
 use crate::cuda::{CuResult, Dim3};
 use crate::finding::{Layout, Outcome, Side};
 use crate::gpu::{Abilities, AddressTaken, Channel, Context, LoadedModule, PAGE, Pages, caught};
-use crate::ptx::Checked;
 
 /// How far outside a variable an access still counts as a stray from it.
 const VARIABLE_CLAIM: u64 = 1 << 20;
@@ -63,8 +63,11 @@ pub fn in_process(capsule: &Capsule) -> Result<Outcome> {
     caught(|| {
         let context = &Context::open(capsule.case.device.uuid)?;
         let launch = |layout| {
-            let scene =
-                Scene::new(capsule, &Experiment::plain(layout, ptx.as_deref()), Duration::MAX)?;
+            let scene = LaunchSetup::new(
+                capsule,
+                &Experiment::plain(layout, ptx.as_deref()),
+                Duration::MAX,
+            )?;
             run(context, scene, || Ok(())).map(|replayed| replayed.outcome)
         };
         match launch(Layout::Recorded) {
@@ -74,7 +77,11 @@ pub fn in_process(capsule: &Capsule) -> Result<Outcome> {
     })
 }
 
-fn run(context: &Context, mut scene: Scene, starting: impl Fn() -> Result<()>) -> Result<Replayed> {
+fn run(
+    context: &Context,
+    mut scene: LaunchSetup,
+    starting: impl Fn() -> Result<()>,
+) -> Result<Replayed> {
     context.ensure_isolated()?;
     let sane = |region: &Region| region.size < LARGEST_REGION && region.address < 1 << 62;
     ensure!(scene.regions.iter().all(sane), "a buffer's address or size is impossible");
@@ -168,11 +175,11 @@ fn divert_stderr() -> Result<impl Fn() -> Option<String>> {
     })
 }
 
-fn allocations(scene: &Scene) -> impl Iterator<Item = &Region> + Clone {
+fn allocations(scene: &LaunchSetup) -> impl Iterator<Item = &Region> + Clone {
     scene.regions.iter().filter(|region| region.symbol.is_none())
 }
 
-fn place_as_recorded(pages: &mut Pages, scene: &Scene) -> Result<Vec<Placed>> {
+fn place_as_recorded(pages: &mut Pages, scene: &LaunchSetup) -> Result<Vec<Placed>> {
     let ranges = allocations(scene).map(|region| region.address..region.address + region.size);
     for run in runs(ranges.clone(), RESERVATION) {
         pages.reserve(run.end - run.start, Some(run.start))?;
@@ -189,7 +196,7 @@ fn place_as_recorded(pages: &mut Pages, scene: &Scene) -> Result<Vec<Placed>> {
     Ok(allocations(scene).map(place).collect())
 }
 
-fn place_between_guards(pages: &mut Pages, scene: &Scene, side: Side) -> Result<Vec<Placed>> {
+fn place_between_guards(pages: &mut Pages, scene: &LaunchSetup, side: Side) -> Result<Vec<Placed>> {
     let aligned_as =
         |region: &Region| if scene.layout == Layout::Aligned { 0 } else { region.address };
     let slot_of = |region: &Region| Slot::new(aligned_as(region), region.size, region.room, side);

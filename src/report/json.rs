@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Failure, Report, params, printable_json, text};
 use crate::capsule::Case;
-use crate::finding::{Explanation, Mishap};
+use crate::finding::{Explanation, ThreadFault};
 use crate::trace::StackId;
 
 pub fn json(report: &Report) -> String {
@@ -83,19 +83,19 @@ pub fn location(case: &Case, stack: Option<StackId>) -> Option<Value> {
 }
 
 fn access(failure: &Failure, explanation: &Explanation) -> Value {
-    let formula = match (&explanation.mishap, failure.capsule.case.launch()) {
-        (Mishap::Access { address, .. }, Some(launch)) => Some(launch.render(address)),
+    let formula = match (&explanation.fault, failure.capsule.case.launch()) {
+        (ThreadFault::Access { address, .. }, Some(launch)) => Some(launch.render(address)),
         _ => None,
     };
     let (block, thread, source) =
         (explanation.block, explanation.thread, text::own_source(explanation));
     json!({
-        "summary": text::mishap(failure, explanation),
+        "summary": text::thread_fault(failure, explanation),
         "block": [block.x, block.y, block.z],
         "thread": [thread.x, thread.y, thread.z],
         "file": source.map(|source| &source.file),
         "line": source.map(|source| source.line),
-        "ptx_line": explanation.ptx_line,
+        "ptx_line": explanation.at.ptx_line(),
         "address": formula,
     })
 }

@@ -4,6 +4,7 @@ mod checklist;
 mod explain;
 mod inventory;
 mod json;
+mod launches;
 mod markdown;
 pub mod params;
 mod sarif;
@@ -11,7 +12,6 @@ mod style;
 pub mod suite;
 mod summary;
 mod text;
-pub mod timeline;
 mod unchecked;
 
 use std::path::{Path, PathBuf};
@@ -21,11 +21,12 @@ pub use checklist::{Check, checklist};
 pub use explain::explain;
 pub use inventory::inventory;
 pub use json::json;
+pub use launches::{Listing, list_launches};
 pub use markdown::markdown;
 pub use sarif::sarif;
 pub use style::{printable, printable_json, printable_lines};
 pub use summary::summary;
-pub use text::{finding, mishap, notes, own_source};
+pub use text::{finding, notes, own_source, thread_fault};
 
 use crate::capsule::{Capsule, Case, Diagnosis};
 use crate::cuda::CuResult;
@@ -81,17 +82,12 @@ impl Failure {
     /// Whether replays could not run for want of the device's memory, or of a turn on it.
     pub fn found_device_busy(&self) -> bool {
         let trials = &self.diagnosis.evidence.trials;
-        trials.iter().any(|trial| matches!(&trial.outcome, Outcome::NotRun(why) if is_busy(why)))
+        trials.iter().any(|trial| matches!(&trial.outcome, Outcome::NotRun(it) if it.device_busy))
     }
 
     pub fn open(path: &Path) -> Result<Self> {
         Ok(Self::new(Some(path.to_owned()), Capsule::open(path)?))
     }
-}
-
-fn is_busy(why: &str) -> bool {
-    let busy = [CuResult::OUT_OF_MEMORY, CuResult::DEVICE_UNAVAILABLE];
-    busy.iter().any(|error| why.ends_with(&error.to_string()))
 }
 
 impl Report {

@@ -1,7 +1,7 @@
 //! A parameter buffer, byte by byte beside the kernel's signature.
 
 use crate::capsule::{Case, Launch};
-use crate::ptx::Param;
+use crate::code::ptx::Param;
 use crate::trace::{Packing, Span};
 
 /// At most 8 bytes of one parameter, or of the padding before it.

@@ -56,7 +56,7 @@ fn result(failure: &Failure, root: &Path) -> Value {
     };
     let in_kernel = failure.diagnosis.evidence.explanation.as_ref().and_then(|explanation| {
         let source = text::own_source(explanation)?;
-        location(case, root, &source.file, source.line, &text::mishap(failure, explanation))
+        location(case, root, &source.file, source.line, &text::thread_fault(failure, explanation))
     });
     let call = case.origin();
     let blamed = finding.blame.as_ref().and_then(|blame| on_host(Some(blame.stack), &blame.label));

@@ -4,10 +4,10 @@ use super::Failure;
 use super::params::{self, Row};
 use super::style::{BAD, BOLD, FAINT, GOOD, GUTTER, PLAIN, Page, UNSURE};
 use crate::capsule::{Case, Launch, Reader, Symptom, bytes, place};
+use crate::code::ptx::{AccessKind, SourceLine, Space};
 use crate::diagnose::Facts;
-use crate::finding::{Atom, Confidence, Explanation, Finding, Mishap};
-use crate::module::is_library_source;
-use crate::ptx::{AccessKind, SourceLine, Space};
+use crate::finding::{Atom, Confidence, Explanation, Finding, ThreadFault};
+use crate::frameworks::is_library_source;
 use crate::trace::{Span, StackId};
 
 /// A longer parameter buffer is shown only where it holds a pointer or the mistake.
@@ -35,7 +35,7 @@ pub fn finding(failure: &Failure) -> String {
         (case.launch(), &failure.diagnosis.evidence.explanation)
     {
         kernel_line(&mut page, failure, explanation);
-        if let Mishap::Access { address, .. } = &explanation.mishap {
+        if let ThreadFault::Access { address, .. } = &explanation.fault {
             page.gap();
             page.line(&[(PLAIN, "  address = "), (PLAIN, &launch.render(address))]);
         }
@@ -121,35 +121,29 @@ pub fn own_source(explanation: &Explanation) -> Option<&SourceLine> {
 }
 
 fn kernel_line(page: &mut Page, failure: &Failure, explanation: &Explanation) {
-    let (case, label) = (&failure.capsule.case, mishap(failure, explanation));
+    let (case, label) = (&failure.capsule.case, thread_fault(failure, explanation));
     match own_source(explanation) {
         Some(source) => {
             let code = case.source_line(&source.file, source.line);
             excerpt(page, &place(&source.file, source.line), Some(source.line), code, &label);
         }
         None => {
-            let ptx = failure.capsule.ptx().ok().flatten().unwrap_or_default();
-            let code = ptx.lines().nth((explanation.ptx_line as usize).wrapping_sub(1));
-            excerpt(
-                page,
-                &format!("PTX line {}", explanation.ptx_line),
-                Some(explanation.ptx_line),
-                code,
-                &label,
-            );
+            let (at, program) = (explanation.at, failure.capsule.program().ok().flatten());
+            let code = program.as_ref().and_then(|program| program.text(at));
+            excerpt(page, &at.to_string(), at.ptx_line(), code, &label);
         }
     }
 }
 
 /// What the failing thread did, as in "thread 0 of block 0 reads just past the end of `in`".
-pub fn mishap(failure: &Failure, explanation: &Explanation) -> String {
+pub fn thread_fault(failure: &Failure, explanation: &Explanation) -> String {
     let shape = failure.capsule.case.launch().map(|launch| launch.call.shape).unwrap_or_default();
     let who = shape.thread_name(explanation.thread, explanation.block);
-    let (access, address, iterations) = match &explanation.mishap {
-        Mishap::Access { access, address, iterations, .. } => (access, address, iterations),
-        Mishap::StackOverflow { .. } => return format!("{who} runs out of stack"),
-        Mishap::Assert { .. } => return format!("{who} fails the assertion"),
-        Mishap::Trap => return format!("{who} traps"),
+    let (access, address, iterations) = match &explanation.fault {
+        ThreadFault::Access { access, address, iterations, .. } => (access, address, iterations),
+        ThreadFault::StackOverflow { .. } => return format!("{who} runs out of stack"),
+        ThreadFault::Assert { .. } => return format!("{who} fails the assertion"),
+        ThreadFault::Trap => return format!("{who} traps"),
     };
     let verb = match access.kind {
         AccessKind::Read => "reads",

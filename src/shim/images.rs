@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::entry::peek;
+use super::log;
 use super::session::Session;
-use super::{log, peek, stacks};
+use super::stack::stacks;
 use crate::trace::{IMAGES, Image};
 
 const WRAPPER_MAGIC: u32 = 0x4662_43b1;

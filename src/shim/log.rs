@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::time::{ClockId, clock_gettime};
 
+use super::entry::signals;
 use super::session::Session;
-use super::signals;
 use super::supervisor::{self, Supervisor};
 use crate::trace::{Event, Record, STOPPED_FILE, Seq, StackId, Writer};
 

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU32;
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 
-use super::{driver, signals};
+use super::entry::{driver, signals};
 use crate::cuda::CuResult;
 use crate::trace::link::MARK_WORDS;
 

@@ -21,60 +21,31 @@
 #[cfg(not(all(target_arch = "x86_64", target_os = "linux", target_env = "gnu")))]
 compile_error!("cufault's shim supports only x86-64 Linux with glibc");
 
-// The ways in.
-mod call;
-mod driver;
-mod exports;
-mod lookup;
-mod open_captures;
-mod process;
-mod unlisted;
-
-// The process, and the record of it.
-mod allocations;
-mod environment;
+#[cfg(feature = "shim")]
+mod entry;
+pub mod guard;
+#[cfg(feature = "shim")]
 mod hashing;
+#[cfg(feature = "shim")]
+mod hooks;
+#[cfg(feature = "shim")]
 mod images;
-mod leaving;
+#[cfg(feature = "shim")]
 mod log;
+#[cfg(feature = "shim")]
 mod marks;
-mod objects;
-mod peek;
-mod python;
+#[cfg(feature = "shim")]
 mod session;
-mod signals;
-mod sites;
-mod stacks;
+#[cfg(feature = "shim")]
+mod stack;
+#[cfg(feature = "shim")]
 mod supervisor;
-mod unwind;
 
-// The hooks.
-mod books;
-mod contexts;
-mod copies;
-mod graph_walk;
-mod graphs;
-mod guarded;
-mod host_access;
-mod interop;
-mod ipc;
-mod kernels;
-mod launches;
-mod legacy;
-mod mappings;
-mod memory;
-mod modules;
-mod order;
-mod physical;
-mod slots;
-mod snapshot;
-mod stale;
-mod stream_values;
-mod streams;
-
+#[cfg(feature = "shim")]
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// Locks even after a panic, since guarded memory must still be freed when recording has stopped.
+#[cfg(feature = "shim")]
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

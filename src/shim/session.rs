@@ -10,15 +10,18 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use std::sync::{Arc, Mutex, OnceLock, TryLockError};
 use std::{env, fs, io};
 
+use super::entry::{environment, signals};
+use super::guard::policy::settings::Settings;
+use super::guard::slots::Guard;
+use super::hooks::snapshot::Snapshots;
+use super::hooks::{allocations, contexts, graphs, ipc, kernels, legacy, mappings, modules};
+use super::hooks::{order, streams};
+use super::lock;
 use super::log::{self, Log, Origin};
 use super::marks::Marks;
-use super::slots::Guard;
-use super::snapshot::Snapshots;
+use super::stack::stacks;
 use super::supervisor::Supervisor;
-use super::{allocations, contexts, graphs, ipc, kernels, legacy, lock, mappings, modules};
-use super::{environment, order, signals, stacks, streams};
 use crate::cuda::CuResult;
-use crate::guard::settings::Settings;
 use crate::trace::link::{
     CAPTURE_VARIABLE, GUARD_VARIABLE, Message, SOCKET_VARIABLE, TRACE_VARIABLE,
 };

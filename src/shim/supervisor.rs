@@ -11,7 +11,8 @@ use std::sync::{Arc, Mutex};
 
 use rustix::net::{self, AddressFamily, RecvFlags, SocketAddrUnix, SocketFlags, SocketType};
 
-use super::{driver, environment, lock, log};
+use super::entry::{driver, environment};
+use super::{lock, log};
 use crate::cuda::structs::FILE_DESCRIPTOR;
 use crate::trace::Share;
 use crate::trace::link::{self, ALARM_FILE, Answer, LONGEST_NAME, Message, SOCKET_VARIABLE};

@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::reader::segments_in;
 use super::segment::{FULL_SIZE, MAGIC, weight};
 use super::{
-    AllocationId, Attempt, Clock, Dropped, Event, GraphId, KernelId, Log, Order, Place, Position,
+    AllocationId, Attempt, Clock, CopyEnd, Dropped, Event, GraphId, KernelId, Log, Order, Position,
     Progress, Record, Seq, StackId, State, StreamId, VERSION,
 };
 use crate::cuda::DeviceAddr;
@@ -127,7 +127,7 @@ impl Sieve {
             }
             Event::GraphLaunch(launch) => Keep::Unfinished(launch.stream),
             Event::Copy(copy) => {
-                if let Place::Device(to) = copy.to {
+                if let CopyEnd::Device(to) = copy.to {
                     self.writes.insert((to, copy.size), seq);
                 }
                 Keep::Latest

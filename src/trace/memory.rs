@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{AllocationId, StreamId};
-use crate::cuda::DeviceAddr;
+use crate::cuda::{DeviceAddr, HostAddr};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Allocation {
@@ -49,7 +49,7 @@ pub enum Share {
         offset: u64,
     },
     /// At this address in the process's own memory.
-    Host(u64),
+    Host(HostAddr),
 }
 
 /// The most bytes of a copy from the host that a record keeps. Tables and symbols fit.
@@ -59,8 +59,8 @@ pub const KEPT_BYTES: u64 = 64 << 10;
 /// A copy, on record before it is made. Only the rows' extent is kept of a 2D or 3D copy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Copy {
-    pub to: Place,
-    pub from: Place,
+    pub to: CopyEnd,
+    pub from: CopyEnd,
     /// The distance from the first byte written to just past the last.
     pub size: u64,
     pub stream: StreamId,
@@ -71,8 +71,8 @@ pub struct Copy {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Place {
-    Host(u64),
+pub enum CopyEnd {
+    Host(HostAddr),
     Device(DeviceAddr),
     Array,
 }

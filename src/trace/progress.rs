@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ContextId, Event, EventId, Order, Place, Record, Seq};
+use super::{ContextId, CopyEnd, Event, EventId, Order, Record, Seq};
 use super::{Stream, StreamId, StreamKind, Waited};
 
 /// For each stream, the last of its work that has finished by some point.
@@ -72,7 +72,7 @@ impl Progress {
             }
             Event::StreamContext { stream, context } => _ = self.contexts.insert(*stream, *context),
             Event::Opaque { .. } => self.order(Order::Untraced { lasting: false }, record.seq),
-            Event::Copy(copy) if !copy.asynchronous && matches!(copy.to, Place::Host(_)) => {
+            Event::Copy(copy) if !copy.asynchronous && matches!(copy.to, CopyEnd::Host(_)) => {
                 self.copied_back.join(&self.clock(copy.stream));
                 self.settled.clear();
             }

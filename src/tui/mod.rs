@@ -30,7 +30,7 @@ use signal_hook::iterator::Signals;
 use terminal::Screen;
 pub use terminal::require_terminal;
 
-use crate::report::timeline::Timeline;
+use crate::timeline::Timeline;
 
 /// How often the screen is drawn while a replay runs.
 const TICK: Duration = Duration::from_millis(100);

@@ -11,7 +11,7 @@ pub enum Format {
     Unsigned(u32),
     Signed(u32),
     Float(u32),
-    Brain,
+    Bfloat,
     Pointer,
 }
 
@@ -26,7 +26,7 @@ impl Format {
         Self::Float(8),
         Self::Signed(8),
         Self::Float(2),
-        Self::Brain,
+        Self::Bfloat,
         Self::Signed(2),
     ];
 
@@ -41,7 +41,7 @@ impl Format {
             "float" => Self::Float(4),
             "double" => Self::Float(8),
             "__half" | "half" => Self::Float(2),
-            "__nv_bfloat16" => Self::Brain,
+            "__nv_bfloat16" => Self::Bfloat,
             "short" => Self::Signed(2),
             "int" | "int32_t" => Self::Signed(4),
             "unsigned" | "unsigned int" | "uint" | "uint32_t" => Self::Unsigned(4),
@@ -55,7 +55,7 @@ impl Format {
         match self {
             Self::Hex => 1,
             Self::Unsigned(size) | Self::Signed(size) | Self::Float(size) => size,
-            Self::Brain => 2,
+            Self::Bfloat => 2,
             Self::Pointer => 8,
         }
     }
@@ -71,7 +71,7 @@ impl Format {
             Self::Unsigned(size) => format!("u{}", 8 * size),
             Self::Signed(size) => format!("s{}", 8 * size),
             Self::Float(size) => format!("f{}", 8 * size),
-            Self::Brain => "bf16".into(),
+            Self::Bfloat => "bf16".into(),
             Self::Pointer => "pointers".into(),
         }
     }
@@ -85,7 +85,7 @@ impl Format {
             Self::Unsigned(_) => bits.to_string(),
             Self::Signed(_) => ((bits << spare) as i64 >> spare).to_string(),
             Self::Float(2) => short(f16::from_bits(bits as u16).to_f32(), 8),
-            Self::Brain => short(bf16::from_bits(bits as u16).to_f32(), 8),
+            Self::Bfloat => short(bf16::from_bits(bits as u16).to_f32(), 8),
             Self::Float(4) => short(f32::from_bits(bits as u32), 14),
             Self::Float(_) => short(f64::from_bits(bits), 20),
             Self::Pointer => format!("{bits:#x}"),

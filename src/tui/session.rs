@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::{Result, ensure};
 
 use super::subject::Subject;
-use crate::report::timeline::{Entry, Status, Timeline};
+use crate::timeline::{Entry, Status, Timeline};
 
 /// The strip of streams is cut into at most this many slices, and drawn from those.
 const SLICES: usize = 2048;

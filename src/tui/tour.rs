@@ -8,7 +8,7 @@ use super::action::{Action, Targets};
 use super::app::App;
 use super::draw;
 use super::session::Session;
-use crate::report::timeline::Timeline;
+use crate::timeline::Timeline;
 
 /// Visits every view, and follows a pointer and a link. `\n` is Enter.
 pub const EVERY_VIEW: &[u8] = b"\n3g\n4ltn5f6e1\n2k\n1G\n";

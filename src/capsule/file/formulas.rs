@@ -3,7 +3,7 @@
 //! A thread that walks a linked list has a load within a load for each step.
 
 use crate::capsule::Diagnosis;
-use crate::finding::{Atom, Formula, Mishap};
+use crate::finding::{Atom, Formula, ThreadFault};
 
 /// Each takes up to eight levels of JSON.
 const DEEPEST: u32 = 14;
@@ -12,7 +12,7 @@ const DEEPEST: u32 = 14;
 pub fn shallow(diagnosis: &Diagnosis) -> Diagnosis {
     let mut diagnosis = diagnosis.clone();
     if let Some(explanation) = &mut diagnosis.evidence.explanation {
-        if let Mishap::Access { address, .. } = &mut explanation.mishap {
+        if let ThreadFault::Access { address, .. } = &mut explanation.fault {
             cut(address, DEEPEST);
         }
         for condition in &mut explanation.conditions {

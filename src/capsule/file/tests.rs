@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::capsule::{Buffer, Data, Extent};
-use crate::finding::{Atom, Condition, Factor, Formula, Mishap, Relation, Term};
+use crate::finding::{Atom, Condition, Factor, Formula, Relation, Term, ThreadFault};
 
 fn sample() -> Capsule {
     let path = "tests/formats/trace-1/trace/launch-1.capsule";
@@ -122,14 +122,14 @@ fn a_formula_as_deep_as_the_interpreter_makes_is_saved_with_its_value() {
         let mut capsule = sample();
         let explanation =
             capsule.diagnosis.as_mut().unwrap().evidence.explanation.as_mut().unwrap();
-        let Mishap::Access { address, .. } = &mut explanation.mishap else { panic!() };
+        let ThreadFault::Access { address, .. } = &mut explanation.fault else { panic!() };
         *address = (0..depth).fold(formula(innermost), wrap);
         let (left, right) = (address.clone(), address.clone());
         explanation.conditions.push(Condition {
             left,
             relation: Relation::Less,
             right,
-            ptx_line: 1,
+            at: crate::code::CodeLoc::PtxLine(1),
         });
         capsule
     };

@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use crate::capsule::count;
+use crate::code::container::demangle;
 use crate::diagnose::address::{self, factors, lone, step, varies};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::facts::Cell;
 use crate::diagnose::length::Length;
 use crate::diagnose::table::Table;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Atom, Cause, Factor, Formula, Mishap, Prediction, Relation, Window};
-use crate::module::demangle;
+use crate::finding::{Atom, Cause, Factor, Formula, Prediction, Relation, ThreadFault, Window};
 
 /// What a loaded value indexes.
 struct Indexed<'a> {
@@ -33,7 +33,7 @@ struct Index<'a> {
 }
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
-    let Mishap::Access { address, within, .. } = facts.mishap()? else { return None };
+    let ThreadFault::Access { address, within, .. } = facts.fault()? else { return None };
     if let Some(window) = within {
         found.extend(in_array(facts, address, window));
         return Some(());

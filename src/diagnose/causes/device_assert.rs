@@ -4,15 +4,15 @@ use crate::capsule::place;
 use crate::cuda::CuResult;
 use crate::diagnose::address::factors;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Atom, Cause, Condition, Formula, Mishap, Relation};
+use crate::finding::{Atom, Cause, Condition, Formula, Relation, ThreadFault};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let asserted = facts.case.symptom.error() == Some(CuResult::ASSERT);
-    let summary = match (facts.mishap(), &facts.evidence.assertion) {
-        (Some(Mishap::Assert { message, file, line, .. }), _) => {
+    let summary = match (facts.fault(), &facts.evidence.assertion) {
+        (Some(ThreadFault::Assert { message, file, line, .. }), _) => {
             format!("the assertion `{message}` at {} failed", place(file, *line))
         }
-        (Some(Mishap::Trap), _) => "the kernel ran a trap instruction".into(),
+        (Some(ThreadFault::Trap), _) => "the kernel ran a trap instruction".into(),
         (None, Some(printed)) => match printed.split_once("Assertion ") {
             Some((_, rest)) => format!("the assertion {}", rest.trim_end_matches('.')),
             None => printed.clone(),
@@ -22,16 +22,16 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     };
     let mut hypothesis = Hypothesis::new(Cause::DeviceAssert, Standing::Seen, summary)
         .because(if facts.evidence.reproduced { "it fires again in a replay" } else { "the driver says so" })
-        .note(facts.evidence.assertion.clone().filter(|_| facts.mishap().is_none()))
+        .note(facts.evidence.assertion.clone().filter(|_| facts.fault().is_none()))
         .help("the kernel caught bad input: follow the value that it tested back to where it was made");
     // The last test may be an earlier guard, if the assertion's own could not be followed.
     let own_test = facts.explanation().and_then(|found| {
         let is_own = |test: &&Condition| {
-            let lines = facts.code.map(|code| code.source_line(test.ptx_line)).unwrap_or_default();
+            let lines = facts.code.map(|code| code.source(test.at)).unwrap_or_default();
             lines.first().is_none_or(|line| found.source.contains(line))
         };
         let last = found.conditions.last();
-        last.filter(|test| is_own(test) || found.mishap == Mishap::Trap)
+        last.filter(|test| is_own(test) || found.fault == ThreadFault::Trap)
     });
     if let Some(condition) = own_test {
         hypothesis = with_values(facts, condition, hypothesis)?;

@@ -1,10 +1,11 @@
 //! A host address reaches the kernel.
 
 use super::{pointer_standing, through_it};
+use crate::cuda::HostAddr;
 use crate::diagnose::hypothesis::set;
 use crate::diagnose::{Facts, Hypothesis};
 use crate::finding::{Cause, Prediction};
-use crate::trace::{Event, Place};
+use crate::trace::{CopyEnd, Event};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let case = facts.case;
@@ -23,8 +24,8 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         .note(pointer.cell.map(|cell| facts.provenance(&cell)))
         .help("copy the data to the device and pass that pointer; copying a struct does not copy what it points to");
     let twin = case.history.iter().rev().find_map(|record| match &record.event {
-        Event::Copy(copy) if copy.from == Place::Host(pointer.value) => {
-            let Place::Device(to) = copy.to else { return None };
+        Event::Copy(copy) if copy.from == CopyEnd::Host(HostAddr(pointer.value)) => {
+            let CopyEnd::Device(to) = copy.to else { return None };
             Some((record, to, case.live_at(to.0)?))
         }
         _ => None,

@@ -77,7 +77,7 @@ fn first_overflow(facts: &Facts, wrap: &Wrap) -> String {
         (Some('-'), [a, b]) => format!("the subtraction {a} - {b}"),
         _ => "a conversion".into(),
     };
-    format!("{what} overflows at {}", facts.place(wrap.ptx_line))
+    format!("{what} overflows at {}", facts.place(wrap.at))
 }
 
 /// The host or an earlier kernel made a negative number, which read as unsigned is right.

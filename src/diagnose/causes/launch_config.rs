@@ -59,7 +59,10 @@ fn reason(facts: &Facts, launch: &Launch, error: CuResult) -> Option<(String, &'
         _ => Some(u32::MAX),
     };
     let shared_limit = asked.unwrap_or(SHARED_WITHOUT_ASKING);
-    let code = facts.code.and_then(|code| Some((code, code.kernel(&launch.kernel.name)?)));
+    let code = facts
+        .code
+        .map(|code| code.ptx())
+        .and_then(|code| Some((code, code.kernel(&launch.kernel.name)?)));
     let threads = |directive| code.and_then(|(code, kernel)| code.threads(kernel, directive));
     let fixed = code.map_or(0, |(code, kernel)| code.static_shared(kernel));
     let less = "use less, or raise cudaFuncAttributeMaxDynamicSharedMemorySize first";

@@ -3,13 +3,13 @@
 use crate::cuda::CuResult;
 use crate::diagnose::address::lone;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Cause, Confidence, Mishap};
+use crate::finding::{Cause, Confidence, ThreadFault};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let launch = facts.case.launch()?;
     let hypothesis =
         |standing, summary: String| Hypothesis::new(Cause::MisalignedPointer, standing, summary);
-    let Some(Mishap::Access { access, address, .. }) = facts.mishap() else {
+    let Some(ThreadFault::Access { access, address, .. }) = facts.fault() else {
         (facts.case.symptom.error() == Some(CuResult::MISALIGNED_ADDRESS)).then_some(())?;
         let lowest = launch
             .spans()

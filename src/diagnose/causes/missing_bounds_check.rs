@@ -5,8 +5,8 @@ use crate::diagnose::address::{Bound, factors, lone, step, varies};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::length::step_of;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Atom, Cause, Factor, Mishap, Relation, Term};
-use crate::module::{is_library_function, is_library_source};
+use crate::finding::{Atom, Cause, Factor, Relation, Term, ThreadFault};
+use crate::frameworks::is_library_kernel;
 
 /// How many entries are read to tell an array of offsets from data.
 const OFFSETS_READ: u64 = 64;
@@ -15,9 +15,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let extent = Extent::of(facts).filter(|extent| extent.counted_as_bytes().is_none())?;
     // Thrust and CUB keep to the ranges that they are given.
     let (kernel, source) = (&extent.bad.launch.signature.name, &facts.explanation()?.source);
-    let is_library = kernel.contains("::")
-        && is_library_function(Some(kernel), None)
-        && source.iter().all(|line| is_library_source(&line.file));
+    let is_library = is_library_kernel(kernel, source.iter().map(|line| line.file.as_str()));
     (!is_library || extent.stated_size().is_some()).then_some(())?;
     let hypothesis = before_the_start(&extent).or_else(|| {
         (extent.overrun() > 0).then_some(())?;
@@ -105,13 +103,13 @@ fn off_by_one(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
         let is_input = matches!(&bound.limit.terms[..], [term] if lone(term).is_some());
         bound.inclusive && is_input && plausible && bound.index.value() == bound.limit.value()
     };
-    let what = match (facts.bounds().find(is_at_limit), facts.mishap()?) {
+    let what = match (facts.bounds().find(is_at_limit), facts.fault()?) {
         (Some(bound), _) => {
             let limit = facts.input(lone(&bound.limit.terms[0])?);
             let limit = limit.map_or_else(|| launch.render(bound.limit), |input| input.name);
             format!("the guard lets the index equal {limit}")
         }
-        (None, Mishap::Access { iterations: Some(rounds), .. }) => {
+        (None, ThreadFault::Access { iterations: Some(rounds), .. }) => {
             let length = stated.filter(|length| length.count + 1 == *rounds)?;
             (!is_asked_for(extent) && extent.overrun() <= length.step).then_some(())?;
             format!("a loop makes {rounds} rounds, one too many")
@@ -262,8 +260,8 @@ fn loose_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
 /// vector, or an index that counts down from the length.
 fn beyond_the_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
     let length = extent.stated_size().filter(|_| !is_asked_for(extent))?;
-    let unrolled = match facts.mishap()? {
-        Mishap::Access { iterations: Some(rounds), address, .. } => {
+    let unrolled = match facts.fault()? {
+        ThreadFault::Access { iterations: Some(rounds), address, .. } => {
             step(address, |factor| factor.atom == Atom::Iteration)
                 .unsigned_abs()
                 .saturating_mul(*rounds)

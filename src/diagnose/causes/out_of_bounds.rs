@@ -1,10 +1,10 @@
 //! A bad access was located, and no cause is shown.
 
 use crate::capsule::bytes;
+use crate::code::ptx::Space;
 use crate::diagnose::extent::Extent;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Cause, Confidence, Mishap, Side};
-use crate::ptx::Space;
+use crate::finding::{Cause, Confidence, Side, ThreadFault};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let case = facts.case;
@@ -50,7 +50,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             .argument(pointer.argument)
             .because(checked)
             .note("a variable that was never set, an offset added on the host, or another context's pointer would each do this".to_owned())
-    } else if let Some(Mishap::Access { access, within, .. }) = facts.mishap().filter(|_| facts.bad.is_none()) {
+    } else if let Some(ThreadFault::Access { access, within, .. }) = facts.fault().filter(|_| facts.bad.is_none()) {
         let summary = match within {
             // The compiler keeps only the size of all of a function's arrays together.
             Some(arrays) if access.space == Space::Local => format!(

@@ -1,16 +1,16 @@
 //! The kernel uses more shared memory than it declared or was launched with.
 
 use crate::capsule::bytes;
+use crate::code::container::demangle;
+use crate::code::ptx::Space;
 use crate::cuda::Shape;
 use crate::diagnose::address::unit;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Cause, Edit, Mishap, Prediction};
-use crate::module::demangle;
-use crate::ptx::Space;
+use crate::finding::{Cause, Edit, Prediction, ThreadFault};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let launch = facts.case.launch()?;
-    let Mishap::Access { access, address, within, .. } = facts.mishap()? else { return None };
+    let ThreadFault::Access { access, address, within, .. } = facts.fault()? else { return None };
     (access.space == Space::Shared).then_some(())?;
     let hypothesis = |summary: String| {
         let hypothesis = Hypothesis::new(Cause::SharedMemoryOverrun, Standing::Seen, summary);

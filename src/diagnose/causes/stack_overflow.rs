@@ -1,9 +1,9 @@
 //! A thread's stack ran out.
 
 use crate::capsule::bytes;
+use crate::code::container::demangle;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Cause, Edit, Mishap, Prediction};
-use crate::module::demangle;
+use crate::finding::{Cause, Edit, Prediction, ThreadFault};
 
 /// The driver allows no more for one thread.
 const LARGEST_STACK: u64 = 256 << 10;
@@ -16,8 +16,8 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             .help("raise cudaLimitStackSize with cudaDeviceSetLimit, or turn the recursion into a loop")
             .repair(format!("a stack of {}", bytes(larger)), vec![Edit::StackLimit(larger)], Prediction::Clean)
     };
-    match facts.mishap() {
-        Some(Mishap::StackOverflow { function, depth, deepest }) => {
+    match facts.fault() {
+        Some(ThreadFault::StackOverflow { function, depth, deepest }) => {
             let summary = format!(
                 "`{}` goes {depth} calls deep and needs at least {} of stack, but each thread has {}",
                 demangle(function),

@@ -77,7 +77,7 @@ fn unseen<'a>(facts: &Facts<'a>) -> Option<(Pointer<'a>, Unseen)> {
     if is_pageable(value) {
         return Some((pointer, Unseen::Pageable));
     }
-    let hosts = case.host_memory.iter().map(|host| host.range.start);
+    let hosts = case.host_memory.iter().map(|host| host.range.start.0);
     let buffers = || case.live().filter(|buffer| !buffer.is_imagined());
     let mut mappings = buffers().map(|buffer| buffer.address.0).chain(hosts);
     let is_plausible = case.host_at(value).is_none()
@@ -89,7 +89,8 @@ fn unseen<'a>(facts: &Facts<'a>) -> Option<(Pointer<'a>, Unseen)> {
     let from_kernel = pointer.cell.is_some_and(|cell| {
         facts.writer(&cell).is_none_or(|record| Write::of(&record.event).is_none())
     });
-    if from_kernel && facts.code.is_some_and(|code| code.function_number("malloc").is_some()) {
+    if from_kernel && facts.code.is_some_and(|code| code.ptx().function_number("malloc").is_some())
+    {
         return Some((pointer, Unseen::DeviceHeap));
     }
     let is_derived =
@@ -102,6 +103,7 @@ mod tests {
     use super::*;
     use crate::capsule::{Capsule, HostRange, Reader};
     use crate::cuda::CuResult;
+    use crate::cuda::HostAddr;
     use crate::diagnose::hypotheses;
     use crate::finding::{Evidence, Outcome, Trial};
 
@@ -111,7 +113,8 @@ mod tests {
         let mut capsule = Capsule::open(path.as_ref()).unwrap();
         let heap = 0x5555_0000_0000_u64;
         capsule.case.suspects[0].call.buffer[..8].copy_from_slice(&heap.to_le_bytes());
-        capsule.case.host_memory = vec![HostRange { range: heap..heap + 64, name: String::new() }];
+        capsule.case.host_memory =
+            vec![HostRange { range: HostAddr(heap)..HostAddr(heap + 64), name: String::new() }];
         let outcome = Outcome::Failed(CuResult::ILLEGAL_ADDRESS);
         let trials = vec![Trial { what: String::new(), outcome }];
         let evidence = Evidence { reproduced: true, trials, ..Evidence::default() };

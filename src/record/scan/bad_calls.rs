@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use crate::capsule::{Action, BadCall, Buffer, BufferKind, Flaw, Operand};
 use crate::cuda::CuResult;
 use crate::trace::{
-    AllocationId, Attempt, Event, Failure, MemoryKind, Place, Record, Seq, StackId,
+    AllocationId, Attempt, CopyEnd, Event, Failure, MemoryKind, Record, Seq, StackId,
 };
 
 /// How many copies of one batch are examined, from its end.
@@ -44,9 +44,9 @@ struct Thread {
 struct Transfer {
     seq: Seq,
     stack: Option<StackId>,
-    to: Place,
+    to: CopyEnd,
     /// `None` for a fill.
-    from: Option<Place>,
+    from: Option<CopyEnd>,
     size: u64,
 }
 
@@ -57,11 +57,11 @@ impl Transfer {
     }
 }
 
-fn address_of(place: Place) -> Option<u64> {
+fn address_of(place: CopyEnd) -> Option<u64> {
     match place {
-        Place::Host(address) => Some(address),
-        Place::Device(address) => Some(address.0),
-        Place::Array => None,
+        CopyEnd::Host(address) => Some(address.0),
+        CopyEnd::Device(address) => Some(address.0),
+        CopyEnd::Array => None,
     }
 }
 
@@ -104,7 +104,7 @@ impl BadCalls {
                 self.transfer(thread, Transfer { seq, stack, to, from, size });
             }
             Event::Fill(fill) => {
-                let (to, size) = (Place::Device(fill.to), fill.size);
+                let (to, size) = (CopyEnd::Device(fill.to), fill.size);
                 self.transfer(thread, Transfer { seq, stack, to, from: None, size });
             }
             Event::Launch(_) | Event::GraphLaunch(_) => self.settle(thread),
@@ -211,9 +211,9 @@ impl BadCalls {
     }
 
     fn examine_transfer(&self, transfer: &Transfer) -> Option<(Operand, Flaw, Option<Buffer>)> {
-        let examine = |(action, place): (Action, Option<Place>)| {
+        let examine = |(action, place): (Action, Option<CopyEnd>)| {
             let (address, size) = (address_of(place?)?, transfer.size);
-            let is_host = matches!(place?, Place::Host(_));
+            let is_host = matches!(place?, CopyEnd::Host(_));
             let buffer = self.holder(address).map(|buffer| self.with_neighbours(buffer));
             let flaw = match &buffer {
                 None if is_host && address >= FIRST_PAGE => return None,

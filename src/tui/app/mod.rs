@@ -13,7 +13,7 @@ use super::lab::Job;
 use super::numbers::Format;
 use super::place::{Page, Pane, Place, Target, View};
 use super::session::Session;
-use crate::report::timeline::What;
+use crate::timeline::What;
 
 pub struct App<'a> {
     pub session: &'a Session,

@@ -6,9 +6,9 @@ use super::canvas::{Canvas, beside, stacked};
 use super::text::{Line, clip, code, hang, hang_code, join, prose, row, spread};
 use super::theme::{ACCENT, BAD, BOLD, FAINT, PLAIN, UNSURE};
 use crate::capsule::{count, place as site};
-use crate::finding::Mishap;
-use crate::module::Frame;
-use crate::report::mishap;
+use crate::finding::ThreadFault;
+use crate::report::thread_fault;
+use crate::symbols::Frame;
 use crate::tui::app::App;
 use crate::tui::place::{Pane, Place};
 use crate::tui::subject::how_made;
@@ -119,7 +119,7 @@ fn ptx(canvas: &mut Canvas, area: Rect, place: &Place) {
         return canvas.excuse(panel, &listing.lack);
     }
     if let Some(explanation) = explanation.filter(|_| panel.height() > 5) {
-        let words = prose(&mishap(&subject.failure, explanation), PLAIN, subject.launch());
+        let words = prose(&thread_fault(&subject.failure, explanation), PLAIN, subject.launch());
         let lines = hang(row![BAD => "✗ "], words, panel.width());
         let [above, below] = stacked(panel.area, panel.height().saturating_sub(lines.len()));
         canvas.lines(below, lines);
@@ -137,8 +137,8 @@ fn ptx(canvas: &mut Canvas, area: Rect, place: &Place) {
         let instruction = &listing.ptx[at];
         let same_line = current.is_some() && instruction.source == current;
         let result = instruction.result.clone().unwrap_or_default();
-        let (sign, style, result) = match explanation.map(|found| &found.mishap) {
-            Some(Mishap::Access { access, .. }) if listing.fault == Some(at) => {
+        let (sign, style, result) = match explanation.map(|found| &found.fault) {
+            Some(ThreadFault::Access { access, .. }) if listing.fault == Some(at) => {
                 (row![BAD => "✗ "], BAD, row![BAD => format!("at {:#x}", access.address)])
             }
             _ if listing.fault == Some(at) => (row![BAD => "✗ "], BAD, Line::default()),

@@ -6,7 +6,7 @@ use super::canvas::{Canvas, inner_width, stacked};
 use super::text::{Line, code, hang_code, join, row};
 use super::theme::{ACCENT, BOLD, FAINT, PLAIN};
 use crate::capsule::{Case, Launch, place};
-use crate::ptx::SourceLine;
+use crate::code::ptx::SourceLine;
 use crate::trace::StackId;
 
 /// With the border.

@@ -8,7 +8,7 @@ use super::text::{Line, columns, fit, hang, join, prose, row, span, spread};
 use super::theme::{self, BAD, BOLD, FAINT, KEY, PLAIN, SELECTED, UNSURE};
 use crate::capsule::{Case, Launch, count};
 use crate::report::params;
-use crate::report::timeline::{Entry, Status, Timeline};
+use crate::timeline::{Entry, Status, Timeline};
 use crate::tui::action::Action;
 use crate::tui::app::App;
 use crate::tui::names::unqualified;

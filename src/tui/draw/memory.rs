@@ -8,7 +8,7 @@ use super::theme::{BAD, BOLD, FAINT, PLAIN};
 use super::{contents, excerpt, map, picture};
 use crate::capsule::bytes;
 use crate::finding::Usage;
-use crate::report::mishap;
+use crate::report::thread_fault;
 use crate::trace::Moment;
 use crate::tui::app::App;
 use crate::tui::place::{Pane, Place};
@@ -111,7 +111,7 @@ fn is_wild(subject: &Subject) -> bool {
 }
 
 fn what_happened(subject: &Subject, width: usize) -> Vec<Line> {
-    let words = |found| prose(&mishap(&subject.failure, found), PLAIN, subject.launch());
+    let words = |found| prose(&thread_fault(&subject.failure, found), PLAIN, subject.launch());
     let explanation = subject.evidence().explanation.iter();
     explanation.flat_map(|found| hang(row![BAD => "✗ "], words(found), width)).collect()
 }

@@ -172,7 +172,7 @@ fn readings(subject: &Subject, launch: &Launch, at: u32, width: usize) -> Vec<Li
     let mut lines = vec![
         line([1, 2, 4, 8].map(Format::Unsigned)),
         line([1, 2, 4, 8].map(Format::Signed)),
-        line([Format::Brain, Format::Float(2), Format::Float(4), Format::Float(8)]),
+        line([Format::Bfloat, Format::Float(2), Format::Float(4), Format::Float(8)]),
     ];
     let pointer = match subject.case().resolve(bits) {
         _ if left < 8 => return [lines, vec![Line::default()]].concat(),

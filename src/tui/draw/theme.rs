@@ -4,7 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::style::{Color, Modifier, Style};
 
 use crate::finding::Confidence;
-use crate::report::timeline::Status;
+use crate::timeline::Status;
 
 // A terminal's own blue and yellow are each unreadable on one of the two, so these are mid-tones.
 const BLUE: Color = Color::Indexed(33);

@@ -7,8 +7,8 @@ use super::picture;
 use super::text::{Line, code, columns, hang, join, prose, row, wrap};
 use super::theme::{self, ACCENT, BAD, BOLD, FAINT, GOOD, PLAIN, UNSURE};
 use crate::capsule::{Capsule, Case, count};
+use crate::code::ptx::Space;
 use crate::finding::{Coverage, Evidence, Layout, Outcome};
-use crate::ptx::Space;
 use crate::regress::reads_missing;
 use crate::replay::Replayed;
 use crate::tui::app::{App, Attempt, Progress};
@@ -136,11 +136,14 @@ fn doubts(capsule: &Capsule, replayed: &Replayed) -> Vec<String> {
 
 fn first_stray(subject: &Subject, coverage: &Coverage) -> Option<Line> {
     let stray = coverage.first?;
-    let listed =
-        subject.listing().ptx.iter().find(|instruction| instruction.line == stray.ptx_line);
+    let listed = subject
+        .listing()
+        .ptx
+        .iter()
+        .find(|instruction| Some(instruction.line) == stray.at.ptx_line());
     let place = match listed.and_then(|instruction| instruction.source.as_ref()) {
         Some(source) => crate::capsule::place(&source.file, source.line),
-        None => format!("PTX line {}", stray.ptx_line),
+        None => stray.at.to_string(),
     };
     let what = match stray.access {
         Some(access) if access.space == Space::Shared => "leaves shared memory".into(),

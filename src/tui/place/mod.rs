@@ -12,10 +12,10 @@ pub use target::Target;
 use super::numbers::Format;
 use super::session::Session;
 use super::subject::{Field, Link, Region, Role, Subject};
+use crate::code::ptx::SourceLine;
 use crate::finding::Cause;
-use crate::module::Frame;
-use crate::ptx::SourceLine;
-use crate::report::timeline::Timeline;
+use crate::symbols::Frame;
+use crate::timeline::Timeline;
 use crate::trace::StackId;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -2,11 +2,11 @@
 
 use super::Subject;
 use crate::capsule::{Case, Launch, Symptom, count, place};
+use crate::code::ptx::SourceLine;
 use crate::diagnose::{Facts, address};
-use crate::finding::{Atom, Confidence, Explanation, Factor, Formula, Mishap};
-use crate::ptx::SourceLine;
-use crate::report::timeline::{Timeline, What};
-use crate::report::{mishap, notes, own_source, params};
+use crate::finding::{Atom, Confidence, Explanation, Factor, Formula, ThreadFault};
+use crate::report::{notes, own_source, params, thread_fault};
+use crate::timeline::{Timeline, What};
 use crate::trace::{Span, StackId};
 use crate::tui::names::unqualified;
 use crate::tui::numbers::integer;
@@ -78,7 +78,7 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
         links.push(Link { site: site(launch.made.stack), ..link });
         if let Some(explanation) = &evidence.explanation {
             links.push(access(subject, explanation));
-            if let Mishap::Access { address, .. } = &explanation.mishap {
+            if let ThreadFault::Access { address, .. } = &explanation.fault {
                 let text = Part::Formula(launch.render(address));
                 let link = Link::new("address", Role::Step, text, Some(Target::Fault));
                 links.push(link.and(values(launch, address, facts.bad.and_then(|bad| bad.base))));
@@ -195,8 +195,8 @@ fn error(case: &Case) -> String {
 
 fn access(subject: &Subject, explanation: &Explanation) -> Link {
     let label =
-        if matches!(explanation.mishap, Mishap::Access { .. }) { "access" } else { "thread" };
-    let text = Part::Prose(mishap(&subject.failure, explanation));
+        if matches!(explanation.fault, ThreadFault::Access { .. }) { "access" } else { "thread" };
+    let text = Part::Prose(thread_fault(&subject.failure, explanation));
     let link = Link::new(label, Role::Step, text, Some(Target::Kernel));
     match own_source(explanation) {
         Some(SourceLine { file, line }) => {
@@ -205,7 +205,7 @@ fn access(subject: &Subject, explanation: &Explanation) -> Link {
         None => {
             let listing = subject.listing();
             let code = listing.fault.map(|row| listing.ptx[row].text.as_str());
-            link.at(format!("PTX line {}", explanation.ptx_line), code)
+            link.at(explanation.at.to_string(), code)
         }
     }
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Region, Subject};
 use crate::capsule::Launch;
+use crate::code::ptx::{Module, SourceLine, Type};
 use crate::diagnose::address;
-use crate::finding::{Atom, Condition, Explanation, Factor, Mishap, Relation};
-use crate::module::is_library_source;
-use crate::ptx::{Module, SourceLine, Type};
+use crate::finding::{Atom, Condition, Explanation, Factor, Relation, ThreadFault};
+use crate::frameworks::is_library_source;
 use crate::tui::numbers::integer;
 
 #[derive(Default)]
@@ -37,8 +37,8 @@ impl Listing {
         let Some(launch) = subject.launch() else {
             return lacking("This call launches no kernel.".into());
         };
-        match subject.module() {
-            Ok(Some(module)) => Self::new(module, launch, subject),
+        match subject.program() {
+            Ok(Some(program)) => Self::new(program.ptx(), launch, subject),
             Ok(None) => lacking(
                 "No PTX is on record for this kernel. Build it with a `compute_` target, as \
                  `-arch=sm_90` includes, to see its instructions."
@@ -53,18 +53,26 @@ impl Listing {
         let (lines, mut ptx) = (module.text().lines().collect::<Vec<_>>(), Vec::new());
         let (mut results, mut ran) = (HashMap::new(), Vec::new());
         if let Some(explanation) = explanation {
-            let held = |condition: &Condition| (condition.ptx_line, comparison(condition));
+            let held = |condition: &Condition| {
+                (condition.at.ptx_line().unwrap_or(0), comparison(condition))
+            };
             results.extend(explanation.conditions.iter().map(held));
             let wraps = wraps(explanation);
             for step in &explanation.steps {
-                let text = lines.get((step.ptx_line as usize).wrapping_sub(1)).unwrap_or(&"");
+                let text = lines
+                    .get((step.at.ptx_line().unwrap_or(0) as usize).wrapping_sub(1))
+                    .unwrap_or(&"");
                 let is_signed = text.split_whitespace().any(gives_an_int);
                 let bits = if is_signed { i64::from(step.value as i32) as u64 } else { step.value };
-                let remark = if wraps.contains(&step.ptx_line) { ", wrapped" } else { "" };
-                results.insert(step.ptx_line, format!("= {}{remark}", value(subject, bits)));
-                ran.push(step.ptx_line);
+                let remark =
+                    if wraps.contains(&step.at.ptx_line().unwrap_or(0)) { ", wrapped" } else { "" };
+                results.insert(
+                    step.at.ptx_line().unwrap_or(0),
+                    format!("= {}{remark}", value(subject, bits)),
+                );
+                ran.push(step.at.ptx_line().unwrap_or(0));
             }
-            ran.push(explanation.ptx_line);
+            ran.push(explanation.at.ptx_line().unwrap_or(0));
         }
         for function in module.functions() {
             let body = module.body(function);
@@ -78,7 +86,8 @@ impl Listing {
             for line in numbers {
                 let mut text = tidy(lines.get(line as usize - 1).unwrap_or(&""), launch);
                 if line == first.line && text == "{" {
-                    text = format!("{} {{", crate::module::demangle(&function.header.name));
+                    text =
+                        format!("{} {{", crate::code::container::demangle(&function.header.name));
                 }
                 let noise = [".loc ", ".reg ", "//", ".pragma "];
                 if text.is_empty() || noise.iter().any(|start| text.starts_with(start)) {
@@ -91,7 +100,8 @@ impl Listing {
             }
         }
         let row = |line: &u32| ptx.binary_search_by_key(line, |found| found.line).ok();
-        let fault = explanation.and_then(|explanation| row(&explanation.ptx_line));
+        let fault =
+            explanation.and_then(|explanation| row(&explanation.at.ptx_line().unwrap_or(0)));
         let steps: Vec<_> = ran.iter().filter_map(row).collect();
         let slice = Vec::from_iter(BTreeSet::from_iter(steps.clone()));
         Self {
@@ -106,9 +116,9 @@ impl Listing {
 
 /// The lines at which the address's arithmetic overflowed.
 fn wraps(explanation: &Explanation) -> Vec<u32> {
-    let Mishap::Access { address, .. } = &explanation.mishap else { return Vec::new() };
+    let ThreadFault::Access { address, .. } = &explanation.fault else { return Vec::new() };
     let line = |factor: &Factor| match &factor.atom {
-        Atom::Wrapped(wrap) => Some(wrap.ptx_line),
+        Atom::Wrapped(wrap) => Some(wrap.at.ptx_line().unwrap_or(0)),
         _ => None,
     };
     address::sources(address).into_iter().filter_map(line).collect()

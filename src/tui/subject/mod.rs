@@ -7,6 +7,7 @@ mod regions;
 mod steps;
 
 use std::cell::OnceCell;
+use std::sync::Arc;
 
 use anyhow::Result;
 pub use chain::{Link, Part, Role, how_made};
@@ -16,12 +17,13 @@ pub use regions::Region;
 pub use steps::Steps;
 
 use crate::capsule::{Case, Data, Launch, Reader};
-use crate::finding::{Evidence, Finding, Mishap};
-use crate::ptx::{Module, Space};
+use crate::code::Program;
+use crate::code::ptx::Space;
+use crate::finding::{Evidence, Finding, ThreadFault};
 use crate::replay::Interpreter;
 use crate::report::Failure;
 use crate::report::params::{self, Row};
-use crate::report::timeline::Timeline;
+use crate::timeline::Timeline;
 
 /// Each list is made when it is first shown.
 pub struct Subject {
@@ -33,7 +35,7 @@ pub struct Subject {
     pub saved: Option<usize>,
     /// `None` if it was dropped from a long log.
     pub entry: Option<usize>,
-    module: OnceCell<Result<Option<Module>>>,
+    program: OnceCell<Result<Option<Arc<Program>>>>,
     chain: OnceCell<Vec<Link>>,
     rows: OnceCell<Vec<Row>>,
     regions: OnceCell<Vec<Region>>,
@@ -60,8 +62,8 @@ impl Subject {
     }
 
     fn new(failure: Failure, entry: Option<usize>) -> Self {
-        let (finding, saved, module, chain, rows, regions, listing, fields) = Default::default();
-        Self { failure, finding, saved, entry, module, chain, rows, regions, listing, fields }
+        let (finding, saved, program, chain, rows, regions, listing, fields) = Default::default();
+        Self { failure, finding, saved, entry, program, chain, rows, regions, listing, fields }
     }
 
     pub fn case(&self) -> &Case {
@@ -82,8 +84,8 @@ impl Subject {
 
     /// Of the bad access, if that was to global memory.
     pub fn bad_address(&self) -> Option<u64> {
-        match self.evidence().explanation.as_ref()?.mishap {
-            Mishap::Access { access, within: None, .. } => {
+        match self.evidence().explanation.as_ref()?.fault {
+            ThreadFault::Access { access, within: None, .. } => {
                 matches!(access.space, Space::Global | Space::Const).then_some(access.address)
             }
             _ => None,
@@ -96,15 +98,17 @@ impl Subject {
         let extents = capsule.memory.values().flat_map(|contents| &contents.extents);
         let initial = |launch| {
             extents.clone().find(|extent| extent.data == Data::Initial)?;
-            Some(Interpreter::new(capsule, launch, self.module().as_ref().ok()?.as_ref()?).reader())
+            Some(
+                Interpreter::new(capsule, launch, self.program().as_ref().ok()?.as_ref()?.ptx())
+                    .reader(),
+            )
         };
         self.launch().and_then(initial).unwrap_or_else(|| Reader::new(capsule, Default::default()))
     }
 
     /// The launch's PTX, if there is any.
-    fn module(&self) -> &Result<Option<Module>> {
-        let parse = || self.failure.capsule.ptx()?.map(|text| Module::parse(&text)).transpose();
-        self.module.get_or_init(parse)
+    fn program(&self) -> &Result<Option<Arc<Program>>> {
+        self.program.get_or_init(|| self.failure.capsule.program())
     }
 
     pub fn chain(&self, timeline: &Timeline) -> &[Link] {

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::{Steps, Subject, steps};
 use crate::capsule::{Buffer, Case, Symptom, Write, bytes, words};
+use crate::code::container::demangle;
+use crate::code::ptx::Space;
 use crate::diagnose::{Facts, strays};
-use crate::finding::{Cause, Explanation, Mishap, Side, Usage};
-use crate::module::demangle;
-use crate::ptx::Space;
+use crate::finding::{Cause, Explanation, Side, ThreadFault, Usage};
 use crate::trace::{Event, Moment, Record};
 use crate::tui::numbers::Format;
 
@@ -171,7 +171,7 @@ fn dangling(facts: &Facts, table: &Buffer) -> Vec<u64> {
 }
 
 fn window(explanation: &Explanation) -> Option<Region> {
-    let Mishap::Access { access, within: Some(window), .. } = &explanation.mishap else {
+    let ThreadFault::Access { access, within: Some(window), .. } = &explanation.fault else {
         return None;
     };
     let space = if access.space == Space::Shared { "shared" } else { "local" };

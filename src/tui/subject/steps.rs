@@ -2,7 +2,7 @@
 
 use crate::capsule::Launch;
 use crate::diagnose::{Facts, address};
-use crate::finding::{Atom, Factor, Formula, Mishap};
+use crate::finding::{Atom, Factor, Formula, ThreadFault};
 
 /// How many entries of a table are looked at, on each side of the bad one.
 const ENTRIES: u64 = 4096;
@@ -19,7 +19,7 @@ pub struct Steps {
 }
 
 pub fn of(facts: &Facts) -> Option<Steps> {
-    let Mishap::Access { address, iterations, .. } = facts.mishap()? else { return None };
+    let ThreadFault::Access { address, iterations, .. } = facts.fault()? else { return None };
     in_table(facts).or_else(|| in_formula(facts.case.launch()?, address, *iterations))
 }
 

@@ -1,8 +1,8 @@
 //! Why the driver refused a launch's thread block clusters.
 
 use crate::capsule::Launch;
+use crate::code::ptx::{Function, Module};
 use crate::cuda::Dim3;
-use crate::ptx::{Function, Module};
 
 /// The most blocks that a cluster may have without asking.
 const PORTABLE: u64 = 8;

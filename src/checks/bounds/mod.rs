@@ -1,0 +1,120 @@
+//! Makes a copy of a kernel that reports its stray accesses instead of faulting on them.
+
+mod control;
+mod rewrite;
+mod unchecked;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::code::ptx::token::Tokens;
+use crate::code::ptx::{
+    AccessKind, Declaration, Function, Instruction, Kind, Module, Operand, Reach,
+};
+use crate::code::ptx::{Edit, apply};
+
+/// A module in which one kernel, and all that it calls, checks each access and its running time.
+#[derive(Debug, Default)]
+pub struct Checked {
+    pub text: String,
+    /// The kinds of instruction in it that have an address and no check, as in "`ld.local`".
+    pub unchecked: BTreeSet<String>,
+    sites: Vec<Site>,
+}
+
+impl Checked {
+    /// The `.global .u64` that must hold the control block's address when the kernel starts.
+    pub const SYMBOL: &str = "__cufault_control";
+}
+
+/// A place at which a thread can go wrong.
+#[derive(Clone, Copy, Debug)]
+struct Site {
+    ptx_line: u32,
+    /// With the size of an element. `None` for a trap or an assertion.
+    access: Option<(AccessKind, u32)>,
+}
+
+/// A grid-wide barrier counts in eight bytes of the driver's, to which two special registers point.
+const SKIP_WORKSPACE: &str = "mov.u32 half, %envreg1; mov.u32 word, %envreg2;
+    mov.b64 start, {word, half}; sub.u64 last, address, start;
+    setp.ne.u64 more, start, 0; setp.lt.and.u64 more, last, 8, more; @more ret;";
+
+pub fn instrument(module: &Module, kernel: &str) -> Result<Checked> {
+    let number = (module.kernel(kernel).and(module.function_number(kernel)))
+        .with_context(|| format!("the module has no kernel `{kernel}`"))?;
+    ensure!(module.address_size() == 64, "only PTX with 64-bit addresses can be checked");
+    let reach = Reach::new(module, number);
+    let functions = || reach.functions.iter().map(|&number| &module.functions()[number]);
+    let instructions =
+        || functions().flat_map(|found| module.body(found)).filter_map(|s| module.instruction(s));
+    let mut callees = instructions().filter_map(|i| module.function_number(i.callee()?));
+    if let Some(callee) = callees.find(|&callee| may_allocate(&module.functions()[callee])) {
+        let callee = &module.functions()[callee].header.name;
+        bail!("`{kernel}` gets memory from `{callee}`, whose bounds are not known");
+    }
+
+    let mut edits = raise_versions(module);
+    let mut checked = Checked::default();
+    functions().for_each(|function| rewrite::function(module, function, &mut checked, &mut edits));
+
+    let (give_up, end) = if instructions().any(|i| needs_every_warp(&i)) {
+        ("ret", "trap")
+    } else {
+        ("exit", "exit")
+    };
+    let has_generic_params = instructions().any(|i| i.mnemonic.starts_with("cvta.param"));
+    let skip_params = "isspacep.param inside, address; @inside ret;";
+    let is_workspace = |operand: &Operand| operand.name() == Some("%envreg1");
+    let syncs_grid = instructions().any(|i| i.operands.iter().any(is_workspace));
+    let dynamic = reach.variables.iter().filter(|variable| variable.is_dynamic_shared());
+    let alignment = dynamic.map(|variable| variable.alignment).max().unwrap_or(1);
+    let runtime = control::fill_in(include_str!("runtime.ptx"), checked.sites.len())
+        .replace("<DYNAMIC_ALIGNMENT>", &alignment.to_string())
+        .replace("<SKIP_PARAMS>", if has_generic_params { skip_params } else { "" })
+        .replace("<SKIP_WORKSPACE>", if syncs_grid { SKIP_WORKSPACE } else { "" })
+        .replace("<GIVE_UP>", give_up)
+        .replace("<END>", end);
+    let preamble = module.statements().iter().find(|s| matches!(s.kind, Kind::AddressSize(_)));
+    let after_preamble = preamble.map_or(0, |statement| statement.span.end);
+    edits.push((after_preamble..after_preamble, format!("\n{runtime}")));
+    Ok(Checked { text: apply(module.text(), edits), ..checked })
+}
+
+/// Whether it is one of the driver's functions that can return a pointer, as each `malloc` does.
+fn may_allocate(function: &Function) -> bool {
+    let is_wide = |result: &Declaration| match result {
+        Declaration::Register { ty, .. } => ty.bits == 64,
+        Declaration::Variable(variable) => variable.size == 8,
+    };
+    function.body.is_empty() && function.header.returns.iter().any(is_wide)
+}
+
+/// Whether other warps would wait here for ever for one that had exited. Only a real trap is sure
+/// to end a kernel with such an instruction.
+fn needs_every_warp(i: &Instruction) -> bool {
+    match i.opcode() {
+        "bar" | "barrier" => i.operands.len() > if i.has("red") { 3 } else { 1 },
+        "wmma" | "wgmma" | "tcgen05" | "setmaxnreg" => true,
+        _ => false,
+    }
+}
+
+/// The checks need PTX 4.1 for `%dynamic_smem_size`, and sm_35 for 64-bit `min` and `max` atomics.
+fn raise_versions(module: &Module) -> Vec<Edit> {
+    let raise = |span: &Range<usize>| {
+        let mut tokens = Tokens::new(&module.text()[span.clone()]);
+        match tokens.next()? {
+            ".version" => (tokens.next()?.parse::<f32>().ok()? < 4.1).then_some(".version 4.1"),
+            ".target" => {
+                let number = tokens.find_map(|word| word.strip_prefix("sm_")?.parse::<u32>().ok());
+                (number? < 35).then_some(".target sm_35")
+            }
+            _ => None,
+        }
+    };
+    let spans = module.statements().iter().take(2).map(|statement| &statement.span);
+    spans.filter_map(|span| Some((span.clone(), raise(span)?.to_owned()))).collect()
+}

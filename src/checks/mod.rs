@@ -1,0 +1,3 @@
+//! What a replay can check as a kernel runs. Each check has its instrumentation and reads its results.
+
+pub mod bounds;

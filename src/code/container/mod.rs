@@ -1,0 +1,17 @@
+//! Reads the containers that kernels come in, and the debug information beside them.
+//!
+//! Missing debug information shortens an answer and never fails it. Files are read in place, so
+//! their size has no limit; only the entries that a question needs are decompressed, one at a
+//! time and to at most 1 GiB each.
+
+mod cubin;
+mod declaration;
+mod embedded_ptx;
+mod fatbin;
+mod image;
+mod lines;
+mod mangled;
+
+pub use declaration::name_params;
+pub use image::{Image, images};
+pub use mangled::{base_name, demangle, signature_from_layout};

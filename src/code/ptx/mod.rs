@@ -1,0 +1,36 @@
+//! Reads PTX: statements, signatures and line tables.
+
+mod access;
+mod blocks;
+mod constant;
+mod declaration;
+mod edit;
+mod excerpt;
+mod instruction;
+mod lines;
+mod link;
+mod module;
+mod reach;
+mod rows;
+mod scan;
+mod scope;
+mod signature;
+mod target;
+pub mod token;
+mod types;
+
+pub use access::*;
+pub use blocks::only_blocks;
+pub use declaration::{Declaration, Variable};
+pub use edit::{Edit, apply};
+pub use excerpt::{escaped, excerpt};
+pub use instruction::{Instruction, Operand};
+pub use link::link;
+pub use module::{Function, Module};
+pub use reach::Reach;
+pub use rows::{Bulk, Single, Tile};
+pub use scan::{Header, Kind, Statement};
+pub use scope::Scopes;
+pub use signature::*;
+pub use target::{Features, Target, relabelled};
+pub use types::{Class, Literal, Type};

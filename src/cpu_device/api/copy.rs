@@ -1,0 +1,208 @@
+//! Copies and memsets.
+//!
+//! One that may write to the host waits for the device even in its asynchronous form, as it does on
+//! a GPU when the memory is pageable.
+
+#![allow(unsafe_code)]
+
+use std::slice;
+
+use super::abi::In;
+use crate::cpu_device::heap::Heap;
+use crate::cpu_device::state::Driver;
+use crate::cpu_device::{Handle, Outcome, require, unsupported};
+
+/// Data moves in pieces of this size, so that a large copy needs no large buffer.
+const PIECE: u64 = 64 << 10;
+
+#[derive(Clone, Copy)]
+enum Place {
+    Host(u64),
+    Device(u64),
+}
+use Place::{Device, Host};
+
+/// A `CUDA_MEMCPY2D`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Rectangle {
+    from: Corner,
+    to: Corner,
+    width: u64,
+    height: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Corner {
+    x: u64,
+    y: u64,
+    memory_type: u32,
+    host: u64,
+    device: u64,
+    array: Handle,
+    pitch: u64,
+}
+
+entry_points! {
+    Waits fn cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds(to: u64, from: u64, size: u64) |driver| {
+        copy(&driver.heap, Device(to), Host(from), size)
+    }
+
+    Waits fn cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds(to: u64, from: u64, size: u64) |driver| {
+        copy(&driver.heap, Host(to), Device(from), size)
+    }
+
+    Queued fn cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(to: u64, from: u64, size: u64) |driver| {
+        copy(&driver.heap, Device(to), Device(from), size)
+    }
+
+    Waits fn cuMemcpy | cuMemcpy_ptds(to: u64, from: u64, size: u64) |driver| {
+        copy(&driver.heap, unified(&driver.heap, to), unified(&driver.heap, from), size)
+    }
+
+    Queued fn cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz(
+        to: u64, from: u64, size: u64, stream: Handle,
+    ) |driver| {
+        copy(on(driver, stream)?, Device(to), Host(from), size)
+    }
+
+    Waits fn cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz(
+        to: u64, from: u64, size: u64, stream: Handle,
+    ) |driver| {
+        copy(on(driver, stream)?, Host(to), Device(from), size)
+    }
+
+    Queued fn cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(
+        to: u64, from: u64, size: u64, stream: Handle,
+    ) |driver| {
+        copy(on(driver, stream)?, Device(to), Device(from), size)
+    }
+
+    Waits fn cuMemcpyAsync | cuMemcpyAsync_ptsz(to: u64, from: u64, size: u64, stream: Handle) |driver| {
+        let heap = on(driver, stream)?;
+        copy(heap, unified(heap, to), unified(heap, from), size)
+    }
+
+    Waits fn cuMemcpy2D_v2 | cuMemcpy2D_v2_ptds | cuMemcpy2DUnaligned_v2 | cuMemcpy2DUnaligned_v2_ptds(
+        rectangle: In<Rectangle>,
+    ) |driver| {
+        copy_rows(&driver.heap, rectangle.get()?)
+    }
+
+    Waits fn cuMemcpy2DAsync_v2 | cuMemcpy2DAsync_v2_ptsz(rectangle: In<Rectangle>, stream: Handle) |driver| {
+        copy_rows(on(driver, stream)?, rectangle.get()?)
+    }
+
+    Queued fn cuMemsetD8_v2 | cuMemsetD8_v2_ptds(to: u64, value: u8, count: u64) |driver| {
+        fill(&driver.heap, to, &[value], count)
+    }
+
+    Queued fn cuMemsetD16_v2 | cuMemsetD16_v2_ptds(to: u64, value: u16, count: u64) |driver| {
+        fill(&driver.heap, to, &value.to_le_bytes(), count)
+    }
+
+    Queued fn cuMemsetD32_v2 | cuMemsetD32_v2_ptds(to: u64, value: u32, count: u64) |driver| {
+        fill(&driver.heap, to, &value.to_le_bytes(), count)
+    }
+
+    Queued fn cuMemsetD8Async | cuMemsetD8Async_ptsz(to: u64, value: u8, count: u64, stream: Handle) |driver| {
+        fill(on(driver, stream)?, to, &[value], count)
+    }
+
+    Queued fn cuMemsetD16Async | cuMemsetD16Async_ptsz(to: u64, value: u16, count: u64, stream: Handle) |driver| {
+        fill(on(driver, stream)?, to, &value.to_le_bytes(), count)
+    }
+
+    Queued fn cuMemsetD32Async | cuMemsetD32Async_ptsz(to: u64, value: u32, count: u64, stream: Handle) |driver| {
+        fill(on(driver, stream)?, to, &value.to_le_bytes(), count)
+    }
+
+    Queued fn cuMemsetD2D8_v2 | cuMemsetD2D8_v2_ptds(
+        to: u64, pitch: u64, value: u8, width: u64, height: u64,
+    ) |driver| {
+        fill_rows(&driver.heap, to, pitch, &[value], width, height)
+    }
+
+    Queued fn cuMemsetD2D32_v2 | cuMemsetD2D32_v2_ptds(
+        to: u64, pitch: u64, value: u32, width: u64, height: u64,
+    ) |driver| {
+        fill_rows(&driver.heap, to, pitch, &value.to_le_bytes(), width, height)
+    }
+}
+
+/// The memory, for work on a stream that exists.
+fn on(driver: &Driver, stream: Handle) -> Outcome<&Heap> {
+    driver.stream(stream).map(|_| &driver.heap)
+}
+
+fn unified(heap: &Heap, address: u64) -> Place {
+    if heap.space.find(address).is_some() { Device(address) } else { Host(address) }
+}
+
+fn copy(heap: &Heap, to: Place, from: Place, size: u64) -> Outcome {
+    if size == 0 {
+        return Ok(());
+    }
+    for place in [to, from] {
+        match place {
+            Host(address) => require(address != 0)?,
+            Device(address) => heap.check_copy(address, size)?,
+        }
+    }
+    let mut buffer = vec![0; size.min(PIECE) as usize];
+    for done in (0..size).step_by(PIECE as usize) {
+        let length = (size - done).min(PIECE) as usize;
+        let piece = &mut buffer[..length];
+        match from {
+            Device(address) => heap.space.read(address + done, piece)?,
+            // SAFETY: the program says that `size` bytes of its own are readable here.
+            Host(address) => piece
+                .copy_from_slice(unsafe { slice::from_raw_parts((address + done) as _, length) }),
+        }
+        match to {
+            Device(address) => heap.space.write(address + done, piece)?,
+            // SAFETY: the program says that `size` bytes of its own are writable here.
+            Host(address) => unsafe { piece.as_ptr().copy_to((address + done) as _, length) },
+        }
+    }
+    Ok(())
+}
+
+fn copy_rows(heap: &Heap, Rectangle { from, to, width, height }: Rectangle) -> Outcome {
+    let place = |corner: Corner, row: u64| {
+        require(height <= 1 || corner.pitch >= width)?;
+        let offset = corner.y.wrapping_add(row).wrapping_mul(corner.pitch).wrapping_add(corner.x);
+        match corner.memory_type {
+            1 => Ok(Host(corner.host.wrapping_add(offset))),
+            2 => Ok(Device(corner.device.wrapping_add(offset))),
+            4 => Ok(unified(heap, corner.device.wrapping_add(offset))),
+            _ => Err(unsupported("a copy to or from an array")),
+        }
+    };
+    let rows = if width == 0 { 0 } else { height };
+    (0..rows).try_for_each(|row| copy(heap, place(to, row)?, place(from, row)?, width))
+}
+
+fn fill(heap: &Heap, to: u64, element: &[u8], count: u64) -> Outcome {
+    let size = count.saturating_mul(element.len() as u64);
+    if size == 0 {
+        return Ok(());
+    }
+    require(to.is_multiple_of(element.len() as u64))?;
+    heap.check_copy(to, size)?;
+    if element.iter().all(|&byte| byte == 0) {
+        return heap.space.zero(to, size as usize);
+    }
+    let pattern = element.repeat(size.min(PIECE) as usize / element.len());
+    (0..size).step_by(PIECE as usize).try_for_each(|done| {
+        heap.space.write(to + done, &pattern[..(size - done).min(PIECE) as usize])
+    })
+}
+
+fn fill_rows(heap: &Heap, to: u64, pitch: u64, element: &[u8], width: u64, height: u64) -> Outcome {
+    require(height <= 1 || pitch / element.len() as u64 >= width)?;
+    let rows = if width == 0 { 0 } else { height };
+    (0..rows)
+        .try_for_each(|row| fill(heap, to.wrapping_add(row.wrapping_mul(pitch)), element, width))
+}

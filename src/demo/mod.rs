@@ -1,0 +1,119 @@
+//! Small programs that each make one mistake, and the same programs without it.
+//!
+//! They use the driver through cudarc, as a user's program would, and run alike on a GPU and on the
+//! CPU device. Their kernels are in `sample_kernels`. Only `stream-race` needs a GPU, since the
+//! CPU device's streams never race.
+
+mod argument_mismatch;
+mod argument_size;
+mod bad_index;
+mod bad_pointer_table;
+mod device_assert;
+mod failed_call;
+mod host_dereference;
+mod host_pointer;
+mod ignored_error;
+mod index_overflow;
+mod launch_config;
+mod misaligned_argument;
+mod misaligned_pointer;
+mod missing_bounds_check;
+mod null_pointer;
+mod out_of_bounds;
+mod oversized_stride;
+mod shared_memory_overrun;
+mod stack_overflow;
+mod stream_race;
+mod support;
+mod undersized_allocation;
+mod unexplained;
+mod use_after_free;
+
+pub struct Sample {
+    pub cause: &'static str,
+    pub faults: Faults,
+    pub run: fn(fixed: bool) -> anyhow::Result<()>,
+}
+
+/// When a sample's mistake raises an error.
+pub enum Faults {
+    Always,
+    /// On a GPU, the driver's own memory may lie where it strays.
+    UnlessNeighboured,
+    OnlyUnderGuard,
+}
+
+pub const ALL: &[Sample] = &[
+    Sample { faults: Faults::UnlessNeighboured, ..loud("oversized-stride", oversized_stride::run) },
+    loud("misaligned-argument", misaligned_argument::run),
+    loud("argument-size", argument_size::run),
+    loud("argument-mismatch", argument_mismatch::run),
+    loud("misaligned-pointer", misaligned_pointer::run),
+    loud("host-dereference", host_dereference::run),
+    loud("host-pointer", host_pointer::run),
+    silent("bad-pointer-table", bad_pointer_table::run),
+    loud("null-pointer", null_pointer::run),
+    loud("ignored-error", ignored_error::run),
+    silent("undersized-allocation", undersized_allocation::run),
+    silent("missing-bounds-check", missing_bounds_check::run),
+    loud("bad-index", bad_index::run),
+    loud("index-overflow", index_overflow::run),
+    loud("use-after-free", use_after_free::run),
+    loud("stream-race", stream_race::run),
+    loud("shared-memory-overrun", shared_memory_overrun::run),
+    loud("stack-overflow", stack_overflow::run),
+    loud("device-assert", device_assert::run),
+    loud("launch-config", launch_config::run),
+    loud("failed-call", failed_call::run),
+    loud("out-of-bounds", out_of_bounds::run),
+    loud("unexplained", unexplained::run),
+];
+
+const fn loud(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Sample {
+    Sample { cause, faults: Faults::Always, run }
+}
+
+const fn silent(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Sample {
+    Sample { cause, faults: Faults::OnlyUnderGuard, run }
+}
+
+/// The text of a sample's kernel, by the path that its PTX gives.
+pub fn source(path: &str) -> Option<&'static str> {
+    macro_rules! sources {
+        ($($name:literal)*) => {
+            match path {
+                $(concat!("sample_kernels/", $name, ".cu") => {
+                    Some(include_str!(concat!("../../sample_kernels/", $name, ".cu")))
+                })*
+                _ => None,
+            }
+        };
+    }
+    sources! {
+        "apply_filter" "apply_gains" "dim_image" "draw_products" "fill_ramp" "look_up_prices"
+        "mark_buckets" "mark_rows" "negate" "number_tiles" "reverse" "square" "sum_levels"
+        "sum_quads" "take_roots" "to_kelvin"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::code::ptx::Module;
+
+    #[test]
+    fn every_kernel_can_be_quoted_from_the_path_in_its_ptx() {
+        let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sample_kernels")).unwrap();
+        let paths = folder.map(|entry| entry.unwrap().path());
+        for path in paths.filter(|path| path.extension().is_some_and(|it| it == "ptx")) {
+            let module = Module::parse(&fs::read_to_string(path).unwrap()).unwrap();
+            for kernel in module.signatures() {
+                let at = module.kernel_source(&kernel.symbol).unwrap();
+                let line = source(&at.file).unwrap().lines().nth(at.line as usize - 1).unwrap();
+                assert!(line.contains(&kernel.symbol), "{} is stale", at.file);
+            }
+        }
+    }
+}

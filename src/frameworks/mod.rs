@@ -1,0 +1,25 @@
+//! What cufault knows of particular frameworks and libraries. No other folder tests for one by name.
+
+#[cfg(feature = "tool")]
+pub mod collectives;
+#[cfg(feature = "tool")]
+pub mod cupy;
+pub mod jax;
+#[cfg(feature = "tool")]
+mod library;
+#[cfg(feature = "tool")]
+mod pool;
+pub mod pytorch;
+#[cfg(feature = "tool")]
+pub mod triton;
+
+#[cfg(feature = "tool")]
+pub use {library::*, pool::Pool};
+
+/// The memory pools that `--guard` turns off.
+#[cfg(feature = "tool")]
+pub const POOLS: [Pool; 3] = [pytorch::POOL, cupy::POOL, jax::POOL];
+
+/// A `sitecustomize.py` that makes the settings for `--guard` which no environment variable can.
+#[cfg(feature = "tool")]
+pub const PYTHON_SETTINGS: &str = include_str!("sitecustomize.py");

@@ -1,0 +1,9 @@
+//! Triton.
+
+/// It appends up to this many pointers of its own to a kernel's parameters, depending on its version.
+pub const SCRATCH_POINTERS: usize = 2;
+
+/// Whether a parameter with this annotation is compiled in, and so is no parameter of the kernel.
+pub fn is_compiled_in(annotation: &str) -> bool {
+    annotation.contains("constexpr")
+}

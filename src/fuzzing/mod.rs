@@ -1,0 +1,354 @@
+//! Takes untrusted bytes as far into cufault as they go without a device.
+//!
+//! None of these may panic, hang or allocate without bound. The tests below try that on damaged
+//! samples, and `scripts/fuzz.sh` with a coverage-guided fuzzer.
+
+mod mutate;
+mod regress;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use mutate::Mutator;
+use tempfile::NamedTempFile;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::capsule::{Capsule, Case, Diagnosis, Reader};
+use crate::code::container;
+use crate::code::container::name_params;
+use crate::code::ptx;
+use crate::cuda::{Dim3, Shape};
+use crate::diagnose::{Facts, hypotheses};
+use crate::interpreter;
+use crate::interpreter::{Absent, Target};
+use crate::replay::Interpreter;
+use crate::report::{self, Report};
+use crate::report::{Listing, list_launches};
+use crate::timeline::Timeline;
+use crate::trace;
+use crate::tui::tour::{EVERY_VIEW, tour};
+
+pub type Reading = fn(&[u8]);
+
+pub const READERS: &[(&str, Reading)] = &[
+    ("ptx", ptx),
+    ("container", container),
+    ("log", log),
+    ("capsule", capsule),
+    ("story", story),
+    ("manifest", regress::manifest),
+    ("shrink", shrink),
+    ("keys", keys),
+];
+
+/// Every address holds ones.
+struct Everywhere;
+
+impl interpreter::Memory for Everywhere {
+    fn read(&mut self, _: u64, into: &mut [u8]) -> Result<(), Absent> {
+        into.fill(1);
+        Ok(())
+    }
+
+    fn write(&mut self, address: u64, _: &[u8]) -> Result<(), Absent> {
+        if address % 4096 < 2048 { Ok(()) } else { Err(Absent::Unmapped) }
+    }
+}
+
+fn ptx(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let Ok(module) = &ptx::Module::parse(&text) else { return };
+    let variables = &module.variables().iter().map(|it| (it.name.clone(), 4096)).collect();
+    for variable in module.variables().iter().take(4) {
+        _ = interpreter::initial_bytes(module, &variable.name, variables);
+    }
+    for mut signature in module.signatures().into_iter().take(2) {
+        let kernel = &signature.symbol.clone();
+        _ = (module.kernel_source(kernel), crate::checks::bounds::instrument(module, kernel));
+        name_params(&mut signature, &text, None);
+        let shape = Shape { grid: Dim3::new(2, 1, 1), block: Dim3::new(2, 1, 1), shared: 64 };
+        let params = &8u64.to_le_bytes().repeat(8);
+        let launch =
+            interpreter::Launch { module, kernel, shape, params, variables, stack_limit: 256 };
+        _ = interpreter::explain(&launch, &mut Everywhere, Target::FirstIn(Dim3::default()));
+    }
+}
+
+/// A fatbin, a cubin, a library or an executable.
+fn container(bytes: &[u8]) {
+    for image in container::images(bytes).unwrap_or_default() {
+        for signature in image.signatures().unwrap_or_default().iter().take(4) {
+            let symbol = &signature.symbol;
+            _ = (image.signature(symbol, 90), image.ptx(symbol, 90));
+            image.kernel_source(symbol, 90);
+        }
+    }
+}
+
+/// One process's log in a trace.
+fn log(bytes: &[u8]) {
+    let folder = tempfile::tempdir().unwrap();
+    let trace = trace::Trace::create(folder.path(), false).unwrap();
+    trace.save_run(&trace::Run { status: Some(130), ..Default::default() }).unwrap();
+    fs::create_dir(folder.path().join("process")).unwrap();
+    fs::write(folder.path().join("process/00000001.events"), bytes).unwrap();
+    show(folder.path(), bytes);
+}
+
+/// A capsule's file, with its checksum put right, and the ends of each extent of its memory.
+fn capsule(bytes: &[u8]) {
+    let (Some(start), Some(body)) = (bytes.get(..20), bytes.get(28..)) else { return };
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, [start, &xxh3_64(body).to_le_bytes(), body].concat()).unwrap();
+    let Ok(capsule) = Capsule::open(file.path()) else { return };
+    let memory = Reader::new(&capsule, Default::default());
+    for (&buffer, contents) in &capsule.memory {
+        for extent in contents.extents.iter().take(8) {
+            memory.read(buffer, extent.offset, &mut [0; 8]);
+            memory.read(buffer, extent.range().end.saturating_sub(4), &mut [0; 8]);
+        }
+    }
+    capsule.narrowed(0);
+}
+
+type Story = (Case, Option<Diagnosis>);
+
+/// Changes a sample capsule's story and saves it again, since flipped bytes would only fail the
+/// checksum. The first byte chooses the sample.
+fn mutated_capsule(steering: &[u8]) -> Option<NamedTempFile> {
+    static SAMPLES: LazyLock<Vec<(Capsule, Mutator<Story>)>> = LazyLock::new(|| {
+        let capsules = samples("capsule").into_iter().map(|path| Capsule::open(&path).unwrap());
+        let story = |capsule: &Capsule| (capsule.case.clone(), capsule.diagnosis.clone());
+        capsules.map(|capsule| (capsule.clone(), Mutator::new(&story(&capsule)))).collect()
+    });
+    let (&which, steering) = steering.split_first()?;
+    let (sample, mutator) = &SAMPLES[usize::from(which) % SAMPLES.len()];
+    let (case, diagnosis) = mutator.changed(steering)?;
+    let file = NamedTempFile::new().unwrap();
+    let (images, memory, outputs) =
+        (sample.images.clone(), sample.memory.clone(), sample.outputs.clone());
+    Capsule { case, diagnosis, images, memory, outputs }.save(file.path()).unwrap();
+    Some(file)
+}
+
+fn shrink(steering: &[u8]) {
+    if let Some(Ok(capsule)) = mutated_capsule(steering).map(|file| Capsule::open(file.path())) {
+        regress::reduce(&capsule);
+    }
+}
+
+/// What can be done with a capsule. A run does one of these, since all together are slow and a
+/// change to a story matters to few of them. The fuzzer keeps the pairs that reach new code.
+#[derive(Clone, Copy)]
+enum Use {
+    Reports,
+    Rules,
+    /// With the access explained afresh by the interpreter.
+    InterpreterAndRules,
+    Listing,
+    /// Pressing these keys in the UI.
+    Keys(&'static [u8]),
+}
+
+const USES: [Use; 12] = [
+    Use::Reports,
+    Use::Rules,
+    Use::InterpreterAndRules,
+    Use::Listing,
+    Use::Keys(b"\n"),
+    Use::Keys(b"1G\n"),
+    Use::Keys(b"2k\n"),
+    Use::Keys(b"3g\n"),
+    Use::Keys(b"4ltn"),
+    Use::Keys(b"5f"),
+    Use::Keys(b"6e1\n"),
+    Use::Keys(b"3g\n4ltn"),
+];
+
+/// The first byte chooses a use and a screen's size, and the rest steer `mutated_capsule`.
+fn story(bytes: &[u8]) {
+    let Some((&how, steering)) = bytes.split_first() else { return };
+    if let Some(file) = mutated_capsule(steering) {
+        put_to_use(file.path(), USES[usize::from(how % 128) % USES.len()], screen(how >= 128));
+    }
+}
+
+fn put_to_use(path: &Path, how: Use, screen: (u16, u16)) {
+    match how {
+        Use::Reports => _ = Report::open(path).map(|report| reports(&report)),
+        // A rule may wrap around on impossible numbers, which only a release build lets it do.
+        Use::Rules | Use::InterpreterAndRules if cfg!(debug_assertions) => {}
+        Use::Rules | Use::InterpreterAndRules => {
+            let interpret = matches!(how, Use::InterpreterAndRules);
+            _ = Capsule::open(path).map(|capsule| diagnose(&capsule.narrowed(0), interpret));
+        }
+        Use::Listing => _ = Timeline::open(path).map(|timeline| list(&timeline)),
+        Use::Keys(keys) => _ = Timeline::open(path).map(|timeline| tour(timeline, screen, keys)),
+    }
+}
+
+fn diagnose(capsule: &Capsule, interpret: bool) {
+    let mut evidence = capsule.diagnosis.clone().map(|found| found.evidence).unwrap_or_default();
+    let stray = evidence.coverage.as_ref().and_then(|(_, coverage)| coverage.first);
+    if interpret
+        && let (Some(launch), Some(stray)) = (capsule.case.launch(), stray)
+        && let Ok(Some(code)) = &capsule.program()
+    {
+        let explained =
+            Interpreter::new(capsule, launch, code.ptx()).explain(Target::FailedCheck(stray));
+        evidence.explanation = explained.ok();
+    }
+    let memory = Reader::new(capsule, Default::default());
+    let found = hypotheses(&Facts::new(&capsule.case, &evidence, &memory));
+    for repair in found.iter().filter_map(|hypothesis| hypothesis.repair.as_ref()) {
+        capsule.edited(&repair.edits).reachable();
+    }
+}
+
+/// Makes every report and view of a trace or a capsule.
+fn show(path: &Path, seed: &[u8]) {
+    _ = Report::open(path).map(|report| reports(&report));
+    if let Ok(timeline) = Timeline::open(path) {
+        list(&timeline);
+        tour(timeline, screen(xxh3_64(seed).is_multiple_of(4)), EVERY_VIEW);
+    }
+}
+
+fn reports(report: &Report) {
+    report.failures.iter().for_each(|failure| _ = report::finding(failure));
+    _ = (report::summary(report), report::json(report));
+    regress::pages(report);
+}
+
+fn list(timeline: &Timeline) {
+    let listing = Listing { kernel: None, params: true, json: false };
+    // A full buffer ends the listing.
+    _ = list_launches(timeline, &listing, &mut &mut [0; 8192][..]);
+}
+
+/// A large screen has more panels, and takes longer.
+fn screen(is_large: bool) -> (u16, u16) {
+    if is_large { (170, 44) } else { (80, 24) }
+}
+
+/// Chooses a sample capsule and a screen's size, and presses the rest as keys in the UI.
+fn keys(bytes: &[u8]) {
+    static SAMPLES: LazyLock<Vec<PathBuf>> = LazyLock::new(|| samples("capsule"));
+    let [which, width, height, keys @ ..] = bytes else { return };
+    let timeline = Timeline::open(&SAMPLES[usize::from(*which) % SAMPLES.len()]).unwrap();
+    tour(timeline, ((*width).into(), (height % 64).into()), keys);
+}
+
+/// The files under `tests` that have this extension.
+fn samples(extension: &str) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    let mut waiting = vec![Path::new(env!("CARGO_MANIFEST_DIR")).join("tests")];
+    while let Some(path) = waiting.pop() {
+        waiting
+            .extend(fs::read_dir(&path).into_iter().flatten().map(|entry| entry.unwrap().path()));
+        found.extend(path.extension().is_some_and(|it| it == extension).then_some(path));
+    }
+    found.sort();
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{Index, select};
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn damaged(extensions: &[&str]) -> impl Strategy<Value = Vec<u8>> + use<> {
+        let files = extensions.iter().flat_map(|extension| samples(extension));
+        let files: Vec<_> = files.map(|path| fs::read(path).unwrap()).collect();
+        let edits = prop::collection::vec(any::<(Index, bool, u8)>(), 1..8);
+        let cut = prop::option::weighted(0.1, any::<Index>());
+        (select(files), edits, cut).prop_map(|(mut bytes, edits, cut)| {
+            let length = bytes.len();
+            for (index, in_header, value) in edits {
+                bytes[index.index(if in_header { length.min(96) } else { length })] = value;
+            }
+            bytes.truncate(cut.map_or(length, |cut| cut.index(length)));
+            bytes
+        })
+    }
+
+    #[test]
+    fn a_parameter_that_ends_after_the_last_is_inside_the_buffer() {
+        let path = samples("capsule").into_iter().find(|it| it.ends_with("blend_tracks.capsule"));
+        let mut capsule = Capsule::open(&path.unwrap()).unwrap();
+        let launch = &mut capsule.case.suspects[0];
+        let size = launch.signature.size() + 4;
+        launch.signature.params[0].size = size;
+        assert_eq!(launch.params().len(), size as usize);
+        diagnose(&capsule, false);
+    }
+
+    fn seeded(cases: u32) -> ProptestConfig {
+        let rng_seed = RngSeed::Fixed(1);
+        ProptestConfig { cases, rng_seed, failure_persistence: None, ..Default::default() }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(48))]
+
+        #[test]
+        fn damaged_ptx_never_panics(bytes in damaged(&["ptx"])) {
+            ptx(&bytes);
+        }
+
+        #[test]
+        fn impossible_stories_shrink_and_export(steering in prop::collection::vec(any::<u8>(), 5..40)) {
+            shrink(&steering);
+        }
+
+        #[test]
+        fn any_keys_on_any_screen_never_panic(
+            screen in any::<[u8; 3]>(),
+            pressed in prop::string::bytes_regex(r"(?-u)([1-6jkhlgGnNpPtf/:erx?\[\]]|[\n\x1b]|[\x80-\xff]){40}").unwrap(),
+        ) {
+            keys(&[&screen[..], &pressed].concat());
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn damaged_containers_never_panic(bytes in damaged(&["fatbin", "cubin"])) {
+            container(&bytes);
+        }
+
+        #[test]
+        fn damaged_capsules_never_panic(bytes in damaged(&["capsule"])) {
+            capsule(&bytes);
+        }
+
+        #[test]
+        fn damaged_logs_never_panic(bytes in damaged(&["events"])) {
+            log(&bytes);
+        }
+
+        #[test]
+        fn impossible_stories_never_panic(steering in prop::collection::vec(any::<u8>(), 5..40)) {
+            if let Some(file) = mutated_capsule(&steering) {
+                show(file.path(), &steering);
+            }
+        }
+
+        #[test]
+        fn damaged_manifests_never_panic(bytes in damaged(&["toml"])) {
+            regress::manifest(&bytes);
+        }
+
+        #[test]
+        fn any_name_stays_text_in_junit(name in r"[\x00-\x7f\x{9b}\x{fffe}\x{ffff}é]{0,8}(<testcase )?") {
+            let name = toml::Value::from(format!("a{name}"));
+            let entry = format!("version = 1\n[[test]]\nname = {name}\ncommand = ['a']\nexpect = 'clean'");
+            regress::manifest(entry.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Special registers.
+
+use super::Decoder;
+use crate::interpreter::code::{Special, Src};
+
+pub fn decode(d: &Decoder, name: &str) -> Option<Src> {
+    if let Some((vector, axis)) = name.split_once('.') {
+        let axis = ["x", "y", "z"].iter().position(|&found| found == axis)? as u8;
+        return Some(Src::Special(match vector {
+            "%tid" => Special::ThreadIdx(axis),
+            "%ntid" => Special::BlockDim(axis),
+            "%ctaid" => Special::BlockIdx(axis),
+            "%nctaid" => Special::GridDim(axis),
+            _ => return None,
+        }));
+    }
+    Some(match name {
+        "%laneid" => Src::Special(Special::Lane),
+        "%warpid" => Src::Special(Special::Warp),
+        "%lanemask_lt" => Src::Special(Special::LaneMask([true, false, false])),
+        "%lanemask_le" => Src::Special(Special::LaneMask([true, true, false])),
+        "%lanemask_eq" => Src::Special(Special::LaneMask([false, true, false])),
+        "%lanemask_ge" => Src::Special(Special::LaneMask([false, true, true])),
+        "%lanemask_gt" => Src::Special(Special::LaneMask([false, false, true])),
+        "%globaltimer" | "%globaltimer_lo" | "%clock" | "%clock64" => {
+            Src::Special(Special::Timer(0))
+        }
+        "%globaltimer_hi" | "%clock_hi" => Src::Special(Special::Timer(32)),
+        "WARP_SZ" => Src::Constant(32),
+        "%dynamic_smem_size" => Src::Constant(d.launch.shape.shared.into()),
+        "%total_smem_size" => Src::Constant(d.statics.shared_size),
+        // The interpreter is a device with one multiprocessor.
+        "%smid" => Src::Constant(0),
+        "%nsmid" => Src::Constant(1),
+        "%nwarpid" => Src::Constant(32),
+        _ => return None,
+    })
+}

@@ -1,0 +1,168 @@
+//! Calls and returns, and the functions that the driver provides.
+
+use super::{Frame, Machine, Thread};
+use crate::cuda::CuResult;
+use crate::finding::ThreadFault;
+use crate::interpreter::code::{Dst, Op, Passed, Routine, Src};
+use crate::interpreter::tracker::{At, Call, Halt, Tracker, Value};
+use crate::interpreter::{Stop, layout};
+
+/// What a call takes of the stack besides its variables, at the least: the return address.
+const CALL_SIZE: u64 = 8;
+
+/// The most stack that a GPU gives a thread.
+const LARGEST_STACK: u64 = 512 << 10;
+
+/// An argument or a result on its way between two frames.
+enum Carried<Origin, Byte> {
+    Value(Value<Origin>),
+    Bytes(Vec<Byte>),
+}
+
+impl<'p, T: Tracker<'p>> Machine<'p, T> {
+    pub(super) fn call(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        at: At<'p>,
+        args: &[Passed],
+        returns: &[Passed],
+    ) -> Result<(), Halt> {
+        let address = self.deciding(thread, at, at.inst.srcs[0])?;
+        let callee = layout::function_at(address)
+            .filter(|&number| number != self.program.kernel)
+            .and_then(|number| self.program.routines.get(number)?.as_ref())
+            .ok_or(Halt::Launch(Stop::Fault(CuResult::INVALID_PC)))?;
+        let carried = self.pick_up(thread, args);
+        if callee.code.is_empty() {
+            let args: Vec<_> = carried.into_iter().map(|arg| self.scalar(at, arg).bits).collect();
+            let result = self.external(thread, at, &callee.name, &args)?;
+            self.put_down(thread, at, returns, vec![Carried::Value(result)]);
+            return Ok(());
+        }
+
+        let frame = self.frame_for(thread, callee);
+        // The driver sizes the stack to hold the frames that the compiler can count, so only
+        // recursion can run out of it.
+        let overflows = frame.recursion > self.launch.stack_limit.min(LARGEST_STACK);
+        let depth = thread.callers.len() as u32 + 1;
+        self.tracker.called(at, Call { callee, depth, stack: frame.stack, overflows })?;
+        thread.callers.push(std::mem::replace(&mut thread.frame, frame));
+        thread.registers.resize(frame.registers + callee.registers.len(), Value::default());
+        self.put_down(thread, at, &callee.params, carried);
+        Ok(())
+    }
+
+    fn frame_for(&self, thread: &Thread<'p, T>, callee: &'p Routine) -> Frame<'p> {
+        let caller = &thread.frame;
+        let size = callee.local_size + CALL_SIZE;
+        let mut open = thread.callers.iter().chain([caller]).rev();
+        let recurses = open.any(|frame| std::ptr::eq(frame.routine, callee));
+        let alignment = callee.frame_alignment.clamp(1, 1 << 10).into();
+        Frame {
+            routine: callee,
+            pc: 0,
+            registers: thread.registers.len(),
+            base: (caller.base + caller.routine.frame_size).next_multiple_of(alignment),
+            stack: caller.stack + size,
+            recursion: caller.recursion + if recurses { size } else { 0 },
+        }
+    }
+
+    pub(super) fn leave(&mut self, thread: &mut Thread<'p, T>, at: At<'p>) -> Result<(), Halt> {
+        let caller = thread.callers.pop().ok_or(Halt::Thread)?;
+        let results = self.pick_up(thread, &at.routine.returns);
+        thread.registers.truncate(thread.frame.registers);
+        thread.frame = caller;
+        self.tracker.returned(at);
+        if let Op::Call { returns, .. } = &thread.waiting_at().op {
+            self.put_down(thread, at, returns, results);
+        }
+        Ok(())
+    }
+
+    fn pick_up(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        places: &[Passed],
+    ) -> Vec<Carried<T::Origin, T::Byte>> {
+        let pick = |place: &Passed| match *place {
+            Passed::Value(src) => Carried::Value(self.value(thread, src)),
+            Passed::Frame { offset, size } => {
+                Carried::Bytes(thread.local(thread.frame.base + offset, size as usize).to_vec())
+            }
+        };
+        places.iter().map(pick).collect()
+    }
+
+    fn put_down(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        at: At<'p>,
+        places: &[Passed],
+        carried: Vec<Carried<T::Origin, T::Byte>>,
+    ) {
+        for (place, carried) in places.iter().zip(carried) {
+            match *place {
+                Passed::Value(Src::Register(register)) => {
+                    let Value { bits, origin } = self.scalar(at, carried);
+                    thread.set(Dst { register, bits: 64 }, bits, origin);
+                }
+                Passed::Value(_) => {}
+                Passed::Frame { offset, size } => {
+                    let into = thread.local(thread.frame.base + offset, size as usize);
+                    match carried {
+                        Carried::Value(value) => {
+                            T::split(&value, &mut into[..size.min(8) as usize])
+                        }
+                        Carried::Bytes(bytes) => {
+                            into.iter_mut().zip(bytes).for_each(|(a, b)| *a = b)
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn scalar(&mut self, at: At<'p>, carried: Carried<T::Origin, T::Byte>) -> Value<T::Origin> {
+        match carried {
+            Carried::Value(value) => value,
+            Carried::Bytes(bytes) => {
+                let unextended = Dst { register: u32::MAX, bits: 0 };
+                self.tracker.join(at, &bytes[..bytes.len().min(8)], unextended)
+            }
+        }
+    }
+
+    fn external(
+        &mut self,
+        thread: &Thread<'p, T>,
+        at: At<'p>,
+        name: &str,
+        args: &[u64],
+    ) -> Result<Value<T::Origin>, Halt> {
+        match (name, args) {
+            ("__assertfail", &[message, file, line, function, _]) => {
+                let [message, file, function] = [message, file, function].map(|text| {
+                    String::from_utf8_lossy(&self.string(thread, at, text)).into_owned()
+                });
+                let fault = ThreadFault::Assert { message, file, line: line as u32, function };
+                Err(self.tracker.failed(at, thread.position, fault))
+            }
+            ("vprintf", &[format, values]) if !T::EXAMINES => {
+                let bits = self.printf(thread, at, format, values);
+                Ok(Value { bits, origin: Default::default() })
+            }
+            _ => {
+                let what = format!("calls `{name}`, which the interpreter does not have");
+                Ok(Value { bits: 0, origin: self.tracker.lacking(at, &what)? })
+            }
+        }
+    }
+
+    /// A C string, as far as it can be read.
+    pub(super) fn string(&mut self, thread: &Thread<'p, T>, at: At<'p>, address: u64) -> Vec<u8> {
+        const LONGEST: u64 = 1 << 16;
+        let bytes = (0..LONGEST).map_while(|i| self.peek(thread, at, address.wrapping_add(i), 1));
+        bytes.take_while(|&byte| byte != 0).map(|byte| byte as u8).collect()
+    }
+}

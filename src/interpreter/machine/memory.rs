@@ -1,0 +1,325 @@
+//! Loads and stores in each address space, and the faults that they can raise.
+
+use super::step::Pace;
+use super::{Machine, Thread};
+use crate::code::ptx::{Access, AccessKind, Space};
+use crate::cuda::CuResult;
+use crate::interpreter::code::{Address, Dst, Eval, mask};
+use crate::interpreter::tracker::{At, Halt, Tracker, Value, little_endian};
+use crate::interpreter::{Absent, layout};
+
+/// The most bytes, and the most elements, in one access.
+const WIDEST: usize = 32;
+const LONGEST: usize = 8;
+
+/// An access with its address worked out.
+struct Place<Origin> {
+    access: Access,
+    alignment: u32,
+    /// The base that the instruction's offset was added to, with the bits of `access.address`.
+    address: Value<Origin>,
+}
+
+/// An access that was not made gives the origin of the values that it failed to load.
+type Outcome<Origin> = Result<Result<(), Origin>, Halt>;
+
+impl<'p, T: Tracker<'p>> Machine<'p, T> {
+    pub(super) fn load(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        at: At<'p>,
+        from: Address,
+        polls: bool,
+    ) -> Result<Pace, Halt> {
+        let dsts = &at.inst.dsts;
+        let place = self.place(thread, at, from, AccessKind::Read, dsts.len());
+        let mut values: [Value<T::Origin>; LONGEST] = Default::default();
+        self.fetch(thread, at, &place, dsts, &mut values)?.ok();
+        for (&dst, value) in dsts.iter().zip(values) {
+            thread.set(dst, at.inst.ty.extend(value.bits), value.origin);
+        }
+        Ok(match (polls, place.access.space) {
+            (false, _) | (_, Space::Local) => Pace::Alone,
+            (_, Space::Shared) => Pace::Yields,
+            _ => Pace::Polls,
+        })
+    }
+
+    /// Yielding at each volatile access to shared memory keeps a warp in step, as old
+    /// warp-synchronous code expects.
+    pub(super) fn store(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        at: At<'p>,
+        to: Address,
+        volatile: bool,
+    ) -> Result<Pace, Halt> {
+        let srcs = &at.inst.srcs;
+        let place = self.place(thread, at, to, AccessKind::Write, srcs.len());
+        let mut values: [Value<T::Origin>; LONGEST] = Default::default();
+        for (value, &src) in values.iter_mut().zip(srcs) {
+            *value = self.value(thread, src);
+        }
+        if self.admit(thread, at, &place)?.is_ok() {
+            self.put(thread, at, &place, &values[..srcs.len()])?;
+        }
+        Ok(if volatile && place.access.space == Space::Shared { Pace::Yields } else { Pace::Alone })
+    }
+
+    pub(super) fn atomic(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        at: At<'p>,
+        address: Address,
+        update: &Eval,
+    ) -> Result<Pace, Halt> {
+        let (dsts, srcs) = (&at.inst.dsts, &at.inst.srcs);
+        let place = self.place(thread, at, address, AccessKind::Atomic, dsts.len());
+        let mut old: [Value<T::Origin>; LONGEST] = Default::default();
+        if self.fetch(thread, at, &place, dsts, &mut old)?.is_ok() {
+            let mut new = old.clone();
+            // Only `cas` has one more operand than results.
+            let last = self.value(thread, srcs[srcs.len() - 1]);
+            for (value, &src) in new.iter_mut().zip(&srcs[..dsts.len()]) {
+                let operand = self.value(thread, src);
+                let inputs = [value.origin.clone(), operand.origin, last.origin.clone()];
+                value.bits = update([value.bits, operand.bits, last.bits, 0]);
+                value.origin = T::mixed(inputs.into_iter());
+            }
+            self.put(thread, at, &place, &new[..dsts.len()])?;
+        }
+        for (&dst, value) in dsts.iter().zip(old) {
+            thread.set(dst, value.bits, value.origin);
+        }
+        Ok(Pace::Polls)
+    }
+
+    pub(super) fn copy(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        at: At<'p>,
+        [to, from]: [Address; 2],
+        size: u32,
+    ) -> Result<(), Halt> {
+        let count = (size / at.inst.ty.size()) as usize;
+        let length = self.deciding(thread, at, at.inst.srcs[0])?.min(size.into()) as u32;
+        let mut values: [Value<T::Origin>; LONGEST] = Default::default();
+        if length > 0 {
+            let mut source = self.place(thread, at, from, AccessKind::Read, count);
+            (source.access.size, source.access.element) = (length, length);
+            let dsts = [Dst { register: u32::MAX, bits: at.inst.ty.bits }; 2];
+            self.fetch(thread, at, &source, &dsts[..count], &mut values)?.ok();
+        }
+        let mut target = self.place(thread, at, to, AccessKind::Write, count);
+        target.access.element = size;
+        if self.admit(thread, at, &target)?.is_ok() {
+            self.put(thread, at, &target, &values[..count])?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn probe(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        at: At<'p>,
+        address: Address,
+        kind: AccessKind,
+    ) -> Result<(), Halt> {
+        let place = self.place(thread, at, address, kind, at.inst.dsts.len());
+        let mut ignored: [Value<T::Origin>; LONGEST] = Default::default();
+        self.fetch(thread, at, &place, &at.inst.dsts, &mut ignored).map(drop)
+    }
+
+    fn place(
+        &mut self,
+        thread: &Thread<'p, T>,
+        at: At<'p>,
+        address: Address,
+        kind: AccessKind,
+        count: usize,
+    ) -> Place<T::Origin> {
+        let base = self.value(thread, address.base);
+        let (space, address) =
+            resolve(address.space, base.bits.wrapping_add_signed(address.offset));
+        let element = at.inst.ty.size();
+        let size = element * count as u32;
+        Place {
+            access: Access { kind, space, address, size, element },
+            alignment: size,
+            address: Value { bits: address, origin: base.origin },
+        }
+    }
+
+    /// Checks all that can be checked before global memory is asked.
+    fn admit(
+        &mut self,
+        thread: &Thread<'p, T>,
+        at: At<'p>,
+        place: &Place<T::Origin>,
+    ) -> Outcome<T::Origin> {
+        let Access { space, address, size, kind, .. } = place.access;
+        if let Some(origin) = self.tracker.accessing(at, place.access, &place.address)? {
+            return Ok(Err(origin));
+        }
+        let fits = |end: u64| address + u64::from(size) <= end;
+        let legal = match space {
+            Space::Global | Space::Const => true,
+            Space::Shared => fits(self.program.shared_size),
+            Space::Local => fits(thread.frame.base + thread.frame.routine.frame_size),
+            Space::Param => kind == AccessKind::Read,
+        };
+        if !address.is_multiple_of(place.alignment.into()) {
+            self.refuse(at, place, CuResult::MISALIGNED_ADDRESS)
+        } else if !legal {
+            self.refuse(at, place, CuResult::ILLEGAL_ADDRESS)
+        } else {
+            Ok(Ok(()))
+        }
+    }
+
+    fn refuse(
+        &mut self,
+        at: At<'p>,
+        place: &Place<T::Origin>,
+        fault: CuResult,
+    ) -> Outcome<T::Origin> {
+        self.tracker.refused(at, place.access, &place.address, fault).map(Err)
+    }
+
+    /// Fills `values`, whether or not the access could be made.
+    fn fetch(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        at: At<'p>,
+        place: &Place<T::Origin>,
+        dsts: &[Dst],
+        values: &mut [Value<T::Origin>],
+    ) -> Outcome<T::Origin> {
+        let mut outcome = self.admit(thread, at, place)?;
+        if outcome.is_ok() {
+            outcome = self.read(thread, at, place, dsts, values)?;
+        }
+        if let Err(origin) = &outcome {
+            values.fill(Value { bits: 0, origin: origin.clone() });
+        }
+        Ok(outcome)
+    }
+
+    fn read(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        at: At<'p>,
+        place: &Place<T::Origin>,
+        dsts: &[Dst],
+        values: &mut [Value<T::Origin>],
+    ) -> Outcome<T::Origin> {
+        let Access { space, address, size, .. } = place.access;
+        let (size, element) = (size as usize, at.inst.ty.size() as usize);
+        let mut buffer = [0; WIDEST];
+        match space {
+            Space::Shared | Space::Local => {
+                let bytes = match space {
+                    Space::Shared => &self.shared[address as usize..][..size],
+                    _ => thread.local(address, size),
+                };
+                for ((value, bytes), &dst) in values.iter_mut().zip(bytes.chunks(element)).zip(dsts)
+                {
+                    *value = self.tracker.join(at, bytes, dst);
+                }
+                return Ok(Ok(()));
+            }
+            Space::Param => {
+                let given = self.launch.params.iter().skip(address as usize);
+                buffer[..size].iter_mut().zip(given).for_each(|(byte, given)| *byte = *given);
+            }
+            Space::Global | Space::Const => match self.memory.read(address, &mut buffer[..size]) {
+                Ok(()) => {}
+                Err(Absent::Unmapped) => return self.refuse(at, place, CuResult::ILLEGAL_ADDRESS),
+                Err(Absent::Unknown) => {
+                    return self.tracker.lacking(at, "reads memory that was not captured").map(Err);
+                }
+            },
+        }
+        for (number, (value, &dst)) in values.iter_mut().zip(dsts).enumerate() {
+            let offset = number * element;
+            let bits = little_endian(&buffer[offset..][..element]);
+            let element = (offset as u32, dst, bits);
+            let origin = self.tracker.fetched(at, place.access, &place.address, element);
+            *value = Value { bits, origin };
+        }
+        Ok(Ok(()))
+    }
+
+    /// Makes a store that has been admitted.
+    fn put(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        at: At<'p>,
+        place: &Place<T::Origin>,
+        values: &[Value<T::Origin>],
+    ) -> Result<(), Halt> {
+        let Access { space, address, size, .. } = place.access;
+        let (size, element) = (size as usize, at.inst.ty.size() as usize);
+        let bytes = match space {
+            Space::Shared => &mut self.shared[address as usize..][..size],
+            Space::Local => thread.local(address, size),
+            _ => {
+                let mut buffer = [0; WIDEST];
+                for (bytes, value) in buffer.chunks_mut(element).zip(values) {
+                    bytes.copy_from_slice(&value.bits.to_le_bytes()[..element]);
+                }
+                match self.memory.write(address, &buffer[..size]) {
+                    Err(Absent::Unmapped) => {
+                        _ = self.refuse(at, place, CuResult::ILLEGAL_ADDRESS)?
+                    }
+                    // Memory that was not captured stays unknown.
+                    Err(Absent::Unknown) => {}
+                    Ok(()) => self.tracker.stored(place.access, values),
+                }
+                return Ok(());
+            }
+        };
+        bytes.chunks_mut(element).zip(values).for_each(|(bytes, value)| T::split(value, bytes));
+        Ok(())
+    }
+
+    /// Reads up to 8 bytes at a generic address, for a call that the interpreter answers itself.
+    pub(super) fn peek(
+        &mut self,
+        thread: &Thread<'p, T>,
+        at: At<'p>,
+        generic: u64,
+        size: usize,
+    ) -> Option<u64> {
+        let (space, address) = resolve(None, generic);
+        let area = match space {
+            Space::Shared => &self.shared,
+            Space::Local => &thread.stack,
+            _ => {
+                let mut bytes = [0; 8];
+                self.memory.read(address, &mut bytes[..size]).ok()?;
+                return Some(little_endian(&bytes));
+            }
+        };
+        let bytes = area.get(address as usize..)?.get(..size)?;
+        Some(self.tracker.join(at, bytes, Dst { register: u32::MAX, bits: 0 }).bits)
+    }
+}
+
+impl<'p, T: Tracker<'p>> Thread<'p, T> {
+    pub(super) fn local(&mut self, address: u64, size: usize) -> &mut [T::Byte] {
+        let end = address as usize + size;
+        if self.stack.len() < end {
+            self.stack.resize(end, T::Byte::default());
+        }
+        &mut self.stack[address as usize..end]
+    }
+}
+
+/// The space of an address, and the address within it. The small spaces have 32-bit addresses.
+fn resolve(space: Option<Space>, address: u64) -> (Space, u64) {
+    match space.unwrap_or_else(|| layout::space_of(address)) {
+        space @ (Space::Global | Space::Const) => (space, address),
+        space => (space, address & mask(32u8)),
+    }
+}

@@ -1,0 +1,388 @@
+//! Watches for the moment to be explained, and writes the explanation.
+//!
+//! Once that has come, the thread runs on for a while, to show how far its loop or its recursion
+//! would have gone.
+
+use std::collections::BTreeMap;
+
+use super::loops::Loop;
+use super::poly::{Leaf, Poly};
+use super::sweep::{self, Sweep};
+use super::tracer::{address_of, unknown};
+use super::value::{Comparison, Origin, Value};
+use super::{Target, Unexplained};
+use crate::code::CodeLoc;
+use crate::code::ptx::{Access, FailedCheck, Space};
+use crate::finding::{Condition, Explanation, Relation, ThreadFault, Window};
+use crate::interpreter::Launch;
+use crate::interpreter::code::{Op, Program};
+use crate::interpreter::tracker::{At, Call, Halt};
+
+/// How many instructions the block may run before the moment comes, and after it.
+const BUDGET: u64 = if cfg!(fuzzing) { 50_000 } else { 24_000_000 };
+const RUN_ON: u64 = 1_000_000;
+
+/// How far a stack that has overflowed is followed, in calls and in bytes.
+const DEEPEST: (u32, u64) = (1 << 16, 4 << 20);
+
+const MOST_STRAYS: u32 = 256;
+
+/// The most calls whose lines are given.
+const MOST_CALLERS: usize = 32;
+
+pub struct Inquiry<'p> {
+    launch: &'p Launch<'p>,
+    shared_size: u64,
+    target: Target,
+    /// The one thread that matters, once that is known.
+    watched: Option<usize>,
+    histories: Vec<History>,
+    steps_left: u64,
+    /// Why a thread that matters could not be followed everywhere.
+    doubt: Option<String>,
+    found: Option<Found>,
+}
+
+/// What one thread has done.
+#[derive(Default)]
+struct History {
+    /// By line.
+    conditions: BTreeMap<u32, Comparison>,
+    /// What guarded its latest access, and that access's line.
+    mask: (u32, Vec<Comparison>),
+    /// The lines of the calls that are open.
+    calls: Vec<u32>,
+    /// By line and space.
+    sweeps: BTreeMap<(u32, u8), Sweep>,
+    strays: u32,
+}
+
+struct Found {
+    explanation: Explanation,
+    /// For an access.
+    address: Poly,
+    /// The highest value seen of the main count in the address.
+    furthest: Option<(Loop, i64)>,
+    /// Whether the thread was followed to the end of its loop.
+    complete: bool,
+    /// Whether its rounds cannot be counted, as after a branch that could not be followed.
+    lost: bool,
+}
+
+impl Found {
+    /// The loop of the main count, if that is around the access's own loop.
+    fn outer(&self, own: &Sweep) -> Option<Loop> {
+        self.furthest.map(|(counted, _)| counted).filter(|&counted| own.is_inside(counted))
+    }
+}
+
+impl<'p> Inquiry<'p> {
+    pub fn new(
+        launch: &'p Launch<'p>,
+        program: &Program,
+        target: Target,
+        watched: Option<usize>,
+    ) -> Self {
+        Self {
+            launch,
+            shared_size: program.shared_size,
+            target,
+            watched,
+            histories: (0..launch.shape.block.count()).map(|_| History::default()).collect(),
+            steps_left: BUDGET,
+            doubt: None,
+            found: None,
+        }
+    }
+
+    pub fn watches(&self, thread: usize) -> bool {
+        self.watched.is_none_or(|watched| watched == thread)
+    }
+
+    /// Whether a fault here is the one wanted, given that `matches` says so of a stray.
+    fn wants(&self, at: At, matches: impl Fn(&FailedCheck) -> bool) -> bool {
+        let fits = match &self.target {
+            Target::FailedCheck(stray) => {
+                stray.at == CodeLoc::PtxLine(at.inst.line) && matches(stray)
+            }
+            Target::FirstIn(_) => true,
+            Target::Nothing(_) => false,
+        };
+        fits && self.found.is_none() && self.watches(at.thread)
+    }
+
+    pub fn doubt(&mut self, at: At, what: &str, reason: &str) {
+        let on_target = matches!(self.target, Target::FailedCheck(stray) if stray.at == CodeLoc::PtxLine(at.inst.line));
+        if self.watches(at.thread) && (self.doubt.is_none() || on_target) {
+            self.doubt =
+                Some(format!("{what} at PTX line {} is not known: {reason}", at.inst.line));
+        }
+    }
+
+    pub fn decided(&mut self, at: At, origin: &Origin) -> Result<(), Halt> {
+        let watched = self.watches(at.thread);
+        match origin {
+            Origin::Unknown(reason) => {
+                self.doubt(at, "the way on", reason);
+                self.found.iter_mut().for_each(|found| found.lost |= watched);
+                return Err(Halt::Thread);
+            }
+            Origin::Truth(comparisons) if watched && self.found.is_none() => {
+                let history = &mut self.histories[at.thread];
+                match at.inst.op {
+                    Op::Compute(..) | Op::Barrier(_) | Op::Warp { .. } | Op::Lacking { .. } => {}
+                    Op::Load { .. }
+                    | Op::Store { .. }
+                    | Op::Atomic { .. }
+                    | Op::Copy { .. }
+                    | Op::Probe { .. } => {
+                        history.mask = (at.inst.line, comparisons.to_vec());
+                    }
+                    _ => history
+                        .conditions
+                        .extend(comparisons.iter().rev().map(|c| (c.line, c.clone()))),
+                }
+            }
+            // Of a test in floating point, all that is kept is the value that went into it.
+            Origin::Computed(load) if watched && self.found.is_none() => {
+                let (left, line) = (Leaf::clone(load).into(), at.inst.line);
+                let conditions = &mut self.histories[at.thread].conditions;
+                let time = conditions.values().map(|held| held.time).max().unwrap_or(0);
+                let right = load.value.into();
+                conditions.insert(
+                    line,
+                    Comparison { left, relation: Relation::Equal, right, line, time },
+                );
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn accessing(
+        &mut self,
+        at: At,
+        access: Access,
+        base: &Value,
+        within: Option<Loop>,
+    ) -> Result<Option<Origin>, Halt> {
+        let address = address_of(access, base);
+        self.sweep(at, access, &address, within)?;
+        let matches = |stray: &FailedCheck| match stray.access {
+            Some(wanted) if wanted.space == Space::Shared => {
+                let overruns = |window: Window| {
+                    access.address.wrapping_sub(window.start).saturating_add(access.size.into())
+                        > window.size
+                };
+                access.space == Space::Shared && address.window(Space::Shared).is_some_and(overruns)
+            }
+            Some(wanted) => wanted.address == access.address && wanted.kind == access.kind,
+            None => false,
+        };
+        let is_stray = matches!(self.target, Target::FailedCheck(_)) && self.wants(at, matches);
+        Ok(is_stray.then(|| self.refused(at, access, base)))
+    }
+
+    fn sweep(
+        &mut self,
+        at: At,
+        access: Access,
+        address: &Poly,
+        within: Option<Loop>,
+    ) -> Result<(), Halt> {
+        let line = at.inst.line;
+        let sweeps = &mut self.histories[at.thread].sweeps;
+        let known = sweeps.get_mut(&(line, access.space as u8));
+        let Some(found) = &mut self.found else {
+            match known.filter(|sweep| sweep.continues(address)) {
+                Some(sweep) => sweep.extend(address.clone()),
+                None => {
+                    _ = sweeps.insert(
+                        (line, access.space as u8),
+                        Sweep::new(access, line, within, address.clone()),
+                    )
+                }
+            }
+            return Ok(());
+        };
+        let is_own = CodeLoc::PtxLine(line) == found.explanation.at;
+        if let (true, Some((counted, furthest))) = (is_own, &mut found.furthest) {
+            *furthest = sweep::count_of(*counted, address).unwrap_or(0).max(*furthest);
+        }
+        match known {
+            Some(sweep) if sweep.continues(address) => sweep.extend(address.clone()),
+            Some(sweep) if is_own && sweep.has_moved() && found.outer(sweep).is_none() => {
+                found.complete = true;
+                return Err(Halt::Satisfied);
+            }
+            Some(_) => {}
+            None => {
+                _ = sweeps.insert(
+                    (line, access.space as u8),
+                    Sweep::new(access, line, within, address.clone()),
+                )
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends a thread that keeps straying before the moment comes, as the checked kernel does.
+    pub fn strayed(&mut self, at: At) -> Result<(), Halt> {
+        let strays = &mut self.histories[at.thread].strays;
+        *strays += 1;
+        if *strays > MOST_STRAYS && self.found.is_none() { Err(Halt::Thread) } else { Ok(()) }
+    }
+
+    /// Gives the origin of what the access fails to load.
+    pub fn refused(&mut self, at: At, access: Access, base: &Value) -> Origin {
+        let matches = |stray: &FailedCheck| {
+            stray.access.is_some_and(|wanted| {
+                wanted.address == access.address
+                    || [wanted.space, access.space] == [Space::Shared; 2]
+            })
+        };
+        if self.wants(at, matches) {
+            let address = address_of(access, base);
+            let whole = Window { variable: None, start: 0, size: self.shared_size };
+            let within = match access.space {
+                Space::Shared => address.window(Space::Shared).or(Some(whole)),
+                Space::Local => address.window(Space::Local),
+                _ => None,
+            };
+            let fault = ThreadFault::Access {
+                access,
+                address: address.formula(),
+                within,
+                iterations: None,
+            };
+            let found = self.find(at, fault);
+            found.explanation.steps = base.trail().steps();
+            // The two ends of a row would read as two rounds of a loop.
+            found.lost = matches!(at.inst.op, Op::Probe { .. });
+            (found.furthest, found.address) = (sweep::main_counter(&address), address);
+        }
+        // Until then, other threads get the 0 that they got from the checked kernel.
+        if self.found.is_none() { Origin::Opaque } else { unknown(at, "reads out of bounds") }
+    }
+
+    pub fn failed(&mut self, at: At, fault: ThreadFault) -> Halt {
+        if !self.wants(at, |stray| stray.access.is_none()) {
+            return Halt::Thread;
+        }
+        self.find(at, fault);
+        Halt::Satisfied
+    }
+
+    pub fn called(&mut self, at: At, call: Call) -> Result<(), Halt> {
+        let Call { callee, depth, stack, overflows } = call;
+        if overflows && self.wants(at, |_| false) {
+            self.find(
+                at,
+                ThreadFault::StackOverflow { function: callee.name.clone(), depth, deepest: stack },
+            );
+        }
+        let watched = self.watches(at.thread);
+        if let Some(ThreadFault::StackOverflow { depth: calls, deepest, .. }) =
+            self.found.as_mut().map(|found| &mut found.explanation.fault).filter(|_| watched)
+            && stack > *deepest
+        {
+            (*calls, *deepest) = (depth, stack);
+        }
+        if depth >= DEEPEST.0 || stack >= DEEPEST.1 || overflows && !watched {
+            self.doubt(at, "the way on", "the stack overflows");
+            self.found.iter_mut().for_each(|found| found.lost |= watched);
+            return Err(Halt::Thread);
+        }
+        self.histories[at.thread].calls.push(at.inst.line);
+        Ok(())
+    }
+
+    pub fn returned(&mut self, at: At) {
+        self.histories[at.thread].calls.pop();
+    }
+
+    pub fn ran(&mut self, thread: usize, steps: u32, ended: bool) -> Result<(), Halt> {
+        if ended && self.watched == Some(thread) {
+            self.found.iter_mut().for_each(|found| found.complete = !found.lost);
+            return Err(Halt::Satisfied);
+        }
+        if ended {
+            self.histories[thread] = History::default();
+        }
+        self.steps_left = self.steps_left.checked_sub(steps.into()).ok_or_else(|| {
+            Halt::unsupported(format!("the block runs more than {BUDGET} instructions"))
+        })?;
+        Ok(())
+    }
+
+    fn find(&mut self, at: At, fault: ThreadFault) -> &mut Found {
+        let history = &mut self.histories[at.thread];
+        let line = at.inst.line;
+        if history.mask.0 == line {
+            history.conditions.extend(history.mask.1.drain(..).rev().map(|c| (c.line, c)));
+        }
+        let mut comparisons: Vec<_> = history.conditions.values().collect();
+        comparisons.sort_by_key(|comparison| comparison.time);
+        let condition = |held: &Comparison| Condition {
+            left: held.left.formula(),
+            relation: held.relation,
+            right: held.right.formula(),
+            at: CodeLoc::PtxLine(held.line),
+        };
+        // Recursion makes the same call over and over.
+        let mut lines: Vec<_> = history.calls.iter().copied().chain([line]).rev().collect();
+        lines.dedup();
+        let lines = lines.into_iter().take(1 + MOST_CALLERS);
+        let explanation = Explanation {
+            block: at.block,
+            thread: self.launch.shape.block.position(at.thread as u64),
+            at: CodeLoc::PtxLine(line),
+            source: lines.flat_map(|line| self.launch.module.source_line(line)).collect(),
+            fault,
+            conditions: comparisons.into_iter().map(condition).collect(),
+            steps: Vec::new(),
+        };
+        (self.watched, self.steps_left) = (Some(at.thread), RUN_ON);
+        let (address, furthest) = Default::default();
+        self.found.insert(Found { explanation, address, furthest, complete: false, lost: false })
+    }
+
+    /// `trouble` is why the block stopped early, if it did.
+    pub fn conclude(self, trouble: Option<String>) -> Result<Explanation, Unexplained> {
+        let (Some(mut found), Some(thread)) = (self.found, self.watched) else {
+            return Err(self
+                .doubt
+                .or(trouble)
+                .map_or(Unexplained::NotReached, Unexplained::Unknown));
+        };
+        let line = found.explanation.at.ptx_line().unwrap_or(0);
+        let sweeps = &self.histories[thread].sweeps;
+        if let ThreadFault::Access { access, .. } = found.explanation.fault
+            && let Some(own) = sweeps.get(&(line, access.space as u8))
+        {
+            let source = self.launch.module.source_line(line);
+            let is_sibling = |other: &&Sweep| {
+                let Access { kind, space, size, .. } = other.access;
+                (kind, space, size) == (access.kind, access.space, access.size)
+                    && other.line != line
+                    && self.launch.module.source_line(other.line) == source
+            };
+            let siblings: Vec<_> = sweeps.values().filter(is_sibling).collect();
+            let (looped, total) = match found.outer(own) {
+                Some(outer) => {
+                    let is_inner =
+                        |leaf: &Leaf| leaf.iterates().is_some_and(|other| other != outer);
+                    (found.address.evaluating(is_inner), None)
+                }
+                None => sweep::as_loop(&found.address, own, &siblings)
+                    .map_or((found.address, None), |(looped, total)| (looped, Some(total))),
+            };
+            let total = total.or(found.furthest.map(|(_, count)| count as u64 + 1));
+            if let ThreadFault::Access { address, iterations, .. } = &mut found.explanation.fault {
+                (*address, *iterations) =
+                    (looped.formula(), total.filter(|_| found.complete && !found.lost));
+            }
+        }
+        Ok(found.explanation)
+    }
+}

@@ -1,0 +1,232 @@
+//! Instrumented kernels, run by the interpreter.
+
+use std::time::Duration;
+
+use super::*;
+use crate::checks::bounds::Checked;
+use crate::code::CodeLoc;
+use crate::code::ptx::{Access, AccessKind, CheckResults, FailedCheck, Space, Touched};
+
+impl Bench {
+    /// Runs a checked copy of the kernel, allowing each buffer. The copy's variables come last.
+    pub fn survey_within(&mut self, limit: Duration) -> CheckResults {
+        let (ended, survey) = self.run_checked(limit);
+        assert_eq!(ended, Ok(()));
+        survey
+    }
+
+    fn run_checked(&mut self, limit: Duration) -> (Result<(), Stop>, CheckResults) {
+        let checked = crate::checks::bounds::instrument(&self.module, &self.kernel).unwrap();
+        let original = std::mem::replace(&mut self.module, Module::parse(&checked.text).unwrap());
+        self.place_variables();
+        let mut allowed = self.memory.ranges();
+        allowed.reverse();
+        let control = self.memory.add(checked.control_block(&allowed, limit));
+        self.memory.write(self.variables[Checked::SYMBOL], &control.to_le_bytes()).unwrap();
+        let ended = self.run();
+        self.module = original;
+        let block = self.memory.0.pop().flatten().unwrap();
+        let mut survey = checked.survey(&block, self.shape).unwrap();
+        survey.touched.reverse();
+        (ended, survey)
+    }
+
+    pub fn survey(&mut self) -> CheckResults {
+        self.survey_within(Duration::MAX)
+    }
+}
+
+fn x(x: u32) -> Dim3 {
+    Dim3::new(x, 0, 0)
+}
+
+#[test]
+fn reports_the_lowest_thread_and_what_was_touched() {
+    let body =
+        "mul.wide.u32 %d1, %i, 4; add.u64 %d2, %a, %d1; mov.u32 %r1, 9; setp.eq.u32 %p1, %i, 0;
+        @!%p1 ld.u32 %r1, [%d2+8];
+        add.u64 %d2, %b, %d1; st.global.u32 [%d2], %r1;";
+    let mut bench = Bench::new("", body).shaped(3, 4);
+    let (a, b) = (bench.memory.add_words(0..8), bench.memory.add_words([7; 11]));
+    let survey = bench.pass(&[a, b]).survey();
+    let (kind, space) = (AccessKind::Read, Space::Global);
+    let access = Some(Access { kind, space, address: a + 32, size: 4, element: 4 });
+    let expected = CheckResults {
+        first: Some(FailedCheck { block: x(1), thread: x(2), at: CodeLoc::PtxLine(11), access }),
+        strays: 7,
+        touched: vec![
+            Some(Touched { range: a + 12..a + 32, written: false }),
+            Some(Touched { range: b..b + 44, written: true }),
+            None,
+            None,
+        ],
+        reach: vec![(11, a + 32..a + 56), (12, b + 44..b + 48)],
+        cut_short: false,
+        timed_out: false,
+    };
+    assert_eq!(survey, expected);
+    assert_eq!(bench.memory.words(b), [9, 3, 4, 5, 6, 7, 0, 0, 0, 0, 0]);
+}
+
+#[test]
+fn a_lower_thread_that_strays_later_still_comes_first() {
+    let body = "setp.eq.u32 %p1, %t, 5; @%p1 st.u32 [%a+-4], 1; bar.sync 0;
+        st.u8 [%a+99], 1; st.u8 [%a+98], 1;";
+    let mut bench = Bench::new("", body).shaped(1, 8);
+    let a = bench.memory.add_words([0]);
+    let first = bench.pass(&[a]).survey().first.unwrap();
+    assert_eq!((first.thread, first.access.unwrap().address), (x(0), a + 99));
+}
+
+#[test]
+fn catches_each_kind_of_mishap() {
+    let before =
+        ".shared .align 16 .u32 s[4]; .func get(.reg .b64 p) { .reg .u8 c; ld.u8 c, [p]; }";
+    let first = |body| {
+        let mut bench = Bench::new(before, body);
+        let a = bench.memory.add_words([0; 5]);
+        let first = bench.pass(&[a]).survey().first;
+        first.map(|stray| stray.access.map(|found| (found.space, found.address % 256, found.size)))
+    };
+    let global = |offset, size| Some(Some((Space::Global, offset, size)));
+    assert_eq!(first("ld.global.v2.u32 {%r1, %r2}, [%a+4];"), global(4, 8));
+    assert_eq!(first("atom.global.add.u64 %d1, [%a+16], 1;"), global(16, 8));
+    assert_eq!(first("call get, (%b);"), global(0, 1));
+    assert_eq!(first("cp.async.ca.shared.global [s], [%a+16], 16, 4;"), None);
+    assert_eq!(first("cp.async.ca.shared.global [s], [%a+16], 16, 8;"), global(16, 8));
+    assert_eq!(first("cp.async.ca.shared.global [s], [%b], 16, !%p1;"), None);
+    assert_eq!(first("cvta.shared.u64 %d1, s; st.u32 [%d1+12], 1;"), None);
+    assert_eq!(
+        first("cvta.shared.u64 %d1, s; st.u32 [%d1+16], 1;"),
+        Some(Some((Space::Shared, 16, 4)))
+    );
+    assert_eq!(first("st.shared.u32 [s+-4], 1;"), Some(Some((Space::Shared, 252, 4))));
+    assert_eq!(first("@%p1 trap;"), None);
+    assert_eq!(first("@!%p1 trap;"), Some(None));
+}
+
+#[test]
+fn endless_kernels_end() {
+    let survey = Bench::new("", "AGAIN: bra AGAIN;").shaped(2, 2).survey_within(Duration::ZERO);
+    assert!(survey.timed_out && survey.first.is_none());
+    let survey = Bench::new("", "AGAIN: st.u32 [%a], 1; bra AGAIN;").shaped(1, 2).survey();
+    assert_eq!((survey.strays, survey.cut_short, survey.timed_out), (512, true, false));
+}
+
+#[test]
+fn a_tile_is_checked_to_the_end_of_its_last_row() {
+    let body = "wmma.store.d.sync.aligned.col.m32n8k16.global.f16 [%a], {%r1, %r2, %r3, %r4}, %n;";
+    let mut bench = Bench::new("", body).shaped(1, 32);
+    // Eight columns of 32 halves, 40 apart, and room for all but the last half.
+    let a = bench.memory.add(vec![0; 2 * (7 * 40 + 31)]);
+    let survey = bench.pass(&[a, 0, 40]).survey();
+    let (first, end) = (survey.first.unwrap(), a + 2 * (7 * 40 + 32));
+    assert_eq!((first.thread, survey.reach), (x(7), vec![(10, end - 2..end)]));
+    assert_eq!(bench.address_of(first), "a + 2*n*(laneid & 7) + 62");
+}
+
+#[test]
+fn a_bulk_copy_is_checked_at_both_ends() {
+    let body = "cp.async.bulk.global.shared::cta.bulk_group [%a+16], [s], %n;";
+    let mut bench = Bench::new(".shared .align 16 .b8 s[256];", body);
+    let a = bench.memory.add(vec![0; 256]);
+    let survey = bench.pass(&[a, 0, 256]).survey();
+    assert_eq!(survey.reach, [(10, a + 256..a + 272)]);
+    assert_eq!(bench.address_of(survey.first.unwrap()), "a + n");
+}
+
+/// The bytes past the start of a buffer of 256 at which `body` strays, and the formula of the first.
+fn strays(body: &str, n: u64) -> Option<(Range<u64>, String)> {
+    let mut bench = Bench::new("", body).shaped(1, if body.contains("wmma") { 32 } else { 1 });
+    let a = bench.memory.add(vec![0; 256]);
+    let (_, survey) = bench.pass(&[a, 0, n]).run_checked(Duration::MAX);
+    let (_, reach) = survey.reach.first()?;
+    Some((reach.start - a..reach.end - a, bench.address_of(survey.first?)))
+}
+
+#[test]
+fn every_kind_of_global_access_is_checked() {
+    for (body, end) in [
+        ("st.global.u32 [%a+4*(60+4)], 2*3;", 260),
+        ("st.async.release.gpu.global.u32 [%a+256], %n;", 260),
+        ("red.async.release.gpu.global.add.u64 [%a+256], %b;", 264),
+        ("multimem.ld_reduce.relaxed.gpu.add.v2.f32 {%r1, %r2}, [%a+256];", 264),
+        ("multimem.st.relaxed.gpu.b32 [%a+256], %n;", 260),
+        ("multimem.red.relaxed.gpu.add.u32 [%a+256], %n;", 260),
+    ] {
+        assert_eq!(strays(body, 0), Some((256..end, "a + 256".into())), "{body}");
+    }
+    // Eight rows of 16 bytes, the last of which starts at 7 * 48.
+    for (shape, stride) in [("m8n8k32.global.s4", 96), ("m8n8k128.global.b1", 384)] {
+        let body = format!("wmma.load.a.sync.aligned.row.{shape} {{%r1}}, [%a], %n;");
+        assert_eq!(strays(&body, stride).unwrap().0, 288..352, "{body}");
+    }
+}
+
+#[test]
+fn bytes_that_a_bulk_copy_does_not_read_may_lie_outside() {
+    // The interpreter cannot run the copy, so the launch ends early and only the survey tells.
+    let passes = |operands: &str| {
+        let body = format!("cp.async.bulk.shared::cta.global.{operands};");
+        let mut bench = Bench::new(".shared .align 16 .b8 s[512];", &body);
+        let a = bench.memory.add(vec![0; 250]);
+        bench.pass(&[a, 0, 256]).run_checked(Duration::MAX).1.first.is_none()
+    };
+    let counted = "mbarrier::complete_tx::bytes";
+    assert!(passes(&format!("{counted}.ignore_oob [s], [%a], %n, 0, 6, [s]")));
+    assert!(!passes(&format!("{counted}.ignore_oob [s], [%a], %n, 0, 5, [s]")));
+    assert!(!passes(&format!("{counted}.ignore_oob [s], [%a+-16], 32, 15, 0, [s]")));
+    assert!(passes(&format!("{counted} [s], [%a+256], 0, [s]")));
+    assert!(passes(&format!("{counted}.multicast::cluster [s], [%a], 240, [s], %h1")));
+    assert!(!passes(&format!("{counted}.multicast::cluster [s], [%a], %n, [s], %h1")));
+}
+
+#[test]
+fn clearing_shared_memory_in_bulk_is_checked() {
+    let mut bench =
+        Bench::new(".shared .align 8 .b8 s[64];", "st.bulk.weak.shared::cta [s], %b, 0;");
+    let access = bench.pass(&[0, 72]).survey().first.unwrap().access.unwrap();
+    assert_eq!((access.space, access.address, access.size), (Space::Shared, 64, 8));
+}
+
+#[test]
+fn an_address_with_no_check_is_named() {
+    let unchecked = |body| {
+        let module = Module::parse(&Bench::text(".local .u32 depot[4];", body)).unwrap();
+        Vec::from_iter(crate::checks::bounds::instrument(&module, "k").unwrap().unchecked)
+            .join(", ")
+    };
+    for (body, expected) in [
+        ("ld.u32 %r1, [%a]; st.local.u32 [depot+4], 1; prefetch.global.L2 [%a];", ""),
+        ("ld.local.u32 %r1, [%a]; ld.const.v2.u32 {%r1, %r2}, [%a];", "`ld.const`, `ld.local`"),
+        ("st.shared::cluster.u32 [%r1], 1;", "`st.shared::cluster`"),
+        ("st.async.mbarrier::complete_tx::bytes.u32 [%a], 1, [%b];", "`st.async`"),
+        ("future.op.global [%a, {%r1}];", "`future.global`"),
+        ("ld.global.u32 %r1, [%a + (1 ? 4 : 8)];", "PTX line 10"),
+        (
+            "cp.async.bulk.global.shared [%a], [%r1], 16;",
+            "the shared side of `cp.async.bulk.global.shared`",
+        ),
+        (
+            "cp.async.bulk.global.shared.cp_mask [%a], [%r1], 16, %h1;",
+            "`cp.async.bulk.global.shared.cp_mask`",
+        ),
+    ] {
+        assert_eq!(unchecked(body), expected);
+    }
+}
+
+#[test]
+fn a_kernel_that_gets_memory_from_the_driver_is_refused() {
+    let refusal = |result: &str, name: &str| {
+        let before = format!(".extern .func (.param {result} out) {name}(.param .b64 size);");
+        let module = Module::parse(&Bench::text(&before, &format!("call (%d1), {name}, (%a);")));
+        crate::checks::bounds::instrument(&module.unwrap(), "k")
+            .err()
+            .map(|error| error.to_string())
+    };
+    for name in ["malloc", "__cuda_syscall_aligned_malloc"] {
+        assert!(refusal(".b64", name).unwrap().contains(name));
+    }
+    assert_eq!(refusal(".b32", "vprintf"), None);
+}

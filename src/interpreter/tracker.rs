@@ -1,0 +1,191 @@
+//! What the machine tells whoever is watching it, and the watcher that a plain run uses.
+
+use super::Stop;
+use super::code::{Dst, Inst, Meaning, Routine, Special, Symbol};
+use crate::code::ptx::Access;
+use crate::cuda::{CuResult, Dim3};
+use crate::finding::ThreadFault;
+
+/// What a register holds. `bits` has nothing set above the register's width.
+#[derive(Clone, Debug, Default)]
+pub struct Value<Origin> {
+    pub bits: u64,
+    pub origin: Origin,
+}
+
+/// An instruction as one thread runs it.
+#[derive(Clone, Copy)]
+pub struct At<'p> {
+    pub block: Dim3,
+    /// The thread's linear index in its block.
+    pub thread: usize,
+    pub routine: &'p Routine,
+    pub pc: usize,
+    pub inst: &'p Inst,
+}
+
+pub enum Halt {
+    /// This thread goes no further; the others do.
+    Thread,
+    Launch(Stop),
+    /// The tracker has seen all that it wanted.
+    Satisfied,
+}
+
+impl Halt {
+    pub fn unsupported(reason: String) -> Self {
+        Self::Launch(Stop::Unsupported(reason))
+    }
+}
+
+/// A thread's stack as a call is made.
+pub struct Call<'p> {
+    pub callee: &'p Routine,
+    /// The calls that are open, this one included.
+    pub depth: u32,
+    /// A lower estimate of the bytes in use.
+    pub stack: u64,
+    pub overflows: bool,
+}
+
+/// The defaults keep nothing.
+pub trait Tracker<'p> {
+    /// The default is the origin of a constant.
+    type Origin: Clone + Default;
+    /// A byte of shared or local memory. The default is one that nothing has written.
+    type Byte: Clone + Default;
+    /// Whether the launch is being examined, not run: origins matter, and `printf` is silent.
+    const EXAMINES: bool;
+
+    /// Stores a value in shared or local memory.
+    fn split(value: &Value<Self::Origin>, into: &mut [Self::Byte]);
+    /// Loads `dst` from shared or local memory, before any extension.
+    fn join(&mut self, at: At<'p>, bytes: &[Self::Byte], dst: Dst) -> Value<Self::Origin>;
+
+    /// The access failed. If the thread is to go on, gives the origin of what it loaded.
+    fn refused(
+        &mut self,
+        at: At<'p>,
+        access: Access,
+        address: &Value<Self::Origin>,
+        fault: CuResult,
+    ) -> Result<Self::Origin, Halt>;
+    /// The result is beyond the interpreter. `what` completes "PTX line N ...".
+    fn lacking(&mut self, at: At<'p>, what: &str) -> Result<Self::Origin, Halt>;
+    /// An assertion failed, or the thread trapped.
+    fn failed(&mut self, at: At<'p>, thread: Dim3, fault: ThreadFault) -> Halt;
+    fn called(&mut self, at: At<'p>, call: Call<'p>) -> Result<(), Halt>;
+
+    fn returned(&mut self, _at: At<'p>) {}
+
+    fn special(&mut self, _special: Special, _bits: u64) -> Self::Origin {
+        Default::default()
+    }
+
+    fn symbol(&mut self, _symbol: &Symbol, _bits: u64) -> Self::Origin {
+        Default::default()
+    }
+
+    fn computed(
+        &mut self,
+        _at: At<'p>,
+        _meaning: Meaning,
+        _args: &[Value<Self::Origin>],
+        _bits: u64,
+    ) -> Self::Origin {
+        Default::default()
+    }
+
+    /// The origin of something that depends on `inputs` in a way that is not followed.
+    fn mixed(_inputs: impl Iterator<Item = Self::Origin>) -> Self::Origin {
+        Default::default()
+    }
+
+    fn is_unknown(_origin: &Self::Origin) -> bool {
+        false
+    }
+
+    /// The origin of one element of a load from global memory or a parameter, given its offset in
+    /// the access, its register and its bits.
+    fn fetched(
+        &mut self,
+        _at: At<'p>,
+        _access: Access,
+        _address: &Value<Self::Origin>,
+        _element: (u32, Dst, u64),
+    ) -> Self::Origin {
+        Default::default()
+    }
+
+    /// Values of these origins were stored in global memory.
+    fn stored(&mut self, _access: Access, _values: &[Value<Self::Origin>]) {}
+
+    /// What the thread does here depends on a value of this origin.
+    fn decided(&mut self, _at: At<'p>, _origin: &Self::Origin) -> Result<(), Halt> {
+        Ok(())
+    }
+
+    /// An access is about to be made. `Some` skips it, and gives the origin of what it loads.
+    fn accessing(
+        &mut self,
+        _at: At<'p>,
+        _access: Access,
+        _address: &Value<Self::Origin>,
+    ) -> Result<Option<Self::Origin>, Halt> {
+        Ok(None)
+    }
+
+    /// A thread has had its turn, in which it ran `steps` instructions and perhaps `ended`.
+    fn ran(&mut self, _thread: usize, _steps: u32, _ended: bool) -> Result<(), Halt> {
+        Ok(())
+    }
+}
+
+/// Behaves as a GPU does, or says that it cannot.
+#[cfg_attr(feature = "tool", allow(dead_code, reason = "it serves the CPU driver"))]
+pub struct Plain;
+
+impl<'p> Tracker<'p> for Plain {
+    type Origin = ();
+    type Byte = u8;
+    const EXAMINES: bool = false;
+
+    fn split(value: &Value<()>, into: &mut [u8]) {
+        into.copy_from_slice(&value.bits.to_le_bytes()[..into.len()]);
+    }
+
+    fn join(&mut self, _: At, bytes: &[u8], _: Dst) -> Value<()> {
+        Value { bits: little_endian(bytes), origin: () }
+    }
+
+    fn refused(&mut self, _: At, _: Access, _: &Value<()>, fault: CuResult) -> Result<(), Halt> {
+        Err(Halt::Launch(Stop::Fault(fault)))
+    }
+
+    fn lacking(&mut self, at: At, what: &str) -> Result<(), Halt> {
+        Err(Halt::unsupported(format!("PTX line {} {what}", at.inst.line)))
+    }
+
+    fn failed(&mut self, at: At, thread: Dim3, fault: ThreadFault) -> Halt {
+        let ThreadFault::Assert { message, file, line, function } = fault else {
+            return Halt::Launch(Stop::Fault(CuResult::LAUNCH_FAILED));
+        };
+        let [block, thread] = [at.block, thread].map(|Dim3 { x, y, z }| format!("[{x},{y},{z}]"));
+        eprintln!(
+            "{file}:{line}: {function}: block: {block}, thread: {thread} \
+             Assertion `{message}` failed."
+        );
+        Halt::Launch(Stop::Fault(CuResult::ASSERT))
+    }
+
+    fn called(&mut self, _: At, call: Call) -> Result<(), Halt> {
+        if call.overflows {
+            return Err(Halt::Launch(Stop::Fault(CuResult::ILLEGAL_ADDRESS)));
+        }
+        Ok(())
+    }
+}
+
+pub fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+}

@@ -1,0 +1,26 @@
+//! Hooks for memory that a graphics API or another device owns, and lends to CUDA.
+
+use super::{allocations, contexts, memory};
+use crate::cuda::CuResult;
+use crate::shim::entry::call::Call;
+use crate::shim::entry::{driver, peek};
+use crate::trace::MemoryKind;
+
+/// `description` is a `CUDA_EXTERNAL_MEMORY_BUFFER_DESC`: an offset, then a size.
+pub fn map_external(call: &Call, out: u64, description: u64) -> CuResult {
+    call.forward_output(out, |address| add(call, address, peek::element(description, 1)))
+}
+
+pub fn map_graphics(call: &Call, out: u64, size_out: u64) -> CuResult {
+    call.forward_output(out, |address| add(call, address, peek::read(size_out)))
+}
+
+fn add(call: &Call, address: u64, size: Option<u64>) {
+    let ask = || driver::get(|size| driver::cuMemGetAddressRange_v2(&mut 0, size, address));
+    let size = size.or_else(|| ask().ok()).unwrap_or(0);
+    // A program asks for the same buffer in every frame.
+    if allocations::find(call, address).is_none_or(|known| known.size != size) {
+        let context = contexts::current(call);
+        allocations::add(call, memory::unshared(&context, address, size, MemoryKind::Imported));
+    }
+}
