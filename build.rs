@@ -2,37 +2,41 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, thread};
 
-/// Each embedded library: its feature, and the folders under `src` that it is built from.
-const LIBRARIES: [(&str, &[&str]); 2] = [
-    ("shim", &["cuda", "trace", "frameworks", "shim"]),
-    (
-        "cpu-driver",
-        &["cuda", "code/ptx", "code/location.rs", "finding", "interpreter", "cpu_device"],
-    ),
-];
+/// What both libraries are built from.
+const COMMON: [&str; 4] = ["Cargo.toml", "Cargo.lock", "src/lib.rs", "src/cuda"];
+const SHIM: [&str; 3] = ["src/trace", "src/frameworks", "src/shim"];
+const CPU_DRIVER: [&str; 4] = ["src/code", "src/finding", "src/interpreter", "src/cpu_device"];
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     if env::var_os("CARGO_FEATURE_TOOL").is_none() {
         return;
     }
-    println!("cargo::rerun-if-changed=Cargo.lock");
-    let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
-    for (feature, folders) in LIBRARIES {
-        for folder in folders {
-            println!("cargo::rerun-if-changed=src/{folder}");
-        }
-        let library = build(feature, &out);
-        fs::copy(library, out.join(format!("{feature}.so"))).expect("the library was just built");
+    for path in COMMON.iter().chain(&SHIM).chain(&CPU_DRIVER) {
+        println!("cargo::rerun-if-changed={path}");
     }
+    let out = &PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
+    // `PROFILE` says only whether the profile descends from `release`, as `quick` does.
+    let is_optimised = env::var("PROFILE").is_ok_and(|profile| profile == "release");
+    let is_quick = out.ancestors().nth(3).is_some_and(|folder| folder.ends_with("quick"));
+    let shim = if is_optimised { "shim" } else { "embedded-dev" };
+    let cpu_driver = if is_optimised && !is_quick { "cpu-driver" } else { "embedded-dev" };
+    // Each has a target folder of its own: in one, they would wait for its lock, and both would
+    // write `libcufault.so`.
+    thread::scope(|scope| {
+        for (feature, profile) in [("shim", shim), ("cpu-driver", cpu_driver)] {
+            scope.spawn(move || {
+                let embedded = out.join(format!("{feature}.so"));
+                fs::copy(build(feature, profile, out), embedded).expect("it was just built");
+            });
+        }
+    });
 }
 
-fn build(feature: &str, out: &Path) -> PathBuf {
+fn build(feature: &str, profile: &str, out: &Path) -> PathBuf {
     let target = env::var("TARGET").expect("Cargo sets TARGET");
-    let release = env::var("PROFILE").is_ok_and(|profile| profile == "release");
-    let profile = if release { "embedded" } else { "embedded-dev" };
     // OUT_DIR is `<profile>/build/<package>-<hash>/out`. Building beside it, not in it, lets
     // `check`, `clippy` and `test`, whose hashes differ, share one nested build.
     let folder = out.ancestors().nth(2).unwrap_or(out).join(format!("cufault-{feature}"));
