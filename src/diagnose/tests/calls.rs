@@ -1,0 +1,179 @@
+//! Failures that the record explains, and those that nothing does.
+
+use super::{check, launch};
+use crate::capsule::{Action, BadCall, Flaw, Operand, Symptom};
+use crate::cuda::{CuResult, DeviceAddr};
+use crate::finding::{Cause, Outcome, ThreadFault};
+use crate::trace::{AllocationId, Attempt, Event, Moment, Seq};
+
+#[test]
+#[rustfmt::skip]
+fn external_fault_and_unexplained() {
+    let null = launch(1, 32).pointer("out", "0").reads(4, "out");
+    check(Cause::Unexplained, [
+        ("an ECC error is no kernel's doing", launch(1, 32).error(CuResult::ECC_UNCORRECTABLE),
+            &["Seen, located", "Fits, located"]),
+        ("an illegal address is", launch(1, 32), &["Fits, located"]),
+        ("the last resort is offered beside any cause", null.clone(), &["Fits, located"]),
+    ]);
+    assert_eq!(super::read(null.hypotheses().last().unwrap()).0, Cause::Unexplained);
+}
+
+#[test]
+#[rustfmt::skip]
+fn guard_alignment() {
+    let misaligned = || launch(1, 32).error(CuResult::MISALIGNED_ADDRESS);
+    check(Cause::GuardAlignment, [
+        ("CUDA's alignment cures it", misaligned().with_evidence(|it| it.needs_alignment = true), &["Seen"]),
+        ("it does not", misaligned(), &[]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn host_dereference() {
+    let program = launch(1, 32).allocation("data", 64).with_case(|case| case.suspects.clear());
+    let symptom = Symptom::HostAccess { address: program.named("data").address, write: false };
+    check(Cause::HostDereference, [
+        ("the CPU faults in a buffer", program.clone().symptom(symptom), &["Seen"]),
+        ("the GPU faults", program, &[]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn failed_call() {
+    let bad = |call: &str, flaw, action, address| BadCall {
+        call: call.into(),
+        error: CuResult::INVALID_VALUE,
+        made: Moment::default(),
+        times: 1,
+        operand: Operand { action, address, size: 64 },
+        flaw,
+        buffer: None,
+    };
+    let refused = |call, flaw, action, address| {
+        launch(1, 32).symptom(Symptom::FailedCall(Box::new(bad(call, flaw, action, address))))
+    };
+    let earlier = bad("cuMemcpy", Flaw::TooLong, Action::Read, 4096);
+    check(Cause::FailedCall, [
+        ("a copy is too long", refused("cuMemcpy", Flaw::TooLong, Action::Read, 4096), &["Seen"]),
+        ("that came before a fault", launch(1, 32).with_case(|case| case.bad_calls.push(earlier)), &[]),
+        ("a 2D copy writes too far", refused("cuMemcpy2D", Flaw::TooLong, Action::Write, 4096), &["Seen"]),
+        ("its source's pitch is unknown", refused("cuMemcpy2D", Flaw::TooLong, Action::Read, 4096), &["Fits"]),
+        ("a copy to null", refused("cuMemcpy", Flaw::Unallocated, Action::Write, 0), &["Seen"]),
+        ("another pointer may be a probe", refused("cuMemcpy", Flaw::Unallocated, Action::Write, 4096), &["Fits"]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn overwritten() {
+    let program = launch(1, 32).buffer("in", 64).buffer("out", 64);
+    let address = DeviceAddr(program.named("out").range().end);
+    let changed = program.clone().symptom(Symptom::Overwritten { buffer: AllocationId(1), address });
+    let overrun = changed.clone().reads(4, "in + 64").covers("in", 0..68);
+    check(Cause::OutOfBounds, [
+        ("the padding changed, and no replay shows why", changed, &["Fits on out, located"]),
+        ("it is intact", program, &[]),
+        ("a replay's own bad access is reported instead", overrun.clone(), &["Fits on in, located"]),
+        ("even one with no formula", overrun.untraced(), &["Fits on in, located"]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn ignored_error() {
+    let no_memory = || launch(1, 32).failure(CuResult::OUT_OF_MEMORY, Attempt::Allocate { size: 4000, left: 0 });
+    let given = |pointer| no_memory().pointer("out", pointer).reads(4, "out");
+    let lookup = |name: &str, left| Attempt::LookUp { module: 1, name: name.into(), left };
+    let no_kernel = |left| {
+        let unnamed = launch(1, 32).refused().with_launch(|launch| launch.kernel.name.clear());
+        unnamed.failure(CuResult::NOT_FOUND, lookup("a", left))
+    };
+    check(Cause::IgnoredError, [
+        ("the allocation left null", given("0"),
+            &["Seen on out, likely, or null-pointer: 4000 at 0x1c0000000000, out = 0x1c0000000000 -> clean"]),
+        ("the program tried again", given("0").allocation("smaller", 2000), &[]),
+        ("an offset into what was asked for", given("3999"),
+            &["Seen on out, likely, or null-pointer: 4000 at 0x1c0000000000, out = 0x1c0000000f9f -> clean"]),
+        ("an offset beyond it", given("4000"), &[]),
+        ("the status was kept as the pointer", given("2"),
+            &["Seen on out: 4000 at 0x1c0000000000, out = 0x1c0000000000 -> clean"]),
+        ("a failed lookup left the kernel's handle", no_kernel(0), &["Seen"]),
+        ("it left another", no_kernel(1), &[]),
+        ("two lookups left it", no_kernel(0).failure(CuResult::NOT_FOUND, lookup("b", 0)), &["Fits"]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn launch_config() {
+    let shared = |bytes| launch(1, 32).refused().with_launch(|launch| launch.call.shape.shared = bytes);
+    let tall = |height| launch(1, 32).refused().with_launch(|launch| launch.call.shape.grid.y = height);
+    check(Cause::LaunchConfig, [
+        ("too many threads", launch(1, 1025).refused(), &["Seen"]),
+        ("the most that are allowed", launch(1, 1024).refused(), &["Seen, located"]),
+        ("a launch that the driver took", launch(1, 1025), &[]),
+        ("an empty grid", launch(0, 32).refused(), &["Seen"]),
+        ("too tall a grid", tall(65536), &["Seen"]),
+        ("the tallest", tall(65535), &["Seen, located"]),
+        ("too much shared memory", shared(49153), &["Seen"]),
+        ("the most without asking", shared(49152), &["Seen, located"]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn stream_race() {
+    let blocking = launch(1, 4).buffer("list", 16).copy("list", 4, [0, 1, 2, 3]).replayed(Outcome::Clean);
+    let racing = blocking.clone().with_case(|case| {
+        let Event::Copy(copy) = &mut case.history[0].event else { unreachable!() };
+        copy.asynchronous = true;
+    });
+    // The copy is record 2, in stream 2.
+    let after = |seq: u64| {
+        let clock = serde_json::from_value(serde_json::json!({ "2": seq })).unwrap();
+        racing.clone().with_launch(|launch| launch.after = clock)
+    };
+    let faulting = racing.clone().replayed(Outcome::Failed(CuResult::ILLEGAL_ADDRESS));
+    let dependent = faulting.clone().buffer("out", 8).thread(2).load("index", 4, "list + 4*i").reads(4, "out + 4*index");
+    check(Cause::StreamRace, [
+        ("a fault vanishes once another stream's copy is done", racing.clone(), &["Fits on list"]),
+        ("the copy blocked the host", blocking, &[]),
+        ("the launch waits for earlier work", after(1), &["Fits on list"]),
+        ("it waits for the copy", after(2), &[]),
+        ("it may, by a callback", racing.clone().with_launch(|launch| launch.maybe_after = Seq(2)), &[]),
+        ("the bad address depends on the copy", dependent, &["Fits on list"]),
+        ("the fault stays, and need not", faulting, &[]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn device_assert() {
+    let (message, file, function) = Default::default();
+    let assertion = ThreadFault::Assert { message, file, line: 1, function };
+    let asserted = || launch(1, 32).int("n", 8).error(CuResult::ASSERT).thread(8);
+    check(Cause::DeviceAssert, [
+        ("only the driver says so", asserted(), &["Seen"]),
+        ("it gives another error", launch(1, 32), &[]),
+        ("the assertion tests an argument", asserted().passes("n <= i").fault(assertion), &["Seen on n"]),
+        ("a bad access comes first", asserted().reads(4, "n"), &[]),
+        ("a trap", launch(1, 32).fault(ThreadFault::Trap), &["Seen"]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn stack_overflow() {
+    let needs = |deepest| launch(1, 32).fault(ThreadFault::StackOverflow { function: "f".into(), depth: 9, deepest });
+    check(Cause::StackOverflow, [
+        ("the interpreter ran out", needs(2000), &["Fits: stack = 8192 -> clean", "Fits: stack = 32768 -> clean"]),
+        ("a repair keeps to the driver's limit", needs(20000),
+            &["Fits: stack = 131072 -> clean", "Fits: stack = 262144 -> clean"]),
+        ("even the checked replay died", launch(1, 32), &["Conjecture: stack = 16384 -> clean"]),
+        ("it ran to its end", launch(1, 32).buffer("out", 64).covers("out", 0..64), &[]),
+        ("no replay failed", launch(1, 32).replayed(Outcome::Clean), &[]),
+    ]);
+}

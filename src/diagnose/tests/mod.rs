@@ -1,0 +1,85 @@
+//! Table tests of the rules, over facts that are built by hand.
+//!
+//! Each test takes one cause. A row is a failure, and every hypothesis of that cause which the rules
+//! offer for it. A near miss differs from the row before it in as little as possible, so that the
+//! two hold a condition or a threshold from both sides.
+
+mod arguments;
+mod builder;
+mod calls;
+mod indexes;
+mod overruns;
+mod pointers;
+
+use builder::{Scenario, launch};
+
+use super::Hypothesis;
+use crate::finding::{Cause, Confidence, Edit, Prediction};
+use crate::trace::Span;
+
+/// What a row shows, the failure, and the hypotheses that it should give as `outline` writes them.
+type Row = (&'static str, Scenario, &'static [&'static str]);
+
+#[track_caller]
+fn check<const N: usize>(cause: Cause, rows: [Row; N]) {
+    let mut wrong = String::new();
+    for (name, scenario, expected) in rows {
+        let hypotheses = scenario.hypotheses();
+        let offered = hypotheses.iter().filter(|hypothesis| read(hypothesis).0 == cause);
+        let found: Vec<_> = offered.map(|hypothesis| outline(&scenario, hypothesis)).collect();
+        if found != expected {
+            wrong += &format!("\n{name}\n  expected {expected:?}\n     found {found:?}");
+        }
+    }
+    assert!(wrong.is_empty(), "{cause}:{wrong}");
+}
+
+/// The cause, the argument that is blamed, the rival, and the highest confidence that it can earn.
+fn read(hypothesis: &Hypothesis) -> (Cause, Option<Span>, Option<Cause>, Confidence) {
+    let finding = &hypothesis.finding;
+    let rival = finding.runner_up.as_ref().map(|(cause, _)| *cause);
+    (finding.cause, finding.argument, rival, finding.confidence)
+}
+
+/// A hypothesis without its sentences, as in "Fits on n, likely, or bad-index: n = 8 -> clean": the
+/// standing, the argument, the confidence if it is capped, the rival, the repair and its prediction.
+fn outline(scenario: &Scenario, hypothesis: &Hypothesis) -> String {
+    let (_, argument, rival, confidence) = read(hypothesis);
+    let mut text = format!("{:?}", hypothesis.standing);
+    text.extend(argument.map(|span| format!(" on {}", scenario.argument_name(span.offset))));
+    text.extend((confidence != Confidence::Confirmed).then(|| format!(", {confidence}")));
+    text.extend(rival.map(|rival| format!(", or {rival}")));
+    if let Some(repair) = &hypothesis.repair {
+        let mut edits: Vec<_> = repair.edits.iter().map(|it| edit(scenario, it)).collect();
+        // An edit that is made twice does no more than once.
+        edits.dedup();
+        let prediction = match repair.prediction {
+            Prediction::Clean => "clean".into(),
+            Prediction::Fills { buffer, slack } => {
+                format!("fills {} to within {slack}", scenario.buffer_name(buffer))
+            }
+        };
+        text += &format!(": {} -> {prediction}", edits.join(", "));
+    }
+    text
+}
+
+fn edit(scenario: &Scenario, edit: &Edit) -> String {
+    let values = |bytes: &[u8]| {
+        let number = |word: &[u8]| word.iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
+        Vec::from_iter(bytes.chunks(8).map(|word| scenario.value_name(number(word)))).join(" ")
+    };
+    match edit {
+        Edit::Argument { offset, bytes } => {
+            format!("{} = {}", scenario.argument_name(*offset), values(bytes))
+        }
+        Edit::Memory { address, bytes } => {
+            format!("*{} = {}", scenario.value_name(address.0), values(bytes))
+        }
+        Edit::Resize { buffer, size } => format!("{} has {size}", scenario.buffer_name(*buffer)),
+        Edit::Revive(buffer) => format!("{} lives", scenario.buffer_name(*buffer)),
+        Edit::Allocate { address, size } => format!("{size} at {address}"),
+        Edit::Shape(shape) => format!("shared = {}", shape.shared),
+        Edit::StackLimit(limit) => format!("stack = {limit}"),
+    }
+}
