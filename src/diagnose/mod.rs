@@ -11,6 +11,8 @@ mod hypothesis;
 mod input;
 mod length;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use causes::{earlier_refusals, lacks_memory, strays};
 pub use facts::Facts;
