@@ -22,3 +22,4 @@ mod run;
 mod shim;
 mod signature;
 mod trust;
+mod tutorial;

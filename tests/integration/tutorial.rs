@@ -3,12 +3,10 @@
 //! A `cuda` block is saved as the program, a `diff` block edits it, and each `$` line of a `console`
 //! block is run. `INSTA_UPDATE=always` writes the new output into the page.
 
-mod common;
-
 use std::fs;
 use std::process::Command;
 
-use common::{CPU_DRIVER, Ran, Scratch, binary};
+use crate::common::{CPU_DRIVER, Ran, Scratch, binary};
 use regex::Regex;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/tutorial.md");
