@@ -3,20 +3,20 @@
 /// Hands the list to the macro `$then`.
 ///
 /// A line gives the exported names that share a signature, the parameters (`u64` unless typed), and
-/// the hook with its arguments. Of a `call::plain` entry point only failures are recorded.
+/// the hook with its arguments. Of a `generic::plain` entry point only failures are recorded.
 macro_rules! hooked {
     ($then:ident) => { $then! {
-        cuGetProcAddress(name, out, version: i32, flags) => lookup::proc_address(name, out);
-        cuGetProcAddress_v2(name, out, version: i32, flags, status) => lookup::proc_address(name, out);
+        cuGetProcAddress(name, out, version: i32, flags) => self::proc_address(name, out);
+        cuGetProcAddress_v2(name, out, version: i32, flags, status) => self::proc_address(name, out);
 
         cuInit(flags: u32) => contexts::initialise();
-        cuDeviceGet(out, ordinal: i32) => call::plain();
+        cuDeviceGet(out, ordinal: i32) => generic::plain();
         cuCtxCreate_v2(out, flags: u32, device: u32) => contexts::create(out);
         cuCtxCreate_v3(out, affinity, count: i32, flags: u32, device: u32) => contexts::create(out);
         cuCtxCreate_v4(out, options, flags: u32, device: u32) => contexts::create(out);
         cuGLCtxCreate_v2(out, flags: u32, device: u32) => contexts::create(out);
         cuVDPAUCtxCreate_v2(out, flags: u32, device: u32, display: u32, look_up) => contexts::create(out);
-        cuCtxDetach(context) => call::opaque();
+        cuCtxDetach(context) => generic::opaque();
         cuCtxDestroy | cuCtxDestroy_v2(context) => contexts::destroy(context);
         cuDevicePrimaryCtxRetain(out, device: u32) => contexts::retain(device);
         cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(device: u32) => contexts::release(device);
@@ -32,9 +32,9 @@ macro_rules! hooked {
         cuModuleUnload | cuLibraryUnload(module) => modules::unload(module);
         cuLibraryGetModule(out, library) => modules::of_library(out, library);
         cuModuleGetGlobal_v2 | cuLibraryGetGlobal | cuLibraryGetManaged(out, size, module, name) => modules::variable(out, size, module, name);
-        cuLinkAddData_v2(link, kind: u32, data, size, name, count: u32, options, values) => call::plain();
-        cuLinkAddFile_v2(link, kind: u32, path, count: u32, options, values) => call::plain();
-        cuLinkComplete(link, out, size) => call::plain();
+        cuLinkAddData_v2(link, kind: u32, data, size, name, count: u32, options, values) => generic::plain();
+        cuLinkAddFile_v2(link, kind: u32, path, count: u32, options, values) => generic::plain();
+        cuLinkComplete(link, out, size) => generic::plain();
 
         cuModuleGetFunction | cuLibraryGetKernel(out, module, name) => kernels::look_up(out, module, name);
         cuKernelGetFunction(out, kernel) => kernels::alias(out, kernel);
@@ -46,7 +46,7 @@ macro_rules! hooked {
         cuLaunchCooperativeKernel | cuLaunchCooperativeKernel_ptsz(function, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream, slots)
             => launches::cooperative(function, [gx, gy, gz, bx, by, bz, shared], stream, slots);
         cuLaunchKernelEx | cuLaunchKernelEx_ptsz(config, function, slots, extra) => launches::configured(config, function, slots, extra);
-        cuLaunchCooperativeKernelMultiDevice(launches, count: u32, flags: u32) => call::unchecked_work();
+        cuLaunchCooperativeKernelMultiDevice(launches, count: u32, flags: u32) => generic::unchecked_work();
         cuLaunchHostFunc | cuLaunchHostFunc_ptsz(stream, function, data) => order::signal(stream);
         cuLaunchHostFunc_v2 | cuLaunchHostFunc_v2_ptsz | cuStreamAddCallback | cuStreamAddCallback_ptsz(stream, function, data, flags: u32) => order::signal(stream);
 
@@ -73,17 +73,17 @@ macro_rules! hooked {
         cuMemFreeHost | cuMemHostUnregister(address) => memory::unpin(address);
         cuTexObjectCreate(out, resource, texture, view) => memory::create_texture(out);
         cuSurfObjectCreate(out, resource) => memory::create_texture(out);
-        cuMemGetInfo_v2(free, total) => call::plain();
-        cuMemPrefetchAsync | cuMemPrefetchAsync_ptsz(address, size, device: u32, stream) => call::plain();
-        cuMemPrefetchAsync_v2 | cuMemPrefetchAsync_v2_ptsz(address, size, location, flags: u32, stream) => call::plain();
+        cuMemGetInfo_v2(free, total) => generic::plain();
+        cuMemPrefetchAsync | cuMemPrefetchAsync_ptsz(address, size, device: u32, stream) => generic::plain();
+        cuMemPrefetchAsync_v2 | cuMemPrefetchAsync_v2_ptsz(address, size, location, flags: u32, stream) => generic::plain();
 
-        cuMemAddressReserve(out, size, alignment, hint, flags) => call::plain();
+        cuMemAddressReserve(out, size, alignment, hint, flags) => generic::plain();
         cuMemCreate(out, size, properties, flags) => mappings::create(out, size, properties, flags);
         cuMemRetainAllocationHandle(out, address) => mappings::retain(out, address);
         cuMemRelease(handle) => mappings::release(handle);
         cuMemMap(address, size, offset, handle, flags) => mappings::map(address, size, offset, handle);
         cuMemUnmap(address, size) => mappings::unmap(address, size);
-        cuMemSetAccess(address, size, access, count) => call::plain();
+        cuMemSetAccess(address, size, access, count) => generic::plain();
 
         cuIpcGetMemHandle(out, address) => ipc::export(out, address);
         cuIpcOpenMemHandle | cuIpcOpenMemHandle_v2(out, handle: IpcHandle, flags: u32) => ipc::open(out, handle);
@@ -158,7 +158,7 @@ macro_rules! hooked {
         cuStreamSynchronize | cuStreamSynchronize_ptsz | cuStreamQuery | cuStreamQuery_ptsz(stream) => order::wait_for_stream(stream);
         cuCtxSynchronize() => order::wait_for_context(0);
         cuCtxSynchronize_v2(context) => order::wait_for_context(context);
-        cuEventCreate(out, flags: u32) => call::plain();
+        cuEventCreate(out, flags: u32) => generic::plain();
         cuEventDestroy | cuEventDestroy_v2(event) => order::destroy_event(event);
         cuEventRecord | cuEventRecord_ptsz(event, stream) => order::record_event(event, stream);
         cuEventRecordWithFlags | cuEventRecordWithFlags_ptsz(event, stream, flags: u32) => order::record_event(event, stream);
@@ -168,13 +168,13 @@ macro_rules! hooked {
         cuCtxWaitEvent | cuGreenCtxWaitEvent(context, event) => order::context_waits();
         cuSignalExternalSemaphoresAsync | cuSignalExternalSemaphoresAsync_ptsz(semaphores, values, count: u32, stream) => order::signal(stream);
         cuWaitExternalSemaphoresAsync | cuWaitExternalSemaphoresAsync_ptsz(semaphores, values, count: u32, stream) => order::await_signal(stream);
-        cuEventElapsedTime | cuEventElapsedTime_v2(out, start, end) => call::plain();
+        cuEventElapsedTime | cuEventElapsedTime_v2(out, start, end) => generic::plain();
 
         cuStreamBeginCapture | cuStreamBeginCapture_ptsz(stream) => graphs::begin_capture(stream);
         cuStreamBeginCapture_v2 | cuStreamBeginCapture_v2_ptsz(stream, mode: u32) => graphs::begin_capture(stream);
         cuStreamBeginCaptureToGraph | cuStreamBeginCaptureToGraph_ptsz(stream, graph, after, edges, count, mode: u32) => graphs::begin_capture(stream);
         cuStreamBeginRecaptureToGraph | cuStreamBeginRecaptureToGraph_ptsz(stream, mode: u32, graph, callback, data) => graphs::begin_capture(stream);
-        cuStreamBeginCaptureToCig | cuStreamBeginCaptureToCig_ptsz(stream, parameters) => call::unchecked_work();
+        cuStreamBeginCaptureToCig | cuStreamBeginCaptureToCig_ptsz(stream, parameters) => generic::unchecked_work();
         cuStreamEndCapture | cuStreamEndCapture_ptsz(stream, out) => graphs::end_capture(stream, out);
         cuGraphAddKernelNode(out, graph, after, count, node) => graphs::describe(V1(node));
         cuGraphAddKernelNode_v2(out, graph, after, count, node) => graphs::describe(V2(node));

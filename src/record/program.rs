@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
+use std::num::NonZeroU64;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -120,9 +121,12 @@ impl Program {
             None => command.env_remove(link::CAPTURE_VARIABLE),
         };
         if let Some(Guard { side, alignment, budget, .. }) = &self.guard {
-            let side = if *side == Side::Before { "before" } else { "after" };
-            let setting = format!("{side},{alignment},{}", budget.unwrap_or(0));
-            command.env(link::GUARD_VARIABLE, setting);
+            let settings = link::GuardSettings {
+                before: *side == Side::Before,
+                alignment: (*alignment).into(),
+                budget: budget.and_then(NonZeroU64::new),
+            };
+            command.env(link::GUARD_VARIABLE, serde_json::to_string(&settings)?);
         }
         if self.turns_pools_off() {
             for (name, value) in POOLS.iter().flat_map(|pool| pool.settings) {

@@ -6,6 +6,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::num::NonZeroU64;
 use std::os::fd::BorrowedFd;
 
 use rustix::io::retry_on_intr;
@@ -19,8 +20,7 @@ pub const TRACE_VARIABLE: &str = "CUFAULT_TRACE";
 /// The path of the supervisor's `SOCK_SEQPACKET` socket. Set to nothing, it keeps a process and its
 /// children out of the run.
 pub const SOCKET_VARIABLE: &str = "CUFAULT_SOCKET";
-/// Set under `--guard`: `SIDE,ALIGNMENT,BUDGET`, as in `after,16,0`. The side is `after` or
-/// `before`, and the budget is the bytes that guarding may waste, or 0 for the default.
+/// Set under `--guard`: the `GuardSettings`, as JSON.
 pub const GUARD_VARIABLE: &str = "CUFAULT_GUARD";
 /// Set under `--capture`: a launch's number, or anything else to have the supervisor choose kernels.
 pub const CAPTURE_VARIABLE: &str = "CUFAULT_CAPTURE";
@@ -42,6 +42,25 @@ pub const LONGEST_NAME: usize = 16 << 10;
 
 /// How many 32-bit words the marks have.
 pub const MARK_WORDS: usize = 4096;
+
+/// What `--guard` was asked to do.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GuardSettings {
+    /// Whether a buffer starts at a guard page, where otherwise it ends at one.
+    pub before: bool,
+    /// A power of two.
+    pub alignment: u64,
+    /// The bytes that guarding may waste on each device, if not the default.
+    pub budget: Option<NonZeroU64>,
+}
+
+#[cfg(any(feature = "shim", test))]
+impl GuardSettings {
+    /// Reads the value of `GUARD_VARIABLE`.
+    pub fn decode(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok().filter(|it: &Self| it.alignment.is_power_of_two())
+    }
+}
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Message {
@@ -80,6 +99,15 @@ pub enum Answer {
         address: u64,
         size: u64,
     },
+}
+
+#[cfg(feature = "shim")]
+pub fn connect(path: &std::path::Path) -> io::Result<std::os::fd::OwnedFd> {
+    let (family, kind) = (net::AddressFamily::UNIX, net::SocketType::SEQPACKET);
+    let socket = net::socket_with(family, kind, net::SocketFlags::CLOEXEC, None)?;
+    let address = net::SocketAddrUnix::new(path)?;
+    retry_on_intr(|| net::connect(&socket, &address))?;
+    Ok(socket)
 }
 
 /// Sends a message and waits for its answer.
@@ -124,4 +152,19 @@ pub fn answer(socket: BorrowedFd, answer: &Answer) -> io::Result<()> {
     let bytes = postcard::to_stdvec(answer).map_err(io::Error::other)?;
     retry_on_intr(|| net::send(socket, &bytes, SendFlags::NOSIGNAL))?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn guard_settings_need_an_alignment_that_is_a_power_of_two() {
+        for (alignment, is_valid) in [(16, true), (24, false), (0, false)] {
+            let settings = GuardSettings { before: true, alignment, budget: NonZeroU64::new(7) };
+            let text = serde_json::to_string(&settings).unwrap();
+            assert_eq!(GuardSettings::decode(&text), is_valid.then_some(settings));
+        }
+        assert_eq!(GuardSettings::decode("after"), None);
+    }
 }

@@ -1,13 +1,9 @@
-//! The ways into the shim, and out of it to the driver.
+//! The ways into the shim: its exported functions and its signal handler.
 
-pub mod call;
-pub mod driver;
-pub mod environment;
-pub mod exports;
-pub mod leaving;
-pub mod lookup;
-pub mod open_captures;
-pub mod peek;
-pub mod process;
-pub mod signals;
-pub mod unlisted;
+mod dispatch;
+mod dlsym;
+mod exports;
+mod host_access;
+mod process;
+mod segv;
+mod unlisted;

@@ -8,8 +8,10 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::OnceLock;
 
-use super::environment::{self, Given, Strings};
-use super::{call, driver, leaving};
+use crate::shim::hooks::teardown;
+use crate::shim::sys::environment::{self, ChildEnvironment, Strings};
+use crate::shim::sys::loader;
+use crate::shim::sys::thread::{errno, set_errno};
 
 type Text = *const c_char;
 type Opaque = *mut c_void;
@@ -28,7 +30,7 @@ macro_rules! next {
         fn addresses() -> &'static Addresses {
             static ADDRESSES: OnceLock<Addresses> = OnceLock::new();
             let find = |name: &str| {
-                driver::find(libc::RTLD_NEXT, CStr::from_bytes_with_nul(name.as_bytes()).ok()?)
+                loader::find(libc::RTLD_NEXT, CStr::from_bytes_with_nul(name.as_bytes()).ok()?)
             };
             ADDRESSES.get_or_init(|| Addresses {
                 $($name: find(concat!(stringify!($name), "\0"))),*
@@ -40,7 +42,7 @@ macro_rules! next {
             $(pub unsafe fn $name($($parameter: $type),*) -> $result {
                 type Function = unsafe extern "C-unwind" fn($($type),*) -> $result;
                 let Some(address) = addresses().$name else {
-                    call::set_errno(libc::ENOSYS);
+                    set_errno(libc::ENOSYS);
                     return $missing;
                 };
                 // SAFETY: the function of this name has this signature.
@@ -73,17 +75,17 @@ next! {
 #[unsafe(link_section = ".init_array")]
 static AT_LOAD: extern "C" fn() = {
     extern "C" fn at_load() {
-        let errno = call::errno();
+        let saved = errno();
         environment::remember();
         addresses();
-        call::set_errno(errno);
+        set_errno(saved);
     }
     at_load
 };
 
 #[unsafe(no_mangle)]
 extern "C" fn _exit(status: i32) -> ! {
-    leaving::last_look();
+    teardown::check_before_exit();
     // SAFETY: neither call has a precondition, and neither returns.
     unsafe {
         next::_exit(status);
@@ -113,49 +115,49 @@ export! {
     execve(path: Text, words: Strings, variables: Strings) -> i32 {
         // A search along PATH tries many files that are not there, and the process stays.
         if libc::access(path, libc::F_OK) == 0 {
-            leaving::last_look();
+            teardown::check_before_exit();
         }
-        Given::new(variables).following(|variables| next::execve(path, words, variables))
+        ChildEnvironment::new(variables).with_restored(|variables| next::execve(path, words, variables))
     }
     execvpe(name: Text, words: Strings, variables: Strings) -> i32 {
-        leaving::last_look();
-        Given::new(variables).following(|variables| next::execvpe(name, words, variables))
+        teardown::check_before_exit();
+        ChildEnvironment::new(variables).with_restored(|variables| next::execvpe(name, words, variables))
     }
     fexecve(file: i32, words: Strings, variables: Strings) -> i32 {
-        leaving::last_look();
-        Given::new(variables).following(|variables| next::fexecve(file, words, variables))
+        teardown::check_before_exit();
+        ChildEnvironment::new(variables).with_restored(|variables| next::fexecve(file, words, variables))
     }
     execveat(folder: i32, path: Text, words: Strings, variables: Strings, flags: i32) -> i32 {
-        leaving::last_look();
-        Given::new(variables).following(|all| next::execveat(folder, path, words, all, flags))
+        teardown::check_before_exit();
+        ChildEnvironment::new(variables).with_restored(|all| next::execveat(folder, path, words, all, flags))
     }
     execv(path: Text, words: Strings) -> i32 {
-        if Given::new(environ).needs_restoring() {
+        if ChildEnvironment::new(environ).needs_restoring() {
             return execve(path, words, environ);
         }
         if libc::access(path, libc::F_OK) == 0 {
-            leaving::last_look();
+            teardown::check_before_exit();
         }
         next::execv(path, words)
     }
     execvp(name: Text, words: Strings) -> i32 {
-        if Given::new(environ).needs_restoring() {
+        if ChildEnvironment::new(environ).needs_restoring() {
             return execvpe(name, words, environ);
         }
-        leaving::last_look();
+        teardown::check_before_exit();
         next::execvp(name, words)
     }
     posix_spawn(
         pid: Opaque, path: Text, files: Opaque, options: Opaque, words: Strings, variables: Strings
     ) -> i32 {
-        let given = Given::new(variables);
-        given.following(|all| next::posix_spawn(pid, path, files, options, words, all))
+        let given = ChildEnvironment::new(variables);
+        given.with_restored(|all| next::posix_spawn(pid, path, files, options, words, all))
     }
     posix_spawnp(
         pid: Opaque, name: Text, files: Opaque, options: Opaque, words: Strings, variables: Strings
     ) -> i32 {
-        let given = Given::new(variables);
-        given.following(|all| next::posix_spawnp(pid, name, files, options, words, all))
+        let given = ChildEnvironment::new(variables);
+        given.with_restored(|all| next::posix_spawnp(pid, name, files, options, words, all))
     }
     system(command: Text) -> i32 {
         let script = restoring(command);
@@ -175,7 +177,7 @@ unsafe fn restoring(command: Text) -> Option<Vec<u8>> {
         [b" '", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
     };
     // SAFETY: the C library keeps its own list valid.
-    let given = unsafe { Given::new(environ) };
+    let given = unsafe { ChildEnvironment::new(environ) };
     (!command.is_null() && given.needs_restoring()).then(|| {
         let variables: Vec<_> = given.restored().flat_map(|entry| quoted(&entry)).collect();
         // SAFETY: the caller passes null or a C string.

@@ -7,13 +7,11 @@
 
 use std::sync::OnceLock;
 
-use super::call;
+use super::dispatch;
 use crate::cuda::plain_name;
-use crate::shim::lock;
-use crate::shim::log::{Log, Origin};
-use crate::shim::session::Session;
-use crate::shim::stack::stacks;
-use crate::trace::Event;
+use crate::shim::recording::log::Caller;
+use crate::shim::session::process::Session;
+use crate::shim::sys::sync::lock;
 
 const STUBS: usize = 512;
 /// The length of each stub: a `mov` of six bytes and a `jmp` of five.
@@ -37,16 +35,10 @@ pub fn stub_for(function: usize, name: &str) -> usize {
     }
 }
 
-/// Puts on record a call whose effects are not.
-pub fn record(log: &mut Log, by: Origin, name: &str) {
-    log.gap(by, format!("what {name} does is not recorded"));
-    log.put(by, Event::Opaque { call: name.to_owned() });
-}
-
 fn on_call(name: &str) {
-    call::aside(|session: &Session| {
-        let by = Origin { thread: stacks::thread_id(), stack: None };
-        record(&mut lock(&session.state).log, by, name);
+    dispatch::without_hook(|session: &Session| {
+        let by = Caller::without_stack();
+        lock(&session.state).log.opaque(by, name);
     });
 }
 

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::order;
-use super::streams::{self, Stream};
-use crate::cuda::HostAddr;
+use super::generic;
 use crate::cuda::structs::{Copy2D, Copy3D, End2D, End3D, Memory};
-use crate::cuda::{CuResult, DeviceAddr};
-use crate::shim::entry::call;
-use crate::shim::entry::call::Call;
-use crate::shim::entry::peek;
+use crate::cuda::{CuResult, DeviceAddr, HostAddr};
+use crate::shim::guard::sweep;
+use crate::shim::session::call::Call;
+use crate::shim::sys::peek;
+use crate::shim::tables::streams::Stream;
+use crate::shim::tracking::{ordering, streams};
 use crate::trace::{Attempt, Copy, CopyEnd, Event, Fill, KEPT_BYTES, MemoryKind, Seq};
 
 /// One end of a copy, as the call names it.
 #[derive(Clone, Copy)]
-pub enum End {
+pub enum Endpoint {
     Host(u64),
     Device(u64),
     /// On either side, as the address tells.
@@ -24,20 +24,26 @@ pub enum End {
 }
 
 struct Transfer {
-    to: End,
-    from: End,
+    to: Endpoint,
+    from: Endpoint,
     size: u64,
     is_unbroken: bool,
 }
 
-pub fn linear(call: &Call, to: End, from: End, size: u64, stream: Option<u64>) -> CuResult {
+pub fn linear(
+    call: &Call,
+    to: Endpoint,
+    from: Endpoint,
+    size: u64,
+    stream: Option<u64>,
+) -> CuResult {
     copy(call, [Transfer { to, from, size, is_unbroken: true }], stream)
 }
 
 pub fn batch(call: &Call, to: u64, from: u64, sizes: u64, count: u64, stream: u64) -> CuResult {
     let transfers = (0..count).map_while(|index| {
         let [to, from, size] = [to, from, sizes].map(|array| peek::element(array, index));
-        let (to, from) = (End::Unified(to?), End::Unified(from?));
+        let (to, from) = (Endpoint::Unified(to?), Endpoint::Unified(from?));
         Some(Transfer { to, from, size: size?, is_unbroken: true })
     });
     copy(call, transfers, Some(stream))
@@ -79,24 +85,26 @@ fn strided(Copy3D { from, to, width, height, depth }: Copy3D) -> Transfer {
         let (Memory { kind, host, device, .. }, offset) =
             (end.memory, offset(end, end.x, end.y, end.z));
         match kind {
-            1 => End::Host(host.wrapping_add(offset)),
-            2 => End::Device(device.wrapping_add(offset)),
-            ARRAY => End::Array,
-            _ => End::Unified(device.wrapping_add(offset)),
+            1 => Endpoint::Host(host.wrapping_add(offset)),
+            2 => Endpoint::Device(device.wrapping_add(offset)),
+            ARRAY => Endpoint::Array,
+            _ => Endpoint::Unified(device.wrapping_add(offset)),
         }
     };
     let is_unbroken = extent(&to) == dense && extent(&from) == dense;
     Transfer { to: start(&to), from: start(&from), size: extent(&to), is_unbroken }
 }
 
-fn place(call: &Call, end: End) -> CopyEnd {
+fn resolve(call: &Call, end: Endpoint) -> CopyEnd {
     match end {
-        End::Unified(address) if !call.state().allocations.is_device(address) => {
+        Endpoint::Unified(address) if !call.state().allocations.is_device(address) => {
             CopyEnd::Host(HostAddr(address))
         }
-        End::Device(address) | End::Unified(address) => CopyEnd::Device(DeviceAddr(address)),
-        End::Host(address) => CopyEnd::Host(HostAddr(address)),
-        End::Array => CopyEnd::Array,
+        Endpoint::Device(address) | Endpoint::Unified(address) => {
+            CopyEnd::Device(DeviceAddr(address))
+        }
+        Endpoint::Host(address) => CopyEnd::Host(HostAddr(address)),
+        Endpoint::Array => CopyEnd::Array,
     }
 }
 
@@ -111,7 +119,7 @@ fn copy(
     let (stream, asynchronous) = (streams::find(call, handle.unwrap_or(0)), handle.is_some());
     let (mut last, mut downloads, mut uses_host_later) = (None, false, false);
     for Transfer { to, from, size, is_unbroken } in transfers {
-        let (to, from) = (place(call, to), place(call, from));
+        let (to, from) = (resolve(call, to), resolve(call, from));
         let mut contents = None;
         match (from, to) {
             (CopyEnd::Host(HostAddr(source)), CopyEnd::Device(_)) => {
@@ -134,7 +142,8 @@ fn copy(
         stream.last_host_copy.fetch_max(seq.0, Relaxed);
         call.state().streams.may_copy_for_host = true;
     } else if result.is_ok() && downloads {
-        order::stream_finished(call, &stream, seq);
+        ordering::stream_finished(call, &stream, seq);
+        sweep::after_wait(call);
     }
     result
 }
@@ -168,7 +177,7 @@ pub fn opaque(call: &Call, handle: u64) -> CuResult {
     if streams::is_capturing(call, handle) {
         return call.forward();
     }
-    let result = call::opaque(call);
+    let result = generic::opaque(call);
     if result.is_ok() {
         queued(call, &streams::find(call, handle), Seq(0));
     }
@@ -180,7 +189,7 @@ pub fn submit(call: &Call, stream: &Arc<Stream>, seq: Seq) -> CuResult {
     call.forward_then(|| queued(call, stream, seq))
 }
 
-/// A copy can block, so it takes no turn in its stream. Another thread's later mark may therefore
+/// A copy can block, so it does not take its stream's launch lock. Another thread's later mark may therefore
 /// be ahead of it, and only a mark that is still to come is sure to be behind.
 fn queued(call: &Call, stream: &Arc<Stream>, seq: Seq) {
     let state = &mut *call.state();

@@ -3,19 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::ptr::null_mut;
-use std::sync::Arc;
 
-use super::allocations::{self, New};
-use super::kernels::{self, Function};
-use super::{contexts, graphs, launches, memory, order};
 use crate::cuda::CuResult;
-use crate::cuda::structs::{AllocationNode, Attribute, KernelNode, KernelNodeV2};
-use crate::cuda::structs::{CLUSTER_DIMENSION, COOPERATIVE, PORTABLE_CLUSTER_SIZE};
-use crate::cuda::structs::{PREFERRED_CLUSTER_DIMENSION, SHARED_MEMORY_MODE};
-use crate::shim::entry::call::Call;
-use crate::shim::entry::driver;
-use crate::shim::entry::driver::get;
-use crate::shim::entry::peek;
+use crate::cuda::structs::{
+    AllocationNode, Attribute, CLUSTER_DIMENSION, COOPERATIVE, KernelNode, KernelNodeV2,
+    PORTABLE_CLUSTER_SIZE, PREFERRED_CLUSTER_DIMENSION, SHARED_MEMORY_MODE,
+};
+use crate::shim::session::call::Call;
+use crate::shim::sys::driver::{self, get};
+use crate::shim::sys::peek;
+use crate::shim::tables::allocations::NewAllocation;
+use crate::shim::tables::graphs::ExecutableNode;
+use crate::shim::tracking::{allocations, arguments, kernels, node_stacks, ordering};
 use crate::trace::{GraphNode, KernelCall, LaunchAttribute, MemoryKind};
 
 // `CUgraphNodeType`s.
@@ -25,14 +24,6 @@ const ALLOCATION: u32 = 10;
 /// Those that call the host, use an event or a semaphore, or wait for a word in memory.
 const ORDERING: [u32; 6] = [3, 6, 7, 8, 9, 12];
 const CONDITIONAL: u32 = 13;
-
-pub struct Node {
-    /// The child graph nodes that it lies in, outermost first, and then its own handle.
-    pub path: Vec<u64>,
-    pub is_enabled: bool,
-    pub function: Arc<Function>,
-    pub record: GraphNode,
-}
 
 /// The address of a node's parameters in one of their forms, or a child graph.
 #[derive(Clone, Copy)]
@@ -75,7 +66,7 @@ fn with_handle(call: &Call, KernelNodeV2 { node, kernel, .. }: KernelNodeV2) -> 
 }
 
 /// The kernel nodes of a graph and its children, in an order in which they could run.
-pub fn walk(call: &Call, graph: u64) -> Vec<Node> {
+pub fn walk(call: &Call, graph: u64) -> Vec<ExecutableNode> {
     let mut nodes = Vec::new();
     if let Err(error) = descend(call, graph, &[], &mut nodes) {
         call.gap(format!("a graph's kernels are not all recorded: reading it gave {error}"));
@@ -83,7 +74,12 @@ pub fn walk(call: &Call, graph: u64) -> Vec<Node> {
     nodes
 }
 
-fn descend(call: &Call, graph: u64, parents: &[u64], nodes: &mut Vec<Node>) -> driver::Result {
+fn descend(
+    call: &Call,
+    graph: u64,
+    parents: &[u64],
+    nodes: &mut Vec<ExecutableNode>,
+) -> driver::Result {
     for handle in in_order(graph)? {
         let path = [parents, &[handle]].concat();
         match get(|kind| driver::cuGraphNodeGetType(handle, kind))? {
@@ -98,40 +94,46 @@ fn descend(call: &Call, graph: u64, parents: &[u64], nodes: &mut Vec<Node>) -> d
             CONDITIONAL => {
                 call.gap("kernels in a graph's conditional nodes are not recorded".into())
             }
-            kind if ORDERING.contains(&kind) => order::untraced(call, true),
+            kind if ORDERING.contains(&kind) => ordering::untraced(call, true),
             _ => {}
         }
     }
     Ok(())
 }
 
-fn kernel_node(call: &Call, handle: u64, path: Vec<u64>) -> driver::Result<Node> {
+fn kernel_node(call: &Call, handle: u64, path: Vec<u64>) -> driver::Result<ExecutableNode> {
     let node = with_handle(call, get(|node| driver::cuGraphKernelNodeGetParams_v2(handle, node))?);
     // These change what a kernel does, or whether it may run; the others only when and how fast.
-    const TELLING: [u32; 5] = [
+    const RECORDED: [u32; 5] = [
         COOPERATIVE,
         CLUSTER_DIMENSION,
         PREFERRED_CLUSTER_DIMENSION,
         PORTABLE_CLUSTER_SIZE,
         SHARED_MEMORY_MODE,
     ];
-    let attributes = TELLING.into_iter().filter_map(|id| {
+    let attributes = RECORDED.into_iter().filter_map(|id| {
         let words = get(|value| driver::cuGraphKernelNodeGetAttribute(handle, id, value)).ok()?;
         let value = words.map(u64::to_le_bytes).as_flattened().try_into().ok()?;
         let value = Attribute { id, padding: 0, value }.member().to_vec();
         value.iter().any(|&byte| byte != 0).then_some(LaunchAttribute { id, value })
     });
-    let gathered = KernelCall { attributes: attributes.collect(), ..launches::gather(call, &node) };
+    let gathered =
+        KernelCall { attributes: attributes.collect(), ..arguments::gather(call, &node) };
     let record =
-        GraphNode { stack: graphs::origin(call, node.function, &gathered), call: gathered };
-    Ok(Node { path, is_enabled: true, function: kernels::find(call, node.function), record })
+        GraphNode { stack: node_stacks::find(call, node.function, &gathered), call: gathered };
+    Ok(ExecutableNode {
+        path,
+        is_enabled: true,
+        function: kernels::find(call, node.function),
+        record,
+    })
 }
 
 /// A captured allocation is on record already; one added by hand is not.
 fn add_memory(call: &Call, AllocationNode { address, size, .. }: AllocationNode) {
     if allocations::find(call, address).is_none_or(|known| known.size < size) {
-        let new = memory::unshared(&contexts::current(call), address, size, MemoryKind::Device);
-        allocations::add(call, New { context: 0, ..new });
+        let new = NewAllocation::unshared(&call.context(), address, size, MemoryKind::Device);
+        allocations::add(call, NewAllocation { context: 0, ..new });
     }
 }
 

@@ -1,9 +1,10 @@
 //! Hooks for memory that a graphics API or another device owns, and lends to CUDA.
 
-use super::{allocations, contexts, memory};
 use crate::cuda::CuResult;
-use crate::shim::entry::call::Call;
-use crate::shim::entry::{driver, peek};
+use crate::shim::session::call::Call;
+use crate::shim::sys::{driver, peek};
+use crate::shim::tables::allocations::NewAllocation;
+use crate::shim::tracking::allocations;
 use crate::trace::MemoryKind;
 
 /// `description` is a `CUDA_EXTERNAL_MEMORY_BUFFER_DESC`: an offset, then a size.
@@ -20,7 +21,10 @@ fn add(call: &Call, address: u64, size: Option<u64>) {
     let size = size.or_else(|| ask().ok()).unwrap_or(0);
     // A program asks for the same buffer in every frame.
     if allocations::find(call, address).is_none_or(|known| known.size != size) {
-        let context = contexts::current(call);
-        allocations::add(call, memory::unshared(&context, address, size, MemoryKind::Imported));
+        let context = call.context();
+        allocations::add(
+            call,
+            NewAllocation::unshared(&context, address, size, MemoryKind::Imported),
+        );
     }
 }

@@ -1,41 +1,25 @@
 //! Hooks for the program's own use of the virtual memory API.
-//!
-//! Physical memory lives while it has a handle or a mapping. The supervisor's descriptor for it
-//! must go with the last of those, so each of them holds the `Readable`.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::allocations::{self, New};
-use super::{contexts, memory};
+use super::{guarded, memory};
 use crate::cuda::CuResult;
 use crate::cuda::structs::{FILE_DESCRIPTOR, MemoryProperties};
-use crate::shim::entry::call::Call;
-use crate::shim::entry::driver;
-use crate::shim::entry::driver::get;
-use crate::shim::entry::peek;
-use crate::shim::guard::guarded;
-use crate::shim::guard::physical::Readable;
+use crate::shim::session::call::Call;
+use crate::shim::sys::driver::{self, get};
+use crate::shim::sys::peek;
+use crate::shim::tables::allocations::NewAllocation;
+use crate::shim::tables::mappings::PhysicalMemory;
+use crate::shim::tracking::allocations;
 use crate::trace::{MemoryKind, Share};
-
-struct Physical {
-    device: u32,
-    kept: Option<Readable>,
-}
-
-#[derive(Default)]
-pub struct Table {
-    /// One entry for each reference that the program has to a handle.
-    handles: HashMap<u64, Vec<Arc<Physical>>>,
-    mapped: BTreeMap<u64, Arc<Physical>>,
-}
 
 pub fn create(call: &Call, out: u64, size: u64, properties: u64, flags: u64) -> CuResult {
     let asked = peek::read::<MemoryProperties>(properties).unwrap_or_default();
     let add = |handle, is_exportable: bool| {
         if let Some(device) = asked.location.device() {
-            let kept = is_exportable.then(|| Readable::new(call, handle, size, false)).flatten();
-            let physical = Arc::new(Physical { device, kept });
+            let exported =
+                is_exportable.then(|| allocations::export(call, handle, size, false)).flatten();
+            let physical = Arc::new(PhysicalMemory { device, exported });
             call.state().mappings.handles.entry(handle).or_default().push(physical);
         }
     };
@@ -89,11 +73,12 @@ pub fn map(call: &Call, address: u64, size: u64, offset: u64, handle: u64) -> Cu
     call.forward_then(|| {
         let known = call.state().mappings.handles.get(&handle).and_then(|all| all.first().cloned());
         let physical = known.unwrap_or_else(|| {
-            Arc::new(Physical { device: contexts::current(call).device, kept: None })
+            Arc::new(PhysicalMemory { device: call.context().device, exported: None })
         });
-        let share = physical.kept.as_ref().map_or(Share::None, |kept| kept.share(offset));
+        let share =
+            physical.exported.as_ref().map_or(Share::None, |exported| exported.share(offset));
         let (kind, device) = (MemoryKind::Mapped, physical.device);
-        allocations::add(call, New { address, size, kind, device, context: 0, share });
+        allocations::add(call, NewAllocation { address, size, kind, device, context: 0, share });
         let _replaced = call.state().mappings.mapped.insert(address, physical);
     })
 }

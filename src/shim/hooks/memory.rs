@@ -1,31 +1,23 @@
 //! Hooks that allocate and free memory.
 
-use super::allocations::{self, New};
-use super::contexts::{self, Context};
-use super::streams;
-use crate::cuda::CuResult;
-use crate::cuda::HostAddr;
+use crate::cuda::{CuResult, HostAddr};
 use crate::frameworks::pytorch;
-use crate::shim::entry::call::Call;
-use crate::shim::entry::driver;
-use crate::shim::entry::driver::get;
-use crate::shim::entry::peek;
-use crate::shim::guard::slots::{Guard, Request};
-use crate::shim::stack::stacks;
+use crate::shim::guard::request::AllocationRequest;
+use crate::shim::session::call::Call;
+use crate::shim::sys::driver::{self, get};
+use crate::shim::sys::{device, peek};
+use crate::shim::tables::allocations::NewAllocation;
+use crate::shim::tables::contexts::Context;
+use crate::shim::tables::guard::state::Guard;
+use crate::shim::tracking::{allocations, streams};
 use crate::trace::{Attempt, Event, MemoryKind, Share};
-
-/// An allocation by the driver in this context, which no other process can read.
-pub fn unshared(context: &Context, address: u64, size: u64, kind: MemoryKind) -> New {
-    let (device, context) = (context.device, context.handle);
-    New { address, size, kind, device, context, share: Share::None }
-}
 
 /// Leaves an allocation to the driver.
 pub fn forward(call: &Call, out: u64, size: u64, made: impl FnOnce(u64)) -> CuResult {
     let result = call.forward_output(out, made);
     call.attempts(Attempt::Allocate { size, left: peek::read(out).unwrap_or(0) });
     if result == CuResult::OUT_OF_MEMORY {
-        call.session.guard.iter().for_each(|guard| guard.own_up(call, size));
+        call.session.guard.iter().for_each(|guard| guard.explain_out_of_memory(call, size));
     }
     result
 }
@@ -40,7 +32,7 @@ pub fn make_room(call: &Call, size: u64) {
 fn guard(
     call: &Call,
     out: u64,
-    request: &Request,
+    request: &AllocationRequest,
     by_driver: impl FnOnce() -> CuResult,
 ) -> CuResult {
     let guard = call.session.guard.as_ref().filter(|_| peek::read::<u64>(out).is_some());
@@ -51,7 +43,7 @@ fn guard(
         Err(shortage) => {
             let result = by_driver();
             if let Some(address) = peek::read(out).filter(|_| result.is_ok()) {
-                guard.note_bare(address, request.context, shortage);
+                guard.note_unguarded(address, request.context, shortage);
             }
             result
         }
@@ -64,14 +56,17 @@ fn add_shared(call: &Call, context: &Context, address: u64, size: u64, kind: Mem
         driver::outside_capture(|| get(|handle| driver::cuIpcGetMemHandle(handle, address)));
     let share =
         handle.map_or(Share::None, |handle| Share::Ipc(handle.0.map(u64::to_le_bytes).concat()));
-    allocations::add(call, New { share, ..unshared(context, address, size, kind) });
+    allocations::add(
+        call,
+        NewAllocation { share, ..NewAllocation::unshared(context, address, size, kind) },
+    );
 }
 
 pub fn allocate(call: &Call, out: u64, size: u64) -> CuResult {
-    let (context, kind) = (&contexts::current(call), MemoryKind::Device);
+    let (context, kind) = (&call.context(), MemoryKind::Device);
     let by_driver =
         || forward(call, out, size, |address| add_shared(call, context, address, size, kind));
-    guard(call, out, &Request { context, size, alignment: 1, kind }, by_driver)
+    guard(call, out, &AllocationRequest { context, size, alignment: 1, kind }, by_driver)
 }
 
 pub fn allocate_pitched(
@@ -83,7 +78,7 @@ pub fn allocate_pitched(
     element: u32,
 ) -> CuResult {
     const TEXTURE_ALIGNMENT: u32 = 14;
-    let context = &contexts::current(call);
+    let context = &call.context();
     let by_driver = || {
         forward(call, out, width.saturating_mul(height), |address| {
             let pitch = peek::read(pitch_out).unwrap_or(width);
@@ -98,14 +93,14 @@ pub fn allocate_pitched(
     };
     if call.session.guard.is_some() && matches!(element, 4 | 8 | 16) {
         // The driver pads rows to this, which is 512 bytes on every GPU so far.
-        let alignment = u64::from(contexts::attribute(context.device, TEXTURE_ALIGNMENT)).max(512);
+        let alignment = u64::from(device::attribute(context.device, TEXTURE_ALIGNMENT)).max(512);
         if let Some(pitch) = width.checked_next_multiple_of(alignment)
             && let Some(size) = pitch.checked_mul(height)
             && let Some(before) = peek::read::<u64>(pitch_out)
         {
             let kind = MemoryKind::Pitched { pitch, width };
             peek::write(pitch_out, pitch);
-            return guard(call, out, &Request { context, size, alignment, kind }, || {
+            return guard(call, out, &AllocationRequest { context, size, alignment, kind }, || {
                 peek::write(pitch_out, before);
                 by_driver()
             });
@@ -125,13 +120,26 @@ pub fn allocate_ordered(
     let (context, kind) = (&*stream.context, MemoryKind::StreamOrdered(stream.id));
     let by_driver = || {
         forward(call, out, size, |address| {
-            allocations::add(call, New { context: 0, ..unshared(context, address, size, kind) });
+            allocations::add(
+                call,
+                NewAllocation {
+                    context: 0,
+                    ..NewAllocation::unshared(context, address, size, kind)
+                },
+            );
         })
     };
-    let stands_in = |guard: &Guard| guard.stands_in_for(call, pool, context.device);
+    let replaces_pool = |guard: &Guard| guard.can_replace_pool(call, pool, context.device);
     // In a capture this makes a node of the graph, and the graph owns the memory.
-    if call.session.guard.as_ref().is_some_and(stands_in) && !streams::is_capturing(call, handle) {
-        return guard(call, out, &Request { context, size, alignment: 1, kind }, by_driver);
+    if call.session.guard.as_ref().is_some_and(replaces_pool)
+        && !streams::is_capturing(call, handle)
+    {
+        return guard(
+            call,
+            out,
+            &AllocationRequest { context, size, alignment: 1, kind },
+            by_driver,
+        );
     }
     make_room(call, size);
     by_driver()
@@ -141,7 +149,7 @@ pub fn allocate_managed(call: &Call, out: u64, size: u64) -> CuResult {
     forward(call, out, size, |address| {
         allocations::add(
             call,
-            unshared(&contexts::current(call), address, size, MemoryKind::Managed),
+            NewAllocation::unshared(&call.context(), address, size, MemoryKind::Managed),
         );
     })
 }
@@ -159,8 +167,9 @@ fn device_address(host: u64) -> u64 {
 }
 
 fn add_pinned(call: &Call, host: u64, size: u64) {
-    let new = unshared(&contexts::current(call), device_address(host), size, MemoryKind::Pinned);
-    allocations::add(call, New { share: Share::Host(HostAddr(host)), ..new });
+    let new =
+        NewAllocation::unshared(&call.context(), device_address(host), size, MemoryKind::Pinned);
+    allocations::add(call, NewAllocation { share: Share::Host(HostAddr(host)), ..new });
 }
 
 /// The driver reuses these handles, so there are never more than were once alive together.
@@ -182,8 +191,8 @@ pub fn free(call: &Call, address: u64) -> CuResult {
     let result = guard.free(call, address, None).unwrap_or_else(|| forward_free(call, address));
     // PyTorch's pool, which is switched off, would have taken the memory back without a word. An
     // error reaches a destructor, and aborts a program that could have handled the fault.
-    if result.is_fault() && stacks::loaded(call.session).includes(pytorch::ALLOCATOR_LIBRARY) {
-        call.session.report_fault(|| call.here(), Some(call.name()), result);
+    if result.is_fault() && call.session.loaded_objects().includes(pytorch::ALLOCATOR_LIBRARY) {
+        call.session.report_fault(|| call.caller(), Some(call.name()), result);
         return CuResult::SUCCESS;
     }
     result

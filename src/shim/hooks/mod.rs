@@ -1,11 +1,11 @@
 //! What each hooked entry point does, a file for each chapter of the driver's manual.
 
-pub mod allocations;
 pub mod contexts;
 pub mod copies;
+pub mod generic;
 pub mod graph_walk;
 pub mod graphs;
-pub mod host_access;
+pub mod guarded;
 pub mod interop;
 pub mod ipc;
 pub mod kernels;
@@ -18,3 +18,5 @@ pub mod order;
 pub mod snapshot;
 pub mod stream_values;
 pub mod streams;
+pub mod submit;
+pub mod teardown;

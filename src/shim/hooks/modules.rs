@@ -1,41 +1,26 @@
 //! Hooks for modules and libraries, and for the variables in them.
 
-use std::collections::HashMap;
-
 use crate::cuda::{CuResult, DeviceAddr};
-use crate::shim::entry::call::Call;
-use crate::shim::entry::{driver, peek, signals};
-use crate::shim::images;
+use crate::shim::session::call::Call;
+use crate::shim::sys::{driver, peek, signals};
+use crate::shim::tracking::images;
 use crate::trace::{Attempt, Event, Image, ModuleId, Symbol};
 
-#[derive(Default)]
-pub struct Table {
-    /// By `CUmodule` or `CUlibrary`. A library and its module in each context share an id.
-    handles: HashMap<u64, ModuleId>,
-    count: u32,
-}
-
-impl Table {
-    pub fn get(&self, handle: u64) -> Option<ModuleId> {
-        self.handles.get(&handle).copied()
-    }
-}
-
 pub fn load(call: &Call, out: u64, image: u64) -> CuResult {
-    load_image(call, out, signals::unsignalled(|| images::in_memory(call.session, image)))
+    load_image(call, out, signals::without_write_signals(|| images::in_memory(call.session, image)))
 }
 
 pub fn load_file(call: &Call, out: u64, path: u64) -> CuResult {
-    load_image(call, out, signals::unsignalled(|| images::in_file(call.session, path)))
+    load_image(call, out, signals::without_write_signals(|| images::in_file(call.session, path)))
 }
 
 fn load_image(call: &Call, out: u64, image: Image) -> CuResult {
-    let here = call.here();
+    let caller = call.caller();
     let id = {
         let state = &mut *call.state();
         state.modules.count += 1;
         let id = ModuleId(state.modules.count);
-        state.log.put(here, Event::Module { id, image });
+        state.log.put(caller, Event::Module { id, image });
         id
     };
     let result = call.forward_output(out, |handle| {
@@ -94,10 +79,10 @@ pub fn variable(call: &Call, out: u64, size_out: u64, handle: u64, name: u64) ->
         && let Some((address, size)) = peek::read(out).zip(peek::read(size_out)).or_else(ask_again)
     {
         let symbol = Symbol { module, name: peek::name(name), address: DeviceAddr(address), size };
-        let here = call.here();
+        let caller = call.caller();
         let state = &mut *call.state();
         if state.allocations.add_symbol(address, size, module) {
-            state.log.put(here, Event::Symbol(symbol));
+            state.log.put(caller, Event::Symbol(symbol));
         }
     }
     result

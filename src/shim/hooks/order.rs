@@ -1,31 +1,11 @@
 //! Hooks for what orders work: events, and waits by the host.
 
-use std::sync::Arc;
-
-use super::contexts::{self, Context};
-use super::streams::{self, Stream};
 use crate::cuda::CuResult;
-use crate::shim::entry::call::Call;
-use crate::shim::hashing::WordMap;
-use crate::trace::{Event, EventId, Order, Seq, Waited};
-
-#[derive(Default)]
-pub struct Table {
-    recorded: WordMap<u64, Recorded>,
-    count: u64,
-    /// The last wait on record, and where.
-    last_wait: Option<(Waited, Seq)>,
-    last_untraced: Option<Seq>,
-}
-
-/// An event, and the point in a stream at which it was last recorded.
-#[derive(Clone)]
-struct Recorded {
-    id: EventId,
-    stream: Arc<Stream>,
-    /// The last record before the call.
-    after: Seq,
-}
+use crate::shim::guard::sweep;
+use crate::shim::session::call::Call;
+use crate::shim::tables::events::RecordedEvent;
+use crate::shim::tracking::{ordering, streams};
+use crate::trace::{Event, EventId, Order, Waited};
 
 pub fn record_event(call: &Call, handle: u64, stream: u64) -> CuResult {
     if streams::is_capturing(call, stream) {
@@ -47,34 +27,19 @@ pub fn record_event(call: &Call, handle: u64, stream: u64) -> CuResult {
         state
             .log
             .put(call.thread(), Event::Order(Order::RecordEvent { event: id, stream: stream.id }));
-        table.recorded.insert(handle, Recorded { id, stream, after });
+        table.recorded.insert(handle, RecordedEvent { id, stream, after });
     })
 }
 
 /// For a call that gives an event a new meaning, which is not a point in one stream.
 pub fn record_untraced(call: &Call, handle: u64) -> CuResult {
-    forget(call, handle);
+    ordering::forget_event(call, handle);
     call.forward()
-}
-
-/// A wait for this event is from now on a wait for who knows what.
-pub fn forget(call: &Call, event: u64) {
-    call.state().events.recorded.remove(&event);
 }
 
 pub fn destroy_event(call: &Call, handle: u64) -> CuResult {
-    forget(call, handle);
+    ordering::forget_event(call, handle);
     call.forward()
-}
-
-/// Says that later work may wait for earlier work by means that the trace does not show.
-pub fn untraced(call: &Call, lasting: bool) {
-    let state = &mut *call.state();
-    // A loop that polls says nothing new.
-    if lasting || state.events.last_untraced != Some(state.log.last()) {
-        let seq = state.log.put(call.thread(), Event::Order(Order::Untraced { lasting }));
-        state.events.last_untraced = Some(seq);
-    }
 }
 
 /// For a call that tells the host or another device how far a stream has got.
@@ -90,13 +55,13 @@ pub fn await_signal(call: &Call, stream: u64) -> CuResult {
 fn untraced_in(call: &Call, stream: u64, lasting: bool) -> CuResult {
     call.forward_then(|| {
         if !streams::is_capturing(call, stream) {
-            untraced(call, lasting);
+            ordering::untraced(call, lasting);
         }
     })
 }
 
 pub fn context_waits(call: &Call) -> CuResult {
-    call.forward_then(|| untraced(call, false))
+    call.forward_then(|| ordering::untraced(call, false))
 }
 
 pub fn stream_waits(call: &Call, stream: u64, event: u64) -> CuResult {
@@ -105,7 +70,7 @@ pub fn stream_waits(call: &Call, stream: u64, event: u64) -> CuResult {
             return;
         }
         let event = call.state().events.recorded.get(&event).map(|known| known.id);
-        let Some(event) = event else { return untraced(call, false) };
+        let Some(event) = event else { return ordering::untraced(call, false) };
         let order = Order::StreamWaits { stream: streams::find(call, stream).id, event };
         call.state().log.put(call.thread(), Event::Order(order));
     })
@@ -117,50 +82,28 @@ pub fn wait_for_event(call: &Call, handle: u64) -> CuResult {
         (state.log.last(), state.events.recorded.get(&handle).cloned())
     };
     call.forward_then(|| {
-        let Some(Recorded { id, stream, after }) = known else { return untraced(call, false) };
+        let Some(RecordedEvent { id, stream, after }) = known else {
+            return ordering::untraced(call, false);
+        };
         stream.finish(after.0);
-        waited(call, Waited::Event(id), since);
+        ordering::host_waited(call, Waited::Event(id), since);
+        sweep::after_wait(call);
     })
 }
 
 pub fn wait_for_stream(call: &Call, handle: u64) -> CuResult {
     let since = call.state().log.last();
-    call.forward_then(|| stream_finished(call, &streams::find(call, handle), since))
+    call.forward_then(|| {
+        ordering::stream_finished(call, &streams::find(call, handle), since);
+        sweep::after_wait(call);
+    })
 }
 
 pub fn wait_for_context(call: &Call, handle: u64) -> CuResult {
     let since = call.state().log.last();
     call.forward_then(|| {
-        let context =
-            if handle == 0 { contexts::current(call) } else { contexts::find(call, handle) };
-        context_finished(call, &context, since);
+        let context = if handle == 0 { call.context() } else { call.find_context(handle) };
+        ordering::context_finished(call, &context, since);
+        sweep::after_wait(call);
     })
-}
-
-pub fn stream_finished(call: &Call, stream: &Stream, since: Seq) {
-    stream.finish(since.0);
-    waited(call, Waited::Stream(stream.id), since);
-}
-
-pub fn context_finished(call: &Call, context: &Context, since: Seq) {
-    call.state().streams.finish_context(context.handle, since.0);
-    // A wait for a primary context covers its green contexts, and nothing says which those are.
-    if call.state().contexts.count_on(context.device) > 1 {
-        untraced(call, false);
-    }
-    waited(call, context.id.map_or(Waited::Device(context.device), Waited::Context), since);
-}
-
-fn waited(call: &Call, on: Waited, since: Seq) {
-    {
-        let state = &mut *call.state();
-        // A loop that polls finished work says nothing new.
-        if state.events.last_wait != Some((on, since)) {
-            let seq = state.log.put(call.thread(), Event::Order(Order::HostWaited { on, since }));
-            state.events.last_wait = Some((on, seq));
-        }
-    }
-    if let Some(guard) = &call.session.guard {
-        guard.sweep(call);
-    }
 }

@@ -2,35 +2,22 @@
 //!
 //! The process is healthy, so it does the copying itself, and memory of every kind can be read.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::Write;
-use std::sync::Mutex;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::kernels::Function;
-use super::streams::Stream;
 use crate::cuda::CuResult;
-use crate::shim::entry::call::Call;
-use crate::shim::entry::{driver, signals};
-use crate::shim::lock;
+use crate::shim::session::call::Call;
+use crate::shim::sys::sync::lock;
+use crate::shim::sys::{driver, signals};
+use crate::shim::tables::kernels::Function;
+use crate::shim::tables::snapshots::Snapshots;
+use crate::shim::tables::streams::Stream;
 use crate::trace::Seq;
 use crate::trace::link::{LONGEST_NAME, Message};
 
-pub struct Snapshots {
-    /// The launch that is wanted; or else the supervisor says which kernels are.
-    number: Option<u64>,
-    seen: Mutex<HashSet<String>>,
-    /// Held from before a launch to after it.
-    taking: Mutex<()>,
-}
-
 impl Snapshots {
-    pub fn new(setting: &str) -> Self {
-        Self { number: setting.parse().ok(), seen: Mutex::default(), taking: Mutex::default() }
-    }
-
     /// Whether the launch that is about to be made is to be captured.
     pub fn wants(&self, call: &Call, function: &Function) -> bool {
         if let Some(number) = self.number {
@@ -42,7 +29,7 @@ impl Snapshots {
             !seen.contains(name) && seen.insert(name.clone())
         };
         let ask = || Message::Wants { kernel: name.chars().take(LONGEST_NAME / 4).collect() };
-        is_first && call.session.supervisor.lend(&ask(), |_, _| None)
+        is_first && call.session.supervisor.ask_and_copy(&ask(), |_, _| None)
     }
 
     /// Makes the launch that is on record as `seq`, alone on the device.
@@ -57,14 +44,16 @@ impl Snapshots {
             return call.forward();
         }
         let hold = |message| {
-            call.session.supervisor.lend(&message, |address, size| download(context, address, size))
+            call.session
+                .supervisor
+                .ask_and_copy(&message, |address, size| download(context, address, size))
         };
         hold(Message::Before { launch: seq });
         let (result, ended) = (call.forward(), settle());
         if let Err(error) = ended
             && error.is_fault()
         {
-            call.session.report_fault(|| call.here(), Some(call.name()), error);
+            call.session.report_fault(|| call.caller(), Some(call.name()), error);
         }
         hold(Message::After { ran: result.is_ok() && ended.is_ok() });
         result
@@ -75,5 +64,5 @@ fn download(context: u64, address: u64, size: u64) -> Option<File> {
     let mut bytes = vec![0; size as usize];
     driver::within(context, || driver::cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, size)).ok()?;
     let mut file = File::from(memfd_create("cufault-capture", MemfdFlags::CLOEXEC).ok()?);
-    signals::unsignalled(|| file.write_all(&bytes)).ok().map(|()| file)
+    signals::without_write_signals(|| file.write_all(&bytes)).ok().map(|()| file)
 }

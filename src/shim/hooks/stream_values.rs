@@ -1,12 +1,11 @@
 //! Hooks for the words that a stream writes to memory by itself. Each goes on record as a small copy.
 
-use super::{copies, order, streams};
-use crate::cuda::HostAddr;
+use super::{copies, generic};
 use crate::cuda::structs::StreamOperation;
-use crate::cuda::{CuResult, DeviceAddr};
-use crate::shim::entry::call;
-use crate::shim::entry::call::Call;
-use crate::shim::entry::peek;
+use crate::cuda::{CuResult, DeviceAddr, HostAddr};
+use crate::shim::session::call::Call;
+use crate::shim::sys::peek;
+use crate::shim::tracking::{ordering, streams};
 use crate::trace::{Copy, CopyEnd, Event};
 
 // `CUstreamBatchMemOpType`s.
@@ -32,8 +31,8 @@ pub fn batch(call: &Call, handle: u64, count: u32, operations: u64) -> CuResult 
             WAIT_32 | WAIT_64 => waits = true,
             FLUSH | BARRIER => {}
             _ => {
-                order::untraced(call, true);
-                return call::opaque(call);
+                ordering::untraced(call, true);
+                return generic::opaque(call);
             }
         }
     }
@@ -58,6 +57,6 @@ fn queue(call: &Call, handle: u64, writes: &[(u64, &[u8])], waits: bool) -> CuRe
     let last = writes.iter().map(record).fold(None, |_, seq| Some(seq));
     let result = last.map_or_else(|| call.forward(), |seq| copies::submit(call, &stream, seq));
     // The host may be watching for the word.
-    order::untraced(call, waits);
+    ordering::untraced(call, waits);
     result
 }

@@ -1,7 +1,7 @@
-//! The calling thread's native and Python stack.
+//! Reads the calling thread's native and Python stack.
 
 pub mod objects;
 pub mod python;
+pub mod scripts;
 pub mod sites;
-pub mod stacks;
 pub mod unwind;

@@ -22,10 +22,10 @@ pub struct Objects {
     /// Where the shim itself is.
     pub shim: Range<u64>,
     /// In order of address.
-    loaded: Vec<Loaded>,
+    loaded: Vec<LoadedObject>,
 }
 
-pub struct Loaded {
+pub struct LoadedObject {
     pub range: Range<u64>,
     pub bias: u64,
     name: PathBuf,
@@ -87,7 +87,7 @@ impl Objects {
         let (first, last, bias) = (segments.first()?, segments.last()?, object.dlpi_addr);
         let range =
             bias.wrapping_add(first.p_vaddr)..bias.wrapping_add(last.p_vaddr + last.p_memsz);
-        let loaded = Loaded { range, bias, name, segments, file: OnceLock::new() };
+        let loaded = LoadedObject { range, bias, name, segments, file: OnceLock::new() };
         let index = headers.iter().find(|header| header.p_type == libc::PT_GNU_EH_FRAME);
         if let Some(tables) = index.and_then(|index| loaded.unwind_tables(index)) {
             self.unwinder.add_module(Module::new(
@@ -105,13 +105,13 @@ impl Objects {
         self.loaded.iter().any(|object| object.name.ends_with(file))
     }
 
-    pub fn at(&self, address: u64) -> Option<&Loaded> {
+    pub fn at(&self, address: u64) -> Option<&LoadedObject> {
         let after = self.loaded.partition_point(|object| object.range.start <= address);
         self.loaded[..after].last().filter(|object| object.range.contains(&address))
     }
 }
 
-impl Loaded {
+impl LoadedObject {
     pub fn file(&self) -> Option<&FileStamp> {
         self.file.get_or_init(|| self.name.canonicalize().and_then(FileStamp::of).ok()).as_ref()
     }

@@ -9,11 +9,12 @@ mod layout;
 
 use std::ops::Range;
 
+use byteorder::{ByteOrder, LittleEndian};
 use layout::{Instruction, Layout};
 
 use crate::frameworks::pytorch::{BACKWARD_CALL, BACKWARD_THREAD};
-use crate::shim::entry::{driver, peek};
-use crate::shim::hashing::WordMap;
+use crate::shim::sys::hashing::WordMap;
+use crate::shim::sys::{loader, peek};
 use crate::trace::PythonFrame;
 
 const DEPTH: usize = 128;
@@ -23,7 +24,7 @@ const MOST_THREADS: usize = 64;
 
 /// A code object, an instruction in it, and its line table, which tells it from an earlier code
 /// object at the same address.
-pub type Position = [u64; 3];
+pub type FramePosition = [u64; 3];
 
 /// This owner and those after it.
 const OWNED_BY_C: u8 = 3;
@@ -70,7 +71,7 @@ fn chain(first: u64, next: u64) -> impl Iterator<Item = u64> {
 /// The machine code that runs Python's frames.
 pub fn evaluator() -> Option<Range<u64>> {
     const SYMBOL: i32 = 1;
-    let start = driver::find(libc::RTLD_DEFAULT, c"_PyEval_EvalFrameDefault")?;
+    let start = loader::find(libc::RTLD_DEFAULT, c"_PyEval_EvalFrameDefault")?;
     // SAFETY: the loader fills in both outputs, the second with a pointer into a symbol table.
     let size = unsafe {
         let (mut object, mut symbol) = (std::mem::zeroed(), std::ptr::null_mut());
@@ -84,7 +85,7 @@ impl Interpreter {
     /// The process's CPython, if it has one of a known version, for a thread with this name.
     pub fn find(thread: &str) -> Option<Self> {
         let function = |name| {
-            let address = driver::find(libc::RTLD_DEFAULT, name)?;
+            let address = loader::find(libc::RTLD_DEFAULT, name)?;
             // SAFETY: these functions take nothing, return a pointer, and need no GIL.
             Some(unsafe { std::mem::transmute::<usize, extern "C" fn() -> u64>(address) })
         };
@@ -93,7 +94,7 @@ impl Interpreter {
         let backward = || {
             let interpreter =
                 Some(function(c"PyInterpreterState_Main")?()).filter(|&at| at != 0)?;
-            let address = driver::find(libc::RTLD_DEFAULT, c"PyInterpreterState_ThreadHead")?;
+            let address = loader::find(libc::RTLD_DEFAULT, c"PyInterpreterState_ThreadHead")?;
             // SAFETY: it reads one field of the interpreter, and needs no GIL.
             let first_thread =
                 unsafe { std::mem::transmute::<usize, extern "C" fn(u64) -> u64>(address) };
@@ -104,15 +105,15 @@ impl Interpreter {
     }
 
     /// Visits the calling thread's frames, innermost first, and those of the thread it works for.
-    pub fn walk(&mut self, mut visit: impl FnMut(Position)) {
+    pub fn walk(&mut self, mut visit: impl FnMut(FramePosition)) {
         let (layout, own) = (self.layout, (self.this_thread)());
-        for thread in [Some(own), self.employer(own)].into_iter().flatten() {
+        for thread in [Some(own), self.waiting_thread(own)].into_iter().flatten() {
             layout.positions(thread).for_each(&mut visit);
         }
     }
 
     /// The other thread that waits for a backward pass, unless it could be one of several.
-    fn employer(&mut self, own: u64) -> Option<u64> {
+    fn waiting_thread(&mut self, own: u64) -> Option<u64> {
         let (layout, backward) = (self.layout, self.backward.as_mut()?);
         let (mut threads, mut waiting) =
             (chain((backward.first_thread)(backward.interpreter), NEXT_THREAD), None);
@@ -132,13 +133,13 @@ impl Interpreter {
         waiting.filter(|_| threads.next().is_none())
     }
 
-    pub fn describe(&self, positions: &[Position]) -> Vec<PythonFrame> {
+    pub fn describe(&self, positions: &[FramePosition]) -> Vec<PythonFrame> {
         positions.iter().filter_map(|&position| self.layout.frame(position)).collect()
     }
 }
 
 impl Layout {
-    fn positions(&self, thread: u64) -> impl Iterator<Item = Position> {
+    fn positions(&self, thread: u64) -> impl Iterator<Item = FramePosition> {
         let first = self.to_frame.iter().fold(thread, |at, &to| follow(at, to));
         let is_python = |&frame: &u64| {
             self.frame_owner.is_none_or(|owner| (follow(frame, owner) as u8) < OWNED_BY_C)
@@ -159,7 +160,7 @@ impl Layout {
         })
     }
 
-    fn frame(&self, [code, instruction, lines]: Position) -> Option<PythonFrame> {
+    fn frame(&self, [code, instruction, lines]: FramePosition) -> Option<PythonFrame> {
         let size = field::<u64>(lines, self.header + LENGTH).filter(|&size| size < 1 << 24)?;
         let table = peek::bytes(lines + self.header + BODY, size)?;
         let distance = match self.instruction {
@@ -185,7 +186,7 @@ impl Layout {
         let (short, long) = self.string_headers;
         let bytes =
             peek::bytes(object + if ascii { short } else { long }, length * u64::from(width))?;
-        let point = |unit: &[u8]| unit.iter().rfold(0, |point, &byte| point << 8 | u32::from(byte));
+        let point = |unit: &[u8]| LittleEndian::read_uint(unit, unit.len()) as u32;
         let character = |unit| char::from_u32(point(unit)).unwrap_or(char::REPLACEMENT_CHARACTER);
         Some(bytes.chunks(width.into()).map(character).collect())
     }

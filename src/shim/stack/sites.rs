@@ -1,11 +1,11 @@
-//! Knows a thread's stack again without unwinding it.
+//! A cache of call sites, which recognises a thread's stack without unwinding it.
 //!
 //! A program calls the driver from the same places again and again, but a framework evicts the shim
 //! from the caches in between. So what counts is how many cache misses wait for each other. The first
-//! guess is the place that came next last time, and a second takes one lookup. A guess is confirmed
+//! guess is the site that came next last time, and a second takes one lookup. A guess is confirmed
 //! by reading the words that held return addresses.
 
-use crate::shim::hashing::WordMap;
+use crate::shim::sys::hashing::WordMap;
 use crate::trace::{StackId, prefetch};
 
 /// How many return addresses a thread remembers.
@@ -14,17 +14,16 @@ const REMEMBERED: usize = 1 << 18;
 /// How many stacks can share a key. Any more are unwound each time.
 const WAYS: u64 = 16;
 
-/// This far above the stack pointer lay this return address.
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
-pub struct Return {
-    pub offset: u32,
-    pub was: u64,
+pub struct ReturnSlot {
+    pub sp_offset: u32,
+    pub address: u64,
 }
 
-/// Where a site and its return addresses are.
+/// An index into `sites`, and that site's range in `returns`.
 #[derive(Clone, Copy)]
-struct Place {
+struct SiteIndex {
     site: u32,
     start: u32,
     end: u32,
@@ -34,51 +33,52 @@ struct Site {
     key: u64,
     stack: StackId,
     /// The site that came after this one last time.
-    next: Place,
+    next: SiteIndex,
 }
 
 /// A key must tell apart all that return addresses do not: the registers, and the Python frames.
 #[derive(Default)]
 pub struct Sites {
     /// The stacks with one key are under that key and those after it.
-    known: WordMap<u64, Place>,
+    known: WordMap<u64, SiteIndex>,
     sites: Vec<Site>,
-    returns: Vec<Return>,
+    returns: Vec<ReturnSlot>,
     last: usize,
 }
 
 impl Sites {
     /// `read` gives the word at an offset from the stack pointer.
-    pub fn recall(&mut self, key: u64, read: impl Fn(u32) -> Option<u64>) -> Option<StackId> {
-        let holds = |place: &Place| {
-            let mut returns = self.returns[place.start as usize..place.end as usize].iter();
-            self.sites[place.site as usize].key == key
-                && returns.all(|&Return { offset, was }| read(offset) == Some(was))
+    pub fn find(&mut self, key: u64, read: impl Fn(u32) -> Option<u64>) -> Option<StackId> {
+        let matches = |index: &SiteIndex| {
+            let mut returns = self.returns[index.start as usize..index.end as usize].iter();
+            self.sites[index.site as usize].key == key
+                && returns
+                    .all(|&ReturnSlot { sp_offset, address }| read(sp_offset) == Some(address))
         };
         let expected = self.sites.get(self.last)?.next;
         let others = ways(key).map_while(|key| self.known.get(&key).copied());
-        let place = [expected].into_iter().chain(others).find(holds)?;
-        Some(self.visit(place))
+        let index = [expected].into_iter().chain(others).find(matches)?;
+        Some(self.visit(index))
     }
 
-    pub fn remember(&mut self, key: u64, returns: &[Return], stack: StackId) {
+    pub fn insert(&mut self, key: u64, returns: &[ReturnSlot], stack: StackId) {
         if self.returns.len().max(self.sites.len()) > REMEMBERED {
             *self = Self::default();
         }
         if let Some(way) = ways(key).find(|key| !self.known.contains_key(key)) {
             let (site, start) = (self.sites.len() as u32, self.returns.len() as u32);
-            let place = Place { site, start, end: start + returns.len() as u32 };
+            let index = SiteIndex { site, start, end: start + returns.len() as u32 };
             self.returns.extend(returns);
-            self.sites.push(Site { key, stack, next: place });
-            self.known.insert(way, place);
-            self.visit(place);
+            self.sites.push(Site { key, stack, next: index });
+            self.known.insert(way, index);
+            self.visit(index);
         }
     }
 
     /// Fetches the site that is expected next, while the program works towards it.
-    fn visit(&mut self, place: Place) -> StackId {
-        self.sites[self.last].next = place;
-        self.last = place.site as usize;
+    fn visit(&mut self, index: SiteIndex) -> StackId {
+        self.sites[self.last].next = index;
+        self.last = index.site as usize;
         let Site { stack, next, .. } = self.sites[self.last];
         prefetch(&self.sites[next.site as usize..][..1]);
         prefetch(&self.returns[next.start as usize..next.end as usize]);

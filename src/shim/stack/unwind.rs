@@ -8,14 +8,14 @@ use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64};
 use framehop::{FrameAddress, Unwinder as _};
 
 use super::objects::Objects;
-use super::sites::Return;
-use crate::shim::entry::peek;
+use super::sites::ReturnSlot;
+use crate::shim::sys::peek;
 
 const DEPTH: usize = 96;
 
-pub struct Native {
+pub struct NativeStack {
     pub frames: Vec<u64>,
-    pub returns: Vec<Return>,
+    pub returns: Vec<ReturnSlot>,
 }
 
 /// Good for one thread, and for as long as the same objects are loaded.
@@ -44,7 +44,7 @@ impl Unwinder {
     }
 
     /// The stack that these registers of the calling thread describe, less the shim's frames.
-    pub fn unwind(&mut self, bounds: &Range<u64>, registers: UnwindRegsX86_64) -> Native {
+    pub fn unwind(&mut self, bounds: &Range<u64>, registers: UnwindRegsX86_64) -> NativeStack {
         match reader(bounds, registers.sp()) {
             Some(read) => self.walk(registers, read),
             None => self.walk(registers, peek::read),
@@ -55,7 +55,7 @@ impl Unwinder {
         &mut self,
         mut registers: UnwindRegsX86_64,
         read: impl Fn(u64) -> Option<u64>,
-    ) -> Native {
+    ) -> NativeStack {
         let (mut frames, mut returns, start) = (Vec::new(), Vec::new(), registers.sp());
         let mut read = |address| read(address).ok_or(());
         let mut frame = FrameAddress::InstructionPointer(registers.ip());
@@ -71,12 +71,24 @@ impl Unwinder {
             else {
                 break;
             };
-            let offset = registers.sp().wrapping_sub(start).wrapping_sub(8) as u32;
-            returns.push(Return { offset, was: caller.address() });
+            let sp_offset = registers.sp().wrapping_sub(start).wrapping_sub(8) as u32;
+            returns.push(ReturnSlot { sp_offset, address: caller.address() });
             frame = caller;
         }
-        Native { frames, returns }
+        NativeStack { frames, returns }
     }
+}
+
+/// Describes the caller's frame, for as long as that stands.
+#[inline(always)]
+pub fn registers() -> UnwindRegsX86_64 {
+    let (instruction, stack, frame): (u64, u64, u64);
+    // SAFETY: this only reads three registers.
+    unsafe {
+        std::arch::asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
+            out("rax") instruction, out("rcx") stack, out("rdx") frame, options(nostack));
+    }
+    UnwindRegsX86_64::new(instruction, stack, frame)
 }
 
 /// The calling thread's stack, or an empty range.

@@ -1,0 +1,13 @@
+//! Decisions that need no driver: where slots and cells go, when one may be reused, when to check
+//! padding, and which launches get a mark.
+//!
+//! These files use nothing else of the shim's, so that a plain `cargo test` can run their tests.
+
+pub mod arena;
+pub mod bucket;
+pub mod capture_range;
+pub mod cells;
+pub mod padding;
+pub mod placement;
+pub mod pool;
+pub mod progress;

@@ -1,0 +1,274 @@
+//! One hooked call: what every wrapper does before and after its hook.
+
+use std::cell::{Cell, OnceCell, RefCell, RefMut};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, MutexGuard};
+
+use framehop::x86_64::UnwindRegsX86_64;
+
+use super::process::Session;
+use super::state::SessionState;
+use super::thread::ThreadState;
+use crate::cuda::{CuResult, plain_name};
+use crate::shim::recording::log::Caller;
+use crate::shim::stack::unwind;
+use crate::shim::sys::driver::{self, get};
+use crate::shim::sys::loader::DriverSymbol;
+use crate::shim::sys::sync::lock;
+use crate::shim::sys::{device, peek};
+use crate::shim::tables::contexts::Context;
+use crate::shim::tables::streams::Stream;
+use crate::trace::{Attempt, ContextId, Event, Failure, Seq};
+
+thread_local! {
+
+    static THREAD: Cell<Option<Box<ThreadState>>> = const { Cell::new(None) };
+}
+
+/// A hooked function of the driver's.
+pub struct EntryPoint {
+    pub symbol: DriverSymbol,
+    /// Whether stream 0 means the calling thread's own stream.
+    pub per_thread: bool,
+    pub wrapper: fn() -> usize,
+}
+
+pub struct Call<'a> {
+    pub session: &'static Session,
+    entry: &'static EntryPoint,
+    real: &'a dyn Fn() -> CuResult,
+    result: Cell<Option<CuResult>>,
+    thread: RefCell<Box<ThreadState>>,
+    /// From the wrapper, so that few of the shim's own frames are left to pass.
+    registers: UnwindRegsX86_64,
+    caller: OnceCell<Caller>,
+    context_handle: OnceCell<u64>,
+    /// What to record if the call fails; `None` where failing is an ordinary answer.
+    attempt: Cell<Option<Attempt>>,
+    is_launch: Cell<bool>,
+}
+
+/// Runs `hook`, and records the failure if there is one. `real` makes the program's call.
+pub fn run(
+    session: &'static Session,
+    entry: &'static EntryPoint,
+    real: &dyn Fn() -> CuResult,
+    hook: &dyn Fn(&Call) -> CuResult,
+) -> CuResult {
+    // Destructors that run after the thread's own have to make do with a fresh `ThreadState`.
+    let stored = THREAD.try_with(Cell::take).ok().flatten();
+    let thread = stored.filter(|thread| thread.belongs_to(session));
+    let call = Call {
+        session,
+        entry,
+        real,
+        result: Cell::new(None),
+        thread: RefCell::new(thread.unwrap_or_else(|| Box::new(ThreadState::new(session)))),
+        registers: unwind::registers(),
+        caller: OnceCell::new(),
+        context_handle: OnceCell::new(),
+        attempt: Cell::new(Some(Attempt::Other)),
+        is_launch: Cell::new(false),
+    };
+    let hooked = catch_unwind(AssertUnwindSafe(|| {
+        let result = hook(&call);
+        call.result.set(Some(result));
+        if !result.is_ok() {
+            call.failed(result);
+        }
+        result
+    }));
+    let result = hooked.unwrap_or_else(|_| call.result.get().unwrap_or_else(real));
+    let _ = THREAD.try_with(|slot| slot.set(Some(call.thread.into_inner())));
+    result
+}
+
+impl Call<'_> {
+    /// Makes the program's call, unless it has been made.
+    pub fn forward(&self) -> CuResult {
+        let result = self.result.get().unwrap_or_else(self.real);
+        self.result.set(Some(result));
+        result
+    }
+
+    /// The runtime gives a thread its context only once a call has failed for want of one, and
+    /// then calls again. So with no context the call is made first, to see if it is such a try.
+    pub fn is_first_try(&self) -> bool {
+        self.session.has_runtime.load(Relaxed)
+            && !self.has_context()
+            && driver::lacks_context(self.forward())
+    }
+
+    fn has_context(&self) -> bool {
+        let is_current =
+            |last: &Arc<Stream>| last.is_alive() && last.context.handle == self.context_handle();
+        let as_before = self.thread.borrow().last_stream.as_ref().is_some_and(is_current);
+        as_before || self.context().handle != 0
+    }
+
+    /// Makes the program's call, and runs `then` if it succeeds.
+    pub fn forward_then(&self, then: impl FnOnce()) -> CuResult {
+        let result = self.forward();
+        if result.is_ok() {
+            then();
+        }
+        result
+    }
+
+    /// Makes the program's call, and if it succeeds gives `then` the word that it left at `out`.
+    pub fn forward_output(&self, out: u64, then: impl FnOnce(u64)) -> CuResult {
+        self.forward_then(|| peek::read(out).map_or((), then))
+    }
+
+    /// The entry point, without a version or stream suffix.
+    pub fn name(&self) -> &'static str {
+        self.entry.symbol.name().to_str().map_or("", plain_name)
+    }
+
+    pub fn per_thread(&self) -> bool {
+        self.entry.per_thread
+    }
+
+    pub fn state(&self) -> MutexGuard<'static, SessionState> {
+        lock(&self.session.state)
+    }
+
+    /// The current context, or zero.
+    pub fn context_handle(&self) -> u64 {
+        *self.context_handle.get_or_init(|| driver::get(driver::cuCtxGetCurrent).unwrap_or(0))
+    }
+
+    /// The stream that this thread used last, which most likely it is using now.
+    pub fn last_stream(&self) -> Option<Arc<Stream>> {
+        self.thread.borrow().last_stream.clone().filter(|stream| stream.is_alive())
+    }
+
+    pub fn set_last_stream(&self, stream: Arc<Stream>) {
+        self.thread.borrow_mut().last_stream = Some(stream);
+    }
+
+    /// The calling thread, without its stack.
+    pub fn thread(&self) -> Caller {
+        Caller { thread: self.thread.borrow().id, stack: None }
+    }
+
+    /// The calling thread and its stack. The state must not be locked.
+    pub fn caller(&self) -> Caller {
+        self.caller_with_hint(0)
+    }
+
+    /// Like `caller`. `hint`, such as the kernel's id, goes into the key of the stack cache.
+    pub fn caller_with_hint(&self, hint: u64) -> Caller {
+        *self.caller.get_or_init(|| self.thread.borrow_mut().caller_at(self.registers, hint))
+    }
+
+    /// What the thread keeps between calls. No other method may be called while this is held.
+    pub fn thread_state(&self) -> RefMut<'_, Box<ThreadState>> {
+        self.thread.borrow_mut()
+    }
+
+    pub fn record(&self, event: Event) -> Seq {
+        let caller = self.caller();
+        self.state().log.put(caller, event)
+    }
+
+    /// Tells the user, once, of something that is not recorded or not guarded.
+    pub fn gap(&self, text: String) {
+        self.state().log.gap(self.thread(), text);
+    }
+
+    /// Says, once, why some work is not checked. The run can then no longer pass.
+    pub fn unchecked(&self, why: String) {
+        self.state().log.unchecked(self.thread(), why);
+    }
+
+    /// Says what the call was meant to do, in case it fails.
+    pub fn attempts(&self, attempt: Attempt) {
+        self.attempt.set(Some(attempt));
+    }
+
+    /// Says that the call makes the launch on record as `seq`.
+    pub fn launches(&self, seq: Seq) {
+        self.attempts(Attempt::Work(seq));
+        self.is_launch.set(true);
+    }
+
+    /// Says that the call is a question, to which an error is an answer.
+    pub fn may_fail(&self) {
+        self.attempt.set(None);
+    }
+
+    fn failed(&self, error: CuResult) {
+        let is_routine = matches!(error, CuResult::NOT_READY | CuResult::DEINITIALIZED)
+            || driver::lacks_context(error) && self.is_first_try();
+        // The calls that deal with another device return this for a failure that passes, too.
+        let may_pass = error == CuResult::EXTERNAL_DEVICE && self.name().contains("External");
+        if error.is_fault() && !may_pass {
+            self.session.report_fault(|| self.caller(), Some(self.name()), error);
+        } else if !is_routine && let Some(attempt) = self.attempt.take() {
+            self.record(Event::Failure(Failure { call: self.name().to_owned(), error, attempt }));
+            if self.is_launch.get() {
+                self.session.report_refusal();
+            }
+        }
+    }
+}
+
+impl Call<'_> {
+    /// The current context. With none, its handle is zero.
+    pub fn context(&self) -> Arc<Context> {
+        let handle = self.context_handle();
+        let last = self.last_stream().filter(|stream| stream.context.handle == handle);
+        last.map_or_else(|| self.find_context(handle), |stream| stream.context.clone())
+    }
+
+    /// The context with this handle, which goes on record if it is new.
+    pub fn find_context(&self, handle: u64) -> Arc<Context> {
+        let known = self.state().contexts.known.get(&handle).cloned();
+        known.or_else(|| self.register_context(handle)).unwrap_or_default()
+    }
+
+    #[cold]
+    fn register_context(&self, handle: u64) -> Option<Arc<Context>> {
+        (handle != 0).then_some(())?;
+        let device = driver::within(handle, || get(driver::cuCtxGetDevice)).ok()?;
+        let description = device::describe(device);
+        let context = {
+            let state = &mut *self.state();
+            if let Some(raced) = state.contexts.known.get(&handle) {
+                return Some(raced.clone());
+            }
+            let id = (state.contexts.count_on(device) > 0).then(|| {
+                state.contexts.ids += 1;
+                ContextId(state.contexts.ids)
+            });
+            let context = Arc::new(Context { handle, device, id, ..Context::default() });
+            state.contexts.known.insert(handle, context.clone());
+            if state.contexts.devices.insert(device) {
+                state.log.put(self.thread(), Event::Device(description));
+            }
+            context
+        };
+        match driver::within(handle, || self.session.marks.register()) {
+            Ok(marks) => drop(context.marks.set(marks)),
+            // A primary context that was reset keeps its handle, and may come back.
+            Err(error) if driver::lacks_context(error) => {
+                self.state().contexts.known.remove(&handle);
+                return None;
+            }
+            Err(error) => self.refuse_marks(&context, error),
+        }
+        Some(context)
+    }
+
+    pub fn refuse_marks(&self, context: &Context, error: CuResult) {
+        if !error.is_fault() {
+            context.refuses_marks.store(true, Relaxed);
+            self.gap(format!(
+                "the driver refused progress marks with {error}, so every launch since the last \
+             wait is a suspect"
+            ));
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! What the session's one lock protects.
+
+use crate::shim::recording::log::ProcessLog;
+use crate::shim::tables::allocations::AllocationTable;
+use crate::shim::tables::contexts::ContextTable;
+use crate::shim::tables::events::EventTable;
+use crate::shim::tables::graphs::GraphTable;
+use crate::shim::tables::ipc::IpcTable;
+use crate::shim::tables::kernels::KernelTable;
+use crate::shim::tables::legacy::LegacyTable;
+use crate::shim::tables::mappings::MappingTable;
+use crate::shim::tables::modules::ModuleTable;
+use crate::shim::tables::stacks::StackTable;
+use crate::shim::tables::streams::StreamTable;
+
+/// The log, and the tables that must change in step with it.
+pub struct SessionState {
+    pub log: ProcessLog,
+    pub stacks: StackTable,
+    pub contexts: ContextTable,
+    pub streams: StreamTable,
+    pub events: EventTable,
+    pub modules: ModuleTable,
+    pub kernels: KernelTable,
+    pub legacy: LegacyTable,
+    pub graphs: GraphTable,
+    pub allocations: AllocationTable,
+    pub mappings: MappingTable,
+    pub ipc: IpcTable,
+    pub launches: u64,
+}
+
+impl SessionState {
+    pub fn new(log: ProcessLog) -> Self {
+        Self {
+            log,
+            stacks: Default::default(),
+            contexts: Default::default(),
+            streams: Default::default(),
+            events: Default::default(),
+            modules: Default::default(),
+            kernels: Default::default(),
+            legacy: Default::default(),
+            graphs: Default::default(),
+            allocations: Default::default(),
+            mappings: Default::default(),
+            ipc: Default::default(),
+            launches: 0,
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! What one thread keeps between calls, and how it takes its stack and records each stack once.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use framehop::x86_64::UnwindRegsX86_64;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::process::Session;
+use crate::shim::recording::log::Caller;
+use crate::shim::stack::python::{self, FramePosition, Interpreter};
+use crate::shim::stack::sites::Sites;
+use crate::shim::stack::unwind::{self, NativeStack, Unwinder};
+use crate::shim::stack::{objects, scripts};
+use crate::shim::sys::hashing::mix;
+use crate::shim::sys::sync::lock;
+use crate::shim::sys::thread::thread_id;
+use crate::shim::tables::streams::Stream;
+use crate::trace::{Event, LaunchAttribute, Object, Stack, StackId};
+
+/// Past this many, stacks are forgotten, and are recorded again as they recur.
+const REMEMBERED: usize = 1 << 18;
+
+pub struct ThreadState {
+    pub id: u32,
+    pub last_stream: Option<Arc<Stream>>,
+    /// The last launch's, to be filled again: the allocator's memory would not be in the caches.
+    pub buffer: Vec<u8>,
+    pub attributes: Vec<LaunchAttribute>,
+    session: &'static Session,
+    name: String,
+    bounds: Range<u64>,
+    unwinder: Option<Unwinder>,
+    interpreter: Option<Interpreter>,
+    sites: Sites,
+}
+
+impl ThreadState {
+    pub fn new(session: &'static Session) -> Self {
+        let name = rustix::thread::name().unwrap_or_default().to_string_lossy().into_owned();
+        Self {
+            id: thread_id(),
+            last_stream: None,
+            session,
+            buffer: Vec::new(),
+            attributes: Vec::new(),
+            name,
+            bounds: unwind::stack_bounds(),
+            unwinder: None,
+            interpreter: None,
+            sites: Sites::default(),
+        }
+    }
+
+    pub fn belongs_to(&self, session: &Session) -> bool {
+        std::ptr::eq(self.session, session)
+    }
+
+    /// The stack that these registers of the calling thread describe. `hint` is anything that is
+    /// likely to differ between callers.
+    pub fn caller_at(&mut self, registers: UnwindRegsX86_64, hint: u64) -> Caller {
+        let (pointer, native_key) = (registers.sp(), mix(hint, [registers.sp(), registers.ip()]));
+        let mut key = native_key;
+        if let Some(interpreter) = &mut self.interpreter {
+            interpreter.walk(|position| key = mix(key, position));
+        }
+        let cached = unwind::reader(&self.bounds, pointer)
+            .and_then(|read| self.sites.find(key, |offset| read(pointer + u64::from(offset))));
+        Caller {
+            thread: self.id,
+            stack: cached.or_else(|| Some(self.unwind_and_record(native_key, registers))),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn unwind_and_record(&mut self, native_key: u64, registers: UnwindRegsX86_64) -> StackId {
+        // An address means something else once a library has been unloaded.
+        let generation @ (_, unloads) = objects::generation();
+        let outdated = self.unwinder.take_if(|known| known.objects.generation != generation);
+        if outdated.is_some_and(|known| known.objects.generation.1 != unloads) {
+            self.sites = Sites::default();
+        }
+        let unwinder = self.unwinder.get_or_insert_with(|| {
+            self.interpreter = self.interpreter.take().or_else(|| Interpreter::find(&self.name));
+            let evaluator = self.interpreter.as_ref().and_then(|_| python::evaluator());
+            Unwinder::new(self.session.loaded_objects(), evaluator.unwrap_or_default())
+        });
+        let NativeStack { frames, returns } = unwinder.unwind(&self.bounds, registers);
+        let mut python = Vec::new();
+        self.interpreter.iter_mut().for_each(|found| found.walk(|position| python.push(position)));
+        let with_python = |hash| python.iter().fold(hash, |hash, &position| mix(hash, position));
+
+        let native = frames.iter().copied().chain([unloads]);
+        let hash = with_python(mix(xxh3_64(self.name.as_bytes()), native));
+        let known = lock(&self.session.state).stacks.known.get(&hash).copied();
+        let stack = known.unwrap_or_else(|| self.record(hash, frames, &python));
+        self.sites.insert(with_python(native_key), &returns, stack);
+        stack
+    }
+
+    fn record(&self, key: u64, native: Vec<u64>, python: &[FramePosition]) -> StackId {
+        let objects = self.session.loaded_objects();
+        let python = self.interpreter.as_ref().map(|found| found.describe(python));
+        let mut new: Vec<_> = python.iter().flatten().map(|frame| &frame.file).collect();
+        {
+            let known = &mut lock(&self.session.state).stacks.scripts;
+            new.retain(|&file| !known.contains(file) && known.insert(file.clone()));
+        }
+        let scripts: Vec<_> =
+            new.iter().filter_map(|file| scripts::stamp(Path::new(file))).collect();
+        let mut seen = HashSet::new();
+        let used = native.iter().filter_map(|&address| objects.at(address));
+        let used = used.filter(|object| seen.insert(object.range.start));
+        let used: Vec<_> = used.filter_map(|object| Some((object, object.file()?))).collect();
+
+        let by = Caller { thread: self.id, stack: None };
+        let state = &mut *lock(&self.session.state);
+        let table = &mut state.stacks;
+        for (object, file) in used {
+            let Range { start, end } = object.range;
+            if table.recorded.get(&start) != Some(file) {
+                table.recorded.insert(start, file.clone());
+                let object = Object { file: file.clone(), start, end, bias: object.bias };
+                state.log.put(by, Event::Object(object));
+            }
+        }
+        for file in scripts {
+            state.log.put(by, Event::Object(Object { file, start: 0, end: 0, bias: 0 }));
+        }
+        if table.known.len() >= REMEMBERED {
+            table.known.clear();
+            table.scripts.clear();
+        }
+        table.count += 1;
+        let id = StackId(table.count);
+        table.known.insert(key, id);
+        let thread_name = self.name.clone();
+        let stack = Stack { id, native, python: python.unwrap_or_default(), thread_name };
+        state.log.put(by, Event::Stack(stack));
+        id
+    }
+}

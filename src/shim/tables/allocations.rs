@@ -1,0 +1,145 @@
+//! What memory is where: live allocations, recently freed ones, and modules' variables. Guarded
+//! and padded buffers are recorded here, but listed only in the guard's slot table.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::ops::Range;
+
+use super::contexts::Context;
+use crate::cuda::DeviceAddr;
+use crate::shim::recording::log::{Caller, ProcessLog};
+use crate::trace::{Allocation, AllocationId, Event, MemoryKind, ModuleId, Share, StreamId};
+
+/// How many freed ranges a faulting host access is checked against.
+const REMEMBERED: usize = 1024;
+
+/// An allocation that is about to go on record.
+pub struct NewAllocation {
+    pub address: u64,
+    pub size: u64,
+    pub kind: MemoryKind,
+    pub device: u32,
+    /// The context with which it ends, or zero.
+    pub context: u64,
+    pub share: Share,
+}
+
+#[derive(Clone, Copy)]
+pub struct LiveAllocation {
+    pub id: AllocationId,
+    pub address: u64,
+    pub size: u64,
+    pub kind: MemoryKind,
+    pub context: u64,
+}
+
+#[derive(Default)]
+pub struct AllocationTable {
+    pub live: BTreeMap<u64, LiveAllocation>,
+    freed: VecDeque<Range<u64>>,
+    /// The end and the module of each variable, by its address.
+    symbols: BTreeMap<u64, (u64, ModuleId)>,
+    /// Where guarded buffers lie, and nothing else can.
+    pub arena: Range<u64>,
+    pub textures: HashSet<u64>,
+    count: u64,
+}
+
+impl NewAllocation {
+    /// An allocation by the driver in this context, which no other process can read.
+    pub fn unshared(context: &Context, address: u64, size: u64, kind: MemoryKind) -> Self {
+        let (device, context) = (context.device, context.handle);
+        Self { address, size, kind, device, context, share: Share::None }
+    }
+}
+
+impl LiveAllocation {
+    fn range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.size)
+    }
+
+    fn host_may_touch(&self) -> bool {
+        matches!(self.kind, MemoryKind::Pinned | MemoryKind::Managed)
+    }
+}
+
+impl AllocationTable {
+    pub fn at(&self, address: u64) -> Option<LiveAllocation> {
+        let (_, live) = self.live.range(..=address).next_back()?;
+        live.range().contains(&address).then_some(*live)
+    }
+
+    pub fn starting_in(&self, range: Range<u64>) -> Vec<LiveAllocation> {
+        self.live.range(range).map(|(_, live)| *live).collect()
+    }
+
+    /// Whether a copy that is given this address uses device memory.
+    pub fn is_device(&self, address: u64) -> bool {
+        let symbol = || self.symbols.range(..=address).next_back();
+        self.arena.contains(&address)
+            || self.at(address).is_some_and(|live| live.kind != MemoryKind::Pinned)
+            || symbol().is_some_and(|(_, &(end, _))| address < end)
+    }
+
+    /// Whether this is, or lately was, memory that the CPU cannot touch. Allocates nothing.
+    pub fn is_device_only(&self, address: u64) -> bool {
+        match self.at(address) {
+            Some(live) => !live.host_may_touch(),
+            None => {
+                self.is_device(address) || self.freed.iter().any(|range| range.contains(&address))
+            }
+        }
+    }
+
+    /// Returns whether the variable is new.
+    pub fn add_symbol(&mut self, address: u64, size: u64, module: ModuleId) -> bool {
+        let symbol = (address.saturating_add(size), module);
+        self.symbols.insert(address, symbol) != Some(symbol)
+    }
+
+    pub fn unload(&mut self, module: ModuleId) {
+        self.symbols.retain(|_, (_, owner)| *owner != module);
+    }
+
+    pub fn record(
+        &mut self,
+        log: &mut ProcessLog,
+        by: Caller,
+        new: NewAllocation,
+        guarded: bool,
+    ) -> AllocationId {
+        let NewAllocation { address, size, kind, device, share, .. } = new;
+        self.count += 1;
+        let (id, address) = (AllocationId(self.count), DeviceAddr(address));
+        log.put(
+            by,
+            Event::Allocation(Allocation { id, address, size, kind, device, guarded, share }),
+        );
+        id
+    }
+
+    /// Does nothing if a newer allocation has taken its place.
+    pub fn free(
+        &mut self,
+        log: &mut ProcessLog,
+        by: Caller,
+        live: LiveAllocation,
+        stream: Option<StreamId>,
+    ) {
+        if self.live.get(&live.address).is_some_and(|found| found.id == live.id) {
+            self.live.remove(&live.address);
+            log.put(by, Event::Free { id: live.id, stream });
+            if !live.host_may_touch() {
+                self.freed.truncate(REMEMBERED - 1);
+                self.freed.push_front(live.range());
+            }
+        }
+    }
+
+    pub fn end_context(&mut self, log: &mut ProcessLog, by: Caller, context: u64) {
+        for live in self.starting_in(0..u64::MAX) {
+            if live.context == context {
+                self.free(log, by, live, None);
+            }
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The program's graphs, and the captures that make them.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use super::kernels::Function;
+use crate::shim::policy::capture_range::CaptureRange;
+use crate::shim::sys::open_captures::OpenCapture;
+use crate::trace::{GraphId, GraphNode, StackId, StreamId};
+
+/// A destroyed graph's id passes on once this many more have been destroyed, so that a long run's
+/// log can drop its record.
+const REUSE_AFTER: usize = 32;
+
+#[derive(Default)]
+pub struct GraphTable {
+    pub executables: HashMap<u64, Executable>,
+    /// The streams in which a capture began and has not ended, and its number.
+    pub open_captures: HashMap<StreamId, (u64, OpenCapture)>,
+    /// The graphs that captures made, until they are destroyed.
+    pub captured: HashMap<u64, CaptureRange>,
+    pub capture_count: u64,
+    /// Where each call was captured or added, and in which round. Going by the call and not by the
+    /// node, this holds through clones and child graphs.
+    pub node_stacks: HashMap<u64, (Option<StackId>, u64)>,
+    /// Counts instantiations and updates.
+    pub round: u64,
+    count: u32,
+    pub destroyed: VecDeque<GraphId>,
+}
+
+pub struct Executable {
+    pub id: GraphId,
+    pub nodes: Vec<ExecutableNode>,
+    /// How many nodes its record has; `None` if it has changed since. The next launch records it,
+    /// so that many updates make one record.
+    pub on_record: Option<u32>,
+    /// How many guarded buffers had been freed when its arguments were last searched.
+    pub searched: u64,
+    pub captures: CaptureRange,
+}
+
+pub struct ExecutableNode {
+    /// The child graph nodes that it lies in, outermost first, and then its own handle.
+    pub path: Vec<u64>,
+    pub is_enabled: bool,
+    pub function: Arc<Function>,
+    pub record: GraphNode,
+}
+
+impl GraphTable {
+    pub fn now(&self) -> CaptureRange {
+        CaptureRange::of(self.capture_count)
+    }
+
+    /// A graph that no capture made may hold clones of all that have been captured.
+    pub fn captures_of(&self, graph: Option<u64>) -> CaptureRange {
+        let captured = graph.and_then(|graph| self.captured.get(&graph).copied());
+        captured.unwrap_or(CaptureRange::of(0).with(self.now()))
+    }
+
+    pub fn new_id(&mut self) -> GraphId {
+        let reusable = (self.destroyed.len() > REUSE_AFTER).then(|| self.destroyed.pop_front());
+        reusable.flatten().unwrap_or_else(|| {
+            self.count += 1;
+            GraphId(self.count)
+        })
+    }
+}

@@ -1,0 +1,37 @@
+//! All that `--guard` keeps. What it does is in `shim/guard`.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use super::slots::SlotTable;
+use crate::shim::sys::vmm;
+use crate::trace::link::GuardSettings;
+
+pub struct Guard {
+    pub settings: GuardSettings,
+    /// What a framework in this process insists on.
+    pub least_alignment: AtomicU64,
+    pub most_slots: usize,
+    pub table: Mutex<SlotTable>,
+    /// Whether any buffer has been padded, and whether any has been left to the driver.
+    pub has_padded: AtomicBool,
+    pub has_unguarded: AtomicBool,
+    /// Held while padding is read, and while cells are recycled.
+    pub checking: Mutex<()>,
+    pub is_damaged: AtomicBool,
+}
+
+impl Guard {
+    pub fn new(settings: GuardSettings) -> Self {
+        Self {
+            settings,
+            least_alignment: AtomicU64::new(1),
+            most_slots: vmm::most_slots(),
+            table: Mutex::new(SlotTable::new()),
+            has_padded: AtomicBool::new(false),
+            has_unguarded: AtomicBool::new(false),
+            checking: Mutex::new(()),
+            is_damaged: AtomicBool::new(false),
+        }
+    }
+}

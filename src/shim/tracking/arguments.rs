@@ -1,0 +1,70 @@
+//! Reads a launch's parameter buffer as the kernel will receive it.
+
+use std::mem::take;
+
+use super::kernels::{self, LARGEST_BUFFER};
+use crate::cuda::structs::KernelNode;
+use crate::cuda::{Dim3, Shape};
+use crate::shim::session::call::Call;
+use crate::shim::sys::peek;
+use crate::shim::tables::kernels::Function;
+use crate::trace::{KernelCall, Packing, Span};
+
+/// More attributes, or keys in `extra`, than this are junk.
+pub const LONGEST_LIST: u64 = 64;
+
+/// Reads all of a launch but its attributes.
+pub fn gather(call: &Call, node: &KernelNode) -> KernelCall {
+    gather_for(call, &kernels::find(call, node.function), node)
+}
+
+pub fn gather_for(call: &Call, function: &Function, node: &KernelNode) -> KernelCall {
+    let kernel = kernels::on_record(call, function, node.function);
+    let mut buffer = take(&mut call.thread_state().buffer);
+    buffer.clear();
+    let packing = match (node.slots, node.extra) {
+        (0, extra @ 1..) => {
+            let (address, size) = packed(extra).unwrap_or_default();
+            buffer.resize(size.min(LARGEST_BUFFER.into()) as usize, 0);
+            if !peek::fill(&mut buffer, address) {
+                buffer.clear();
+            }
+            Packing::Extra
+        }
+        (slots, _) => from_slots(&mut buffer, slots, function.layout()),
+    };
+    let [gx, gy, gz, bx, by, bz, shared] = node.dimensions;
+    let shape = Shape { grid: Dim3::new(gx, gy, gz), block: Dim3::new(bx, by, bz), shared };
+    KernelCall { kernel, shape, buffer, packing, attributes: Vec::new() }
+}
+
+fn from_slots(buffer: &mut Vec<u8>, slots: u64, layout: &[Span]) -> Packing {
+    let size = layout.iter().map(|span| span.offset + span.size).max().unwrap_or(0);
+    buffer.resize(size as usize, 0);
+    for (parameter, span) in (0..).zip(layout) {
+        let slot = peek::element(slots, u64::from(parameter)).unwrap_or(0);
+        let bytes = &mut buffer[span.range()];
+        if !bytes.is_empty() && !peek::fill(bytes, slot) {
+            bytes.fill(0);
+            return Packing::BadSlot { parameter, slot };
+        }
+    }
+    Packing::Slots
+}
+
+/// `extra` is a list of keys, each followed by its value. Gives the buffer's address and size.
+fn packed(extra: u64) -> Option<(u64, u64)> {
+    const END: u64 = 0;
+    const BUFFER: u64 = 1;
+    const SIZE: u64 = 2;
+    let (mut buffer, mut size) = (0, 0);
+    for index in (0..LONGEST_LIST).step_by(2) {
+        match peek::element(extra, index)? {
+            END => break,
+            BUFFER => buffer = peek::element(extra, index + 1)?,
+            SIZE => size = peek::read::<u64>(peek::element(extra, index + 1)?)?,
+            _ => {}
+        }
+    }
+    Some((buffer, size))
+}
