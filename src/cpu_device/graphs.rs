@@ -2,33 +2,10 @@
 
 use std::sync::Arc;
 
+use super::nodes::{Call, Node};
 use super::state::Driver;
 use super::{Handle, Outcome, require};
 use crate::cuda::{CuResult, Shape};
-
-#[derive(Clone)]
-pub struct Node {
-    pub handle: Handle,
-    pub after: Vec<Handle>,
-    pub is_enabled: bool,
-    pub call: Call,
-}
-
-#[derive(Clone)]
-pub struct Call {
-    pub function: Handle,
-    pub shape: Shape,
-    params: Arc<[u8]>,
-    /// The address of each parameter in `params`.
-    slots: Arc<[u64]>,
-}
-
-impl Call {
-    /// A `kernelParams` that is good for as long as the node has this call.
-    pub fn slots(&self) -> u64 {
-        self.slots.as_ptr() as u64
-    }
-}
 
 impl Driver {
     /// Runs a launch, or adds it to the graph that its stream is being captured into.

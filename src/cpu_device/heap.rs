@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::pages::{Pages, Reservation};
 use super::space::{AddressSpace, Mapping, Permission};
 use super::{GRANULE, HOST_PAGE, Handle, Outcome, require};
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, DeviceAddr};
 
 /// The device's nominal size. Pages cost nothing until they are written.
 pub const CAPACITY: u64 = 16 << 30;
@@ -30,7 +30,7 @@ pub enum Kind {
 
 #[derive(Clone, Copy)]
 pub struct Allocation {
-    pub start: u64,
+    pub start: DeviceAddr,
     pub size: u64,
     pub kind: Kind,
     /// The context or module that takes it along when it goes.
@@ -43,8 +43,8 @@ impl Allocation {
     }
 
     /// Where the next one in its block may start.
-    fn end(&self) -> u64 {
-        (self.start + self.size).next_multiple_of(STEP)
+    fn end(&self) -> DeviceAddr {
+        DeviceAddr((self.start + self.size).0.next_multiple_of(STEP))
     }
 }
 
@@ -57,25 +57,25 @@ struct Block {
 #[derive(Default)]
 pub struct Heap {
     pub space: AddressSpace,
-    allocations: BTreeMap<u64, Allocation>,
+    allocations: BTreeMap<DeviceAddr, Allocation>,
     /// The owner and the start of each allocation.
-    owned: BTreeSet<(Handle, u64)>,
-    blocks: BTreeMap<u64, Block>,
+    owned: BTreeSet<(Handle, DeviceAddr)>,
+    blocks: BTreeMap<DeviceAddr, Block>,
     /// The bytes in all blocks.
     used: u64,
     /// The kind, size and start of each unbroken range that is free in a shared block.
-    holes: BTreeSet<(Kind, u64, u64)>,
+    holes: BTreeSet<(Kind, u64, DeviceAddr)>,
 }
 
 impl Heap {
-    pub fn allocate(&mut self, size: u64, kind: Kind, owner: Handle) -> Outcome<u64> {
+    pub fn allocate(&mut self, size: u64, kind: Kind, owner: Handle) -> Outcome<DeviceAddr> {
         require(size > 0)?;
         if size > self.available() {
             return Err(CuResult::OUT_OF_MEMORY);
         }
-        let allocation = Allocation { start: 0, size, kind, owner };
+        let allocation = Allocation { start: DeviceAddr::NULL, size, kind, owner };
         if allocation.shares_block()
-            && let Some(&hole) = self.holes.range((kind, size, 0)..).next()
+            && let Some(&hole) = self.holes.range((kind, size, DeviceAddr::NULL)..).next()
             && let (found, room, start) = hole
             && found == kind
         {
@@ -87,28 +87,35 @@ impl Heap {
             Kind::Pinned | Kind::Managed => Pages::private(size.next_multiple_of(HOST_PAGE)),
             _ => Pages::private(size.next_multiple_of(GRANULE)),
         };
-        self.adopt(pages?, allocation)
+        self.adopt(pages?, 0, size, kind, owner)
     }
 
-    /// Maps `pages` as a new block, with one allocation whose `start` is an offset into it.
-    pub fn adopt(&mut self, pages: Pages, allocation: Allocation) -> Outcome<u64> {
-        let Allocation { start: offset, kind, .. } = allocation;
+    /// Maps `pages` as a new block, with one allocation at `offset` in it.
+    pub fn adopt(
+        &mut self,
+        pages: Pages,
+        offset: u64,
+        length: u64,
+        kind: Kind,
+        owner: Handle,
+    ) -> Outcome<DeviceAddr> {
         let size = pages.size();
-        require(offset < size && allocation.size <= size - offset)?;
+        require(offset < size && length <= size - offset)?;
         let addresses = match kind {
             Kind::Managed | Kind::Pinned | Kind::Registered => None,
-            _ => Some(self.space.reserve(0, size, GRANULE)?),
+            _ => Some(self.space.reserve(DeviceAddr::NULL, size, GRANULE)?),
         };
-        let base = addresses.as_ref().map_or(pages.host_address(), |range| range.start);
+        let base =
+            addresses.as_ref().map_or(DeviceAddr(pages.host_address().0), |range| range.start);
         let pages = Arc::new(pages);
         self.space.map(base, Mapping { pages, size, permission: Permission::ReadWrite })?;
         self.blocks.insert(base, Block { size, _addresses: addresses });
         self.used += size;
-        Ok(self.insert(Allocation { start: base + offset, ..allocation }, base + size))
+        Ok(self.insert(Allocation { start: base + offset, size: length, kind, owner }, base + size))
     }
 
     /// Enters an allocation at the start of a free range that ends at `limit`.
-    fn insert(&mut self, allocation: Allocation, limit: u64) -> u64 {
+    fn insert(&mut self, allocation: Allocation, limit: DeviceAddr) -> DeviceAddr {
         self.allocations.insert(allocation.start, allocation);
         self.owned.insert((allocation.owner, allocation.start));
         if allocation.shares_block() && allocation.end() < limit {
@@ -118,7 +125,7 @@ impl Heap {
     }
 
     /// Frees the allocation at `start` if it is of one of these kinds, and its block with the last.
-    pub fn free(&mut self, start: u64, kinds: &[Kind]) -> Outcome {
+    pub fn free(&mut self, start: DeviceAddr, kinds: &[Kind]) -> Outcome {
         let found = self.allocations.get(&start).filter(|it| kinds.contains(&it.kind));
         let freed = *found.ok_or(CuResult::INVALID_VALUE)?;
         self.allocations.remove(&start);
@@ -142,19 +149,20 @@ impl Heap {
     }
 
     pub fn free_all_of(&mut self, owner: Handle) -> Outcome {
-        while let Some(&(_, start)) = self.owned.range((owner, 0)..=(owner, u64::MAX)).next() {
+        let all = (owner, DeviceAddr::NULL)..=(owner, DeviceAddr::MAX);
+        while let Some(&(_, start)) = self.owned.range(all.clone()).next() {
             self.free(start, &[self.allocations[&start].kind])?;
         }
         Ok(())
     }
 
-    pub fn allocation(&self, address: u64) -> Option<Allocation> {
+    pub fn allocation(&self, address: DeviceAddr) -> Option<Allocation> {
         let (_, &found) = self.allocations.range(..=address).next_back()?;
         (address - found.start < found.size).then_some(found)
     }
 
     /// The start and size of the allocation, or the program's own mapping, that holds `address`.
-    pub fn range(&self, address: u64) -> Option<(u64, u64)> {
+    pub fn range(&self, address: DeviceAddr) -> Option<(DeviceAddr, u64)> {
         match self.block(address) {
             Some(_) => self.allocation(address).map(|found| (found.start, found.size)),
             None => self.space.find(address).map(|(start, mapping)| (start, mapping.size)),
@@ -162,7 +170,7 @@ impl Heap {
     }
 
     /// Unlike a kernel, a copy may not leave its allocation. It may cross the program's mappings.
-    pub fn check_copy(&self, address: u64, length: u64) -> Outcome {
+    pub fn check_copy(&self, address: DeviceAddr, length: u64) -> Outcome {
         let (start, size) = self.range(address).ok_or(CuResult::INVALID_VALUE)?;
         require(length <= start + size - address || self.block(address).is_none())
     }
@@ -171,12 +179,12 @@ impl Heap {
         CAPACITY.saturating_sub(self.used)
     }
 
-    fn block(&self, address: u64) -> Option<(u64, u64)> {
+    fn block(&self, address: DeviceAddr) -> Option<(DeviceAddr, u64)> {
         let (&base, block) = self.blocks.range(..=address).next_back()?;
         (address - base < block.size).then_some((base, block.size))
     }
 }
 
-fn hole(kind: Kind, range: Range<u64>) -> (Kind, u64, u64) {
+fn hole(kind: Kind, range: Range<DeviceAddr>) -> (Kind, u64, DeviceAddr) {
     (kind, range.end - range.start, range.start)
 }

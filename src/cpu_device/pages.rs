@@ -13,42 +13,47 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 pub use self::keeper::Location;
 use self::keeper::{Held, Source};
 use super::{HOST_PAGE, Outcome, require};
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, DeviceAddr, HostAddr};
 
 /// A range of addresses that nothing else can take, and that the CPU cannot touch.
 pub struct Reservation {
-    pub start: u64,
+    pub start: DeviceAddr,
     pub size: u64,
 }
 
 impl Reservation {
     /// At `hint` if that is free, and otherwise anywhere.
-    pub fn new(hint: u64, size: u64, alignment: u64) -> Outcome<Self> {
+    pub fn new(hint: DeviceAddr, size: u64, alignment: u64) -> Outcome<Self> {
         let exact = Self::map(hint, size)?;
-        if exact.start.is_multiple_of(alignment) {
+        if exact.start.0.is_multiple_of(alignment) {
             return Ok(exact);
         }
         drop(exact);
-        let mut wide = Self::map(0, size.checked_add(alignment).ok_or(CuResult::OUT_OF_MEMORY)?)?;
-        let (start, end) = (wide.start.next_multiple_of(alignment), wide.start + wide.size);
+        let mut wide = Self::map(
+            DeviceAddr::NULL,
+            size.checked_add(alignment).ok_or(CuResult::OUT_OF_MEMORY)?,
+        )?;
+        let (start, end) =
+            (DeviceAddr(wide.start.0.next_multiple_of(alignment)), wide.start + wide.size);
         drop(Self { start: start + size, size: end - start - size });
         wide.size = start - wide.start;
         Ok(Self { start, size })
     }
 
-    fn map(hint: u64, size: u64) -> Outcome<Self> {
+    fn map(hint: DeviceAddr, size: u64) -> Outcome<Self> {
         let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
         // SAFETY: without `MAP_FIXED` the kernel replaces no mapping.
         let start =
-            unsafe { mm::mmap_anonymous(hint as _, size as usize, ProtFlags::empty(), flags) };
-        Ok(Self { start: start.map_err(|_| CuResult::OUT_OF_MEMORY)? as u64, size })
+            unsafe { mm::mmap_anonymous(hint.0 as _, size as usize, ProtFlags::empty(), flags) };
+        let start = start.map_err(|_| CuResult::OUT_OF_MEMORY)?;
+        Ok(Self { start: DeviceAddr(start as u64), size })
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
         // SAFETY: this value owns the range, and nothing can refer into inaccessible pages.
-        let _ = unsafe { mm::munmap(self.start as _, self.size as usize) };
+        let _ = unsafe { mm::munmap(self.start.0 as _, self.size as usize) };
     }
 }
 
@@ -84,7 +89,7 @@ impl Pages {
     ///
     /// # Safety
     /// It must stay mapped for as long as the result lives.
-    pub unsafe fn borrowed(start: u64, size: u64) -> Self {
+    pub unsafe fn borrowed(HostAddr(start): HostAddr, size: u64) -> Self {
         Self { start, size, file: None, mapping: None }
     }
 
@@ -93,8 +98,8 @@ impl Pages {
         Self { start, size, file, mapping: Some(mapping) }
     }
 
-    pub fn host_address(&self) -> u64 {
-        self.start
+    pub fn host_address(&self) -> HostAddr {
+        HostAddr(self.start)
     }
 
     pub fn size(&self) -> u64 {

@@ -8,12 +8,12 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
 use super::capture::Captures;
-use super::graphs::Node;
 use super::heap::Heap;
-use super::kernels::{Function, Program};
+use super::modules::{Function, Program};
+use super::nodes::Node;
 use super::pages::{Pages, Reservation};
 use super::{Handle, Outcome, unsupported};
-use crate::cuda::{CuResult, plain_name};
+use crate::cuda::{CuResult, DeviceAddr, plain_name};
 
 /// A GPU takes some more work before the host learns of a fault. This is how much.
 const QUEUE_DEPTH: u32 = 64;
@@ -90,7 +90,7 @@ pub struct Driver {
     pub programs: HashMap<Handle, Program>,
     pub functions: HashMap<Handle, Function>,
     pub heap: Heap,
-    pub reservations: BTreeMap<u64, Reservation>,
+    pub reservations: BTreeMap<DeviceAddr, Reservation>,
     pub physical: HashMap<Handle, Arc<Pages>>,
 }
 

@@ -4,6 +4,9 @@
 ///
 /// A line gives the exported names that share a signature, the parameters (`u64` unless typed), and
 /// the hook with its arguments. Of a `generic::plain` entry point only failures are recorded.
+///
+/// A hook is a function in `shim/hooks` that takes the `Call` and then those arguments. A name that
+/// is added here must be taken out of `harmless.rs`.
 macro_rules! hooked {
     ($then:ident) => { $then! {
         cuGetProcAddress(name, out, version: i32, flags) => self::proc_address(name, out);
@@ -65,29 +68,29 @@ macro_rules! hooked {
         cuMemAllocAsync | cuMemAllocAsync_ptsz(out, size, stream) => memory::allocate_ordered(out, size, None, stream);
         cuMemAllocFromPoolAsync | cuMemAllocFromPoolAsync_ptsz(out, size, pool, stream) => memory::allocate_ordered(out, size, Some(pool), stream);
         cuMemAllocManaged(out, size, flags: u32) => memory::allocate_managed(out, size);
-        cuMemFree_v2(address) => memory::free(address);
-        cuMemFreeAsync | cuMemFreeAsync_ptsz(address, stream) => memory::free_ordered(address, stream);
+        cuMemFree_v2(address: DeviceAddr) => memory::free(address);
+        cuMemFreeAsync | cuMemFreeAsync_ptsz(address: DeviceAddr, stream) => memory::free_ordered(address, stream);
         cuMemAllocHost_v2(out, size) => memory::allocate_pinned(out, size);
         cuMemHostAlloc(out, size, flags: u32) => memory::allocate_pinned(out, size);
-        cuMemHostRegister_v2(address, size, flags: u32) => memory::pin(address, size);
-        cuMemFreeHost | cuMemHostUnregister(address) => memory::unpin(address);
+        cuMemHostRegister_v2(address: HostAddr, size, flags: u32) => memory::pin(address, size);
+        cuMemFreeHost | cuMemHostUnregister(address: HostAddr) => memory::unpin(address);
         cuTexObjectCreate(out, resource, texture, view) => memory::create_texture(out);
         cuSurfObjectCreate(out, resource) => memory::create_texture(out);
         cuMemGetInfo_v2(free, total) => generic::plain();
-        cuMemPrefetchAsync | cuMemPrefetchAsync_ptsz(address, size, device: u32, stream) => generic::plain();
-        cuMemPrefetchAsync_v2 | cuMemPrefetchAsync_v2_ptsz(address, size, location, flags: u32, stream) => generic::plain();
+        cuMemPrefetchAsync | cuMemPrefetchAsync_ptsz(address: DeviceAddr, size, device: u32, stream) => generic::plain();
+        cuMemPrefetchAsync_v2 | cuMemPrefetchAsync_v2_ptsz(address: DeviceAddr, size, location, flags: u32, stream) => generic::plain();
 
         cuMemAddressReserve(out, size, alignment, hint, flags) => generic::plain();
         cuMemCreate(out, size, properties, flags) => mappings::create(out, size, properties, flags);
-        cuMemRetainAllocationHandle(out, address) => mappings::retain(out, address);
+        cuMemRetainAllocationHandle(out, address: DeviceAddr) => mappings::retain(out, address);
         cuMemRelease(handle) => mappings::release(handle);
-        cuMemMap(address, size, offset, handle, flags) => mappings::map(address, size, offset, handle);
-        cuMemUnmap(address, size) => mappings::unmap(address, size);
-        cuMemSetAccess(address, size, access, count) => generic::plain();
+        cuMemMap(address: DeviceAddr, size, offset, handle, flags) => mappings::map(address, size, offset, handle);
+        cuMemUnmap(address: DeviceAddr, size) => mappings::unmap(address, size);
+        cuMemSetAccess(address: DeviceAddr, size, access, count) => generic::plain();
 
-        cuIpcGetMemHandle(out, address) => ipc::export(out, address);
+        cuIpcGetMemHandle(out, address: DeviceAddr) => ipc::export(out, address);
         cuIpcOpenMemHandle | cuIpcOpenMemHandle_v2(out, handle: IpcHandle, flags: u32) => ipc::open(out, handle);
-        cuIpcCloseMemHandle(address) => ipc::close(address);
+        cuIpcCloseMemHandle(address: DeviceAddr) => ipc::close(address);
         cuMemPoolImportPointer(out, pool, data) => ipc::import_from_pool(out);
         cuExternalMemoryGetMappedBuffer(out, memory, description) => interop::map_external(out, description);
         cuGraphicsResourceGetMappedPointer_v2(out, size, resource) => interop::map_graphics(out, size);
@@ -96,28 +99,28 @@ macro_rules! hooked {
 
         cuMemPoolCreate(out, properties) => guarded::create_pool(out, properties);
         cuMemPoolSetAccess(pool, access, count) => guarded::share_pool(access, count);
-        cuMemGetAddressRange_v2(start, size, address) => guarded::address_range(start, size, address);
-        cuPointerGetAttribute(out, attribute: u32, address) => guarded::attribute(out, attribute, address);
-        cuPointerGetAttributes(count: u32, attributes, outs, address) => guarded::attributes(count, attributes, outs, address);
-        cuPointerSetAttribute(value, attribute: u32, address) => guarded::set_attribute(address);
+        cuMemGetAddressRange_v2(start, size, address: DeviceAddr) => guarded::address_range(start, size, address);
+        cuPointerGetAttribute(out, attribute: u32, address: DeviceAddr) => guarded::attribute(out, attribute, address);
+        cuPointerGetAttributes(count: u32, attributes, outs, address: DeviceAddr) => guarded::attributes(count, attributes, outs, address);
+        cuPointerSetAttribute(value, attribute: u32, address: DeviceAddr) => guarded::set_attribute(address);
 
         cuMemcpy | cuMemcpy_ptds(to, from, size) => copies::linear(Unified(to), Unified(from), size, None);
         cuMemcpyAsync | cuMemcpyAsync_ptsz(to, from, size, stream) => copies::linear(Unified(to), Unified(from), size, Some(stream));
-        cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds(to, from, size) => copies::linear(Device(to), Host(from), size, None);
-        cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds(to, from, size) => copies::linear(Host(to), Device(from), size, None);
-        cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(to, from, size) => copies::linear(Device(to), Device(from), size, None);
-        cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz(to, from, size, stream) => copies::linear(Device(to), Host(from), size, Some(stream));
-        cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz(to, from, size, stream) => copies::linear(Host(to), Device(from), size, Some(stream));
-        cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(to, from, size, stream) => copies::linear(Device(to), Device(from), size, Some(stream));
-        cuMemcpyPeer | cuMemcpyPeer_ptds(to, to_context, from, from_context, size) => copies::linear(Device(to), Device(from), size, None);
-        cuMemcpyPeerAsync | cuMemcpyPeerAsync_ptsz(to, to_context, from, from_context, size, stream) => copies::linear(Device(to), Device(from), size, Some(stream));
-        cuMemcpyDtoA_v2 | cuMemcpyDtoA_v2_ptds(array, offset, from, size) => copies::linear(Array, Device(from), size, None);
-        cuMemcpyAtoD_v2 | cuMemcpyAtoD_v2_ptds(to, array, offset, size) => copies::linear(Device(to), Array, size, None);
-        cuMemcpyHtoA_v2 | cuMemcpyHtoA_v2_ptds(array, offset, from, size) => copies::linear(Array, Host(from), size, None);
-        cuMemcpyAtoH_v2 | cuMemcpyAtoH_v2_ptds(to, array, offset, size) => copies::linear(Host(to), Array, size, None);
+        cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds(to: DeviceAddr, from: HostAddr, size) => copies::linear(Device(to), Host(from), size, None);
+        cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds(to: HostAddr, from: DeviceAddr, size) => copies::linear(Host(to), Device(from), size, None);
+        cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(to: DeviceAddr, from: DeviceAddr, size) => copies::linear(Device(to), Device(from), size, None);
+        cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz(to: DeviceAddr, from: HostAddr, size, stream) => copies::linear(Device(to), Host(from), size, Some(stream));
+        cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz(to: HostAddr, from: DeviceAddr, size, stream) => copies::linear(Host(to), Device(from), size, Some(stream));
+        cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(to: DeviceAddr, from: DeviceAddr, size, stream) => copies::linear(Device(to), Device(from), size, Some(stream));
+        cuMemcpyPeer | cuMemcpyPeer_ptds(to: DeviceAddr, to_context, from: DeviceAddr, from_context, size) => copies::linear(Device(to), Device(from), size, None);
+        cuMemcpyPeerAsync | cuMemcpyPeerAsync_ptsz(to: DeviceAddr, to_context, from: DeviceAddr, from_context, size, stream) => copies::linear(Device(to), Device(from), size, Some(stream));
+        cuMemcpyDtoA_v2 | cuMemcpyDtoA_v2_ptds(array, offset, from: DeviceAddr, size) => copies::linear(Array, Device(from), size, None);
+        cuMemcpyAtoD_v2 | cuMemcpyAtoD_v2_ptds(to: DeviceAddr, array, offset, size) => copies::linear(Device(to), Array, size, None);
+        cuMemcpyHtoA_v2 | cuMemcpyHtoA_v2_ptds(array, offset, from: HostAddr, size) => copies::linear(Array, Host(from), size, None);
+        cuMemcpyAtoH_v2 | cuMemcpyAtoH_v2_ptds(to: HostAddr, array, offset, size) => copies::linear(Host(to), Array, size, None);
         cuMemcpyAtoA_v2 | cuMemcpyAtoA_v2_ptds(to, to_offset, from, from_offset, size) => copies::linear(Array, Array, size, None);
-        cuMemcpyHtoAAsync_v2 | cuMemcpyHtoAAsync_v2_ptsz(array, offset, from, size, stream) => copies::linear(Array, Host(from), size, Some(stream));
-        cuMemcpyAtoHAsync_v2 | cuMemcpyAtoHAsync_v2_ptsz(to, array, offset, size, stream) => copies::linear(Host(to), Array, size, Some(stream));
+        cuMemcpyHtoAAsync_v2 | cuMemcpyHtoAAsync_v2_ptsz(array, offset, from: HostAddr, size, stream) => copies::linear(Array, Host(from), size, Some(stream));
+        cuMemcpyAtoHAsync_v2 | cuMemcpyAtoHAsync_v2_ptsz(to: HostAddr, array, offset, size, stream) => copies::linear(Host(to), Array, size, Some(stream));
         cuMemcpyWithAttributesAsync | cuMemcpyWithAttributesAsync_ptsz(to, from, size, attributes, stream) => copies::linear(Unified(to), Unified(from), size, Some(stream));
         cuMemcpy2D_v2 | cuMemcpy2D_v2_ptds | cuMemcpy2DUnaligned_v2 | cuMemcpy2DUnaligned_v2_ptds(copy) => copies::rows(copy, None);
         cuMemcpy2DAsync_v2 | cuMemcpy2DAsync_v2_ptsz(copy, stream) => copies::rows(copy, Some(stream));
@@ -132,24 +135,24 @@ macro_rules! hooked {
         cuMemDiscardBatchAsync | cuMemDiscardBatchAsync_ptsz(starts, sizes, count, flags, stream) => copies::opaque(stream);
         cuMemDiscardAndPrefetchBatchAsync | cuMemDiscardAndPrefetchBatchAsync_ptsz(starts, sizes, count, places, indexes, kinds, flags, stream) => copies::opaque(stream);
 
-        cuStreamWriteValue32 | cuStreamWriteValue32_ptsz | cuStreamWriteValue32_v2 | cuStreamWriteValue32_v2_ptsz(stream, to, value: u32, flags: u32) => stream_values::write(stream, to, &value.to_le_bytes());
-        cuStreamWriteValue64 | cuStreamWriteValue64_ptsz | cuStreamWriteValue64_v2 | cuStreamWriteValue64_v2_ptsz(stream, to, value, flags: u32) => stream_values::write(stream, to, &value.to_le_bytes());
+        cuStreamWriteValue32 | cuStreamWriteValue32_ptsz | cuStreamWriteValue32_v2 | cuStreamWriteValue32_v2_ptsz(stream, to: DeviceAddr, value: u32, flags: u32) => stream_values::write(stream, to, &value.to_le_bytes());
+        cuStreamWriteValue64 | cuStreamWriteValue64_ptsz | cuStreamWriteValue64_v2 | cuStreamWriteValue64_v2_ptsz(stream, to: DeviceAddr, value, flags: u32) => stream_values::write(stream, to, &value.to_le_bytes());
         cuStreamBatchMemOp | cuStreamBatchMemOp_ptsz | cuStreamBatchMemOp_v2 | cuStreamBatchMemOp_v2_ptsz(stream, count: u32, operations, flags: u32) => stream_values::batch(stream, count, operations);
-        cuStreamWaitValue32 | cuStreamWaitValue32_ptsz | cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz(stream, address, value: u32, flags: u32) => order::await_signal(stream);
-        cuStreamWaitValue64 | cuStreamWaitValue64_ptsz | cuStreamWaitValue64_v2 | cuStreamWaitValue64_v2_ptsz(stream, address, value, flags: u32) => order::await_signal(stream);
+        cuStreamWaitValue32 | cuStreamWaitValue32_ptsz | cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz(stream, address: DeviceAddr, value: u32, flags: u32) => order::await_signal(stream);
+        cuStreamWaitValue64 | cuStreamWaitValue64_ptsz | cuStreamWaitValue64_v2 | cuStreamWaitValue64_v2_ptsz(stream, address: DeviceAddr, value, flags: u32) => order::await_signal(stream);
 
-        cuMemsetD8_v2 | cuMemsetD8_v2_ptds(to, value: u8, count) => copies::fill(to, 0, &[value], count, 1, 0);
-        cuMemsetD16_v2 | cuMemsetD16_v2_ptds(to, value: u16, count) => copies::fill(to, 0, &value.to_le_bytes(), count, 1, 0);
-        cuMemsetD32_v2 | cuMemsetD32_v2_ptds(to, value: u32, count) => copies::fill(to, 0, &value.to_le_bytes(), count, 1, 0);
-        cuMemsetD8Async | cuMemsetD8Async_ptsz(to, value: u8, count, stream) => copies::fill(to, 0, &[value], count, 1, stream);
-        cuMemsetD16Async | cuMemsetD16Async_ptsz(to, value: u16, count, stream) => copies::fill(to, 0, &value.to_le_bytes(), count, 1, stream);
-        cuMemsetD32Async | cuMemsetD32Async_ptsz(to, value: u32, count, stream) => copies::fill(to, 0, &value.to_le_bytes(), count, 1, stream);
-        cuMemsetD2D8_v2 | cuMemsetD2D8_v2_ptds(to, pitch, value: u8, count, rows) => copies::fill(to, pitch, &[value], count, rows, 0);
-        cuMemsetD2D16_v2 | cuMemsetD2D16_v2_ptds(to, pitch, value: u16, count, rows) => copies::fill(to, pitch, &value.to_le_bytes(), count, rows, 0);
-        cuMemsetD2D32_v2 | cuMemsetD2D32_v2_ptds(to, pitch, value: u32, count, rows) => copies::fill(to, pitch, &value.to_le_bytes(), count, rows, 0);
-        cuMemsetD2D8Async | cuMemsetD2D8Async_ptsz(to, pitch, value: u8, count, rows, stream) => copies::fill(to, pitch, &[value], count, rows, stream);
-        cuMemsetD2D16Async | cuMemsetD2D16Async_ptsz(to, pitch, value: u16, count, rows, stream) => copies::fill(to, pitch, &value.to_le_bytes(), count, rows, stream);
-        cuMemsetD2D32Async | cuMemsetD2D32Async_ptsz(to, pitch, value: u32, count, rows, stream) => copies::fill(to, pitch, &value.to_le_bytes(), count, rows, stream);
+        cuMemsetD8_v2 | cuMemsetD8_v2_ptds(to: DeviceAddr, value: u8, count) => copies::fill(to, 0, &[value], count, 1, 0);
+        cuMemsetD16_v2 | cuMemsetD16_v2_ptds(to: DeviceAddr, value: u16, count) => copies::fill(to, 0, &value.to_le_bytes(), count, 1, 0);
+        cuMemsetD32_v2 | cuMemsetD32_v2_ptds(to: DeviceAddr, value: u32, count) => copies::fill(to, 0, &value.to_le_bytes(), count, 1, 0);
+        cuMemsetD8Async | cuMemsetD8Async_ptsz(to: DeviceAddr, value: u8, count, stream) => copies::fill(to, 0, &[value], count, 1, stream);
+        cuMemsetD16Async | cuMemsetD16Async_ptsz(to: DeviceAddr, value: u16, count, stream) => copies::fill(to, 0, &value.to_le_bytes(), count, 1, stream);
+        cuMemsetD32Async | cuMemsetD32Async_ptsz(to: DeviceAddr, value: u32, count, stream) => copies::fill(to, 0, &value.to_le_bytes(), count, 1, stream);
+        cuMemsetD2D8_v2 | cuMemsetD2D8_v2_ptds(to: DeviceAddr, pitch, value: u8, count, rows) => copies::fill(to, pitch, &[value], count, rows, 0);
+        cuMemsetD2D16_v2 | cuMemsetD2D16_v2_ptds(to: DeviceAddr, pitch, value: u16, count, rows) => copies::fill(to, pitch, &value.to_le_bytes(), count, rows, 0);
+        cuMemsetD2D32_v2 | cuMemsetD2D32_v2_ptds(to: DeviceAddr, pitch, value: u32, count, rows) => copies::fill(to, pitch, &value.to_le_bytes(), count, rows, 0);
+        cuMemsetD2D8Async | cuMemsetD2D8Async_ptsz(to: DeviceAddr, pitch, value: u8, count, rows, stream) => copies::fill(to, pitch, &[value], count, rows, stream);
+        cuMemsetD2D16Async | cuMemsetD2D16Async_ptsz(to: DeviceAddr, pitch, value: u16, count, rows, stream) => copies::fill(to, pitch, &value.to_le_bytes(), count, rows, stream);
+        cuMemsetD2D32Async | cuMemsetD2D32Async_ptsz(to: DeviceAddr, pitch, value: u32, count, rows, stream) => copies::fill(to, pitch, &value.to_le_bytes(), count, rows, stream);
 
         cuStreamCreate(out, flags: u32) => streams::create(out);
         cuStreamCreateWithPriority(out, flags: u32, priority: i32) => streams::create(out);

@@ -11,6 +11,7 @@ mod result;
 pub mod structs;
 
 use std::fmt;
+use std::ops::{Add, Sub};
 
 pub use result::CuResult;
 use serde::{Deserialize, Serialize};
@@ -24,7 +25,45 @@ pub fn plain_name(export: &str) -> &str {
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
+#[repr(transparent)]
 pub struct DeviceAddr(pub u64);
+
+#[cfg(any(feature = "shim", feature = "cpu-driver"))]
+impl DeviceAddr {
+    pub const NULL: Self = Self(0);
+    pub const MAX: Self = Self(u64::MAX);
+
+    /// The `size` bytes from here, cut short at the end of the address space.
+    pub fn range(self, size: u64) -> std::ops::Range<Self> {
+        self..Self(self.0.saturating_add(size))
+    }
+
+    /// Whether this is among the `size` bytes from `start`.
+    pub fn is_within(self, start: Self, size: u64) -> bool {
+        self.0.wrapping_sub(start.0) < size
+    }
+
+    pub fn wrapping_add(self, offset: u64) -> Self {
+        Self(self.0.wrapping_add(offset))
+    }
+}
+
+impl Add<u64> for DeviceAddr {
+    type Output = Self;
+
+    fn add(self, offset: u64) -> Self {
+        Self(self.0 + offset)
+    }
+}
+
+/// The distance in bytes.
+impl Sub for DeviceAddr {
+    type Output = u64;
+
+    fn sub(self, start: Self) -> u64 {
+        self.0 - start.0
+    }
+}
 
 impl fmt::Display for DeviceAddr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -36,6 +75,7 @@ impl fmt::Display for DeviceAddr {
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
+#[repr(transparent)]
 pub struct HostAddr(pub u64);
 
 /// The size of a grid or a block, or a position in one.

@@ -1,5 +1,7 @@
 //! The structures and constants of `cuda.h` that hooked calls take. Pointers and handles are `u64`.
 
+use super::{DeviceAddr, HostAddr};
+
 pub const LEGACY_STREAM: u64 = 1;
 pub const PER_THREAD_STREAM: u64 = 2;
 
@@ -79,7 +81,7 @@ pub struct AllocationNode {
     pub pool: PoolProperties,
     pub access: [u64; 2],
     pub size: u64,
-    pub address: u64,
+    pub address: DeviceAddr,
 }
 
 /// `CUmemLocation`.
@@ -141,7 +143,7 @@ pub struct Access {
 #[derive(Clone, Copy)]
 pub struct StreamOperation {
     pub kind: u32,
-    pub address: u64,
+    pub address: DeviceAddr,
     pub value: [u8; 8],
     pub rest: [u64; 3],
 }
@@ -180,8 +182,8 @@ pub struct End3D {
 #[derive(Clone, Copy)]
 pub struct Memory {
     pub kind: u32,
-    pub host: u64,
-    pub device: u64,
+    pub host: HostAddr,
+    pub device: DeviceAddr,
     pub array: u64,
 }
 

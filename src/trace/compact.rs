@@ -55,11 +55,11 @@ fn fold(segments: &[PathBuf], newest: Seq, marks: &[u32]) -> Result<()> {
     let Some((last, earlier)) = segments.split_last() else { return Ok(()) };
     let log = Log::of(segments)?;
     let (mut state, mut progress, mut end) = (State::default(), Progress::default(), None);
-    let mut sieve = Sieve::default();
+    let mut filter = RecordFilter::default();
     for (position, record) in log.records() {
         state.apply(&record);
         progress.apply(&record);
-        sieve.add(position, &record);
+        filter.add(position, &record);
         end = Some((record.seq, record.time));
     }
     let Some((seq, time)) = end else { return Ok(()) };
@@ -68,7 +68,7 @@ fn fold(segments: &[PathBuf], newest: Seq, marks: &[u32]) -> Result<()> {
     let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(last.with_file_name(""))?);
     file.write_all(MAGIC)?;
     file.write_all(&VERSION.to_le_bytes())?;
-    for stored in sieve.kept(&state, &finished).filter_map(|position| log.stored(position)) {
+    for stored in filter.kept(&state, &finished).filter_map(|position| log.stored(position)) {
         file.write_all(stored)?;
     }
     let (tally, launches) = (state.tally, state.launches);
@@ -83,7 +83,7 @@ fn fold(segments: &[PathBuf], newest: Seq, marks: &[u32]) -> Result<()> {
 }
 
 /// When a record stays.
-enum Keep {
+enum Retention {
     Always,
     /// While the allocation is live, or among the latest to be freed.
     With(AllocationId),
@@ -95,8 +95,8 @@ enum Keep {
 
 /// Chooses the old records that are still needed.
 #[derive(Default)]
-struct Sieve {
-    records: Vec<(Seq, Position, Keep)>,
+struct RecordFilter {
+    records: Vec<(Seq, Position, Retention)>,
     /// The last launch of each kernel shows that it ran, and with what.
     kernels: HashMap<KernelId, Seq>,
     graphs: HashMap<GraphId, Seq>,
@@ -111,30 +111,30 @@ struct Sieve {
     refusals: HashMap<Option<StackId>, [Seq; 2]>,
 }
 
-impl Sieve {
+impl RecordFilter {
     fn add(&mut self, position: Position, record: &Record) {
         let seq = record.seq;
         let keep = match &record.event {
-            Event::Allocation(allocation) => Keep::With(allocation.id),
-            Event::Free { id, .. } => Keep::With(*id),
+            Event::Allocation(allocation) => Retention::With(allocation.id),
+            Event::Free { id, .. } => Retention::With(*id),
             Event::Launch(launch) => {
                 self.kernels.insert(launch.call.kernel, seq);
-                Keep::Unfinished(launch.stream)
+                Retention::Unfinished(launch.stream)
             }
             Event::Graph(graph) => {
                 self.graphs.insert(graph.id, seq);
-                Keep::Latest
+                Retention::Latest
             }
-            Event::GraphLaunch(launch) => Keep::Unfinished(launch.stream),
+            Event::GraphLaunch(launch) => Retention::Unfinished(launch.stream),
             Event::Copy(copy) => {
                 if let CopyEnd::Device(to) = copy.to {
                     self.writes.insert((to, copy.size), seq);
                 }
-                Keep::Latest
+                Retention::Latest
             }
             Event::Fill(fill) => {
                 self.writes.insert((fill.to, fill.size), seq);
-                Keep::Latest
+                Retention::Latest
             }
             Event::Failure(failure) => {
                 let work = if let Attempt::Work(work) = failure.attempt { work } else { seq };
@@ -143,18 +143,18 @@ impl Sieve {
                 }
                 self.failures.push_back([work, seq]);
                 self.failures.drain(..self.failures.len().saturating_sub(FAILURES));
-                Keep::Latest
+                Retention::Latest
             }
             Event::Opaque { call } => {
                 self.opaque.insert(call.clone(), seq);
-                Keep::Latest
+                Retention::Latest
             }
             Event::Order(Order::Untraced { lasting }) => {
                 self.untraced.insert(*lasting, seq);
-                Keep::Latest
+                Retention::Latest
             }
             Event::Order(_) | Event::Dropped(_) => return,
-            _ => Keep::Always,
+            _ => Retention::Always,
         };
         self.records.push((seq, position, keep));
     }
@@ -186,10 +186,10 @@ impl Sieve {
 
         self.records.into_iter().filter_map(move |(seq, position, keep)| {
             let stays = match keep {
-                Keep::Always => true,
-                Keep::With(allocation) => !forgotten.contains(&allocation),
-                Keep::Unfinished(stream) => !finished.covers(stream, seq),
-                Keep::Latest => false,
+                Retention::Always => true,
+                Retention::With(allocation) => !forgotten.contains(&allocation),
+                Retention::Unfinished(stream) => !finished.covers(stream, seq),
+                Retention::Latest => false,
             };
             (stays || latest.contains(&seq)).then_some(position)
         })

@@ -8,6 +8,7 @@ mod compact;
 mod event;
 #[cfg(feature = "tool")]
 mod folder;
+mod ids;
 mod launch;
 pub mod link;
 mod memory;
@@ -22,6 +23,7 @@ mod state;
 mod writer;
 
 pub use event::*;
+pub use ids::*;
 pub use launch::*;
 pub use memory::*;
 #[cfg(any(feature = "shim", test))]

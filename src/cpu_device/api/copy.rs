@@ -11,16 +11,17 @@ use super::abi::In;
 use crate::cpu_device::heap::Heap;
 use crate::cpu_device::state::Driver;
 use crate::cpu_device::{Handle, Outcome, require, unsupported};
+use crate::cuda::{DeviceAddr, HostAddr};
 
 /// Data moves in pieces of this size, so that a large copy needs no large buffer.
 const PIECE: u64 = 64 << 10;
 
 #[derive(Clone, Copy)]
-enum Place {
-    Host(u64),
-    Device(u64),
+enum Endpoint {
+    Host(HostAddr),
+    Device(DeviceAddr),
 }
-use Place::{Device, Host};
+use Endpoint::{Device, Host};
 
 /// A `CUDA_MEMCPY2D`.
 #[repr(C)]
@@ -38,22 +39,22 @@ struct Corner {
     x: u64,
     y: u64,
     memory_type: u32,
-    host: u64,
-    device: u64,
+    host: HostAddr,
+    device: DeviceAddr,
     array: Handle,
     pitch: u64,
 }
 
 entry_points! {
-    Waits fn cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds(to: u64, from: u64, size: u64) |driver| {
+    Waits fn cuMemcpyHtoD_v2 | cuMemcpyHtoD_v2_ptds(to: DeviceAddr, from: HostAddr, size: u64) |driver| {
         copy(&driver.heap, Device(to), Host(from), size)
     }
 
-    Waits fn cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds(to: u64, from: u64, size: u64) |driver| {
+    Waits fn cuMemcpyDtoH_v2 | cuMemcpyDtoH_v2_ptds(to: HostAddr, from: DeviceAddr, size: u64) |driver| {
         copy(&driver.heap, Host(to), Device(from), size)
     }
 
-    Queued fn cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(to: u64, from: u64, size: u64) |driver| {
+    Queued fn cuMemcpyDtoD_v2 | cuMemcpyDtoD_v2_ptds(to: DeviceAddr, from: DeviceAddr, size: u64) |driver| {
         copy(&driver.heap, Device(to), Device(from), size)
     }
 
@@ -62,19 +63,19 @@ entry_points! {
     }
 
     Queued fn cuMemcpyHtoDAsync_v2 | cuMemcpyHtoDAsync_v2_ptsz(
-        to: u64, from: u64, size: u64, stream: Handle,
+        to: DeviceAddr, from: HostAddr, size: u64, stream: Handle,
     ) |driver| {
         copy(on(driver, stream)?, Device(to), Host(from), size)
     }
 
     Waits fn cuMemcpyDtoHAsync_v2 | cuMemcpyDtoHAsync_v2_ptsz(
-        to: u64, from: u64, size: u64, stream: Handle,
+        to: HostAddr, from: DeviceAddr, size: u64, stream: Handle,
     ) |driver| {
         copy(on(driver, stream)?, Host(to), Device(from), size)
     }
 
     Queued fn cuMemcpyDtoDAsync_v2 | cuMemcpyDtoDAsync_v2_ptsz(
-        to: u64, from: u64, size: u64, stream: Handle,
+        to: DeviceAddr, from: DeviceAddr, size: u64, stream: Handle,
     ) |driver| {
         copy(on(driver, stream)?, Device(to), Device(from), size)
     }
@@ -94,38 +95,38 @@ entry_points! {
         copy_rows(on(driver, stream)?, rectangle.get()?)
     }
 
-    Queued fn cuMemsetD8_v2 | cuMemsetD8_v2_ptds(to: u64, value: u8, count: u64) |driver| {
+    Queued fn cuMemsetD8_v2 | cuMemsetD8_v2_ptds(to: DeviceAddr, value: u8, count: u64) |driver| {
         fill(&driver.heap, to, &[value], count)
     }
 
-    Queued fn cuMemsetD16_v2 | cuMemsetD16_v2_ptds(to: u64, value: u16, count: u64) |driver| {
+    Queued fn cuMemsetD16_v2 | cuMemsetD16_v2_ptds(to: DeviceAddr, value: u16, count: u64) |driver| {
         fill(&driver.heap, to, &value.to_le_bytes(), count)
     }
 
-    Queued fn cuMemsetD32_v2 | cuMemsetD32_v2_ptds(to: u64, value: u32, count: u64) |driver| {
+    Queued fn cuMemsetD32_v2 | cuMemsetD32_v2_ptds(to: DeviceAddr, value: u32, count: u64) |driver| {
         fill(&driver.heap, to, &value.to_le_bytes(), count)
     }
 
-    Queued fn cuMemsetD8Async | cuMemsetD8Async_ptsz(to: u64, value: u8, count: u64, stream: Handle) |driver| {
+    Queued fn cuMemsetD8Async | cuMemsetD8Async_ptsz(to: DeviceAddr, value: u8, count: u64, stream: Handle) |driver| {
         fill(on(driver, stream)?, to, &[value], count)
     }
 
-    Queued fn cuMemsetD16Async | cuMemsetD16Async_ptsz(to: u64, value: u16, count: u64, stream: Handle) |driver| {
+    Queued fn cuMemsetD16Async | cuMemsetD16Async_ptsz(to: DeviceAddr, value: u16, count: u64, stream: Handle) |driver| {
         fill(on(driver, stream)?, to, &value.to_le_bytes(), count)
     }
 
-    Queued fn cuMemsetD32Async | cuMemsetD32Async_ptsz(to: u64, value: u32, count: u64, stream: Handle) |driver| {
+    Queued fn cuMemsetD32Async | cuMemsetD32Async_ptsz(to: DeviceAddr, value: u32, count: u64, stream: Handle) |driver| {
         fill(on(driver, stream)?, to, &value.to_le_bytes(), count)
     }
 
     Queued fn cuMemsetD2D8_v2 | cuMemsetD2D8_v2_ptds(
-        to: u64, pitch: u64, value: u8, width: u64, height: u64,
+        to: DeviceAddr, pitch: u64, value: u8, width: u64, height: u64,
     ) |driver| {
         fill_rows(&driver.heap, to, pitch, &[value], width, height)
     }
 
     Queued fn cuMemsetD2D32_v2 | cuMemsetD2D32_v2_ptds(
-        to: u64, pitch: u64, value: u32, width: u64, height: u64,
+        to: DeviceAddr, pitch: u64, value: u32, width: u64, height: u64,
     ) |driver| {
         fill_rows(&driver.heap, to, pitch, &value.to_le_bytes(), width, height)
     }
@@ -136,17 +137,18 @@ fn on(driver: &Driver, stream: Handle) -> Outcome<&Heap> {
     driver.stream(stream).map(|_| &driver.heap)
 }
 
-fn unified(heap: &Heap, address: u64) -> Place {
-    if heap.space.find(address).is_some() { Device(address) } else { Host(address) }
+fn unified(heap: &Heap, address: u64) -> Endpoint {
+    let device = DeviceAddr(address);
+    if heap.space.find(device).is_some() { Device(device) } else { Host(HostAddr(address)) }
 }
 
-fn copy(heap: &Heap, to: Place, from: Place, size: u64) -> Outcome {
+fn copy(heap: &Heap, to: Endpoint, from: Endpoint, size: u64) -> Outcome {
     if size == 0 {
         return Ok(());
     }
-    for place in [to, from] {
-        match place {
-            Host(address) => require(address != 0)?,
+    for endpoint in [to, from] {
+        match endpoint {
+            Host(HostAddr(address)) => require(address != 0)?,
             Device(address) => heap.check_copy(address, size)?,
         }
     }
@@ -157,39 +159,41 @@ fn copy(heap: &Heap, to: Place, from: Place, size: u64) -> Outcome {
         match from {
             Device(address) => heap.space.read(address + done, piece)?,
             // SAFETY: the program says that `size` bytes of its own are readable here.
-            Host(address) => piece
+            Host(HostAddr(address)) => piece
                 .copy_from_slice(unsafe { slice::from_raw_parts((address + done) as _, length) }),
         }
         match to {
             Device(address) => heap.space.write(address + done, piece)?,
             // SAFETY: the program says that `size` bytes of its own are writable here.
-            Host(address) => unsafe { piece.as_ptr().copy_to((address + done) as _, length) },
+            Host(HostAddr(address)) => unsafe {
+                piece.as_ptr().copy_to((address + done) as _, length)
+            },
         }
     }
     Ok(())
 }
 
 fn copy_rows(heap: &Heap, Rectangle { from, to, width, height }: Rectangle) -> Outcome {
-    let place = |corner: Corner, row: u64| {
+    let endpoint = |corner: Corner, row: u64| {
         require(height <= 1 || corner.pitch >= width)?;
         let offset = corner.y.wrapping_add(row).wrapping_mul(corner.pitch).wrapping_add(corner.x);
         match corner.memory_type {
-            1 => Ok(Host(corner.host.wrapping_add(offset))),
+            1 => Ok(Host(HostAddr(corner.host.0.wrapping_add(offset)))),
             2 => Ok(Device(corner.device.wrapping_add(offset))),
-            4 => Ok(unified(heap, corner.device.wrapping_add(offset))),
+            4 => Ok(unified(heap, corner.device.0.wrapping_add(offset))),
             _ => Err(unsupported("a copy to or from an array")),
         }
     };
     let rows = if width == 0 { 0 } else { height };
-    (0..rows).try_for_each(|row| copy(heap, place(to, row)?, place(from, row)?, width))
+    (0..rows).try_for_each(|row| copy(heap, endpoint(to, row)?, endpoint(from, row)?, width))
 }
 
-fn fill(heap: &Heap, to: u64, element: &[u8], count: u64) -> Outcome {
+fn fill(heap: &Heap, to: DeviceAddr, element: &[u8], count: u64) -> Outcome {
     let size = count.saturating_mul(element.len() as u64);
     if size == 0 {
         return Ok(());
     }
-    require(to.is_multiple_of(element.len() as u64))?;
+    require(to.0.is_multiple_of(element.len() as u64))?;
     heap.check_copy(to, size)?;
     if element.iter().all(|&byte| byte == 0) {
         return heap.space.zero(to, size as usize);
@@ -200,7 +204,14 @@ fn fill(heap: &Heap, to: u64, element: &[u8], count: u64) -> Outcome {
     })
 }
 
-fn fill_rows(heap: &Heap, to: u64, pitch: u64, element: &[u8], width: u64, height: u64) -> Outcome {
+fn fill_rows(
+    heap: &Heap,
+    to: DeviceAddr,
+    pitch: u64,
+    element: &[u8],
+    width: u64,
+    height: u64,
+) -> Outcome {
     require(height <= 1 || pitch / element.len() as u64 >= width)?;
     let rows = if width == 0 { 0 } else { height };
     (0..rows)

@@ -2,7 +2,7 @@
 
 use super::abi::Out;
 use crate::cpu_device::heap::{CAPACITY, STEP};
-use crate::cpu_device::kernels::limits::*;
+use crate::cpu_device::limits::*;
 use crate::cpu_device::{Outcome, require};
 use crate::cuda::CuResult;
 

@@ -3,7 +3,7 @@
 use super::abi::{In, Out};
 use super::launch::{Pointers, gather, shape};
 use crate::cpu_device::capture::exchange_mode;
-use crate::cpu_device::graphs::{Call, Node};
+use crate::cpu_device::nodes::{Call, Node};
 use crate::cpu_device::state::Driver;
 use crate::cpu_device::{Handle, Outcome, require, unsupported};
 use crate::cuda::{CuResult, Dim3};

@@ -1,7 +1,7 @@
 //! The ways to launch a kernel, and to pass its parameters.
 
 use super::abi::{In, Out};
-use crate::cpu_device::kernels::limits::{MULTIPROCESSORS, PARAMETER_BYTES};
+use crate::cpu_device::limits::{MULTIPROCESSORS, PARAMETER_BYTES};
 use crate::cpu_device::state::Driver;
 use crate::cpu_device::{Handle, Outcome, require, unsupported};
 use crate::cuda::{CuResult, Dim3, Shape};

@@ -3,22 +3,22 @@
 #![allow(unsafe_code)]
 
 use super::abi::Out;
-use crate::cpu_device::heap::{Allocation, CAPACITY, Kind, STEP};
+use crate::cpu_device::heap::{CAPACITY, Kind, STEP};
 use crate::cpu_device::pages::Pages;
 use crate::cpu_device::state::{Driver, current};
 use crate::cpu_device::{Handle, Outcome, require, unsupported};
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, DeviceAddr, HostAddr};
 
 const ALREADY_REGISTERED: CuResult = CuResult(712);
 const NOT_REGISTERED: CuResult = CuResult(713);
 
 entry_points! {
-    Context fn cuMemAlloc_v2(address: Out<u64>, size: u64) |driver| {
+    Context fn cuMemAlloc_v2(address: Out<DeviceAddr>, size: u64) |driver| {
         allocate(driver, &address, size, Kind::Device)
     }
 
     Context fn cuMemAllocPitch_v2(
-        address: Out<u64>, pitch: Out<u64>, width: u64, height: u64, element: u32,
+        address: Out<DeviceAddr>, pitch: Out<u64>, width: u64, height: u64, element: u32,
     ) |driver| {
         require(matches!(element, 4 | 8 | 16))?;
         let row = width.checked_next_multiple_of(STEP).ok_or(CuResult::OUT_OF_MEMORY)?;
@@ -26,41 +26,40 @@ entry_points! {
         allocate(driver, &address, row.saturating_mul(height), Kind::Device)
     }
 
-    Context fn cuMemAllocAsync | cuMemAllocAsync_ptsz(address: Out<u64>, size: u64, stream: Handle) |driver| {
+    Context fn cuMemAllocAsync | cuMemAllocAsync_ptsz(address: Out<DeviceAddr>, size: u64, stream: Handle) |driver| {
         if driver.captures.graph_of(stream)?.is_none() {
             driver.stream(stream)?;
         }
-        if size == 0 { address.set(0) } else { allocate(driver, &address, size, Kind::Pool) }
+        if size == 0 { address.set(DeviceAddr::NULL) } else { allocate(driver, &address, size, Kind::Pool) }
     }
 
-    Context fn cuMemAllocManaged(address: Out<u64>, size: u64, _flags: u32) |driver| {
+    Context fn cuMemAllocManaged(address: Out<DeviceAddr>, size: u64, _flags: u32) |driver| {
         allocate(driver, &address, size, Kind::Managed)
     }
 
-    Context fn cuMemAllocHost_v2 | cuMemHostAlloc(address: Out<u64>, size: u64) |driver| {
-        if size == 0 { address.set(0) } else { allocate(driver, &address, size, Kind::Pinned) }
+    Context fn cuMemAllocHost_v2 | cuMemHostAlloc(address: Out<DeviceAddr>, size: u64) |driver| {
+        if size == 0 { address.set(DeviceAddr::NULL) } else { allocate(driver, &address, size, Kind::Pinned) }
     }
 
-    Context fn cuMemHostRegister_v2(start: u64, size: u64, _flags: u32) |driver| {
-        require(start != 0 && size > 0 && start.checked_add(size).is_some())?;
-        if !driver.heap.space.is_unmapped(start..start + size) {
+    Context fn cuMemHostRegister_v2(host: HostAddr, size: u64, _flags: u32) |driver| {
+        require(host.0 != 0 && size > 0 && host.0.checked_add(size).is_some())?;
+        if !driver.heap.space.is_unmapped(DeviceAddr(host.0).range(size)) {
             return Err(ALREADY_REGISTERED);
         }
         // SAFETY: the program must keep the memory mapped until it unregisters it.
-        let pages = unsafe { Pages::borrowed(start, size) };
-        let allocation = Allocation { start: 0, size, kind: Kind::Registered, owner: current() };
-        driver.heap.adopt(pages, allocation).map(drop)
+        let pages = unsafe { Pages::borrowed(host, size) };
+        driver.heap.adopt(pages, 0, size, Kind::Registered, current()).map(drop)
     }
 
-    Context fn cuMemHostGetDevicePointer_v2(address: Out<u64>, host: u64, _flags: u32) |driver| {
-        let found = driver.heap.allocation(host);
+    Context fn cuMemHostGetDevicePointer_v2(address: Out<DeviceAddr>, host: HostAddr, _flags: u32) |driver| {
+        let found = driver.heap.allocation(DeviceAddr(host.0));
         require(found.is_some_and(|it| matches!(it.kind, Kind::Pinned | Kind::Registered)))?;
-        address.set(host)
+        address.set(DeviceAddr(host.0))
     }
 
-    Waits fn cuMemFree_v2(address: u64) |driver| { free(driver, address) }
+    Waits fn cuMemFree_v2(address: DeviceAddr) |driver| { free(driver, address) }
 
-    Queued fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: u64, stream: Handle) |driver| {
+    Queued fn cuMemFreeAsync | cuMemFreeAsync_ptsz(address: DeviceAddr, stream: Handle) |driver| {
         // What a graph frees must be there each time that it runs.
         if driver.captures.graph_of(stream)?.is_some() {
             return Ok(());
@@ -69,12 +68,12 @@ entry_points! {
         free(driver, address)
     }
 
-    Waits fn cuMemFreeHost(address: u64) |driver| {
-        if address == 0 { Ok(()) } else { driver.heap.free(address, &[Kind::Pinned]) }
+    Waits fn cuMemFreeHost(host: HostAddr) |driver| {
+        if host.0 == 0 { Ok(()) } else { driver.heap.free(DeviceAddr(host.0), &[Kind::Pinned]) }
     }
 
-    Waits fn cuMemHostUnregister(address: u64) |driver| {
-        driver.heap.free(address, &[Kind::Registered]).map_err(|_| NOT_REGISTERED)
+    Waits fn cuMemHostUnregister(host: HostAddr) |driver| {
+        driver.heap.free(DeviceAddr(host.0), &[Kind::Registered]).map_err(|_| NOT_REGISTERED)
     }
 
     Context fn cuMemGetInfo_v2(available: Out<u64>, total: Out<u64>) |driver| {
@@ -83,25 +82,25 @@ entry_points! {
         Ok(())
     }
 
-    Context fn cuMemGetAddressRange_v2(start: Out<u64>, size: Out<u64>, address: u64) |driver| {
+    Context fn cuMemGetAddressRange_v2(start: Out<DeviceAddr>, size: Out<u64>, address: DeviceAddr) |driver| {
         let range = driver.heap.range(address).ok_or(CuResult::NOT_FOUND)?;
         start.offer(range.0);
         size.offer(range.1);
         Ok(())
     }
 
-    Healthy fn cuPointerGetAttribute(value: Out<u64>, attribute: u32, address: u64) |driver| {
+    Healthy fn cuPointerGetAttribute(value: Out<u64>, attribute: u32, address: DeviceAddr) |driver| {
         let (start, size) = driver.heap.range(address).ok_or(CuResult::INVALID_VALUE)?;
         let kind = driver.heap.allocation(address).map(|found| found.kind);
         let on_host = matches!(kind, Some(Kind::Pinned | Kind::Registered));
         let managed = kind == Some(Kind::Managed);
         match attribute {
             2 => value.cast().set(if on_host { 1_u32 } else { 2 }),     // MEMORY_TYPE
-            3 => value.set(address),                                    // DEVICE_POINTER
-            4 => require(on_host || managed).and_then(|()| value.set(address)), // HOST_POINTER
+            3 => value.set(address.0),                                  // DEVICE_POINTER
+            4 => require(on_host || managed).and_then(|()| value.set(address.0)), // HOST_POINTER
             8 => value.cast().set(u32::from(managed)),                  // IS_MANAGED
             9 => value.cast().set(0_i32),                               // DEVICE_ORDINAL
-            11 => value.set(start),                                     // RANGE_START_ADDR
+            11 => value.set(start.0),                                   // RANGE_START_ADDR
             12 => value.set(size),                                      // RANGE_SIZE
             _ => Err(unsupported(&format!("pointer attribute {attribute}"))),
         }
@@ -113,14 +112,14 @@ entry_points! {
     }
 }
 
-fn allocate(driver: &mut Driver, address: &Out<u64>, size: u64, kind: Kind) -> Outcome {
+fn allocate(driver: &mut Driver, address: &Out<DeviceAddr>, size: u64, kind: Kind) -> Outcome {
     require(address.address() != 0)?;
     address.set(driver.heap.allocate(size, kind, current())?)
 }
 
-fn free(driver: &mut Driver, address: u64) -> Outcome {
+fn free(driver: &mut Driver, address: DeviceAddr) -> Outcome {
     match address {
-        0 => Ok(()),
+        DeviceAddr::NULL => Ok(()),
         _ => driver.heap.free(address, &[Kind::Device, Kind::Pool, Kind::Managed]),
     }
 }

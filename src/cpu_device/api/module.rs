@@ -8,10 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::abi::{In, Out};
 use super::device::check_device;
-use crate::cpu_device::kernels::{Function, Refusal};
+use crate::cpu_device::kernels::Refusal;
+use crate::cpu_device::modules::Function;
 use crate::cpu_device::state::{Driver, current};
 use crate::cpu_device::{Handle, Outcome, require};
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, DeviceAddr};
 
 /// `CU_JIT_INFO_LOG_BUFFER` and `CU_JIT_ERROR_LOG_BUFFER`. The option after each is its size.
 const INFO_LOG: u32 = 3;
@@ -79,7 +80,7 @@ entry_points! {
     }
 
     Context fn cuModuleGetGlobal_v2 | cuLibraryGetGlobal(
-        address: Out<u64>, size: Out<u64>, program: Handle, name: In<u8>,
+        address: Out<DeviceAddr>, size: Out<u64>, program: Handle, name: In<u8>,
     ) |driver| {
         let global = driver.program(program)?.global(name.symbol()?).ok_or(CuResult::NOT_FOUND)?;
         address.offer(global.0);

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::abi::Out;
 use crate::cpu_device::state::{Driver, Stream, current};
 use crate::cpu_device::{Handle, Outcome, require, unsupported};
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, DeviceAddr};
 
 entry_points! {
     Context fn cuStreamCreate(stream: Out<Handle>, flags: u32) |driver| {
@@ -53,16 +53,16 @@ entry_points! {
 
     Queued fn cuStreamWriteValue32 | cuStreamWriteValue32_ptsz
         | cuStreamWriteValue32_v2 | cuStreamWriteValue32_v2_ptsz(
-        stream: Handle, address: u64, value: u32, _flags: u32,
+        stream: Handle, address: DeviceAddr, value: u32, _flags: u32,
     ) |driver| {
         driver.stream(stream)?;
-        require(address.is_multiple_of(4))?;
+        require(address.0.is_multiple_of(4))?;
         driver.heap.space.write(address, &value.to_le_bytes())
     }
 
     // All earlier work is done, so a word that is not there yet could only come from the host.
     Queued fn cuStreamWaitValue32_v2 | cuStreamWaitValue32_v2_ptsz(
-        stream: Handle, address: u64, value: u32, flags: u32,
+        stream: Handle, address: DeviceAddr, value: u32, flags: u32,
     ) |driver| {
         driver.stream(stream)?;
         let mut word = [0; 4];

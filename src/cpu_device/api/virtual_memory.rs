@@ -9,7 +9,7 @@ use crate::cpu_device::pages::Pages;
 use crate::cpu_device::space::{Mapping, Permission};
 use crate::cpu_device::state::Driver;
 use crate::cpu_device::{GRANULE, Handle, Outcome, require, unsupported};
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, DeviceAddr};
 
 const PINNED: u32 = 1;
 const ON_DEVICE: u32 = 1;
@@ -45,8 +45,8 @@ entry_points! {
         size.set(GRANULE)
     }
 
-    Healthy fn cuMemAddressReserve(address: Out<u64>, size: u64, alignment: u64, hint: u64, flags: u64) |driver| {
-        require(size > 0 && size.is_multiple_of(GRANULE) && hint.is_multiple_of(GRANULE))?;
+    Healthy fn cuMemAddressReserve(address: Out<DeviceAddr>, size: u64, alignment: u64, hint: DeviceAddr, flags: u64) |driver| {
+        require(size > 0 && size.is_multiple_of(GRANULE) && hint.0.is_multiple_of(GRANULE))?;
         require(flags == 0 && (alignment == 0 || alignment.is_power_of_two()))?;
         let reservation = driver.heap.space.reserve(hint, size, alignment.max(GRANULE))?;
         address.set(reservation.start)?;
@@ -54,7 +54,7 @@ entry_points! {
         Ok(())
     }
 
-    Healthy fn cuMemAddressFree(address: u64, size: u64) |driver| {
+    Healthy fn cuMemAddressFree(address: DeviceAddr, size: u64) |driver| {
         require(driver.reservations.get(&address).is_some_and(|found| found.size == size))?;
         require(driver.heap.space.is_unmapped(address..address + size))?;
         driver.reservations.remove(&address);
@@ -80,9 +80,9 @@ entry_points! {
         driver.physical.remove(&handle).map(drop).ok_or(CuResult::INVALID_VALUE)
     }
 
-    Healthy fn cuMemMap(address: u64, size: u64, offset: u64, handle: Handle, flags: u64) |driver| {
+    Healthy fn cuMemMap(address: DeviceAddr, size: u64, offset: u64, handle: Handle, flags: u64) |driver| {
         let pages = driver.physical.get(&handle).cloned().ok_or(CuResult::INVALID_VALUE)?;
-        require(flags == 0 && address.is_multiple_of(GRANULE) && size.is_multiple_of(GRANULE))?;
+        require(flags == 0 && address.0.is_multiple_of(GRANULE) && size.is_multiple_of(GRANULE))?;
         if offset != 0 {
             // NVIDIA's driver refuses this too.
             return Err(CuResult::NOT_SUPPORTED);
@@ -91,12 +91,12 @@ entry_points! {
         driver.heap.space.map(address, Mapping { pages, size, permission: Permission::None })
     }
 
-    Healthy fn cuMemUnmap(address: u64, size: u64) |driver| {
+    Healthy fn cuMemUnmap(address: DeviceAddr, size: u64) |driver| {
         check_reserved(driver, address, size)?;
         driver.heap.space.unmap(address, size)
     }
 
-    Healthy fn cuMemSetAccess(address: u64, size: u64, grants: In<Grant>, count: usize) |driver| {
+    Healthy fn cuMemSetAccess(address: DeviceAddr, size: u64, grants: In<Grant>, count: usize) |driver| {
         check_reserved(driver, address, size)?;
         require(count > 0)?;
         (0..count).try_for_each(|index| {
@@ -140,11 +140,11 @@ fn check_location(location: Location) -> Outcome {
 }
 
 /// A range may run on from one reservation into the next.
-fn check_reserved(driver: &Driver, mut address: u64, size: u64) -> Outcome {
-    let end = address.checked_add(size).ok_or(CuResult::INVALID_VALUE)?;
+fn check_reserved(driver: &Driver, mut address: DeviceAddr, size: u64) -> Outcome {
+    let end = DeviceAddr(address.0.checked_add(size).ok_or(CuResult::INVALID_VALUE)?);
     while address < end {
         let last = driver.reservations.range(..=address).next_back();
-        let reach = last.map_or(0, |(start, reservation)| start + reservation.size);
+        let reach = last.map_or(DeviceAddr::NULL, |(&start, reservation)| start + reservation.size);
         require(reach > address)?;
         address = reach;
     }

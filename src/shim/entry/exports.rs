@@ -5,10 +5,10 @@ use std::ffi::CString;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{dispatch, unlisted};
-use crate::cuda::CuResult;
 use crate::cuda::entry_points::{is_harmless, is_unlisted};
 use crate::cuda::hooked::hooked;
 use crate::cuda::structs::IpcHandle;
+use crate::cuda::{CuResult, DeviceAddr, HostAddr};
 use crate::shim::hooks::copies::Endpoint::{Array, Device, Host, Unified};
 use crate::shim::hooks::graph_walk::NodeParameters::{Child, Tagged, V1, V2};
 use crate::shim::hooks::*;
@@ -70,7 +70,7 @@ hooked!(wrappers);
 fn proc_address(call: &Call, name: u64, out: u64) -> CuResult {
     call.may_fail();
     call.session.has_runtime.store(true, Relaxed);
-    call.forward_output(out, |found| {
+    call.forward_output(out, |found: u64| {
         let found = found as usize;
         let entry = ENTRIES.iter().find(|entry| entry.symbol.own() == Some(found));
         let stand_in = entry.map(|entry| (entry.wrapper)()).or_else(|| {

@@ -25,11 +25,11 @@ type Registers = [i64; 23];
 
 struct HostAccess<'a> {
     session: &'static Session,
-    address: u64,
+    address: DeviceAddr,
     registers: &'a Registers,
 }
 
-pub fn examine(address: u64, registers: &Registers) {
+pub fn examine(address: DeviceAddr, registers: &Registers) {
     static LAST: AtomicU64 = AtomicU64::new(0);
     static COUNT: AtomicU32 = AtomicU32::new(0);
     // A handler that restores the default action and returns makes the same access fault twice.
@@ -37,7 +37,7 @@ pub fn examine(address: u64, registers: &Registers) {
         && !is_stopped()
         && COUNT.load(Relaxed) < REPORTS
         && is_device_memory(session, address)
-        && LAST.swap(address, Relaxed) != address
+        && LAST.swap(address.0, Relaxed) != address.0
     {
         COUNT.fetch_add(1, Relaxed);
         on_own_stack(&HostAccess { session, address, registers });
@@ -45,7 +45,7 @@ pub fn examine(address: u64, registers: &Registers) {
 }
 
 /// Gives up after a second, since the thread that faulted may itself hold the lock.
-fn is_device_memory(session: &Session, address: u64) -> bool {
+fn is_device_memory(session: &Session, address: DeviceAddr) -> bool {
     for _ in 0..10_000 {
         match session.state.try_lock() {
             Ok(state) => return state.allocations.is_device_only(address),
@@ -96,7 +96,7 @@ fn record(&HostAccess { session, address, registers }: &HostAccess) {
             .map(|register| registers[register as usize] as u64);
     let by =
         ThreadState::new(session).caller_at(UnwindRegsX86_64::new(instruction, stack, frame), 0);
-    let event = Event::HostAccess { address: DeviceAddr(address), write: error & WRITE != 0 };
+    let event = Event::HostAccess { address, write: error & WRITE != 0 };
     lock(&session.state).log.put(by, event);
     session.report();
 }

@@ -15,6 +15,7 @@ use libc::{
 };
 
 use super::host_access;
+use crate::cuda::DeviceAddr;
 use crate::shim::sys::peek;
 use crate::shim::sys::signals::{action, next, real_sigaction};
 use crate::shim::sys::thread::{errno, set_errno};
@@ -105,7 +106,7 @@ unsafe extern "C-unwind" fn on_signal(signal: i32, info: *mut siginfo_t, context
                 return;
             }
             let saved = errno();
-            host_access::examine((*info).si_addr() as u64, registers);
+            host_access::examine(DeviceAddr((*info).si_addr() as u64), registers);
             set_errno(saved);
         }
         let chosen = CHOSEN.load(SeqCst);

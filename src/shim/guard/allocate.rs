@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::request::AllocationRequest;
 use super::sweep::{self, MOST_PENDING};
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, DeviceAddr};
 use crate::frameworks::jax;
 use crate::shim::policy::arena::Arena;
 use crate::shim::policy::placement;
@@ -57,7 +57,7 @@ impl Guard {
         &self,
         call: &Call,
         request: &AllocationRequest,
-    ) -> Result<Option<u64>, Shortage> {
+    ) -> Result<Option<DeviceAddr>, Shortage> {
         let &AllocationRequest { context, size, alignment, kind } = request;
         if size == 0 || context.handle == 0 || is_stopped() || call.session.fault().is_some() {
             return Ok(None);
@@ -114,7 +114,7 @@ impl Guard {
     }
 
     /// Notes a buffer that the driver made because it could be neither guarded nor padded.
-    pub fn note_unguarded(&self, address: u64, context: &Context, shortage: Shortage) {
+    pub fn note_unguarded(&self, address: DeviceAddr, context: &Context, shortage: Shortage) {
         let table = &mut *lock(&self.table);
         table.unguarded.insert(address, context.handle);
         table.shortages[1] = Some(shortage);
@@ -122,7 +122,7 @@ impl Guard {
     }
 
     /// The start of a slot that holds no buffer.
-    fn find_slot(&self, call: &Call, request: &AllocationRequest) -> Result<u64, Shortage> {
+    fn find_slot(&self, call: &Call, request: &AllocationRequest) -> Result<DeviceAddr, Shortage> {
         let &AllocationRequest { context, size, .. } = request;
         let device = context.device;
         let (page, memory) = self.measure(call, device)?;
@@ -175,7 +175,7 @@ impl Guard {
         Ok(slot)
     }
 
-    /// What stands against one more slot. Addresses and mappings are left over for packs.
+    /// Why there can be no more slots, if so. Some addresses and mappings are saved for packs.
     fn shortage(&self, request: &AllocationRequest, room: u64, is_small: bool) -> Option<Shortage> {
         let waste = {
             let table = &*lock(&self.table);
@@ -202,7 +202,8 @@ impl Guard {
         }
     }
 
-    /// Says so if the memory that the driver could not find for `size` bytes is in guarding's slack.
+    /// Says so if the memory that the driver could not find for `size` bytes is in guarding's
+    /// slack.
     pub fn explain_out_of_memory(&self, call: &Call, size: u64) {
         let context = call.context();
         let waste = lock(&self.table).devices.get(&context.device).map_or(0, |it| it.pool.waste());

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::sweep;
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, DeviceAddr};
 use crate::shim::policy::capture_range::CaptureRange;
 use crate::shim::policy::pool::FreeAction;
 use crate::shim::session::call::Call;
@@ -15,13 +15,18 @@ use crate::trace::{Attempt, Event, StreamId};
 
 impl Guard {
     /// Frees a guarded buffer. `None` means that the address is the driver's business.
-    pub fn free(&self, call: &Call, address: u64, stream: Option<&Stream>) -> Option<CuResult> {
+    pub fn free(
+        &self,
+        call: &Call,
+        address: DeviceAddr,
+        stream: Option<&Stream>,
+    ) -> Option<CuResult> {
         if self.has_unguarded.load(Relaxed) {
             lock(&self.table).unguarded.remove(&address);
         }
         let now =
             Some(call.state()).filter(|it| it.allocations.arena.contains(&address))?.log.time();
-        call.attempts(Attempt::Free { address });
+        call.attempts(Attempt::Free { address: address.0 });
         self.caller_at(call, address);
         let (buffer, unmaps) = {
             let table = &mut *lock(&self.table);
@@ -98,7 +103,7 @@ impl Guard {
     pub fn end_context(&self, call: &Call, context: u64) {
         {
             let table = &mut *lock(&self.table);
-            table.padding_streams.retain(|access| access.context != context);
+            table.padding_streams.retain(|stream| stream.context != context);
             table.unguarded.retain(|_, owner| *owner != context);
         }
         let ended = lock(&self.table).take_buffers(|it| it.context == context && !it.is_ordered);

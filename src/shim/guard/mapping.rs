@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use rustix::process::{Resource, getrlimit};
 
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, DeviceAddr};
 use crate::shim::policy::arena::{self, Arena};
 use crate::shim::policy::placement;
 use crate::shim::policy::pool::SlotPool;
@@ -56,7 +56,7 @@ impl Guard {
         device: u32,
         room: u64,
         is_pack: bool,
-    ) -> Result<u64, Shortage> {
+    ) -> Result<DeviceAddr, Shortage> {
         let start = lock(&self.table).arena.as_mut().and_then(|arena| arena.place(room));
         let start = start.ok_or(Shortage::Addresses)?;
         let slot = create_slot(call, device, start, room, is_pack);
@@ -65,7 +65,7 @@ impl Guard {
         Ok(start)
     }
 
-    pub(super) fn unmap(&self, start: u64) {
+    pub(super) fn unmap(&self, start: DeviceAddr) {
         let slot = lock(&self.table).remove(start);
         if slot.is_some_and(|slot| slot.unmap().is_ok()) {
             self.vacate(start);
@@ -81,29 +81,34 @@ impl Guard {
         std::iter::from_fn(evict).for_each(|slot| self.unmap(slot));
     }
 
-    pub(super) fn pool<T>(&self, device: u32, act: impl FnOnce(&mut SlotPool<u64>) -> T) -> T {
+    pub(super) fn pool<T>(
+        &self,
+        device: u32,
+        act: impl FnOnce(&mut SlotPool<DeviceAddr>) -> T,
+    ) -> T {
         act(&mut lock(&self.table).devices.get_mut(&device).expect("the device was measured").pool)
     }
 
-    /// Takes the caller's stack while the table's entry for this address is fetched into the caches.
-    pub(super) fn caller_at(&self, call: &Call, address: u64) -> Caller {
+    /// Takes the caller's stack while the table's entry for this address is fetched into the
+    /// caches.
+    pub(super) fn caller_at(&self, call: &Call, address: DeviceAddr) -> Caller {
         lock(&self.table).prefetch(address);
         call.caller()
     }
 
-    fn vacate(&self, start: u64) {
+    fn vacate(&self, start: DeviceAddr) {
         if let Some(arena) = &mut lock(&self.table).arena {
             arena.vacate(start);
         }
     }
 }
 
-fn reserve_arena(page: u64) -> driver::Result<Range<u64>> {
+fn reserve_arena(page: u64) -> driver::Result<Range<DeviceAddr>> {
     let share = getrlimit(Resource::As).current.map_or(u64::MAX, |limit| limit / ARENA_SHARE);
     let mut size = share.clamp(SMALLEST_ARENA * page, arena::SIZE) / page * page;
     loop {
         let reserve =
-            |start: &mut u64| driver::cuMemAddressReserve(start, size, page, arena::BASE, 0);
+            |start: &mut DeviceAddr| driver::cuMemAddressReserve(start, size, page, arena::BASE, 0);
         match driver::outside_capture(|| get(reserve)) {
             Err(_) if size / 4 >= SMALLEST_ARENA * page => size = size / 4 / page * page,
             reserved => return reserved.map(|start| start..start + size),
@@ -114,7 +119,7 @@ fn reserve_arena(page: u64) -> driver::Result<Range<u64>> {
 fn create_slot(
     call: &Call,
     device: u32,
-    start: u64,
+    start: DeviceAddr,
     room: u64,
     is_shared: bool,
 ) -> driver::Result<Slot> {

@@ -28,7 +28,7 @@ impl Guard {
             return Ok(None);
         }
         let Some(class) = SizeClass::of(size) else { return Ok(None) };
-        let stream = self.stream(request)?;
+        let stream = self.padding_stream(request)?;
         let take = || lock(&self.table).packs.take(device, class, size);
         let mut found = take();
         if found.is_none()
@@ -56,7 +56,7 @@ impl Guard {
         Ok(Some(cell))
     }
 
-    fn stream(&self, request: &AllocationRequest) -> driver::Result<PaddingStream> {
+    fn padding_stream(&self, request: &AllocationRequest) -> driver::Result<PaddingStream> {
         let context = request.context;
         if let Some(&known) =
             lock(&self.table).padding_streams.iter().find(|it| it.context == context.handle)

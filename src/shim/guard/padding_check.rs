@@ -61,7 +61,7 @@ impl Guard {
         &self,
         session: &Session,
         due: &DueChecks,
-        is_named: impl Fn(u64) -> bool,
+        is_named: impl Fn(DeviceAddr) -> bool,
         horizon: u64,
     ) -> Option<Event> {
         if !due.all && due.named.is_empty()
@@ -90,11 +90,7 @@ impl Guard {
         })?;
         self.is_damaged.store(true, Relaxed);
         let PaddedBuffer { id, intact, .. } = chosen[nearest.index];
-        Some(Event::Overwritten {
-            allocation: id,
-            address: DeviceAddr(nearest.address),
-            since: intact,
-        })
+        Some(Event::Overwritten { allocation: id, address: nearest.address, since: intact })
     }
 
     /// The caller holds `checking`, so no cell is recycled or unmapped meanwhile.

@@ -1,7 +1,7 @@
-//! Looks through each launch's arguments for pointers into freed slots that are still
-//! mapped, as they stay while frees come too fast to unmap each.
+//! Looks through each launch's arguments for pointers into freed slots that are still mapped. Slots
+//! stay mapped while frees come too fast to unmap each.
 //!
-//! A kernel may be given such a pointer and never use it. So finding one is no finding: the slot is
+//! A kernel may be given such a pointer and never use it. So one is not reported: the slot is
 //! unmapped ahead of the launch, which then faults only if it does use it.
 //!
 //! The same search finds the padded buffers that a launch names, whose padding is then checked.
@@ -9,6 +9,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::sweep;
+use crate::cuda::DeviceAddr;
 use crate::shim::session::call::Call;
 use crate::shim::sys::sync::lock;
 use crate::shim::tables::guard::state::Guard;
@@ -17,8 +18,8 @@ use crate::shim::tables::kernels::Function;
 /// The starts of the freed slots and of the cells that the arguments point into.
 #[derive(Default)]
 pub struct ArgumentScan {
-    slots: Vec<u64>,
-    cells: Vec<u64>,
+    slots: Vec<DeviceAddr>,
+    cells: Vec<DeviceAddr>,
 }
 
 impl ArgumentScan {
@@ -58,7 +59,7 @@ impl ArgumentScan {
 
 impl Guard {
     /// Notes a launch whose arguments point into these cells.
-    fn note_launch(&self, call: &Call, cells: Vec<u64>) {
+    fn note_launch(&self, call: &Call, cells: Vec<DeviceAddr>) {
         if self.has_padded.load(Relaxed) || self.has_unguarded.load(Relaxed) {
             let reasons = {
                 let table = &mut *lock(&self.table);

@@ -14,7 +14,8 @@ use crate::shim::tracking::ordering;
 pub const MOST_PENDING: usize = 8192;
 
 impl Guard {
-    /// Unmaps or recycles the freed slots and cells that no work can still be using, and checks padding.
+    /// Unmaps or recycles the freed slots and cells that no work can still be using, and checks
+    /// padding.
     pub fn sweep(&self, call: &Call) {
         if call.session.capturing.load(Relaxed) || call.session.fault().is_some() {
             return;
@@ -34,7 +35,7 @@ impl Guard {
     }
 }
 
-/// A wait by the host that has ended may have finished the work that freed memory was pending on.
+/// Follows each wait by the host, since the work that may use freed memory may now have finished.
 pub fn after_wait(call: &Call) {
     if let Some(guard) = &call.session.guard {
         guard.sweep(call);
@@ -50,7 +51,8 @@ pub fn wait(call: &Call, context: &Context) -> driver::Result {
     Ok(())
 }
 
-/// Waits until freed memory can be reused. If a capture has just begun that cannot be done, and need not be.
+/// Waits until freed memory can be reused. If a capture has just begun that cannot be done, and
+/// need not be.
 pub fn wait_for_pending(call: &Call, context: &Context) -> driver::Result {
     wait(call, context).or_else(|error| if error.is_fault() { Err(error) } else { Ok(()) })
 }

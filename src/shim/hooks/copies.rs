@@ -16,8 +16,8 @@ use crate::trace::{Attempt, Copy, CopyEnd, Event, Fill, KEPT_BYTES, MemoryKind, 
 /// One end of a copy, as the call names it.
 #[derive(Clone, Copy)]
 pub enum Endpoint {
-    Host(u64),
-    Device(u64),
+    Host(HostAddr),
+    Device(DeviceAddr),
     /// On either side, as the address tells.
     Unified(u64),
     Array,
@@ -85,10 +85,10 @@ fn strided(Copy3D { from, to, width, height, depth }: Copy3D) -> Transfer {
         let (Memory { kind, host, device, .. }, offset) =
             (end.memory, offset(end, end.x, end.y, end.z));
         match kind {
-            1 => Endpoint::Host(host.wrapping_add(offset)),
+            1 => Endpoint::Host(HostAddr(host.0.wrapping_add(offset))),
             2 => Endpoint::Device(device.wrapping_add(offset)),
             ARRAY => Endpoint::Array,
-            _ => Endpoint::Unified(device.wrapping_add(offset)),
+            _ => Endpoint::Unified(device.wrapping_add(offset).0),
         }
     };
     let is_unbroken = extent(&to) == dense && extent(&from) == dense;
@@ -97,13 +97,12 @@ fn strided(Copy3D { from, to, width, height, depth }: Copy3D) -> Transfer {
 
 fn resolve(call: &Call, end: Endpoint) -> CopyEnd {
     match end {
-        Endpoint::Unified(address) if !call.state().allocations.is_device(address) => {
+        Endpoint::Unified(address) if !call.state().allocations.is_device(DeviceAddr(address)) => {
             CopyEnd::Host(HostAddr(address))
         }
-        Endpoint::Device(address) | Endpoint::Unified(address) => {
-            CopyEnd::Device(DeviceAddr(address))
-        }
-        Endpoint::Host(address) => CopyEnd::Host(HostAddr(address)),
+        Endpoint::Device(address) => CopyEnd::Device(address),
+        Endpoint::Unified(address) => CopyEnd::Device(DeviceAddr(address)),
+        Endpoint::Host(address) => CopyEnd::Host(address),
         Endpoint::Array => CopyEnd::Array,
     }
 }
@@ -123,7 +122,8 @@ fn copy(
         let mut contents = None;
         match (from, to) {
             (CopyEnd::Host(HostAddr(source)), CopyEnd::Device(_)) => {
-                let kind = call.state().allocations.at(source).map(|live| live.kind);
+                // Pinned and managed memory have one address on both sides.
+                let kind = call.state().allocations.at(DeviceAddr(source)).map(|live| live.kind);
                 uses_host_later |= kind.is_some();
                 // Reading managed memory would move it to the host.
                 if is_unbroken && size <= KEPT_BYTES && kind != Some(MemoryKind::Managed) {
@@ -151,7 +151,7 @@ fn copy(
 /// Fills `rows` of `count` elements with `value`.
 pub fn fill(
     call: &Call,
-    to: u64,
+    to: DeviceAddr,
     pitch: u64,
     value: &[u8],
     count: u64,
@@ -167,8 +167,7 @@ pub fn fill(
     let pattern = u32::from_le_bytes(std::array::from_fn(|index| value[index % value.len()]));
     let pattern = (rows <= 1 || pitch == width).then_some(pattern);
     let stream = streams::find(call, handle);
-    let seq =
-        call.record(Event::Fill(Fill { to: DeviceAddr(to), size, pattern, stream: stream.id }));
+    let seq = call.record(Event::Fill(Fill { to, size, pattern, stream: stream.id }));
     submit(call, &stream, seq)
 }
 
@@ -189,8 +188,8 @@ pub fn submit(call: &Call, stream: &Arc<Stream>, seq: Seq) -> CuResult {
     call.forward_then(|| queued(call, stream, seq))
 }
 
-/// A copy can block, so it does not take its stream's launch lock. Another thread's later mark may therefore
-/// be ahead of it, and only a mark that is still to come is sure to be behind.
+/// A copy can block, so it does not take its stream's launch lock. Another thread's later mark may
+/// therefore be ahead of it, and only a mark that is still to come is sure to be behind.
 fn queued(call: &Call, stream: &Arc<Stream>, seq: Seq) {
     let state = &mut *call.state();
     let work = if state.log.last() == seq { seq.0 } else { state.log.last().0 + 1 };

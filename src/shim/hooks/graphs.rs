@@ -76,9 +76,9 @@ fn change(call: &Call, handle: u64, within: Option<u64>, change: impl FnMut(&mut
     table.round += 1;
     if let Some(executable) = table.executables.get_mut(&handle) {
         (executable.on_record, executable.searched) = (None, 0);
-        let is_meant =
+        let is_chosen =
             |node: &&mut ExecutableNode| within.is_none_or(|within| node.path.contains(&within));
-        executable.nodes.iter_mut().filter(is_meant).for_each(change);
+        executable.nodes.iter_mut().filter(is_chosen).for_each(change);
     }
 }
 
@@ -161,7 +161,7 @@ pub fn launch(call: &Call, handle: u64, stream: u64) -> CuResult {
     if streams::is_capturing(call, stream) || call.is_first_try() {
         return call.forward();
     }
-    let Some((graph, count)) = put_on_record(call, handle) else { return call.forward() };
+    let Some((graph, count)) = record_executable(call, handle) else { return call.forward() };
     if let Some(guard) = &call.session.guard {
         scan_arguments(call, guard, handle).unmap(call, guard);
     }
@@ -185,7 +185,7 @@ fn scan_arguments(call: &Call, guard: &Guard, handle: u64) -> ArgumentScan {
     scan
 }
 
-fn put_on_record(call: &Call, handle: u64) -> Option<(GraphId, u32)> {
+fn record_executable(call: &Call, handle: u64) -> Option<(GraphId, u32)> {
     let state = &mut *call.state();
     let Executable { id, nodes, on_record, .. } = state.graphs.executables.get_mut(&handle)?;
     let count = on_record.get_or_insert_with(|| {

@@ -1,35 +1,41 @@
 //! Hooks that make a guarded buffer answer as one from the driver's allocator would.
 
-use crate::cuda::CuResult;
 use crate::cuda::structs::{Access, PoolProperties, RESIDENT};
+use crate::cuda::{CuResult, DeviceAddr};
 use crate::shim::session::call::Call;
 use crate::shim::sys::sync::lock;
 use crate::shim::sys::{driver, peek};
 use crate::shim::tables::guard::slot::PeerGrant;
 use crate::shim::tables::guard::slots::GuardedBuffer;
 
-pub fn buffer_at(call: &Call, address: u64) -> Option<GuardedBuffer> {
+pub fn buffer_at(call: &Call, address: DeviceAddr) -> Option<GuardedBuffer> {
     lock(&call.session.guard.as_ref()?.table).buffer_at(address).map(|(buffer, _)| *buffer)
 }
 
 /// Programs ask these questions to learn what kind of pointer they have.
-fn ask(call: &Call, address: u64, correct: impl FnOnce(GuardedBuffer)) -> CuResult {
+fn ask(call: &Call, address: DeviceAddr, correct: impl FnOnce(GuardedBuffer)) -> CuResult {
     call.may_fail();
     call.forward_then(|| buffer_at(call, address).map_or((), correct))
 }
 
-pub fn address_range(call: &Call, start: u64, size: u64, address: u64) -> CuResult {
+pub fn address_range(call: &Call, start: u64, size: u64, address: DeviceAddr) -> CuResult {
     ask(call, address, |buffer| {
         peek::write(start, buffer.address);
         peek::write(size, buffer.size);
     })
 }
 
-pub fn attribute(call: &Call, out: u64, attribute: u32, address: u64) -> CuResult {
+pub fn attribute(call: &Call, out: u64, attribute: u32, address: DeviceAddr) -> CuResult {
     ask(call, address, |buffer| correct(out, attribute, buffer))
 }
 
-pub fn attributes(call: &Call, count: u32, attributes: u64, outs: u64, address: u64) -> CuResult {
+pub fn attributes(
+    call: &Call,
+    count: u32,
+    attributes: u64,
+    outs: u64,
+    address: DeviceAddr,
+) -> CuResult {
     ask(call, address, |buffer| {
         for index in 0..count.into() {
             if let Some((out, attribute)) =
@@ -60,7 +66,7 @@ fn correct(out: u64, attribute: u32, buffer: GuardedBuffer) {
 }
 
 /// The one attribute that can be set, synchronous copies, is refused for mapped memory.
-pub fn set_attribute(call: &Call, address: u64) -> CuResult {
+pub fn set_attribute(call: &Call, address: DeviceAddr) -> CuResult {
     match call.forward() {
         CuResult::NOT_SUPPORTED if buffer_at(call, address).is_some() => CuResult::SUCCESS,
         result => result,

@@ -1,6 +1,6 @@
 //! Hooks for memory that a graphics API or another device owns, and lends to CUDA.
 
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, DeviceAddr};
 use crate::shim::session::call::Call;
 use crate::shim::sys::{driver, peek};
 use crate::shim::tables::allocations::NewAllocation;
@@ -16,8 +16,9 @@ pub fn map_graphics(call: &Call, out: u64, size_out: u64) -> CuResult {
     call.forward_output(out, |address| add(call, address, peek::read(size_out)))
 }
 
-fn add(call: &Call, address: u64, size: Option<u64>) {
-    let ask = || driver::get(|size| driver::cuMemGetAddressRange_v2(&mut 0, size, address));
+fn add(call: &Call, address: DeviceAddr, size: Option<u64>) {
+    let ask =
+        || driver::get(|size| driver::cuMemGetAddressRange_v2(&mut DeviceAddr(0), size, address));
     let size = size.or_else(|| ask().ok()).unwrap_or(0);
     // A program asks for the same buffer in every frame.
     if allocations::find(call, address).is_none_or(|known| known.size != size) {

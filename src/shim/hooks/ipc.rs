@@ -6,8 +6,8 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 
 use super::memory;
-use crate::cuda::CuResult;
 use crate::cuda::structs::{FILE_DESCRIPTOR, IpcHandle};
+use crate::cuda::{CuResult, DeviceAddr};
 use crate::shim::session::call::Call;
 use crate::shim::sys::driver::{self, get};
 use crate::shim::sys::sync::lock;
@@ -19,7 +19,7 @@ use crate::trace::MemoryKind;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"cufault\0");
 
-pub fn export(call: &Call, out: u64, address: u64) -> CuResult {
+pub fn export(call: &Call, out: u64, address: DeviceAddr) -> CuResult {
     let buffer = call.session.guard.as_ref().and_then(|guard| {
         let mut table = lock(&guard.table);
         let (buffer, slot) = table.buffer_at(address)?;
@@ -64,22 +64,23 @@ pub fn open(call: &Call, out: u64, handle: IpcHandle) -> CuResult {
     }
 }
 
-fn map(file: &OwnedFd, room: u64, device: u32) -> driver::Result<u64> {
+fn map(file: &OwnedFd, room: u64, device: u32) -> driver::Result<DeviceAddr> {
     let number = file.as_raw_fd() as u64;
     let handle =
         get(|handle| driver::cuMemImportFromShareableHandle(handle, number, FILE_DESCRIPTOR))?;
-    let mapped = get(|start| driver::cuMemAddressReserve(start, room, 0, 0, 0)).and_then(|start| {
-        vmm::attach(handle, start, room, device).map(|()| start).inspect_err(|_| {
-            let _ = driver::cuMemAddressFree(start, room);
-        })
-    });
+    let mapped = get(|start| driver::cuMemAddressReserve(start, room, 0, DeviceAddr::NULL, 0))
+        .and_then(|start| {
+            vmm::attach(handle, start, room, device).map(|()| start).inspect_err(|_| {
+                let _ = driver::cuMemAddressFree(start, room);
+            })
+        });
     // The mapping keeps the memory.
     let _ = driver::cuMemRelease(handle);
     mapped
 }
 
 /// Each open of a handle gives the same address, and needs its own close.
-pub fn close(call: &Call, address: u64) -> CuResult {
+pub fn close(call: &Call, address: DeviceAddr) -> CuResult {
     let mut state = call.state();
     let table = &mut state.ipc;
     if let Some(import) = table.imports.get_mut(&address) {
@@ -104,11 +105,11 @@ pub fn import_from_pool(call: &Call, out: u64) -> CuResult {
     call.forward_output(out, |address| add_imported(call, address, extent(address)))
 }
 
-fn extent(address: u64) -> u64 {
-    get(|size| driver::cuMemGetAddressRange_v2(&mut 0, size, address)).unwrap_or(0)
+fn extent(address: DeviceAddr) -> u64 {
+    get(|size| driver::cuMemGetAddressRange_v2(&mut DeviceAddr(0), size, address)).unwrap_or(0)
 }
 
-fn add_imported(call: &Call, address: u64, size: u64) {
+fn add_imported(call: &Call, address: DeviceAddr, size: u64) {
     let context = call.context();
     allocations::add(call, NewAllocation::unshared(&context, address, size, MemoryKind::Imported));
 }

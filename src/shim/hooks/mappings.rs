@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{guarded, memory};
-use crate::cuda::CuResult;
 use crate::cuda::structs::{FILE_DESCRIPTOR, MemoryProperties};
+use crate::cuda::{CuResult, DeviceAddr};
 use crate::shim::session::call::Call;
 use crate::shim::sys::driver::{self, get};
 use crate::shim::sys::peek;
@@ -39,7 +39,7 @@ pub fn create(call: &Call, out: u64, size: u64, properties: u64, flags: u64) -> 
     })
 }
 
-pub fn retain(call: &Call, out: u64, address: u64) -> CuResult {
+pub fn retain(call: &Call, out: u64, address: DeviceAddr) -> CuResult {
     // Libraries ask this to learn how a buffer was allocated, and would map a whole slot.
     call.may_fail();
     if guarded::buffer_at(call, address).is_some() {
@@ -69,7 +69,7 @@ pub fn release(call: &Call, handle: u64) -> CuResult {
     call.forward()
 }
 
-pub fn map(call: &Call, address: u64, size: u64, offset: u64, handle: u64) -> CuResult {
+pub fn map(call: &Call, address: DeviceAddr, size: u64, offset: u64, handle: u64) -> CuResult {
     call.forward_then(|| {
         let known = call.state().mappings.handles.get(&handle).and_then(|all| all.first().cloned());
         let physical = known.unwrap_or_else(|| {
@@ -83,9 +83,9 @@ pub fn map(call: &Call, address: u64, size: u64, offset: u64, handle: u64) -> Cu
     })
 }
 
-pub fn unmap(call: &Call, address: u64, size: u64) -> CuResult {
+pub fn unmap(call: &Call, address: DeviceAddr, size: u64) -> CuResult {
     call.session.await_report();
-    let mappings = call.state().allocations.starting_in(address..address.saturating_add(size));
+    let mappings = call.state().allocations.starting_in(address.range(size));
     call.forward_then(|| {
         for mapping in mappings {
             allocations::remove(call, [mapping], None);

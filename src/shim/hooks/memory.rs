@@ -1,6 +1,6 @@
 //! Hooks that allocate and free memory.
 
-use crate::cuda::{CuResult, HostAddr};
+use crate::cuda::{CuResult, DeviceAddr, HostAddr};
 use crate::frameworks::pytorch;
 use crate::shim::guard::request::AllocationRequest;
 use crate::shim::session::call::Call;
@@ -13,7 +13,7 @@ use crate::shim::tracking::{allocations, streams};
 use crate::trace::{Attempt, Event, MemoryKind, Share};
 
 /// Leaves an allocation to the driver.
-pub fn forward(call: &Call, out: u64, size: u64, made: impl FnOnce(u64)) -> CuResult {
+pub fn forward<T: peek::Plain>(call: &Call, out: u64, size: u64, made: impl FnOnce(T)) -> CuResult {
     let result = call.forward_output(out, made);
     call.attempts(Attempt::Allocate { size, left: peek::read(out).unwrap_or(0) });
     if result == CuResult::OUT_OF_MEMORY {
@@ -51,7 +51,7 @@ fn guard(
 }
 
 /// The handle must be taken now: after a fault the driver gives out no more.
-fn add_shared(call: &Call, context: &Context, address: u64, size: u64, kind: MemoryKind) {
+fn add_shared(call: &Call, context: &Context, address: DeviceAddr, size: u64, kind: MemoryKind) {
     let handle =
         driver::outside_capture(|| get(|handle| driver::cuIpcGetMemHandle(handle, address)));
     let share =
@@ -155,21 +155,22 @@ pub fn allocate_managed(call: &Call, out: u64, size: u64) -> CuResult {
 }
 
 pub fn allocate_pinned(call: &Call, out: u64, size: u64) -> CuResult {
-    forward(call, out, size, |host| add_pinned(call, host, size))
+    forward(call, out, size, |host| add_pinned(call, HostAddr(host), size))
 }
 
-pub fn pin(call: &Call, host: u64, size: u64) -> CuResult {
+pub fn pin(call: &Call, host: HostAddr, size: u64) -> CuResult {
     call.forward_then(|| add_pinned(call, host, size))
 }
 
-fn device_address(host: u64) -> u64 {
-    get(|address| driver::cuMemHostGetDevicePointer_v2(address, host, 0)).unwrap_or(host)
+fn device_address(host: HostAddr) -> DeviceAddr {
+    get(|address| driver::cuMemHostGetDevicePointer_v2(address, host, 0))
+        .unwrap_or(DeviceAddr(host.0))
 }
 
-fn add_pinned(call: &Call, host: u64, size: u64) {
+fn add_pinned(call: &Call, host: HostAddr, size: u64) {
     let new =
         NewAllocation::unshared(&call.context(), device_address(host), size, MemoryKind::Pinned);
-    allocations::add(call, NewAllocation { share: Share::Host(HostAddr(host)), ..new });
+    allocations::add(call, NewAllocation { share: Share::Host(host), ..new });
 }
 
 /// The driver reuses these handles, so there are never more than were once alive together.
@@ -182,14 +183,14 @@ pub fn create_texture(call: &Call, out: u64) -> CuResult {
     })
 }
 
-pub fn unpin(call: &Call, host: u64) -> CuResult {
+pub fn unpin(call: &Call, host: HostAddr) -> CuResult {
     forward_free(call, device_address(host))
 }
 
-pub fn free(call: &Call, address: u64) -> CuResult {
+pub fn free(call: &Call, address: DeviceAddr) -> CuResult {
     let Some(guard) = &call.session.guard else { return forward_free(call, address) };
     let result = guard.free(call, address, None).unwrap_or_else(|| forward_free(call, address));
-    // PyTorch's pool, which is switched off, would have taken the memory back without a word. An
+    // PyTorch's pool, which is switched off, would have taken the memory back with no error. An
     // error reaches a destructor, and aborts a program that could have handled the fault.
     if result.is_fault() && call.session.loaded_objects().includes(pytorch::ALLOCATOR_LIBRARY) {
         call.session.report_fault(|| call.caller(), Some(call.name()), result);
@@ -199,20 +200,20 @@ pub fn free(call: &Call, address: u64) -> CuResult {
 }
 
 /// Leaves a free to the driver.
-pub fn forward_free(call: &Call, address: u64) -> CuResult {
+pub fn forward_free(call: &Call, address: DeviceAddr) -> CuResult {
     call.session.await_report();
-    call.attempts(Attempt::Free { address });
+    call.attempts(Attempt::Free { address: address.0 });
     let live = allocations::find(call, address);
     call.forward_then(|| allocations::remove(call, live, None))
 }
 
-pub fn free_ordered(call: &Call, address: u64, handle: u64) -> CuResult {
+pub fn free_ordered(call: &Call, address: DeviceAddr, handle: u64) -> CuResult {
     let stream = streams::find(call, handle);
     let guarded =
         call.session.guard.as_ref().and_then(|guard| guard.free(call, address, Some(&stream)));
     guarded.unwrap_or_else(|| {
         call.session.await_report();
-        call.attempts(Attempt::Free { address });
+        call.attempts(Attempt::Free { address: address.0 });
         // Memory that a graph frees comes back each time that the graph runs.
         let live =
             allocations::find(call, address).filter(|_| !streams::is_capturing(call, handle));

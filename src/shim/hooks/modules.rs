@@ -72,13 +72,13 @@ pub fn variable(call: &Call, out: u64, size_out: u64, handle: u64, name: u64) ->
             "cuLibraryGetGlobal" => driver::cuLibraryGetGlobal,
             _ => driver::cuLibraryGetManaged,
         };
-        let (mut address, mut size) = (0, 0);
+        let (mut address, mut size) = (DeviceAddr::NULL, 0);
         ask(&mut address, &mut size, handle, name).ok().map(|()| (address, size))
     };
     if let Some(module) = module
         && let Some((address, size)) = peek::read(out).zip(peek::read(size_out)).or_else(ask_again)
     {
-        let symbol = Symbol { module, name: peek::name(name), address: DeviceAddr(address), size };
+        let symbol = Symbol { module, name: peek::name(name), address, size };
         let caller = call.caller();
         let state = &mut *call.state();
         if state.allocations.add_symbol(address, size, module) {

@@ -7,7 +7,7 @@ use std::io::Write;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, DeviceAddr};
 use crate::shim::session::call::Call;
 use crate::shim::sys::sync::lock;
 use crate::shim::sys::{driver, signals};
@@ -39,8 +39,8 @@ impl Snapshots {
             return call.forward();
         }
         let (_taking, context) = (lock(&self.taking), stream.context.handle);
-        let settle = || driver::within(context, driver::cuCtxSynchronize);
-        if settle().is_err() {
+        let synchronize = || driver::within(context, driver::cuCtxSynchronize);
+        if synchronize().is_err() {
             return call.forward();
         }
         let hold = |message| {
@@ -49,7 +49,7 @@ impl Snapshots {
                 .ask_and_copy(&message, |address, size| download(context, address, size))
         };
         hold(Message::Before { launch: seq });
-        let (result, ended) = (call.forward(), settle());
+        let (result, ended) = (call.forward(), synchronize());
         if let Err(error) = ended
             && error.is_fault()
         {
@@ -60,7 +60,7 @@ impl Snapshots {
     }
 }
 
-fn download(context: u64, address: u64, size: u64) -> Option<File> {
+fn download(context: u64, address: DeviceAddr, size: u64) -> Option<File> {
     let mut bytes = vec![0; size as usize];
     driver::within(context, || driver::cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, size)).ok()?;
     let mut file = File::from(memfd_create("cufault-capture", MemfdFlags::CLOEXEC).ok()?);

@@ -1,4 +1,5 @@
-//! Hooks for the words that a stream writes to memory by itself. Each goes on record as a small copy.
+//! Hooks for the words that a stream writes to memory by itself. Each goes on record as a small
+//! copy.
 
 use super::{copies, generic};
 use crate::cuda::structs::StreamOperation;
@@ -16,7 +17,7 @@ const WAIT_64: u32 = 4;
 const WRITE_64: u32 = 5;
 const BARRIER: u32 = 6;
 
-pub fn write(call: &Call, handle: u64, to: u64, value: &[u8]) -> CuResult {
+pub fn write(call: &Call, handle: u64, to: DeviceAddr, value: &[u8]) -> CuResult {
     queue(call, handle, &[(to, value)], false)
 }
 
@@ -39,14 +40,14 @@ pub fn batch(call: &Call, handle: u64, count: u32, operations: u64) -> CuResult 
     queue(call, handle, &writes, waits)
 }
 
-fn queue(call: &Call, handle: u64, writes: &[(u64, &[u8])], waits: bool) -> CuResult {
+fn queue(call: &Call, handle: u64, writes: &[(DeviceAddr, &[u8])], waits: bool) -> CuResult {
     if streams::is_capturing(call, handle) || call.is_first_try() {
         return call.forward();
     }
     let stream = streams::find(call, handle);
-    let record = |&(to, value): &(u64, &[u8])| {
+    let record = |&(to, value): &(DeviceAddr, &[u8])| {
         call.record(Event::Copy(Copy {
-            to: CopyEnd::Device(DeviceAddr(to)),
+            to: CopyEnd::Device(to),
             from: CopyEnd::Host(HostAddr::default()),
             size: value.len() as u64,
             stream: stream.id,

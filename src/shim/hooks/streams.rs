@@ -7,7 +7,8 @@ use crate::shim::session::call::Call;
 use crate::shim::tables::streams::StreamKey;
 use crate::shim::tracking::streams;
 
-/// The driver is asked about a stream now, since to ask while it is being captured spoils the capture.
+/// The driver is asked about a stream now, since to ask while it is being captured spoils the
+/// capture.
 pub fn create(call: &Call, out: u64) -> CuResult {
     call.forward_output(out, |handle| {
         let description = streams::describe(call, handle);

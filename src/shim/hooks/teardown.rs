@@ -50,7 +50,8 @@ pub fn watch_exit() {
         }
     }
     if !REGISTERED.swap(true, Relaxed) {
-        // SAFETY: the shim is never unloaded. Coming after the driver's handler, this runs before it.
+        // SAFETY: the shim is never unloaded. Coming after the driver's handler, this runs before
+        // it.
         unsafe {
             libc::atexit(check_before_exit);
             at_quick_exit(check_before_exit);
@@ -86,7 +87,8 @@ pub extern "C" fn check_before_exit() {
     set_errno(saved);
 }
 
-/// Watches outstanding work for a while, so that a fault which the program never asks about is seen.
+/// Watches outstanding work for a while, so that a fault which the program never asks about is
+/// seen.
 pub fn settle(session: &Session, is_ending: impl Fn(u64) -> bool) {
     settle_for(thread_id(), session, is_ending);
 }

@@ -3,33 +3,35 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use crate::cuda::DeviceAddr;
+
 /// Far from where the driver, the heap and `mmap` put things, so a replay can have it too.
-pub const BASE: u64 = 0x2000_0000_0000;
+pub const BASE: DeviceAddr = DeviceAddr(0x2000_0000_0000);
 pub const SIZE: u64 = 16 << 40;
 
 /// The narrowest gap is the arena's size shifted right by this.
 const NARROWEST: u32 = 20;
 
 pub struct Arena {
-    range: Range<u64>,
+    range: Range<DeviceAddr>,
     page: u64,
     /// Moves only forwards, and wraps at the end, so a freed address stays unmapped for long.
-    cursor: u64,
+    cursor: DeviceAddr,
     wrapped: bool,
     /// The start and the end of each slot.
-    slots: BTreeMap<u64, u64>,
+    slots: BTreeMap<DeviceAddr, DeviceAddr>,
     /// The bytes in all slots.
     used: u64,
 }
 
 impl Arena {
-    pub fn new(range: Range<u64>, page: u64) -> Self {
+    pub fn new(range: Range<DeviceAddr>, page: u64) -> Self {
         // With this head start the low half of a pointer does not pass for a small integer.
         let cursor = range.start + ((range.end - range.start) / 11_000).next_multiple_of(page);
         Self { range, page, cursor, wrapped: false, slots: BTreeMap::new(), used: 0 }
     }
 
-    pub fn range(&self) -> Range<u64> {
+    pub fn range(&self) -> Range<DeviceAddr> {
         self.range.clone()
     }
 
@@ -39,7 +41,7 @@ impl Arena {
     }
 
     /// Finds room for `size` bytes, a whole number of pages.
-    pub fn place(&mut self, size: u64) -> Option<u64> {
+    pub fn place(&mut self, size: u64) -> Option<DeviceAddr> {
         let start = self.search(size).or_else(|| {
             (self.cursor, self.wrapped) = (self.range.start, true);
             self.search(size)
@@ -50,7 +52,7 @@ impl Arena {
         Some(start)
     }
 
-    pub fn vacate(&mut self, start: u64) {
+    pub fn vacate(&mut self, start: DeviceAddr) {
         self.used -= self.slots.remove(&start).map_or(0, |end| end - start);
     }
 
@@ -60,16 +62,16 @@ impl Arena {
             >= (self.range.end - self.range.start) / 2
     }
 
-    fn search(&self, size: u64) -> Option<u64> {
+    fn search(&self, size: u64) -> Option<DeviceAddr> {
         let gap = self.gap();
         let mut start = self.cursor + gap;
         for (&next, &end) in self.slots.range(self.cursor..) {
-            if start.checked_add(size)?.checked_add(gap)? <= next {
+            if start.0.checked_add(size)?.checked_add(gap)? <= next.0 {
                 break;
             }
             start = end + gap;
         }
-        (start.checked_add(size)?.checked_add(gap)? <= self.range.end).then_some(start)
+        (start.0.checked_add(size)?.checked_add(gap)? <= self.range.end.0).then_some(start)
     }
 
     /// In an arena of `SIZE`: 32 GiB for the first half, which a wrapped 32-bit index of 8-byte
@@ -94,24 +96,27 @@ mod tests {
     #[test]
     fn gaps_are_wide_while_slots_are_few() {
         let mut arena = Arena::new(BASE..BASE + SIZE, PAGE);
-        let starts: Vec<u64> = (0..100_000).map(|_| arena.place(PAGE).unwrap()).collect();
+        let starts: Vec<DeviceAddr> = (0..100_000).map(|_| arena.place(PAGE).unwrap()).collect();
         let gap = |index: usize| starts[index + 1] - starts[index] - PAGE;
         assert_eq!(
             [gap(0), gap(200), gap(1000), gap(90_000)],
             [32 << 30, 32 << 30, 1 << 30, 16 << 20]
         );
         assert_eq!(arena.block(), 16 << 20);
-        assert!(starts.iter().all(|&start| arena.range().contains(&start) && start % PAGE == 0));
-        assert_ne!(starts[0] as u32, starts[1] as u32, "a truncated pointer still names its slot");
+        assert!(starts.iter().all(|&start| arena.range().contains(&start) && start.0 % PAGE == 0));
+        assert_ne!(
+            starts[0].0 as u32, starts[1].0 as u32,
+            "a truncated pointer still names its slot"
+        );
     }
 
     #[test]
     fn an_address_comes_back_only_after_the_rest_and_never_touches_a_neighbour() {
-        let mut arena = Arena::new(0..64 * PAGE, PAGE);
+        let mut arena = Arena::new(BASE..BASE + 64 * PAGE, PAGE);
         let first = arena.place(3 * PAGE).unwrap();
         let kept = arena.place(PAGE).unwrap();
         arena.vacate(first);
-        let mut starts: Vec<u64> = std::iter::from_fn(|| arena.place(PAGE)).collect();
+        let mut starts: Vec<DeviceAddr> = std::iter::from_fn(|| arena.place(PAGE)).collect();
         assert!(starts[0] > kept && *starts.last().unwrap() < kept);
         starts.push(kept);
         starts.sort();
@@ -120,9 +125,9 @@ mod tests {
 
     #[test]
     fn a_crowded_arena_still_has_room() {
-        let mut arena = Arena::new(0..64 * PAGE, PAGE);
+        let mut arena = Arena::new(BASE..BASE + 64 * PAGE, PAGE);
         let starts = std::iter::from_fn(|| arena.place(PAGE).filter(|_| !arena.is_crowded()));
-        let starts: Vec<u64> = starts.collect();
+        let starts: Vec<DeviceAddr> = starts.collect();
         assert_eq!(starts.len(), 15);
         arena.vacate(starts[0]);
         assert!(!arena.is_crowded() && arena.place(24 * PAGE).is_some());

@@ -5,6 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
+use crate::cuda::DeviceAddr;
+
 /// What the driver aligns its own allocations to. Padding needs no less to see a single byte.
 pub const ALIGNMENT: u64 = 512;
 const LEAST_PADDING: u64 = 256;
@@ -39,15 +41,15 @@ impl SizeClass {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cell {
-    pub pack: u64,
+    pub pack: DeviceAddr,
     pub device: u32,
-    pub range: Range<u64>,
-    pub buffer: Range<u64>,
+    pub range: Range<DeviceAddr>,
+    pub buffer: Range<DeviceAddr>,
 }
 
 impl Cell {
     /// Before the buffer, and after it.
-    pub fn padding(&self) -> [Range<u64>; 2] {
+    pub fn padding(&self) -> [Range<DeviceAddr>; 2] {
         [self.range.start..self.buffer.start, self.buffer.end..self.range.end]
     }
 }
@@ -56,32 +58,33 @@ struct Pack {
     device: u32,
     class: SizeClass,
     /// The starts of its free cells.
-    free: Vec<u64>,
+    free: Vec<DeviceAddr>,
     taken: usize,
 }
 
 #[derive(Default)]
 pub struct Packs {
-    packs: BTreeMap<u64, Pack>,
+    packs: BTreeMap<DeviceAddr, Pack>,
     /// The device, class and start of each pack that has a free cell.
-    open: BTreeSet<(u32, SizeClass, u64)>,
+    open: BTreeSet<(u32, SizeClass, DeviceAddr)>,
     /// Each with the last work that may use it.
     pending: VecDeque<(u64, Cell)>,
 }
 
 impl Packs {
-    pub fn add(&mut self, device: u32, class: SizeClass, start: u64, room: u64) {
+    pub fn add(&mut self, device: u32, class: SizeClass, start: DeviceAddr, room: u64) {
         let free = (0..room / class.0).rev().map(|index| start + index * class.0).collect();
         self.packs.insert(start, Pack { device, class, free, taken: 0 });
         self.open.insert((device, class, start));
     }
 
-    pub fn contains(&self, start: u64) -> bool {
+    pub fn contains(&self, start: DeviceAddr) -> bool {
         self.packs.contains_key(&start)
     }
 
-    fn open(&self, device: u32, class: SizeClass) -> impl Iterator<Item = u64> {
-        self.open.range((device, class, 0)..=(device, class, u64::MAX)).map(|&(.., start)| start)
+    fn open(&self, device: u32, class: SizeClass) -> impl Iterator<Item = DeviceAddr> {
+        let key = |start| (device, class, DeviceAddr(start));
+        self.open.range(key(0)..=key(u64::MAX)).map(|&(.., start)| start)
     }
 
     pub fn take(&mut self, device: u32, class: SizeClass, size: u64) -> Option<Cell> {
@@ -113,7 +116,7 @@ impl Packs {
 
     /// Returns a cell to its pack, and the pack if that is now to be unmapped. The last one with
     /// room stays, or a loop that allocates and frees would map a pack each time round.
-    pub fn recycle(&mut self, cell: &Cell, is_reusable: bool) -> Option<u64> {
+    pub fn recycle(&mut self, cell: &Cell, is_reusable: bool) -> Option<DeviceAddr> {
         let pack = self.packs.get_mut(&cell.pack)?;
         pack.taken -= 1;
         let Pack { device, class, taken, .. } = *pack;
@@ -126,12 +129,12 @@ impl Packs {
     }
 
     /// Gives up a pack that holds no buffer, to be unmapped.
-    pub fn evict(&mut self) -> Option<u64> {
+    pub fn evict(&mut self) -> Option<DeviceAddr> {
         let (&start, _) = self.packs.iter().find(|(_, pack)| pack.taken == 0)?;
         Some(self.remove(start))
     }
 
-    fn remove(&mut self, start: u64) -> u64 {
+    fn remove(&mut self, start: DeviceAddr) -> DeviceAddr {
         if let Some(Pack { device, class, .. }) = self.packs.remove(&start) {
             self.open.remove(&(device, class, start));
         }
@@ -145,14 +148,18 @@ mod tests {
 
     const PAGE: u64 = 2 << 20;
 
+    fn page(index: u64) -> DeviceAddr {
+        DeviceAddr(index * PAGE)
+    }
+
     #[test]
     fn every_buffer_is_aligned_and_padded_on_both_sides_without_much_waste() {
         for size in (1..5000).chain((5000..PAGE).step_by(997)) {
             let (mut packs, class) = (Packs::default(), SizeClass::of(size).unwrap());
-            packs.add(0, class, PAGE, 2 * class.0);
+            packs.add(0, class, page(1), 2 * class.0);
             let [first, second] = [(); 2].map(|()| packs.take(0, class, size).unwrap());
             assert_eq!(first.range.end, second.range.start);
-            assert_eq!(second.buffer.start % ALIGNMENT, 0);
+            assert_eq!(second.buffer.start.0 % ALIGNMENT, 0);
             for side in second.padding() {
                 assert!(side.end - side.start >= LEAST_PADDING.max(size / PADDING_SHARE));
             }
@@ -164,7 +171,7 @@ mod tests {
     #[test]
     fn a_cell_is_reused_only_once_its_work_has_finished_and_only_on_its_device() {
         let (mut packs, class) = (Packs::default(), SizeClass::of(8).unwrap());
-        packs.add(0, class, PAGE, class.0);
+        packs.add(0, class, page(1), class.0);
         assert_eq!(packs.take(1, class, 8), None);
         let cell = packs.take(0, class, 8).unwrap();
         packs.free(cell.clone(), 5);
@@ -181,12 +188,12 @@ mod tests {
     #[test]
     fn empty_packs_go_but_for_the_last_with_room() {
         let (mut packs, class) = (Packs::default(), SizeClass::of(8).unwrap());
-        (1..=3).for_each(|index| packs.add(0, class, index * PAGE, class.0));
+        (1..=3).for_each(|index| packs.add(0, class, page(index), class.0));
         let [spent, kept, spare] = [(); 3].map(|()| packs.take(0, class, 8).unwrap());
-        assert_eq!(packs.recycle(&spent, false), Some(PAGE));
+        assert_eq!(packs.recycle(&spent, false), Some(page(1)));
         assert_eq!(packs.recycle(&kept, true), None);
-        assert_eq!(packs.recycle(&spare, true), Some(3 * PAGE));
-        assert!(packs.contains(2 * PAGE) && !packs.contains(3 * PAGE));
-        assert_eq!([packs.evict(), packs.evict()], [Some(2 * PAGE), None]);
+        assert_eq!(packs.recycle(&spare, true), Some(page(3)));
+        assert!(packs.contains(page(2)) && !packs.contains(page(3)));
+        assert_eq!([packs.evict(), packs.evict()], [Some(page(2)), None]);
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::cells::Cell;
+use crate::cuda::DeviceAddr;
 
 /// Each aligned word of padding. As a float it is a NaN, and none of its bytes is a common one.
 pub const PATTERN: u32 = 0x7fa5_c3e1;
@@ -17,7 +18,7 @@ const BRIDGED: u64 = 64 << 10;
 #[derive(Default)]
 pub struct CheckSchedule {
     /// By their starts: the cells that launches have named since the last batch was closed.
-    named: BTreeSet<u64>,
+    named: BTreeSet<DeviceAddr>,
     launches: usize,
     /// With the last work that it waits for.
     batch: Option<(u64, DueChecks)>,
@@ -25,12 +26,12 @@ pub struct CheckSchedule {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct DueChecks {
-    pub named: BTreeSet<u64>,
+    pub named: BTreeSet<DeviceAddr>,
     pub all: bool,
 }
 
 impl CheckSchedule {
-    pub fn launch(&mut self, named: impl IntoIterator<Item = u64>) {
+    pub fn launch(&mut self, named: impl IntoIterator<Item = DeviceAddr>) {
         self.named.extend(named);
         self.launches += 1;
     }
@@ -68,7 +69,7 @@ impl CheckSchedule {
 pub struct Damage {
     /// Among the cells that were checked.
     pub index: usize,
-    pub address: u64,
+    pub address: DeviceAddr,
     /// How many intact bytes lie between it and the buffer.
     pub distance: u64,
 }
@@ -76,12 +77,13 @@ pub struct Damage {
 /// Checks `cells`, which are in order of address. `read` fills its last argument from a device.
 pub fn check<E>(
     cells: &[&Cell],
-    mut read: impl FnMut(u32, u64, &mut [u8]) -> Result<(), E>,
+    mut read: impl FnMut(u32, DeviceAddr, &mut [u8]) -> Result<(), E>,
 ) -> Result<Vec<Damage>, E> {
-    let sides: Vec<(usize, Range<u64>)> = (cells.iter().enumerate())
+    let sides: Vec<(usize, Range<DeviceAddr>)> = (cells.iter().enumerate())
         .flat_map(|(index, cell)| cell.padding().map(|side| (index, side)))
         .collect();
-    let are_near = |(one, before): &(usize, Range<u64>), (other, after): &(usize, Range<u64>)| {
+    let are_near = |(one, before): &(usize, Range<DeviceAddr>),
+                    (other, after): &(usize, Range<DeviceAddr>)| {
         cells[*one].pack == cells[*other].pack && after.start - before.end <= BRIDGED
     };
     let (mut found, mut bytes) = (Vec::new(), Vec::new());
@@ -90,13 +92,14 @@ pub fn check<E>(
         bytes.resize((end - start) as usize, 0);
         read(cells[run[0].0].device, start, &mut bytes)?;
         for (index, side) in run.iter().cloned() {
-            let is_changed = |address: &u64| {
-                bytes[(address - start) as usize] != PATTERN.to_le_bytes()[(address % 4) as usize]
+            let is_changed = |&address: &DeviceAddr| {
+                bytes[(address - start) as usize] != PATTERN.to_le_bytes()[(address.0 % 4) as usize]
             };
+            let mut addresses = (side.start.0..side.end.0).map(DeviceAddr);
             let nearest = if side.start == cells[index].buffer.end {
-                side.clone().find(is_changed).map(|address| (address, address - side.start))
+                addresses.find(is_changed).map(|address| (address, address - side.start))
             } else {
-                side.clone().rfind(is_changed).map(|address| (address, side.end - 1 - address))
+                addresses.rfind(is_changed).map(|address| (address, side.end - address - 1))
             };
             found.extend(nearest.map(|(address, distance)| Damage { index, address, distance }));
         }
@@ -116,12 +119,12 @@ mod tests {
         zeroed: impl Fn(&[Cell]) -> Vec<u64>,
     ) -> (Vec<(usize, u64)>, u32) {
         let (mut packs, class) = (Packs::default(), SizeClass::of(size).unwrap());
-        packs.add(0, class, 1 << 30, class.room(2 << 20));
+        packs.add(0, class, DeviceAddr(1 << 30), class.room(2 << 20));
         let cells: Vec<_> = (0..count).map(|_| packs.take(0, class, size).unwrap()).collect();
         let (zeroed, mut reads) = (zeroed(&cells), 0);
-        let read = |_, start: u64, bytes: &mut [u8]| {
+        let read = |_, start: DeviceAddr, bytes: &mut [u8]| {
             reads += 1;
-            for (byte, address) in bytes.iter_mut().zip(start..) {
+            for (byte, address) in bytes.iter_mut().zip(start.0..) {
                 let pattern = PATTERN.to_le_bytes()[(address % 4) as usize];
                 *byte = if zeroed.contains(&address) { 0 } else { pattern };
             }
@@ -134,7 +137,7 @@ mod tests {
     #[test]
     fn one_read_of_a_pack_finds_the_nearest_changed_byte_on_each_side() {
         let zeroed = |cells: &[Cell]| {
-            let (end, start) = (cells[7].buffer.end, cells[900].buffer.start);
+            let (end, start) = (cells[7].buffer.end.0, cells[900].buffer.start.0);
             vec![end - 1, end, end + 9, start, start - 3, start - 40]
         };
         assert_eq!(checked(13, 1000, zeroed), (vec![(7, 0), (900, 2)], 1));
@@ -142,21 +145,30 @@ mod tests {
 
     #[test]
     fn a_large_buffer_is_not_read() {
-        assert_eq!(checked(500_000, 2, |cells| vec![cells[1].range.start]), (vec![(1, 49_151)], 3));
+        assert_eq!(
+            checked(500_000, 2, |cells| vec![cells[1].range.start.0]),
+            (vec![(1, 49_151)], 3)
+        );
     }
 
     #[test]
     fn a_named_cell_is_checked_once_its_launch_has_finished() {
         let mut schedule = CheckSchedule::default();
-        schedule.launch([10]);
+        schedule.launch([10].map(DeviceAddr));
         assert_eq!(schedule.due(100, 5, 4), DueChecks::default());
-        schedule.launch([20]);
-        assert_eq!(schedule.due(100, 7, 5), DueChecks { named: [10].into(), all: false });
-        schedule.launch([30]);
-        assert_eq!(schedule.due(100, 9, 9), DueChecks { named: [20, 30].into(), all: false });
+        schedule.launch([20].map(DeviceAddr));
+        assert_eq!(
+            schedule.due(100, 7, 5),
+            DueChecks { named: [10].map(DeviceAddr).into(), all: false }
+        );
+        schedule.launch([30].map(DeviceAddr));
+        assert_eq!(
+            schedule.due(100, 9, 9),
+            DueChecks { named: [20, 30].map(DeviceAddr).into(), all: false }
+        );
         assert_eq!(schedule.due(100, 10, 10), DueChecks::default());
-        schedule.launch([40]);
-        assert_eq!(schedule.rest(), DueChecks { named: [40].into(), all: true });
+        schedule.launch([40].map(DeviceAddr));
+        assert_eq!(schedule.rest(), DueChecks { named: [40].map(DeviceAddr).into(), all: true });
     }
 
     #[test]
@@ -164,7 +176,7 @@ mod tests {
         const CELLS: usize = 5000;
         let mut schedule = CheckSchedule::default();
         let checks = (0..3 * CELLS as u64).map(|work| {
-            schedule.launch([work % CELLS as u64]);
+            schedule.launch([DeviceAddr(work % CELLS as u64)]);
             let due = schedule.due(CELLS, work, work);
             if due.all { CELLS } else { due.named.len() }
         });

@@ -1,7 +1,7 @@
 //! The slots of one device that hold no buffer, and the account of what guarding wastes.
 //!
-//! A freed slot is pending until all work queued before the free has finished. Then it is unmapped, so
-//! that a later use faults, or it waits to hold another buffer.
+//! A freed slot is pending until all work queued before the free has finished. Then it is unmapped,
+//! so that a later use faults, or it waits to hold another buffer.
 
 use std::collections::VecDeque;
 

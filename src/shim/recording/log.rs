@@ -1,7 +1,7 @@
 //! This process's log.
 
 use std::collections::HashSet;
-use std::io::Write;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU32;
 use memmap2::MmapRaw;
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 
-use crate::cuda::CuResult;
+use crate::cuda::{CuResult, DeviceAddr, HostAddr};
 use crate::shim::sys::{driver, signals};
 use crate::trace::link::MARK_WORDS;
 
@@ -19,11 +19,11 @@ pub struct Marks {
     map: MmapRaw,
 }
 
-/// The marks as one context sees them. A registration ends with the context that made it, so each
-/// context registers a mapping of its own.
+/// The marks' device address in one context. A registration ends with the context that made it, so
+/// each context registers a mapping of its own.
 pub struct MappedMarks {
     _map: MmapRaw,
-    address: u64,
+    address: DeviceAddr,
 }
 
 impl Marks {
@@ -46,10 +46,10 @@ impl Marks {
     pub fn register(&self) -> driver::Result<MappedMarks> {
         const PORTABLE_AND_MAPPED: u32 = 1 | 2;
         let map = MmapRaw::map_raw(&self.file).map_err(|_| CuResult::OUT_OF_MEMORY)?;
-        let host = map.as_ptr() as u64;
+        let host = HostAddr(map.as_ptr() as u64);
         driver::outside_capture(|| driver::cuMemHostRegister_v2(host, BYTES, PORTABLE_AND_MAPPED))?;
         let address = driver::get(|out| driver::cuMemHostGetDevicePointer_v2(out, host, 0));
-        Ok(MappedMarks { _map: map, address: address.unwrap_or(host) })
+        Ok(MappedMarks { _map: map, address: address.unwrap_or(DeviceAddr(host.0)) })
     }
 }
 

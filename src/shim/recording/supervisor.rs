@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex};
 use rustix::net::{self, RecvFlags};
 
 use super::stop::{is_stopped, stop_recording};
+use crate::cuda::DeviceAddr;
 use crate::shim::sys::sync::lock;
 use crate::shim::sys::vmm;
 use crate::trace::Share;
@@ -60,11 +61,18 @@ impl Supervisor {
     }
 
     /// As `ask`, while giving the supervisor each range of device memory that it wants.
-    pub fn ask_and_copy(&self, message: &Message, read: impl Fn(u64, u64) -> Option<File>) -> bool {
+    pub fn ask_and_copy(
+        &self,
+        message: &Message,
+        read: impl Fn(DeviceAddr, u64) -> Option<File>,
+    ) -> bool {
         let _asking = lock(&self.asking);
         let mut answer = self.exchange(message, None);
         while let Answer::Copy { address, size } = answer {
-            answer = self.exchange(&Message::Copied, read(address, size).as_ref().map(File::as_fd));
+            answer = self.exchange(
+                &Message::Copied,
+                read(DeviceAddr(address), size).as_ref().map(File::as_fd),
+            );
         }
         answer == Answer::Yes
     }

@@ -1,4 +1,4 @@
-//! One hooked call: what every wrapper does before and after its hook.
+//! One hooked call: how its hook forwards it and records, and what is recorded if it fails.
 
 use std::cell::{Cell, OnceCell, RefCell, RefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -22,7 +22,6 @@ use crate::shim::tables::streams::Stream;
 use crate::trace::{Attempt, ContextId, Event, Failure, Seq};
 
 thread_local! {
-
     static THREAD: Cell<Option<Box<ThreadState>>> = const { Cell::new(None) };
 }
 
@@ -116,8 +115,8 @@ impl Call<'_> {
         result
     }
 
-    /// Makes the program's call, and if it succeeds gives `then` the word that it left at `out`.
-    pub fn forward_output(&self, out: u64, then: impl FnOnce(u64)) -> CuResult {
+    /// Makes the program's call, and if it succeeds gives `then` the value that it left at `out`.
+    pub fn forward_output<T: peek::Plain>(&self, out: u64, then: impl FnOnce(T)) -> CuResult {
         self.forward_then(|| peek::read(out).map_or((), then))
     }
 
@@ -136,7 +135,7 @@ impl Call<'_> {
 
     /// The current context, or zero.
     pub fn context_handle(&self) -> u64 {
-        *self.context_handle.get_or_init(|| driver::get(driver::cuCtxGetCurrent).unwrap_or(0))
+        *self.context_handle.get_or_init(|| get(driver::cuCtxGetCurrent).unwrap_or(0))
     }
 
     /// The stream that this thread used last, which most likely it is using now.
@@ -215,6 +214,7 @@ impl Call<'_> {
     }
 }
 
+// A failure is routine if the call had no context, so finding one is part of every call.
 impl Call<'_> {
     /// The current context. With none, its handle is zero.
     pub fn context(&self) -> Arc<Context> {
@@ -267,7 +267,7 @@ impl Call<'_> {
             context.refuses_marks.store(true, Relaxed);
             self.gap(format!(
                 "the driver refused progress marks with {error}, so every launch since the last \
-             wait is a suspect"
+                 wait is a suspect"
             ));
         }
     }

@@ -134,8 +134,8 @@ impl Session {
         })
     }
 
-    /// The last record, and the last up to which all work has finished. Memory freed after the first
-    /// may have work that the second knows nothing of.
+    /// The last record, and the last up to which all work has finished. Memory freed after the
+    /// first may have work that the second knows nothing of.
     pub fn progress(&self) -> (u64, u64) {
         let state = &mut *lock(&self.state);
         let last = state.log.last().0;

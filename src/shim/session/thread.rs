@@ -9,6 +9,7 @@ use framehop::x86_64::UnwindRegsX86_64;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::process::Session;
+use crate::cuda::HostAddr;
 use crate::shim::recording::log::Caller;
 use crate::shim::stack::python::{self, FramePosition, Interpreter};
 use crate::shim::stack::sites::Sites;
@@ -121,8 +122,8 @@ impl ThreadState {
         let table = &mut state.stacks;
         for (object, file) in used {
             let Range { start, end } = object.range;
-            if table.recorded.get(&start) != Some(file) {
-                table.recorded.insert(start, file.clone());
+            if table.recorded.get(&HostAddr(start)) != Some(file) {
+                table.recorded.insert(HostAddr(start), file.clone());
                 let object = Object { file: file.clone(), start, end, bias: object.bias };
                 state.log.put(by, Event::Object(object));
             }

@@ -168,7 +168,8 @@ impl Layout {
             Instruction::Index => lines_by_pairs(&table, instruction),
             _ => lines_by_locations(&table, instruction),
         };
-        // Since 3.13 a call of `__init__` may have a frame of CPython's own around it, with no source.
+        // Since 3.13 a call of `__init__` may have a frame of CPython's own around it, with no
+        // source.
         let first = field::<u32>(code, self.code_first_line).filter(|&line| line != 0)?;
         Some(PythonFrame {
             function: self.string(field(code, self.code_name)?)?,

@@ -1,9 +1,9 @@
 //! A cache of call sites, which recognises a thread's stack without unwinding it.
 //!
 //! A program calls the driver from the same places again and again, but a framework evicts the shim
-//! from the caches in between. So what counts is how many cache misses wait for each other. The first
-//! guess is the site that came next last time, and a second takes one lookup. A guess is confirmed
-//! by reading the words that held return addresses.
+//! from the caches in between. So what counts is how many cache misses wait for each other. The
+//! first guess is the site that came next last time, and a second takes one lookup. A guess is
+//! confirmed by reading the words that held return addresses.
 
 use crate::shim::sys::hashing::WordMap;
 use crate::trace::{StackId, prefetch};

@@ -3,8 +3,8 @@
 
 use super::loader::DriverSymbol;
 use super::open_captures;
-use crate::cuda::CuResult;
 use crate::cuda::structs::{Access, AllocationNode, IpcHandle, KernelNodeV2, MemoryProperties};
+use crate::cuda::{CuResult, DeviceAddr, HostAddr};
 
 pub type Result<T = ()> = std::result::Result<T, CuResult>;
 
@@ -43,7 +43,8 @@ macro_rules! calls {
             let address = SYMBOL.own().ok_or(CuResult::NOT_SUPPORTED)?;
             $around(|| {
                 // SAFETY: the signature is that of `cuda.h`. Outputs are references or are sized by
-                // the count beside them, and handles are the driver's or come from the program's call.
+                // the count beside them, and handles are the driver's or come from the program's
+                // call.
                 let result = unsafe { std::mem::transmute::<usize, Function>(address)($($parameter),*) };
                 if result.is_ok() { Ok(()) } else { Err(result) }
             })
@@ -63,7 +64,7 @@ calls! {
     cuCtxPushCurrent_v2(context: u64);
     cuCtxPopCurrent_v2(context: &mut u64);
     cuStreamIsCapturing(stream: u64, status: &mut u32);
-    cuStreamWriteValue32_v2(stream: u64, address: u64, value: u32, flags: u32);
+    cuStreamWriteValue32_v2(stream: u64, address: DeviceAddr, value: u32, flags: u32);
 }
 
 // These wait for the device. While a capture is open they fail, and the driver is not called.
@@ -71,7 +72,7 @@ calls! {
     open_captures::unless_open;
     cuCtxSynchronize();
     cuStreamQuery(stream: u64);
-    cuMemcpyDtoH_v2(host: *mut u8, address: u64, size: u64);
+    cuMemcpyDtoH_v2(host: *mut u8, address: DeviceAddr, size: u64);
 }
 
 // These are legal in the relaxed mode, but a stream that is being captured may not be asked about.
@@ -94,9 +95,9 @@ calls! {
     cuKernelGetName(name: &mut u64, kernel: u64);
     cuKernelGetLibrary(library: &mut u64, kernel: u64);
     cuKernelGetParamInfo(kernel: u64, index: u64, offset: &mut u64, size: &mut u64);
-    cuModuleGetGlobal_v2(address: &mut u64, size: &mut u64, module: u64, name: u64);
-    cuLibraryGetGlobal(address: &mut u64, size: &mut u64, library: u64, name: u64);
-    cuLibraryGetManaged(address: &mut u64, size: &mut u64, library: u64, name: u64);
+    cuModuleGetGlobal_v2(address: &mut DeviceAddr, size: &mut u64, module: u64, name: u64);
+    cuLibraryGetGlobal(address: &mut DeviceAddr, size: &mut u64, library: u64, name: u64);
+    cuLibraryGetManaged(address: &mut DeviceAddr, size: &mut u64, library: u64, name: u64);
 
     cuStreamCreate(stream: &mut u64, flags: u32);
     cuStreamSynchronize(stream: u64);
@@ -104,20 +105,20 @@ calls! {
     cuStreamGetFlags(stream: u64, flags: &mut u32);
 
     cuMemGetInfo_v2(free: &mut u64, total: &mut u64);
-    cuMemsetD32Async(address: u64, value: u32, count: u64, stream: u64);
-    cuMemcpyDtoHAsync_v2(host: *mut u8, address: u64, size: u64, stream: u64);
-    cuMemHostRegister_v2(address: u64, size: u64, flags: u32);
-    cuMemHostGetDevicePointer_v2(address: &mut u64, host: u64, flags: u32);
-    cuMemGetAddressRange_v2(start: &mut u64, size: &mut u64, address: u64);
-    cuIpcGetMemHandle(handle: &mut IpcHandle, address: u64);
+    cuMemsetD32Async(address: DeviceAddr, value: u32, count: u64, stream: u64);
+    cuMemcpyDtoHAsync_v2(host: *mut u8, address: DeviceAddr, size: u64, stream: u64);
+    cuMemHostRegister_v2(host: HostAddr, size: u64, flags: u32);
+    cuMemHostGetDevicePointer_v2(address: &mut DeviceAddr, host: HostAddr, flags: u32);
+    cuMemGetAddressRange_v2(start: &mut DeviceAddr, size: &mut u64, address: DeviceAddr);
+    cuIpcGetMemHandle(handle: &mut IpcHandle, address: DeviceAddr);
     cuMemGetAllocationGranularity(bytes: &mut u64, properties: &MemoryProperties, option: u32);
-    cuMemAddressReserve(address: &mut u64, size: u64, alignment: u64, hint: u64, flags: u64);
-    cuMemAddressFree(address: u64, size: u64);
+    cuMemAddressReserve(address: &mut DeviceAddr, size: u64, alignment: u64, hint: DeviceAddr, flags: u64);
+    cuMemAddressFree(address: DeviceAddr, size: u64);
     cuMemCreate(handle: &mut u64, size: u64, properties: &MemoryProperties, flags: u64);
     cuMemRelease(handle: u64);
-    cuMemMap(address: u64, size: u64, offset: u64, handle: u64, flags: u64);
-    cuMemUnmap(address: u64, size: u64);
-    cuMemSetAccess(address: u64, size: u64, access: &Access, count: u64);
+    cuMemMap(address: DeviceAddr, size: u64, offset: u64, handle: u64, flags: u64);
+    cuMemUnmap(address: DeviceAddr, size: u64);
+    cuMemSetAccess(address: DeviceAddr, size: u64, access: &Access, count: u64);
     cuMemExportToShareableHandle(file: &mut i32, handle: u64, kind: u32, flags: u64);
     cuMemImportFromShareableHandle(handle: &mut u64, file: u64, kind: u32);
 

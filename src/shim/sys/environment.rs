@@ -1,7 +1,8 @@
-//! What the supervisor put in the environment, and how it is put back for a child that would lack it.
+//! What the supervisor put in the environment, and how it is put back for a child that would lack
+//! it.
 //!
-//! A child is started from signal handlers and after `vfork`, so `with_restored` takes no lock and does
-//! not use the heap.
+//! A child is started from signal handlers and after `vfork`, so `with_restored` takes no lock and
+//! does not use the heap.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, OsStr, c_char};

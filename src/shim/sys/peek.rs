@@ -5,6 +5,7 @@
 
 use std::mem::MaybeUninit;
 
+use crate::cuda::DeviceAddr;
 use crate::cuda::structs as cuda;
 
 // Short copies go by words, since `rep movsb` is slow to start.
@@ -69,7 +70,7 @@ macro_rules! plain {
 
 plain!(u8, u16, u32, i32, u64, cuda::LaunchConfig, cuda::Attribute, cuda::KernelNode);
 plain!(cuda::KernelNodeV2, cuda::MemoryProperties, cuda::PoolProperties, cuda::IpcHandle);
-plain!(cuda::Access, cuda::Copy2D, cuda::Copy3D, cuda::StreamOperation);
+plain!(DeviceAddr, cuda::Access, cuda::Copy2D, cuda::Copy3D, cuda::StreamOperation);
 
 pub fn read<T: Plain>(address: u64) -> Option<T> {
     let mut value = MaybeUninit::<T>::uninit();

@@ -97,7 +97,8 @@ pub fn all_blocked<T>(start: impl FnOnce() -> T) -> T {
     blocking(&all, start)
 }
 
-/// Runs `write`, in which a file past `ulimit -f` or a closed pipe is an error and raises no signal.
+/// Runs `write`, in which a file past `ulimit -f` or a closed pipe is an error and raises no
+/// signal.
 pub fn without_write_signals<T>(write: impl FnOnce() -> T) -> T {
     const RAISED: [i32; 2] = [libc::SIGXFSZ, libc::SIGPIPE];
     let pending = || {

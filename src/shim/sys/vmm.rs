@@ -5,6 +5,7 @@ use std::os::fd::{FromRawFd, OwnedFd};
 
 use super::device;
 use super::driver::{self, get};
+use crate::cuda::DeviceAddr;
 use crate::cuda::structs::{Access, FILE_DESCRIPTOR, Location, MemoryProperties, RESIDENT};
 
 pub fn properties(device: u32) -> MemoryProperties {
@@ -29,14 +30,14 @@ pub fn most_slots() -> usize {
     limit.trim().parse().unwrap_or(usize::MAX) / 2
 }
 
-pub fn allow(start: u64, room: u64, device: u32) -> driver::Result {
+pub fn allow(start: DeviceAddr, room: u64, device: u32) -> driver::Result {
     const READ_AND_WRITE: u32 = 3;
     let access = Access { location: Location::of(device), flags: READ_AND_WRITE };
     driver::cuMemSetAccess(start, room, &access, 1)
 }
 
 /// Maps physical memory for one device to use.
-pub fn attach(handle: u64, start: u64, room: u64, device: u32) -> driver::Result {
+pub fn attach(handle: u64, start: DeviceAddr, room: u64, device: u32) -> driver::Result {
     driver::cuMemMap(start, room, 0, handle, 0)?;
     allow(start, room, device).inspect_err(|_| {
         let _ = driver::cuMemUnmap(start, room);

@@ -14,7 +14,7 @@ const REMEMBERED: usize = 1024;
 
 /// An allocation that is about to go on record.
 pub struct NewAllocation {
-    pub address: u64,
+    pub address: DeviceAddr,
     pub size: u64,
     pub kind: MemoryKind,
     pub device: u32,
@@ -26,7 +26,7 @@ pub struct NewAllocation {
 #[derive(Clone, Copy)]
 pub struct LiveAllocation {
     pub id: AllocationId,
-    pub address: u64,
+    pub address: DeviceAddr,
     pub size: u64,
     pub kind: MemoryKind,
     pub context: u64,
@@ -34,27 +34,27 @@ pub struct LiveAllocation {
 
 #[derive(Default)]
 pub struct AllocationTable {
-    pub live: BTreeMap<u64, LiveAllocation>,
-    freed: VecDeque<Range<u64>>,
+    pub live: BTreeMap<DeviceAddr, LiveAllocation>,
+    freed: VecDeque<Range<DeviceAddr>>,
     /// The end and the module of each variable, by its address.
-    symbols: BTreeMap<u64, (u64, ModuleId)>,
+    symbols: BTreeMap<DeviceAddr, (DeviceAddr, ModuleId)>,
     /// Where guarded buffers lie, and nothing else can.
-    pub arena: Range<u64>,
+    pub arena: Range<DeviceAddr>,
     pub textures: HashSet<u64>,
     count: u64,
 }
 
 impl NewAllocation {
     /// An allocation by the driver in this context, which no other process can read.
-    pub fn unshared(context: &Context, address: u64, size: u64, kind: MemoryKind) -> Self {
+    pub fn unshared(context: &Context, address: DeviceAddr, size: u64, kind: MemoryKind) -> Self {
         let (device, context) = (context.device, context.handle);
         Self { address, size, kind, device, context, share: Share::None }
     }
 }
 
 impl LiveAllocation {
-    fn range(&self) -> Range<u64> {
-        self.address..self.address.saturating_add(self.size)
+    fn range(&self) -> Range<DeviceAddr> {
+        self.address.range(self.size)
     }
 
     fn host_may_touch(&self) -> bool {
@@ -63,17 +63,17 @@ impl LiveAllocation {
 }
 
 impl AllocationTable {
-    pub fn at(&self, address: u64) -> Option<LiveAllocation> {
+    pub fn at(&self, address: DeviceAddr) -> Option<LiveAllocation> {
         let (_, live) = self.live.range(..=address).next_back()?;
         live.range().contains(&address).then_some(*live)
     }
 
-    pub fn starting_in(&self, range: Range<u64>) -> Vec<LiveAllocation> {
+    pub fn starting_in(&self, range: Range<DeviceAddr>) -> Vec<LiveAllocation> {
         self.live.range(range).map(|(_, live)| *live).collect()
     }
 
     /// Whether a copy that is given this address uses device memory.
-    pub fn is_device(&self, address: u64) -> bool {
+    pub fn is_device(&self, address: DeviceAddr) -> bool {
         let symbol = || self.symbols.range(..=address).next_back();
         self.arena.contains(&address)
             || self.at(address).is_some_and(|live| live.kind != MemoryKind::Pinned)
@@ -81,7 +81,7 @@ impl AllocationTable {
     }
 
     /// Whether this is, or lately was, memory that the CPU cannot touch. Allocates nothing.
-    pub fn is_device_only(&self, address: u64) -> bool {
+    pub fn is_device_only(&self, address: DeviceAddr) -> bool {
         match self.at(address) {
             Some(live) => !live.host_may_touch(),
             None => {
@@ -91,8 +91,8 @@ impl AllocationTable {
     }
 
     /// Returns whether the variable is new.
-    pub fn add_symbol(&mut self, address: u64, size: u64, module: ModuleId) -> bool {
-        let symbol = (address.saturating_add(size), module);
+    pub fn add_symbol(&mut self, address: DeviceAddr, size: u64, module: ModuleId) -> bool {
+        let symbol = (address.range(size).end, module);
         self.symbols.insert(address, symbol) != Some(symbol)
     }
 
@@ -109,7 +109,7 @@ impl AllocationTable {
     ) -> AllocationId {
         let NewAllocation { address, size, kind, device, share, .. } = new;
         self.count += 1;
-        let (id, address) = (AllocationId(self.count), DeviceAddr(address));
+        let id = AllocationId(self.count);
         log.put(
             by,
             Event::Allocation(Allocation { id, address, size, kind, device, guarded, share }),
@@ -136,7 +136,7 @@ impl AllocationTable {
     }
 
     pub fn end_context(&mut self, log: &mut ProcessLog, by: Caller, context: u64) {
-        for live in self.starting_in(0..u64::MAX) {
+        for live in self.starting_in(DeviceAddr::NULL..DeviceAddr::MAX) {
             if live.context == context {
                 self.free(log, by, live, None);
             }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::{self};
 
+use crate::cuda::DeviceAddr;
 use crate::shim::sys::ipc_socket::{self, Offers};
 use crate::shim::sys::sync::lock;
 
@@ -12,17 +13,17 @@ pub struct IpcTable {
     socket: Option<u64>,
     pub offers: Offers,
     /// By the address that the program was given.
-    pub imports: HashMap<u64, Import>,
+    pub imports: HashMap<DeviceAddr, Import>,
     /// That address, by the import's source.
-    pub sources: HashMap<(u64, u64), u64>,
+    pub sources: HashMap<(u64, u64), DeviceAddr>,
     /// How often each address from one of the driver's own handles is open.
-    pub opens: HashMap<u64, u32>,
+    pub opens: HashMap<DeviceAddr, u32>,
 }
 
 pub struct Import {
     /// The exporter's socket and the buffer's serial number.
     pub source: (u64, u64),
-    pub start: u64,
+    pub start: DeviceAddr,
     pub room: u64,
     pub opens: u32,
 }

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use crate::cuda::DeviceAddr;
 use crate::shim::recording::supervisor::ExportedMemory;
 
 pub struct PhysicalMemory {
@@ -17,5 +18,5 @@ pub struct PhysicalMemory {
 pub struct MappingTable {
     /// One entry for each reference that the program has to a handle.
     pub handles: HashMap<u64, Vec<Arc<PhysicalMemory>>>,
-    pub mapped: BTreeMap<u64, Arc<PhysicalMemory>>,
+    pub mapped: BTreeMap<DeviceAddr, Arc<PhysicalMemory>>,
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use crate::cuda::HostAddr;
 use crate::shim::stack::objects::Objects;
 use crate::shim::sys::hashing::WordMap;
 use crate::trace::{FileStamp, StackId};
@@ -11,7 +12,7 @@ use crate::trace::{FileStamp, StackId};
 pub struct StackTable {
     pub objects: Option<Arc<Objects>>,
     /// The file last put on record at each address.
-    pub recorded: HashMap<u64, FileStamp>,
+    pub recorded: HashMap<HostAddr, FileStamp>,
     /// The Python files that have been looked at, to be put on record.
     pub scripts: HashSet<String>,
     pub known: WordMap<u64, StackId>,

@@ -2,6 +2,7 @@
 
 use rustix::process::{Resource, getrlimit};
 
+use crate::cuda::DeviceAddr;
 use crate::shim::recording::supervisor::{self, ExportedMemory};
 use crate::shim::session::call::Call;
 use crate::shim::tables::allocations::{LiveAllocation, NewAllocation};
@@ -17,7 +18,7 @@ pub fn add(call: &Call, new: NewAllocation) {
     let table = &mut state.allocations;
     // The driver can reuse an address before the thread that freed it has said so.
     let start = table.at(address).map_or(address, |live| live.address);
-    for stale in table.starting_in(start..address.saturating_add(size)) {
+    for stale in table.starting_in(start..address.range(size).end) {
         table.free(&mut state.log, call.thread(), stale, None);
     }
     let id = table.record(&mut state.log, caller, new, false);
@@ -25,7 +26,7 @@ pub fn add(call: &Call, new: NewAllocation) {
 }
 
 /// The allocation that starts at this address.
-pub fn find(call: &Call, address: u64) -> Option<LiveAllocation> {
+pub fn find(call: &Call, address: DeviceAddr) -> Option<LiveAllocation> {
     call.state().allocations.live.get(&address).copied()
 }
 

@@ -1,4 +1,5 @@
-//! Records what is learnt of the order of work: waits that have ended, and order that cannot be traced.
+//! Records what is learnt of the order of work: waits that have ended, and order that cannot be
+//! traced.
 
 use crate::shim::session::call::Call;
 use crate::shim::tables::contexts::Context;

@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use crate::cuda::DeviceAddr;
 use crate::shim::policy::padding::PATTERN;
 use crate::shim::sys::driver::{self, Result, get};
 use crate::shim::sys::open_captures;
@@ -26,16 +27,16 @@ impl PaddingStream {
     }
 
     /// Writes whole words, so also up to three bytes before a range.
-    pub fn fill(self, ranges: &[Range<u64>]) -> Result {
+    pub fn fill(self, ranges: &[Range<DeviceAddr>]) -> Result {
         self.run(|| {
             ranges.iter().try_for_each(|range| {
-                let start = range.start & !3;
+                let start = DeviceAddr(range.start.0 & !3);
                 driver::cuMemsetD32Async(start, PATTERN, (range.end - start) / 4, self.stream)
             })
         })
     }
 
-    pub fn read(self, address: u64, bytes: &mut [u8]) -> Result {
+    pub fn read(self, address: DeviceAddr, bytes: &mut [u8]) -> Result {
         let (host, size) = (bytes.as_mut_ptr(), bytes.len() as u64);
         self.run(|| driver::cuMemcpyDtoHAsync_v2(host, address, size, self.stream))
     }

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
+use crate::cuda::DeviceAddr;
 use crate::shim::recording::supervisor::ExportedMemory;
 use crate::shim::sys::{driver, vmm};
 
 pub struct Slot {
-    pub start: u64,
+    pub start: DeviceAddr,
     /// How many bytes are mapped.
     pub room: u64,
     pub device: u32,
@@ -18,7 +19,7 @@ pub struct Slot {
 
 /// Access to a slot that a device is due, to be given once no lock is held.
 pub struct PeerGrant {
-    start: u64,
+    start: DeviceAddr,
     room: u64,
     device: u32,
 }

@@ -9,6 +9,7 @@ use std::ops::RangeInclusive;
 use super::padding_stream::PaddingStream;
 use super::shortage::Shortage;
 use super::slot::{PeerGrant, Slot};
+use crate::cuda::DeviceAddr;
 use crate::shim::policy::arena::Arena;
 use crate::shim::policy::bucket::TokenBucket;
 use crate::shim::policy::capture_range::CaptureRange;
@@ -26,7 +27,7 @@ const UNMAPS_PER_SECOND: i64 = 4;
 #[derive(Clone, Copy)]
 pub struct GuardedBuffer {
     pub id: AllocationId,
-    pub address: u64,
+    pub address: DeviceAddr,
     pub size: u64,
     pub context: u64,
     /// Another process may have it mapped, so its slot must never hold a second buffer.
@@ -60,7 +61,7 @@ pub struct DeviceSlots {
     pub page: u64,
     pub memory: u64,
     /// Of slots, by their starts.
-    pub pool: SlotPool<u64>,
+    pub pool: SlotPool<DeviceAddr>,
 }
 
 pub struct SlotTable {
@@ -69,8 +70,8 @@ pub struct SlotTable {
     entries: Vec<SlotEntry>,
     /// For each block of the arena that a slot reaches into, its index in `entries`.
     by_block: WordMap<u32, u32>,
-    /// The blocks of the arena that hold a slot whose buffer was freed. Every word of every launch is
-    /// looked up here, and a miss reads less than one in `by_block` does.
+    /// The blocks of the arena that hold a slot whose buffer was freed. Every word of every launch
+    /// is looked up here, and a miss reads less than one in `by_block` does.
     vacant: WordSet<u32>,
     /// Each pair is a device, and another that may use its memory.
     pub peers: HashSet<(u32, u32)>,
@@ -81,41 +82,37 @@ pub struct SlotTable {
     /// How many slots have been freed.
     pub frees: u64,
     /// The addresses of the buffers that are retained for graphs.
-    pub retained: BTreeSet<u64>,
+    pub retained: BTreeSet<DeviceAddr>,
     pub packs: Packs,
     /// By the starts of their cells.
-    pub padded: BTreeMap<u64, PaddedBuffer>,
+    pub padded: BTreeMap<DeviceAddr, PaddedBuffer>,
     pub schedule: CheckSchedule,
     pub padding_streams: Vec<PaddingStream>,
     /// The addresses of the live buffers that had to be left to the driver, and their contexts.
-    pub unguarded: WordMap<u64, u64>,
+    pub unguarded: WordMap<DeviceAddr, u64>,
     /// Why the latest padded buffer has no guard page, and why the latest unguarded one has none.
     pub shortages: [Option<Shortage>; 2],
 }
 
 impl SlotTable {
     pub fn new() -> Self {
-        let (arena, devices, entries, by_block, vacant, peers, pools, frees, retained) =
-            Default::default();
-        let unmap_rate = TokenBucket::new(UNMAP_BURST, UNMAPS_PER_SECOND);
-        let (packs, padded, schedule, padding_streams, unguarded, shortages) = Default::default();
         Self {
-            arena,
-            devices,
-            entries,
-            by_block,
-            vacant,
-            peers,
-            pools,
-            unmap_rate,
-            frees,
-            retained,
-            packs,
-            padded,
-            schedule,
-            padding_streams,
-            unguarded,
-            shortages,
+            arena: None,
+            devices: Default::default(),
+            entries: Vec::new(),
+            by_block: Default::default(),
+            vacant: Default::default(),
+            peers: Default::default(),
+            pools: Default::default(),
+            unmap_rate: TokenBucket::new(UNMAP_BURST, UNMAPS_PER_SECOND),
+            frees: 0,
+            retained: Default::default(),
+            packs: Default::default(),
+            padded: Default::default(),
+            schedule: Default::default(),
+            padding_streams: Vec::new(),
+            unguarded: Default::default(),
+            shortages: [None; 2],
         }
     }
 
@@ -132,13 +129,13 @@ impl SlotTable {
         ]
     }
 
-    fn block(&self, address: u64) -> u32 {
-        (address >> self.arena.as_ref().map_or(0, |arena| arena.block().ilog2())) as u32
+    fn block(&self, address: DeviceAddr) -> u32 {
+        (address.0 >> self.arena.as_ref().map_or(0, |arena| arena.block().ilog2())) as u32
     }
 
     fn blocks(&self, index: usize) -> RangeInclusive<u32> {
         let Slot { start, room, .. } = self.entries[index].slot;
-        self.block(start)..=self.block(start + room - 1)
+        self.block(start)..=self.block(start + (room - 1))
     }
 
     fn set_vacant(&mut self, index: usize, is_vacant: bool) {
@@ -148,12 +145,12 @@ impl SlotTable {
     }
 
     /// Gives `found` the start of each slot that a word points into, and whose buffer was freed.
-    pub fn find_vacant(&mut self, words: &[[u8; 8]], mut found: impl FnMut(u64)) {
+    pub fn find_vacant(&mut self, words: &[[u8; 8]], mut found: impl FnMut(DeviceAddr)) {
         let Some(arena) = &self.arena else { return };
         let (range, shift) = (arena.range(), arena.block().ilog2());
-        for word in words.iter().map(|&word| u64::from_le_bytes(word)) {
+        for word in words.iter().map(|&word| DeviceAddr(u64::from_le_bytes(word))) {
             if range.contains(&word)
-                && self.vacant.contains(&((word >> shift) as u32))
+                && self.vacant.contains(&((word.0 >> shift) as u32))
                 && let Some(SlotEntry { slot, buffer: None }) = self.entry_at(word)
             {
                 found(slot.start);
@@ -162,18 +159,18 @@ impl SlotTable {
     }
 
     /// The starts of the cells that these words point into.
-    pub fn find_cells(&self, words: &[[u8; 8]]) -> impl Iterator<Item = u64> {
-        words.iter().filter_map(|&word| self.cell_at(u64::from_le_bytes(word)))
+    pub fn find_cells(&self, words: &[[u8; 8]]) -> impl Iterator<Item = DeviceAddr> {
+        words.iter().filter_map(|&word| self.cell_at(DeviceAddr(u64::from_le_bytes(word))))
     }
 
-    fn cell_at(&self, address: u64) -> Option<u64> {
+    fn cell_at(&self, address: DeviceAddr) -> Option<DeviceAddr> {
         let (&start, padded) = self.padded.range(..=address).next_back()?;
         padded.cell.range.contains(&address).then_some(start)
     }
 
     /// Makes a pack of a new slot, and gives the access that other devices are due.
-    pub fn add_pack(&mut self, start: u64, class: SizeClass) -> Vec<PeerGrant> {
-        let index = self.index(start).expect("the slot is mapped");
+    pub fn add_pack(&mut self, start: DeviceAddr, class: SizeClass) -> Vec<PeerGrant> {
+        let index = self.index_at(start).expect("the slot is mapped");
         let slot = &mut self.entries[index].slot;
         self.packs.add(slot.device, class, start, slot.room);
         slot.grant_peers(&self.peers)
@@ -186,8 +183,9 @@ impl SlotTable {
         self.padded.insert(padded.cell.range.start, padded);
     }
 
-    /// Stops watching a freed cell that no work can use. Gives its pack if that is now to be unmapped.
-    pub fn recycle(&mut self, cell: &Cell) -> Option<u64> {
+    /// Stops watching a freed cell that no work can use. Gives its pack if that is now to be
+    /// unmapped.
+    pub fn recycle(&mut self, cell: &Cell) -> Option<DeviceAddr> {
         let padded = self.padded.remove(&cell.range.start)?;
         self.packs.recycle(cell, padded.is_reusable)
     }
@@ -201,8 +199,8 @@ impl SlotTable {
         self.by_block.extend(self.blocks(index).map(|block| (block, index as u32)));
     }
 
-    pub fn remove(&mut self, start: u64) -> Option<Slot> {
-        let index = self.index(start)?;
+    pub fn remove(&mut self, start: DeviceAddr) -> Option<Slot> {
+        let index = self.index_at(start)?;
         self.set_vacant(index, false);
         self.blocks(index).for_each(|block| _ = self.by_block.remove(&block));
         let SlotEntry { slot, .. } = self.entries.swap_remove(index);
@@ -212,41 +210,44 @@ impl SlotTable {
         Some(slot)
     }
 
-    fn index(&self, address: u64) -> Option<usize> {
+    fn index_at(&self, address: DeviceAddr) -> Option<usize> {
         let index = *self.by_block.get(&self.block(address))? as usize;
         let slot = &self.entries[index].slot;
-        (address.wrapping_sub(slot.start) < slot.room).then_some(index)
+        address.is_within(slot.start, slot.room).then_some(index)
     }
 
     /// Starts to fetch the entry at this address, which is seldom in the caches.
-    pub fn prefetch(&self, address: u64) {
+    pub fn prefetch(&self, address: DeviceAddr) {
         if let Some(&index) = self.by_block.get(&self.block(address)) {
             trace::prefetch(&self.entries[index as usize..][..1]);
         }
     }
 
-    pub fn entry_at(&mut self, address: u64) -> Option<&mut SlotEntry> {
-        self.index(address).map(|index| &mut self.entries[index])
+    pub fn entry_at(&mut self, address: DeviceAddr) -> Option<&mut SlotEntry> {
+        self.index_at(address).map(|index| &mut self.entries[index])
     }
 
     /// Where the buffer at this address is listed, if there is one, and its slot.
-    pub fn buffer_entry(&mut self, address: u64) -> Option<(&mut Option<GuardedBuffer>, &Slot)> {
-        let (index, cell) = (self.index(address)?, self.cell_at(address));
+    pub fn buffer_entry(
+        &mut self,
+        address: DeviceAddr,
+    ) -> Option<(&mut Option<GuardedBuffer>, &Slot)> {
+        let (index, cell) = (self.index_at(address)?, self.cell_at(address));
         let SlotEntry { slot, buffer } = &mut self.entries[index];
         let padded = cell.and_then(|start| self.padded.get_mut(&start));
         Some((padded.map_or(buffer, |padded| &mut padded.buffer), slot))
     }
 
     /// The buffer that the program has at this address, and its slot.
-    pub fn buffer_at(&mut self, address: u64) -> Option<(&mut GuardedBuffer, &Slot)> {
+    pub fn buffer_at(&mut self, address: DeviceAddr) -> Option<(&mut GuardedBuffer, &Slot)> {
         let (buffer, slot) = self.buffer_entry(address)?;
         let buffer = buffer.as_mut().filter(|buffer| !buffer.is_retained)?;
-        (address.wrapping_sub(buffer.address) < buffer.size).then_some((buffer, slot))
+        address.is_within(buffer.address, buffer.size).then_some((buffer, slot))
     }
 
     /// Puts a buffer in its slot, and gives the access that other devices are still due.
-    pub fn occupy(&mut self, start: u64, buffer: GuardedBuffer) -> Vec<PeerGrant> {
-        let index = self.index(start).expect("the slot is mapped");
+    pub fn occupy(&mut self, start: DeviceAddr, buffer: GuardedBuffer) -> Vec<PeerGrant> {
+        let index = self.index_at(start).expect("the slot is mapped");
         self.set_vacant(index, false);
         let entry = &mut self.entries[index];
         entry.buffer = Some(buffer);
@@ -256,11 +257,11 @@ impl SlotTable {
     /// Lets one device use another's slots.
     pub fn grant_peers(&mut self, owner: u32, user: u32) -> Vec<PeerGrant> {
         self.peers.insert((owner, user));
-        let lent = self
+        let occupied = self
             .entries
             .iter_mut()
             .filter(|entry| entry.buffer.is_some() || self.packs.contains(entry.slot.start));
-        lent.flat_map(|entry| entry.slot.grant_peers(&self.peers)).collect()
+        occupied.flat_map(|entry| entry.slot.grant_peers(&self.peers)).collect()
     }
 
     /// Takes the chosen buffers out of their slots. Each must then be given to `reclaim`.
@@ -302,15 +303,16 @@ impl SlotTable {
             return Some(());
         }
         self.frees += 1;
-        let index = self.index(buffer.address)?;
+        let index = self.index_at(buffer.address)?;
         let Slot { start, room, device, .. } = self.entries[index].slot;
         self.set_vacant(index, true);
         self.devices.get_mut(&device)?.pool.free(start, room, buffer.size, after, action);
         Some(())
     }
 
-    /// Unmaps these freed slots once no queued work can use them. Returns whether any was in a pool.
-    pub fn schedule_unmap(&mut self, starts: &[u64]) -> bool {
+    /// Unmaps these freed slots once no queued work can use them. Returns whether any was in a
+    /// pool.
+    pub fn schedule_unmap(&mut self, starts: &[DeviceAddr]) -> bool {
         let pools = self.devices.values_mut().map(|device| &mut device.pool);
         pools.map(|pool| pool.schedule_unmap(|start| starts.contains(start))).sum::<usize>() > 0
     }

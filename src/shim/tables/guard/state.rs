@@ -9,7 +9,7 @@ use crate::trace::link::GuardSettings;
 
 pub struct Guard {
     pub settings: GuardSettings,
-    /// What a framework in this process insists on.
+    /// The alignment that a framework in this process needs.
     pub least_alignment: AtomicU64,
     pub most_slots: usize,
     pub table: Mutex<SlotTable>,
@@ -18,6 +18,7 @@ pub struct Guard {
     pub has_unguarded: AtomicBool,
     /// Held while padding is read, and while cells are recycled.
     pub checking: Mutex<()>,
+    /// Whether damaged padding has been reported.
     pub is_damaged: AtomicBool,
 }
 
