@@ -117,19 +117,23 @@ export! {
         if libc::access(path, libc::F_OK) == 0 {
             teardown::check_before_exit();
         }
-        ChildEnvironment::new(variables).with_restored(|variables| next::execve(path, words, variables))
+        let given = ChildEnvironment::new(variables);
+        given.with_restored(|variables| next::execve(path, words, variables))
     }
     execvpe(name: Text, words: Strings, variables: Strings) -> i32 {
         teardown::check_before_exit();
-        ChildEnvironment::new(variables).with_restored(|variables| next::execvpe(name, words, variables))
+        let given = ChildEnvironment::new(variables);
+        given.with_restored(|variables| next::execvpe(name, words, variables))
     }
     fexecve(file: i32, words: Strings, variables: Strings) -> i32 {
         teardown::check_before_exit();
-        ChildEnvironment::new(variables).with_restored(|variables| next::fexecve(file, words, variables))
+        let given = ChildEnvironment::new(variables);
+        given.with_restored(|variables| next::fexecve(file, words, variables))
     }
     execveat(folder: i32, path: Text, words: Strings, variables: Strings, flags: i32) -> i32 {
         teardown::check_before_exit();
-        ChildEnvironment::new(variables).with_restored(|all| next::execveat(folder, path, words, all, flags))
+        let given = ChildEnvironment::new(variables);
+        given.with_restored(|all| next::execveat(folder, path, words, all, flags))
     }
     execv(path: Text, words: Strings) -> i32 {
         if ChildEnvironment::new(environ).needs_restoring() {

@@ -112,7 +112,9 @@ calls! {
     cuMemGetAddressRange_v2(start: &mut DeviceAddr, size: &mut u64, address: DeviceAddr);
     cuIpcGetMemHandle(handle: &mut IpcHandle, address: DeviceAddr);
     cuMemGetAllocationGranularity(bytes: &mut u64, properties: &MemoryProperties, option: u32);
-    cuMemAddressReserve(address: &mut DeviceAddr, size: u64, alignment: u64, hint: DeviceAddr, flags: u64);
+    cuMemAddressReserve(
+        address: &mut DeviceAddr, size: u64, alignment: u64, hint: DeviceAddr, flags: u64
+    );
     cuMemAddressFree(address: DeviceAddr, size: u64);
     cuMemCreate(handle: &mut u64, size: u64, properties: &MemoryProperties, flags: u64);
     cuMemRelease(handle: u64);
