@@ -15,8 +15,13 @@ mod trace;
 #[cfg(any(feature = "tool", feature = "shim"))]
 mod frameworks;
 
-#[cfg(any(feature = "shim", test))]
+#[cfg(feature = "shim")]
 mod shim;
+
+// The rest of the shim would replace the C library's functions in a test binary.
+#[cfg(all(test, not(feature = "shim")))]
+#[path = "shim/policy/mod.rs"]
+mod shim_policy;
 
 #[cfg(any(feature = "tool", feature = "cpu-driver"))]
 #[cfg_attr(not(feature = "tool"), allow(dead_code, unused_imports))]
