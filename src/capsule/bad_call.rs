@@ -1,12 +1,10 @@
 //! A copy, fill or free that the driver refused for its range or its pointer.
 
-use serde::{Deserialize, Serialize};
-
 use super::Buffer;
 use crate::cuda::CuResult;
 use crate::trace::Moment;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct BadCall {
     /// The entry point, without a version or stream suffix.
     pub call: String,
@@ -22,7 +20,7 @@ pub struct BadCall {
 }
 
 /// One pointer that a call is given.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Operand {
     pub action: Action,
     pub address: u64,
@@ -30,16 +28,14 @@ pub struct Operand {
     pub size: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
     Read,
     Write,
     Free,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Flaw {
     /// The range starts in the buffer and ends beyond it.
     TooLong,
@@ -53,7 +49,7 @@ pub enum Flaw {
 }
 
 impl BadCall {
-    /// Whether it copies rows. Of those a record keeps only how far the destination's reach.
+    /// Whether it copies rows. A record of such a copy has only the extent of its destination.
     pub fn is_strided(call: &str) -> bool {
         call.starts_with("cuMemcpy2D") || call.starts_with("cuMemcpy3D")
     }

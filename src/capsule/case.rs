@@ -1,32 +1,30 @@
 //! What the program did, as far as it bears on one failure.
 
+mod buffer;
+mod launch;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
+pub use buffer::{Buffer, BufferKind};
+use buffer::{SYNTHETIC_ADDRESSES, SYNTHETIC_GAP};
+pub use launch::{Launch, Node};
 
 use super::{AddressMap, BadCall};
-use crate::code::ptx::{Signature, SourceLine};
-use crate::cuda::HostAddr;
-use crate::cuda::{CuResult, DeviceAddr};
+use crate::code::ptx::Signature;
+use crate::cuda::{CuResult, DeviceAddr, HostAddr};
 use crate::symbols::Frame;
 use crate::trace::{
-    AllocationId, Attempt, Clock, Device, Event, Failure, GraphId, Kernel, KernelCall, KernelId,
-    LaunchId, MemoryKind, ModuleId, Moment, Process, Record, Seq, Span, StackId, StreamId,
+    AllocationId, Attempt, Device, Event, Failure, KernelId, LaunchId, ModuleId, Moment, Process,
+    Record, Seq, StackId, StreamId,
 };
 
-/// Where variables whose address the program never asked for are imagined to be. Neither the
-/// driver nor the kernel places anything here.
-const IMAGINED: Range<u64> = 0x1800_0000_0000..0x2800_0000_0000;
-const IMAGINED_GAP: u64 = 1 << 28;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Case {
     pub process: Process,
     /// The first suspect's.
     pub device: Device,
     /// The device of each suspect's stream, where that is another.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub other_devices: BTreeMap<StreamId, Device>,
     pub symptom: Symptom,
     /// Where the program ran into the symptom.
@@ -35,14 +33,12 @@ pub struct Case {
     pub time: u64,
     /// The launches that may be to blame, oldest first. Replay narrows them to one.
     pub suspects: Vec<Launch>,
-    /// All that may be to blame, if they were too many to be suspects one by one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// The range of launches that may be to blame, if they were too many for `suspects` to hold.
     pub candidates: Option<Candidates>,
     pub buffers: Vec<Buffer>,
     /// Failed calls, and the latest copies, fills and launches that may have written the buffers.
     pub history: Vec<Record>,
     /// The copies and fills that the driver refused before the failure.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bad_calls: Vec<BadCall>,
     /// The kernels in `history`.
     pub kernels: BTreeMap<KernelId, Signature>,
@@ -54,27 +50,23 @@ pub struct Case {
     /// What could not be recorded or captured.
     pub gaps: Vec<String>,
     /// The calls before the failure whose effects are not on record.
-    #[serde(default)]
     pub opaque_calls: Vec<String>,
     /// Whether memory was dropped on purpose.
-    #[serde(default)]
     pub shrunk: bool,
     /// The only blocks that a replay runs, by their linear index; empty for all.
-    #[serde(default)]
     pub blocks: Vec<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Candidates {
     pub first: LaunchId,
     pub last: LaunchId,
     pub count: u64,
-    /// The oldest that is no suspect, and repeats none.
+    /// The oldest that was left out of the suspects for lack of room, and not as a repeat.
     pub first_left_out: Option<LaunchId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Symptom {
     /// A kernel died. `call` returned the error, unless the program never asked.
     Fault {
@@ -111,7 +103,7 @@ impl Symptom {
         self.is_a_kernels_doing() || *self == Self::Healthy
     }
 
-    /// Whether it shows that some kernel went wrong, and leaves it to replays to say which.
+    /// Whether a running kernel caused it. Replays then find out which one.
     pub fn is_a_kernels_doing(&self) -> bool {
         matches!(self, Self::Fault { .. } | Self::Overwritten { .. })
     }
@@ -128,136 +120,7 @@ impl Symptom {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Launch {
-    pub id: LaunchId,
-    pub made: Moment,
-    pub stream: StreamId,
-    pub kernel: Kernel,
-    pub signature: Signature,
-    /// Where the kernel is defined.
-    pub source: Option<SourceLine>,
-    pub call: KernelCall,
-    pub node: Option<Node>,
-    /// The stack for each thread in bytes.
-    pub stack_limit: u64,
-    /// The work that is sure to have finished before it starts.
-    pub after: Clock,
-    /// It may also wait for any work up to here, by means that the trace does not show.
-    #[serde(default)]
-    pub maybe_after: Seq,
-    /// Whether an earlier launch from its module could have written the module's variables.
-    pub follows_sibling: bool,
-    /// Whether an argument equals the handle of one of the program's textures or surfaces.
-    #[serde(default)]
-    pub is_given_texture: bool,
-    /// The launch before it in any stream. Nothing but copies and fills wrote memory after that.
-    pub previous: Seq,
-}
-
-/// A launch's place in a graph.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Node {
-    pub graph: GraphId,
-    /// Among the graph's kernel nodes, from 0.
-    pub index: u32,
-    /// Where the node got its arguments.
-    pub stack: Option<StackId>,
-}
-
-impl Launch {
-    /// The parameter buffer at the signature's length, with zeros where the host wrote nothing.
-    pub fn params(&self) -> Vec<u8> {
-        let mut params = self.call.buffer.clone();
-        params.resize(self.signature.size() as usize, 0);
-        params
-    }
-
-    /// Moves each argument to where the signature has it. The driver aligns a tensor map within
-    /// the GPU's constant bank, and not within the buffer, so its offsets vary with the GPU.
-    pub fn in_signatures_layout(mut self) -> Self {
-        let (drivers, own) = (&self.kernel.layout, Vec::from_iter(self.spans()));
-        let is_whole = |span: &Span| self.call.buffer.len() >= span.range().end;
-        let same_sizes = drivers.iter().map(|span| span.size).eq(own.iter().map(|span| span.size));
-        if *drivers != own && same_sizes && drivers.iter().all(is_whole) {
-            let mut buffer = vec![0; own.iter().map(|span| span.range().end).max().unwrap_or(0)];
-            for (from, to) in drivers.iter().zip(own) {
-                buffer[to.range()].copy_from_slice(&self.call.buffer[from.range()]);
-            }
-            self.call.buffer = buffer;
-        }
-        self
-    }
-
-    /// Where it got its arguments: for a graph's kernel, where the node was captured or set.
-    pub fn origin(&self) -> Option<StackId> {
-        self.node.as_ref().and_then(|node| node.stack).or(self.made.stack)
-    }
-
-    /// These bytes of the buffer as an unsigned number.
-    pub fn value(&self, span: Span) -> u64 {
-        let bytes = self.call.buffer.iter().skip(span.offset as usize);
-        bytes.take(span.size.min(8) as usize).rfold(0, |value, &byte| value << 8 | u64::from(byte))
-    }
-
-    pub fn spans(&self) -> impl Iterator<Item = Span> + Clone {
-        self.signature.params.iter().map(|param| Span { offset: param.offset, size: param.size })
-    }
-}
-
-/// An allocation or a module's variable.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Buffer {
-    pub id: AllocationId,
-    pub address: DeviceAddr,
-    pub size: u64,
-    pub kind: BufferKind,
-    pub guarded: bool,
-    pub made: Moment,
-    pub freed: Option<Moment>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum BufferKind {
-    Allocation(MemoryKind),
-    /// If the program never asked for its address, cufault has made one up.
-    Variable {
-        module: ModuleId,
-        symbol: String,
-    },
-}
-
-impl Buffer {
-    pub fn range(&self) -> Range<u64> {
-        self.address.0..self.address.0.saturating_add(self.size)
-    }
-
-    pub fn offset_of(&self, address: u64) -> i64 {
-        address.wrapping_sub(self.address.0) as i64
-    }
-
-    pub fn is_live_at(&self, seq: Seq) -> bool {
-        self.made.seq <= seq && self.freed.is_none_or(|freed| freed.seq > seq)
-    }
-
-    pub fn variable(&self) -> Option<&str> {
-        match &self.kind {
-            BufferKind::Variable { symbol, .. } => Some(symbol),
-            BufferKind::Allocation(_) => None,
-        }
-    }
-
-    pub fn is_imagined(&self) -> bool {
-        self.variable().is_some() && IMAGINED.contains(&self.address.0)
-    }
-
-    pub fn is_variable_of(&self, launch: &Launch) -> bool {
-        matches!(self.kind, BufferKind::Variable { module, .. } if Some(module) == launch.kernel.module)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct HostRange {
     pub range: Range<HostAddr>,
     /// As in "the host's heap".
@@ -308,8 +171,11 @@ impl Case {
     ) -> AllocationId {
         let id = AllocationId(after.max(self.buffers.last().map_or(after, |last| last.id)).0 + 1);
         let ends = self.buffers.iter().map(|buffer| buffer.range().end);
-        let last = ends.filter(|end| IMAGINED.contains(end)).max().unwrap_or(IMAGINED.start);
-        let address = address.unwrap_or(DeviceAddr((last / IMAGINED_GAP + 2) * IMAGINED_GAP));
+        let last = ends
+            .filter(|end| SYNTHETIC_ADDRESSES.contains(end))
+            .max()
+            .unwrap_or(SYNTHETIC_ADDRESSES.start);
+        let address = address.unwrap_or(DeviceAddr((last / SYNTHETIC_GAP + 2) * SYNTHETIC_GAP));
         let made = Moment::default();
         self.buffers.push(Buffer { id, address, size, kind, guarded: false, made, freed: None });
         id

@@ -24,13 +24,26 @@ pub fn bytes(size: u64) -> String {
     }
 }
 
+/// The nouns whose plural is not made by adding an `s`.
+const PLURALS: [(&str, &str); 6] = [
+    ("access", "accesses"),
+    ("bad entry", "bad entries"),
+    ("entry", "entries"),
+    ("index", "indexes"),
+    ("launch", "launches"),
+    ("match", "matches"),
+];
+
 /// A number with its noun, as in "1 launch" or "3 entries".
 pub fn count(number: u64, noun: &str) -> String {
-    match noun {
+    let plural = PLURALS.iter().find(|(singular, _)| *singular == noun);
+    let is_regular =
+        || !["s", "x", "z", "ch", "sh", "ry", "py"].iter().any(|it| noun.ends_with(it));
+    debug_assert!(plural.is_some() || is_regular(), "add the plural of {noun:?} to PLURALS");
+    match plural {
         _ if number == 1 => format!("1 {noun}"),
-        _ if noun.ends_with("ry") => format!("{number} {}ies", &noun[..noun.len() - 1]),
-        _ if noun.ends_with(['s', 'h', 'x']) => format!("{number} {noun}es"),
-        _ => format!("{number} {noun}s"),
+        Some((_, plural)) => format!("{number} {plural}"),
+        None => format!("{number} {noun}s"),
     }
 }
 
@@ -203,10 +216,10 @@ impl Case {
     /// A buffer by the argument that points to its start, or else by its own name.
     pub fn buffer_name(&self, buffer: &Buffer) -> String {
         let by_argument = self.launch().and_then(|launch| {
-            let mut pointers = launch.spans().filter(|span| span.size == 8);
-            Some(launch.argument(pointers.find(|&span| launch.value(span) == buffer.address.0)?))
+            let is_pointer = |span: Span| span.size == 8 && launch.value(span) == buffer.address.0;
+            launch.signature.params[launch.spans().position(is_pointer)?].name.as_ref()
         });
-        by_argument.filter(|name| name.starts_with('`')).unwrap_or_else(|| buffer.name())
+        by_argument.map_or_else(|| buffer.name(), |name| format!("`{name}`"))
     }
 
     pub fn source_line(&self, file: &str, line: u32) -> Option<&str> {
@@ -238,7 +251,7 @@ mod tests {
 
     #[test]
     fn nouns_take_their_plural() {
-        let counts = ["entry", "launch", "access", "array"].map(|noun| count(2, noun));
-        assert_eq!(counts, ["2 entries", "2 launches", "2 accesses", "2 arrays"]);
+        let counts = ["entry", "launch", "access", "array", "width"].map(|noun| count(2, noun));
+        assert_eq!(counts, ["2 entries", "2 launches", "2 accesses", "2 arrays", "2 widths"]);
     }
 }

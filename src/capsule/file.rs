@@ -3,25 +3,24 @@
 mod allowance;
 mod formulas;
 mod metered;
+mod stored;
 #[cfg(test)]
 mod tests;
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
-use std::sync::Arc;
 
 use allowance::Allowance;
 use anyhow::{Context, Result, anyhow, ensure};
 use metered::Metered;
 use serde::{Deserialize, Serialize};
+use stored::{Blob, Memory, Stored};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::contents::blob;
-use super::{Capsule, Case, Contents, Diagnosis};
-use crate::trace::{AllocationId, ModuleId, Span};
+use super::Capsule;
+use crate::trace::{ModuleId, Span};
 
 const MAGIC: &[u8; 16] = b"cufault capsule\n";
 const VERSION: u32 = 1;
@@ -36,48 +35,54 @@ const NESTING_LIMIT: usize = 127;
 /// Begins a zstd frame that a reader skips.
 const SKIPPED_FRAME: u32 = 0x184d_2a50;
 
-type Memory = BTreeMap<AllocationId, Contents>;
-
-/// Stored as JSON, so that a later release can add to it and still read this one's.
+/// The case and its diagnosis. They are JSON, so that a later release can add keys and still read
+/// this one's files.
 #[derive(Serialize, Deserialize)]
-struct Story<'a> {
-    case: Cow<'a, Case>,
-    diagnosis: Option<Diagnosis>,
+struct Story {
+    case: stored::Case,
+    diagnosis: Option<stored::Diagnosis>,
 }
 
+/// A zstd frame.
 #[derive(Serialize, Deserialize)]
-struct Packed(#[serde(with = "blob")] Arc<[u8]>);
+struct Packed(Blob);
 
 #[derive(Serialize, Deserialize)]
-struct Body<'a> {
+struct Body {
     story: Packed,
     images: BTreeMap<ModuleId, Packed>,
-    memory: Cow<'a, Memory>,
+    memory: Memory,
 }
 
 impl Packed {
     fn new(bytes: &[u8]) -> Result<Self> {
-        Ok(Self(zstd::bulk::compress(bytes, 0)?.into()))
+        Ok(Self(Blob(zstd::bulk::compress(bytes, 0)?.into())))
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.0.0
     }
 
     /// The same, in at least `size` bytes.
     fn padded(self, size: u64) -> Self {
-        let Some(missing) = size.checked_sub(self.0.len() as u64) else { return self };
+        let Some(missing) = size.checked_sub(self.bytes().len() as u64) else { return self };
         let header = [SKIPPED_FRAME, missing as u32].map(u32::to_le_bytes);
-        Self([&self.0, header.as_flattened(), &vec![0; missing as usize]].concat().into())
+        Self(Blob(
+            [self.bytes(), header.as_flattened(), &vec![0; missing as usize]].concat().into(),
+        ))
     }
 
     fn unpacked_size(&self) -> Result<u64> {
-        let size = zstd::zstd_safe::get_frame_content_size(&self.0).ok().flatten();
+        let size = zstd::zstd_safe::get_frame_content_size(self.bytes()).ok().flatten();
         size.context("a part of it is damaged")
     }
 
     fn unpack(&self) -> Result<Vec<u8>> {
-        Ok(zstd::bulk::decompress(&self.0, self.unpacked_size()? as usize)?)
+        Ok(zstd::bulk::decompress(self.bytes(), self.unpacked_size()? as usize)?)
     }
 }
 
-impl Body<'_> {
+impl Body {
     /// Pays for the story's text and for the images, before any of them is unpacked.
     fn pay_to_unpack(&self, allowance: &Allowance) -> Result<()> {
         allowance.spend(self.story.unpacked_size()?)?;
@@ -87,7 +92,7 @@ impl Body<'_> {
     }
 }
 
-impl Story<'_> {
+impl Story {
     fn parse(text: &[u8], allowance: &Allowance) -> Result<Self> {
         let (nesting, longest_string) = outline(text);
         ensure!(
@@ -168,23 +173,24 @@ impl Capsule {
     /// Reads the story back to learn what it takes to open, and makes the file large enough to be
     /// allowed that.
     fn encode(&self) -> Result<Vec<u8>> {
-        let (case, diagnosis) =
-            (Cow::Borrowed(&self.case), self.diagnosis.as_ref().map(formulas::shallow));
-        let text = serde_json::to_vec(&Story { case, diagnosis })?;
+        let diagnosis = self.diagnosis.as_ref().map(formulas::shallow);
+        let story = Story { case: Stored::store(&self.case), diagnosis: Stored::store(&diagnosis) };
+        let text = serde_json::to_vec(&story)?;
+        drop(story);
         let images = self.images.iter().map(|(id, image)| Ok((*id, Packed::new(image)?)));
         let mut body = Body {
             story: Packed::new(&text)?,
             images: images.collect::<Result<_>>()?,
-            memory: Cow::Borrowed(&self.memory),
+            memory: Stored::store(&self.memory),
         };
         let allowance = Allowance::to_unpack(u64::MAX);
         body.pay_to_unpack(&allowance)?;
         Story::parse(&text, &allowance)?;
-        let in_images: u64 = body.images.values().map(|image| image.0.len() as u64).sum();
+        let in_images: u64 = body.images.values().map(|image| image.bytes().len() as u64).sum();
         body.story = body.story.padded(allowance.least_size().saturating_sub(in_images));
         let body = postcard::to_stdvec(&body)?;
         Ok(match &self.outputs {
-            Some(outputs) => postcard::to_extend(outputs, body)?,
+            Some(outputs) => postcard::to_extend(&Memory::store(outputs), body)?,
             None => body,
         })
     }
@@ -206,18 +212,16 @@ impl Capsule {
     fn decode(bytes: &[u8]) -> Result<Self> {
         let for_tables = Allowance::for_tables();
         let (body, rest): (Body, _) = take(bytes, &for_tables)?;
-        let outputs = (!rest.is_empty()).then(|| take(rest, &for_tables)).transpose()?;
+        let outputs = (!rest.is_empty()).then(|| take::<Memory>(rest, &for_tables)).transpose()?;
         let allowance = Allowance::to_unpack(bytes.len() as u64);
         body.pay_to_unpack(&allowance)?;
         let story = Story::parse(&body.story.unpack()?, &allowance)?;
         let images = body.images.iter().map(|(id, image)| Ok((*id, image.unpack()?.into())));
-        let capsule = Self {
-            case: story.case.into_owned(),
-            diagnosis: story.diagnosis,
-            images: images.collect::<Result<_>>()?,
-            memory: body.memory.into_owned(),
-            outputs: outputs.map(|(outputs, _)| outputs),
-        };
+        let mut capsule = Self::new(story.case.load());
+        capsule.diagnosis = story.diagnosis.load();
+        capsule.images = images.collect::<Result<_>>()?;
+        capsule.memory = body.memory.load();
+        capsule.outputs = outputs.map(|(outputs, _)| outputs.load());
         capsule.check().map(|()| capsule)
     }
 

@@ -8,10 +8,10 @@ use crate::trace::{CopyEnd, Event, MemoryKind, Record, Seq};
 /// What a copy or a fill does to device memory.
 pub struct Write<'a> {
     pub range: Range<u64>,
-    value: Value<'a>,
+    value: Written<'a>,
 }
 
-enum Value<'a> {
+enum Written<'a> {
     Bytes(&'a [u8]),
     Pattern(u32),
     Unknown,
@@ -22,10 +22,10 @@ impl<'a> Write<'a> {
         let (start, size, value) = match event {
             Event::Copy(copy) => {
                 let CopyEnd::Device(to) = copy.to else { return None };
-                (to.0, copy.size, copy.contents.as_deref().map_or(Value::Unknown, Value::Bytes))
+                (to.0, copy.size, copy.contents.as_deref().map_or(Written::Unknown, Written::Bytes))
             }
             Event::Fill(fill) => {
-                (fill.to.0, fill.size, fill.pattern.map_or(Value::Unknown, Value::Pattern))
+                (fill.to.0, fill.size, fill.pattern.map_or(Written::Unknown, Written::Pattern))
             }
             _ => return None,
         };
@@ -35,14 +35,16 @@ impl<'a> Write<'a> {
     /// The unsigned number of `size` bytes that it puts at `address`, if that is on record.
     pub fn number(&self, address: u64, size: u32) -> Option<u64> {
         let offset = address.checked_sub(self.range.start)? as usize;
-        let byte = |at: usize| match self.value {
-            Value::Bytes(bytes) => bytes.get(at).copied(),
-            Value::Pattern(pattern) => Some(pattern.to_le_bytes()[at % 4]),
-            Value::Unknown => None,
-        };
         (address.saturating_add(size.into()) <= self.range.end).then_some(())?;
-        let mut places = (offset..offset + size.min(8) as usize).rev();
-        places.try_fold(0, |number, at| Some(number << 8 | u64::from(byte(at)?)))
+        let mut bytes = [0; 8];
+        for (byte, at) in bytes.iter_mut().zip(offset..).take(size as usize) {
+            *byte = match self.value {
+                Written::Bytes(written) => *written.get(at)?,
+                Written::Pattern(pattern) => pattern.to_le_bytes()[at % 4],
+                Written::Unknown => return None,
+            };
+        }
+        Some(u64::from_le_bytes(bytes))
     }
 
     /// Brings rebuilt contents up to date, if the write starts in their buffer.
@@ -53,15 +55,15 @@ impl<'a> Write<'a> {
         let offset = self.range.start - buffer.address.0;
         let size = self.range.end.min(buffer.range().end) - self.range.start;
         match self.value {
-            Value::Bytes(bytes) => {
+            Written::Bytes(bytes) => {
                 contents.write(offset, &bytes[..bytes.len().min(size as usize)]);
                 contents.pointers.extend(map.pointers_in(bytes, self.range.start));
             }
-            Value::Pattern(pattern) => {
+            Written::Pattern(pattern) => {
                 let word = pattern.rotate_left(8 * (offset % 4) as u32).to_le_bytes();
                 contents.put(Extent { offset, size, data: Data::Repeat(word) });
             }
-            Value::Unknown => _ = contents.forget(offset..offset + size),
+            Written::Unknown => _ = contents.forget(offset..offset + size),
         }
     }
 }
@@ -82,7 +84,7 @@ impl Capsule {
         }
     }
 
-    /// Memory is captured as the fault left it, and the launch's stray writes may have hit its own
+    /// Memory is captured as the fault left it, and the launch's bad writes may have hit its own
     /// input. This puts back what is known to have been there when it started.
     pub fn restore_inputs(&mut self) {
         let map = self.case.address_map();
@@ -96,7 +98,7 @@ impl Capsule {
                         write.apply(buffer, &mut input, &map)
                     }
                     Some(write) => {
-                        Write { value: Value::Unknown, ..write }.apply(buffer, &mut input, &map)
+                        Write { value: Written::Unknown, ..write }.apply(buffer, &mut input, &map)
                     }
                     None => {}
                 }

@@ -11,7 +11,7 @@ use crate::code::ptx::FailedCheck;
 use crate::cuda::CuResult;
 use crate::trace::AllocationId;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Evidence {
     /// The device on which the replays ran, if any did.
     pub device: Option<String>,
@@ -20,10 +20,9 @@ pub struct Evidence {
     /// The unrepaired launch with a check before each access, and the layout that it ran in.
     pub coverage: Option<(Layout, Coverage)>,
     pub explanation: Option<Explanation>,
-    /// What moving the guards found, where there is only machine code.
+    /// What moving the guard pages found, where there is only machine code.
     pub overrun: Option<Overrun>,
     /// Whether it fails as `--guard` aligned its buffers, and not as CUDA would have.
-    #[serde(default)]
     pub needs_alignment: bool,
     /// What the driver printed of a failed assertion.
     pub assertion: Option<String>,
@@ -37,7 +36,6 @@ pub struct Evidence {
 
 /// Where a replay puts the buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub enum Layout {
     /// Where the program had them.
     Recorded,
@@ -52,13 +50,12 @@ impl Layout {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub enum Side {
     Before,
     After,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Trial {
     /// What was tried, as in "between guard pages, with stride = 1024".
     pub what: String,
@@ -66,7 +63,6 @@ pub struct Trial {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Clean,
     /// The checks refused this many accesses.
@@ -79,24 +75,10 @@ pub enum Outcome {
 
 /// Why a replay could not be set up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(from = "String", into = "String")]
 pub struct NotRun {
     pub why: String,
     /// The device had no memory to spare or was another process's, so a later try may work.
     pub device_busy: bool,
-}
-
-impl From<String> for NotRun {
-    fn from(why: String) -> Self {
-        let busy = [CuResult::OUT_OF_MEMORY, CuResult::DEVICE_UNAVAILABLE];
-        Self { device_busy: busy.iter().any(|error| why.ends_with(&error.to_string())), why }
-    }
-}
-
-impl From<NotRun> for String {
-    fn from(not_run: NotRun) -> Self {
-        not_run.why
-    }
 }
 
 impl Outcome {
@@ -122,6 +104,7 @@ impl fmt::Display for Outcome {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Coverage {
     pub first: Option<FailedCheck>,
+    /// How many accesses the checks refused.
     pub strays: u64,
     /// Some threads were ended early, so each `Usage` is a lower bound.
     pub partial: bool,
@@ -134,11 +117,11 @@ pub struct Usage {
     /// From the lowest byte touched inside it to just past the highest.
     pub touched: Option<Range<u64>>,
     pub written: bool,
-    /// The same for the stray accesses that were nearer to it than to any other buffer.
+    /// The same for the out-of-bounds accesses that were nearer to it than to any other buffer.
     pub strayed: Option<Range<i64>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Overrun {
     pub buffer: AllocationId,
     pub side: Side,

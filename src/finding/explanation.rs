@@ -1,22 +1,18 @@
 //! What the interpreter can say about the moment at which a thread went wrong.
 
-use serde::{Deserialize, Serialize};
-
 use super::Formula;
 use crate::code::CodeLoc;
 use crate::code::ptx::{Access, SourceLine};
 use crate::cuda::Dim3;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Explanation {
     pub block: Dim3,
     pub thread: Dim3,
     /// The instruction.
-    #[serde(rename = "ptx_line")]
     pub at: CodeLoc,
     /// Where it came from, innermost first: through inlined functions, then through calls.
     pub source: Vec<SourceLine>,
-    #[serde(rename = "mishap")]
     pub fault: ThreadFault,
     /// The integer comparisons that let the thread get here, or that masked the access, oldest
     /// first, and only the latest from each instruction.
@@ -25,8 +21,7 @@ pub struct Explanation {
     pub steps: Vec<Step>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum ThreadFault {
     /// An access to memory that is not there, or not aligned to the access's size.
     Access {
@@ -54,7 +49,7 @@ pub enum ThreadFault {
     Trap,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Window {
     pub variable: Option<String>,
     pub start: u64,
@@ -62,18 +57,16 @@ pub struct Window {
 }
 
 /// A comparison, turned so that it held.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     pub left: Formula,
     pub relation: Relation,
     pub right: Formula,
-    #[serde(rename = "ptx_line")]
     pub at: CodeLoc,
 }
 
 /// `>` and `>=` are written the other way round.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Relation {
     Less,
     LessOrEqual,
@@ -81,9 +74,8 @@ pub enum Relation {
     NotEqual,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Step {
-    #[serde(rename = "ptx_line")]
     pub at: CodeLoc,
     pub register: String,
     pub value: u64,

@@ -1,7 +1,5 @@
 //! How a kernel computed an integer, as a sum of products of the things that it was given.
 
-use serde::{Deserialize, Serialize};
-
 use crate::code::CodeLoc;
 use crate::code::ptx::Space;
 
@@ -9,26 +7,25 @@ use crate::code::ptx::Space;
 ///
 /// `value` gives what the kernel computed, modulo 2^64, with a narrower integer extended as the
 /// kernel went on to use it. Like terms are merged, and none has a coefficient of zero.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Formula {
     pub terms: Vec<Term>,
 }
 
 /// With no factors, a constant.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Term {
     pub coefficient: i64,
     pub factors: Vec<Factor>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Factor {
     pub atom: Atom,
     pub value: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Atom {
     /// Bytes of the parameter buffer: a whole parameter, or a field of a struct.
     Param { offset: u32, size: u32 },
@@ -49,25 +46,22 @@ pub enum Atom {
     Opaque,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Load {
     pub address: Formula,
     pub size: u32,
-    #[serde(rename = "ptx_line")]
     pub at: CodeLoc,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wrap {
     /// What the arithmetic would have given with unlimited bits.
     pub exact: Formula,
     pub bits: u32,
     /// The first instruction whose result did not fit, and the values of its operands.
-    #[serde(rename = "ptx_line")]
     pub at: CodeLoc,
     pub operands: Vec<i64>,
     /// `*` (with a third operand to add), `+` or `-`, if that instruction is one of them.
-    #[serde(default)]
     pub operator: Option<char>,
 }
 

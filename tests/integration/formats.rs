@@ -9,7 +9,8 @@ use serde_json::Value;
 /// Each holds a `trace` with its capsule, and the `report.json` that was made of it at the time.
 fn versions() -> Vec<PathBuf> {
     let all = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats")).unwrap();
-    let found: Vec<_> = all.map(|it| it.unwrap().path()).filter(|it| it.is_dir()).collect();
+    let all = all.map(|it| it.unwrap().path());
+    let found: Vec<_> = all.filter(|it| it.join("trace").is_dir()).collect();
     assert!(!found.is_empty());
     found
 }
@@ -47,5 +48,17 @@ fn a_stored_capsule_replays_to_its_cause() {
         let capsule = folder.join("trace/launch-1.capsule");
         let ran = Scratch::new().cufault(&["replay", capsule.to_str().unwrap(), "--device", "cpu"]);
         ran.exits(1).says("reproduced: this is the recorded failure").says("confirmed: ");
+    }
+}
+
+/// Each is named for its cause. `capsule::file`'s own tests compare what they store key by key.
+#[test]
+fn a_version_1_capsule_is_reported_with_its_cause() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats/capsules-1");
+    let paths: Vec<_> = fs::read_dir(&folder).unwrap().map(|it| it.unwrap().path()).collect();
+    assert!(!paths.is_empty());
+    for path in paths {
+        let report = json(&folder, &["report", path.to_str().unwrap(), "--format", "json"]);
+        assert_eq!(report["findings"][0]["cause"], path.file_stem().unwrap().to_str().unwrap());
     }
 }

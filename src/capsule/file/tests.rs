@@ -1,8 +1,13 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::capsule::{Buffer, Data, Extent};
-use crate::finding::{Atom, Condition, Factor, Formula, Relation, Term, ThreadFault};
+use crate::capsule::{Buffer, Contents, Data, Extent};
+use crate::code::CodeLoc;
+use crate::cuda::CuResult;
+use crate::finding::{
+    Atom, Condition, Factor, Formula, NotRun, Outcome, Relation, Term, ThreadFault, Trial,
+};
+use crate::trace::AllocationId;
 
 fn sample() -> Capsule {
     let path = "tests/formats/trace-1/trace/launch-1.capsule";
@@ -19,7 +24,7 @@ fn story_with(key: &str, text: &str) -> Vec<u8> {
 /// A body as another program might write it, with no padding.
 fn body(story: &[u8], images: BTreeMap<ModuleId, Packed>) -> Vec<u8> {
     let story = Packed::new(story).unwrap();
-    postcard::to_stdvec(&Body { story, images, memory: Cow::default() }).unwrap()
+    postcard::to_stdvec(&Body { story, images, memory: Memory::new() }).unwrap()
 }
 
 fn refusal(body: &[u8]) -> String {
@@ -80,9 +85,10 @@ fn extents_and_pointers_are_paid_for() {
     for contents in
         [Contents { extents, ..Default::default() }, Contents { pointers, ..Default::default() }]
     {
-        let bytes = postcard::to_stdvec(&Memory::from([(AllocationId(1), contents)])).unwrap();
+        let bytes =
+            postcard::to_stdvec(&Memory::store(&[(AllocationId(1), contents)].into())).unwrap();
         let read = |limit| take::<Memory>(&bytes, &Allowance::new(limit, "refused".into()));
-        assert_eq!(read(32_000).unwrap_err().to_string(), "refused");
+        assert_eq!(read(32_000).map(drop).unwrap_err().to_string(), "refused");
         assert!(read(128_000).is_ok());
     }
 }
@@ -90,8 +96,8 @@ fn extents_and_pointers_are_paid_for() {
 #[test]
 fn images_are_paid_for_together_before_any_is_unpacked() {
     // Only the header of a frame, so that unpacking it would give another error.
-    let claim = Packed::new(&vec![0; 1 << 20]).unwrap().0[..12].to_vec();
-    let images = (0..100).map(|id| (ModuleId(id), Packed(claim[..].into())));
+    let claim = Packed::new(&vec![0; 1 << 20]).unwrap().bytes()[..12].to_vec();
+    let images = (0..100).map(|id| (ModuleId(id), Packed(Blob(claim[..].into()))));
     let refusal = refusal(&body(&story_with("unknown", "0"), images.collect()));
     assert!(refusal.contains("the limit for its size"), "{refusal}");
 }
@@ -129,7 +135,7 @@ fn a_formula_as_deep_as_the_interpreter_makes_is_saved_with_its_value() {
             left,
             relation: Relation::Less,
             right,
-            at: crate::code::CodeLoc::PtxLine(1),
+            at: CodeLoc::PtxLine(1),
         });
         capsule
     };
@@ -157,4 +163,78 @@ fn a_capsule_of_many_allocations_and_suspects_opens() {
     case.buffers.extend((100..200_100).map(|id| Buffer { id: AllocationId(id), ..buffer.clone() }));
     case.suspects = vec![case.suspects[0].clone(); 50_000];
     assert!(Capsule::decode(&capsule.encode().unwrap()).unwrap().case == capsule.case);
+}
+
+fn stored_json(body: &[u8]) -> Value {
+    let (body, _): (Body, _) = take(body, &Allowance::for_tables()).unwrap();
+    serde_json::from_slice(&body.story.unpack().unwrap()).unwrap()
+}
+
+/// Keys may be added, and nothing else may change.
+fn assert_keeps(now: &Value, then: &Value, path: &str) {
+    match (now, then) {
+        (Value::Object(now), Value::Object(then)) => {
+            for (key, then) in then {
+                let now = now.get(key).unwrap_or_else(|| panic!("{path}/{key} is lost"));
+                assert_keeps(now, then, &format!("{path}/{key}"));
+            }
+        }
+        (Value::Array(now), Value::Array(then)) if now.len() == then.len() => {
+            now.iter().zip(then).for_each(|(now, then)| assert_keeps(now, then, path));
+        }
+        _ => assert_eq!(now, then, "{path}"),
+    }
+}
+
+#[test]
+fn all_that_version_1_stored_survives_a_read_and_a_write() {
+    let tests = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests");
+    let folders = ["formats/capsules-1", "formats/trace-1/trace", "recorded", "recorded/core"];
+    let entries = folders.iter().flat_map(|folder| tests.join(folder).read_dir().unwrap());
+    let mut paths = Vec::from_iter(entries.map(|entry| entry.unwrap().path()));
+    paths.retain(|path| path.extension().is_some_and(|it| it == "capsule"));
+    assert!(!paths.is_empty());
+    for path in paths {
+        let then = &std::fs::read(&path).unwrap()[HEADER..];
+        let now = &Capsule::open(&path).unwrap().encode().unwrap();
+        assert_keeps(&stored_json(now), &stored_json(then), &path.to_string_lossy());
+        let rest = |body| {
+            let ((_story, images), memory): ((Packed, BTreeMap<ModuleId, Packed>), _) =
+                take(body, &Allowance::for_tables()).unwrap();
+            (Vec::from_iter(images.iter().map(|(id, it)| (*id, it.unpack().unwrap()))), memory)
+        };
+        assert!(rest(now) == rest(then), "{}", path.display());
+    }
+}
+
+#[test]
+fn a_machine_code_offset_and_a_busy_device_are_stored() {
+    let mut capsule = sample();
+    let evidence = &mut capsule.diagnosis.as_mut().unwrap().evidence;
+    evidence.explanation.as_mut().unwrap().at = CodeLoc::SassOffset(0x1a0);
+    // Each says the opposite of what its words suggest.
+    for (why, device_busy) in [("?".into(), true), (CuResult::OUT_OF_MEMORY.to_string(), false)] {
+        let outcome = Outcome::NotRun(NotRun { why, device_busy });
+        evidence.trials.push(Trial { what: String::new(), outcome });
+    }
+    let body = capsule.encode().unwrap();
+    assert_eq!(stored_json(&body)["diagnosis"]["evidence"]["explanation"]["sass_offset"], 0x1a0);
+    assert_eq!(Capsule::decode(&body).unwrap().diagnosis, capsule.diagnosis);
+}
+
+#[test]
+fn a_file_that_does_not_say_whether_the_device_was_busy_is_judged_by_its_words() {
+    let mut story = stored_json(&sample().encode().unwrap());
+    for (error, device_busy) in [
+        (CuResult::OUT_OF_MEMORY, true),
+        (CuResult::DEVICE_UNAVAILABLE, true),
+        (CuResult::INVALID_VALUE, false),
+    ] {
+        let why = format!("cuMemCreate: {error}");
+        story["diagnosis"]["evidence"]["trials"] =
+            json!([{"what": "", "outcome": {"not-run": why}}]);
+        let read = Capsule::decode(&body(story.to_string().as_bytes(), BTreeMap::new())).unwrap();
+        let outcome = &read.diagnosis.unwrap().evidence.trials[0].outcome;
+        assert_eq!(*outcome, Outcome::NotRun(NotRun { why, device_busy }));
+    }
 }

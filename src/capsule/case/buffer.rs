@@ -1,0 +1,69 @@
+//! The device memory that a case knows of.
+
+use std::ops::Range;
+
+use super::launch::Launch;
+use crate::cuda::DeviceAddr;
+use crate::trace::{Allocation, AllocationId, MemoryKind, ModuleId, Moment, Seq};
+
+/// Where variables whose address the program never asked for are given one. Neither the
+/// driver nor the kernel places anything here.
+pub(super) const SYNTHETIC_ADDRESSES: Range<u64> = 0x1800_0000_0000..0x2800_0000_0000;
+pub(super) const SYNTHETIC_GAP: u64 = 1 << 28;
+
+/// An allocation or a module's variable.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Buffer {
+    pub id: AllocationId,
+    pub address: DeviceAddr,
+    pub size: u64,
+    pub kind: BufferKind,
+    pub guarded: bool,
+    pub made: Moment,
+    pub freed: Option<Moment>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum BufferKind {
+    Allocation(MemoryKind),
+    /// If the program never asked for its address, cufault has made one up.
+    Variable {
+        module: ModuleId,
+        symbol: String,
+    },
+}
+
+impl Buffer {
+    pub fn of_allocation(allocation: &Allocation, made: Moment, freed: Option<Moment>) -> Self {
+        let &Allocation { id, address, size, kind, guarded, .. } = allocation;
+        Self { id, address, size, kind: BufferKind::Allocation(kind), guarded, made, freed }
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.address.0..self.address.0.saturating_add(self.size)
+    }
+
+    pub fn offset_of(&self, address: u64) -> i64 {
+        address.wrapping_sub(self.address.0) as i64
+    }
+
+    pub fn is_live_at(&self, seq: Seq) -> bool {
+        self.made.seq <= seq && self.freed.is_none_or(|freed| freed.seq > seq)
+    }
+
+    pub fn variable(&self) -> Option<&str> {
+        match &self.kind {
+            BufferKind::Variable { symbol, .. } => Some(symbol),
+            BufferKind::Allocation(_) => None,
+        }
+    }
+
+    /// Whether it is a variable whose address cufault made up.
+    pub fn is_imagined(&self) -> bool {
+        self.variable().is_some() && SYNTHETIC_ADDRESSES.contains(&self.address.0)
+    }
+
+    pub fn is_variable_of(&self, launch: &Launch) -> bool {
+        matches!(self.kind, BufferKind::Variable { module, .. } if Some(module) == launch.kernel.module)
+    }
+}

@@ -1,0 +1,86 @@
+//! One launch of a kernel, with its arguments.
+
+use byteorder::{ByteOrder, LittleEndian};
+
+use crate::code::ptx::{Signature, SourceLine};
+use crate::trace::{
+    Clock, GraphId, Kernel, KernelCall, LaunchId, Moment, Seq, Span, StackId, StreamId,
+};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    pub id: LaunchId,
+    pub made: Moment,
+    pub stream: StreamId,
+    pub kernel: Kernel,
+    pub signature: Signature,
+    /// Where the kernel is defined.
+    pub source: Option<SourceLine>,
+    pub call: KernelCall,
+    pub node: Option<Node>,
+    /// The stack for each thread in bytes.
+    pub stack_limit: u64,
+    /// The work that is sure to have finished before it starts.
+    pub after: Clock,
+    /// It may also wait for any work up to here, by means that the trace does not show.
+    pub maybe_after: Seq,
+    /// Whether an earlier launch from its module could have written the module's variables.
+    pub follows_sibling: bool,
+    /// Whether an argument equals the handle of one of the program's textures or surfaces.
+    pub is_given_texture: bool,
+    /// The launch before it in any stream. Nothing but copies and fills wrote memory after that.
+    pub previous: Seq,
+}
+
+/// A launch's place in a graph.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub graph: GraphId,
+    /// Among the graph's kernel nodes, from 0.
+    pub index: u32,
+    /// Where the node got its arguments.
+    pub stack: Option<StackId>,
+}
+
+impl Launch {
+    /// The parameter buffer at the signature's length, with zeros where the host wrote nothing.
+    pub fn params(&self) -> Vec<u8> {
+        let mut params = self.call.buffer.clone();
+        params.resize(self.signature.size() as usize, 0);
+        params
+    }
+
+    /// Moves each argument to where the signature has it. The driver aligns a tensor map within
+    /// the GPU's constant bank, and not within the buffer, so its offsets vary with the GPU.
+    pub fn in_signatures_layout(mut self) -> Self {
+        let (drivers, own) = (&self.kernel.layout, Vec::from_iter(self.spans()));
+        let is_whole = |span: &Span| self.call.buffer.len() >= span.range().end;
+        let same_sizes = drivers.iter().map(|span| span.size).eq(own.iter().map(|span| span.size));
+        if *drivers != own && same_sizes && drivers.iter().all(is_whole) {
+            let mut buffer = vec![0; own.iter().map(|span| span.range().end).max().unwrap_or(0)];
+            for (from, to) in drivers.iter().zip(own) {
+                buffer[to.range()].copy_from_slice(&self.call.buffer[from.range()]);
+            }
+            self.call.buffer = buffer;
+        }
+        self
+    }
+
+    /// Where it got its arguments: for a graph's kernel, where the node was captured or set.
+    pub fn origin(&self) -> Option<StackId> {
+        self.node.as_ref().and_then(|node| node.stack).or(self.made.stack)
+    }
+
+    /// These bytes of the buffer as an unsigned number.
+    pub fn value(&self, span: Span) -> u64 {
+        let bytes = self.call.buffer.get(span.offset as usize..).unwrap_or_default();
+        match bytes.len().min(span.size.min(8) as usize) {
+            0 => 0,
+            size => LittleEndian::read_uint(bytes, size),
+        }
+    }
+
+    pub fn spans(&self) -> impl Iterator<Item = Span> + Clone {
+        self.signature.params.iter().map(|param| Span { offset: param.offset, size: param.size })
+    }
+}

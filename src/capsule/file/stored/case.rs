@@ -1,0 +1,135 @@
+//! The stored form of a case.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::convert::{Stored, stored};
+use crate::code::ptx;
+use crate::cuda::{CuResult, DeviceAddr, HostAddr};
+use crate::trace::{
+    AllocationId, Clock, Device, GraphId, Kernel, KernelCall, KernelId, LaunchId, MemoryKind,
+    ModuleId, Moment, Process, Record, Seq, StackId, StreamId,
+};
+use crate::{capsule, symbols};
+
+stored! {
+    struct Case for capsule::Case {
+        process: Process,
+        device: Device,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        other_devices: BTreeMap<StreamId, Device>,
+        symptom: Symptom,
+        seen: Moment,
+        time: u64,
+        suspects: Vec<Launch>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        candidates: Option<Candidates>,
+        buffers: Vec<Buffer>,
+        history: Vec<Record>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        bad_calls: Vec<BadCall>,
+        kernels: BTreeMap<KernelId, Signature>,
+        host_memory: Vec<HostRange>,
+        stacks: BTreeMap<StackId, Vec<Frame>>,
+        sources: BTreeMap<String, BTreeMap<u32, String>>,
+        gaps: Vec<String>,
+        #[serde(default)]
+        opaque_calls: Vec<String>,
+        #[serde(default)]
+        shrunk: bool,
+        #[serde(default)]
+        blocks: Vec<u64>,
+    }
+
+    struct Candidates for capsule::Candidates {
+        first: LaunchId,
+        last: LaunchId,
+        count: u64,
+        first_left_out: Option<LaunchId>,
+    }
+
+    enum Symptom for capsule::Symptom {
+        Fault { call: Option<String>, error: CuResult },
+        Refused { call: String, error: CuResult },
+        BadSlot { parameter: u32, slot: u64 },
+        HostAccess { address: DeviceAddr, write: bool },
+        Healthy,
+        FailedCall(call: Box<BadCall>),
+        Overwritten { buffer: AllocationId, address: DeviceAddr },
+    }
+
+    struct Launch for capsule::Launch {
+        id: LaunchId,
+        made: Moment,
+        stream: StreamId,
+        kernel: Kernel,
+        signature: Signature,
+        source: Option<SourceLine>,
+        call: KernelCall,
+        node: Option<Node>,
+        stack_limit: u64,
+        after: Clock,
+        #[serde(default)]
+        maybe_after: Seq,
+        follows_sibling: bool,
+        #[serde(default)]
+        is_given_texture: bool,
+        previous: Seq,
+    }
+
+    struct Node for capsule::Node { graph: GraphId, index: u32, stack: Option<StackId> }
+
+    struct Signature for ptx::Signature { symbol: String, name: String, params: Vec<Param> }
+
+    struct Param for ptx::Param {
+        offset: u32,
+        size: u32,
+        ptx_type: Option<String>,
+        source_type: Option<String>,
+        name: Option<String>,
+    }
+
+    struct SourceLine for ptx::SourceLine { file: String, line: u32 }
+
+    struct Buffer for capsule::Buffer {
+        id: AllocationId,
+        address: DeviceAddr,
+        size: u64,
+        kind: BufferKind,
+        guarded: bool,
+        made: Moment,
+        freed: Option<Moment>,
+    }
+
+    enum BufferKind for capsule::BufferKind {
+        Allocation(kind: MemoryKind),
+        Variable { module: ModuleId, symbol: String },
+    }
+
+    struct HostRange for capsule::HostRange { range: Range<HostAddr>, name: String }
+
+    struct Frame for symbols::Frame {
+        function: Option<String>,
+        file: Option<String>,
+        line: Option<u32>,
+        object: String,
+        offset: u64,
+        user: bool,
+    }
+
+    struct BadCall for capsule::BadCall {
+        call: String,
+        error: CuResult,
+        made: Moment,
+        times: u64,
+        operand: Operand,
+        flaw: Flaw,
+        buffer: Option<Buffer>,
+    }
+
+    struct Operand for capsule::Operand { action: Action, address: u64, size: u64 }
+
+    enum Action for capsule::Action { Read, Write, Free }
+
+    enum Flaw for capsule::Flaw { TooLong, Freed, Interior, OtherKind, Unallocated }
+}
