@@ -3,9 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::CommandFactory;
 
-use super::{Cli, print};
+use super::output::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "For example, in ~/.bashrc: source <(cufault completions bash)")]
@@ -13,8 +12,7 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
-    let all = Cli::command();
+pub fn run(args: Args, all: &clap::Command) -> Result<ExitCode> {
     // The generator would offer the hidden commands too.
     let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut command =

@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 
-use super::options::Replaying;
-use super::run::{Recording, wrap};
+use super::options::ReplayOptions;
+use super::run::{RecordOptions, wrap};
 use crate::demo;
 use crate::demo::Faults;
 use crate::finding::Side;
@@ -16,7 +16,7 @@ use crate::record::{Guard, Program};
 #[derive(clap::Args)]
 pub struct Args {
     /// The mistake that the program makes
-    #[arg(default_value = "oversized-stride", value_parser = PossibleValuesParser::new(demo::ALL.iter().map(|sample| sample.cause)))]
+    #[arg(default_value = "oversized-stride", value_parser = PossibleValuesParser::new(demo::ALL.iter().map(|demo| demo.cause)))]
     cause: String,
     /// Run the corrected program instead
     #[arg(long)]
@@ -25,19 +25,19 @@ pub struct Args {
     #[arg(long, value_enum)]
     device: Option<Backend>,
     #[command(flatten)]
-    recording: Recording,
+    recording: RecordOptions,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let sample =
-        demo::ALL.iter().find(|sample| sample.cause == args.cause).context("no such demo")?;
+    let demo = demo::named(&args.cause).context("no such demo")?;
     let workers =
-        Replaying { device: args.device, time_limit: args.recording.time_limit }.workers()?;
-    let mut command = vec![std::env::current_exe()?.into(), "sample".into(), sample.cause.into()];
+        ReplayOptions { device: args.device, time_limit: args.recording.time_limit }.workers()?;
+    let mut command =
+        vec![std::env::current_exe()?.into(), demo::COMMAND.into(), demo.cause.into()];
     command.extend(args.fixed.then(|| "--fixed".into()));
-    let needs_guard = match sample.faults {
+    let needs_guard = match demo.faults {
         Faults::Always => false,
-        Faults::UnlessNeighboured => workers.backend() == Backend::Gpu,
+        Faults::AlwaysOnCpuDevice => workers.backend() == Backend::Gpu,
         Faults::OnlyUnderGuard => true,
     };
     let guard = needs_guard.then_some(Guard {

@@ -5,16 +5,16 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::options::{Json, Replaying, Strictness};
-use super::progress::Progress;
+use super::options::{Json, ReplayOptions, Strictness};
+use super::output::{complain, print};
+use super::progress::ProgressLine;
 use super::traces::or_latest;
-use super::{complain, print};
 use crate::capsule::{Capsule, Symptom};
 use crate::gpu::caught;
 use crate::investigate::investigate;
-use crate::record::quote_evidence;
+use crate::record::{Failure, Report, quote_evidence};
 use crate::replay::Replayer;
-use crate::report::{Failure, Report};
+use crate::report::full_text;
 use crate::trace::Trace;
 
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub struct Args {
     /// A trace's folder [default: the latest]
     trace: Option<PathBuf>,
     #[command(flatten)]
-    replaying: Replaying,
+    replaying: ReplayOptions,
     #[command(flatten)]
     json: Json,
     #[command(flatten)]
@@ -35,7 +35,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     waiting.retain(|failure| failure.capsule.diagnosis.is_none() || failure.found_device_busy());
     if !waiting.is_empty() {
         let workers = args.replaying.workers()?;
-        let progress = Progress::default();
+        let progress = ProgressLine::default();
         let on_step = |step: &str| progress.step(step);
         let replayer = Replayer::new(&workers, args.replaying.time_limit).announcing_to(&on_step);
         for Failure { path, capsule, .. } in waiting {
@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         }
     }
     let report = Report::open(trace.root())?;
-    print(&super::report::text(&report))?;
+    print(&full_text(&report))?;
     args.json.write(&report)?;
     Ok(ExitCode::from(args.strictness.status(&report)))
 }

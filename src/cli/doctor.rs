@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use super::print;
+use super::output::print;
 use crate::demo;
 use crate::gpu::{Abilities, Backend, Workers};
 use crate::replay::Replayer;
@@ -97,14 +97,15 @@ fn of_device(device: &Abilities) -> Vec<Check> {
     ]
 }
 
-/// Runs a correct sample as a user would, and gives the device that it was seen on.
+/// Runs a corrected demo as a user would, and gives the device that it was seen on.
 fn record_a_launch(device: Backend) -> Result<String> {
     let (cufault, scratch) = (std::env::current_exe()?, crate::gpu::scratch::private_folder()?);
     let device = device.to_possible_value().expect("no device is hidden");
     let mut command = Command::new(&cufault);
     command.current_dir(&scratch).args(["run", "--allow-unchecked", "--json", "report"]);
     command.args(["--device", device.get_name()]);
-    let ran = command.arg(&cufault).args(["sample", demo::ALL[0].cause, "--fixed"]).output()?;
+    let ran =
+        command.arg(&cufault).args([demo::COMMAND, demo::ALL[0].cause, "--fixed"]).output()?;
     let said = String::from_utf8_lossy(&ran.stderr);
     let said = said.lines().take(2).map(str::trim).collect::<Vec<_>>().join("; ");
     ensure!(ran.status.success(), "a test program failed: {said}");

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use super::print;
+use super::output::print;
 use crate::finding::Cause;
 use crate::report::explain;
 

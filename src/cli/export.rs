@@ -5,15 +5,15 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::print;
-use super::source::Source;
+use super::capsule_arg::CapsuleArg;
+use super::output::print;
 use crate::regress::export;
 use crate::report::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: CapsuleArg,
     /// A new or empty folder for the program
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,

@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::options::Replaying;
+use super::options::ReplayOptions;
 use super::traces::or_latest;
 use crate::timeline::Timeline;
 use crate::tui::{self, Lab};
@@ -19,7 +19,7 @@ pub struct Args {
     #[arg(value_name = "TRACE|CAPSULE")]
     path: Option<PathBuf>,
     #[command(flatten)]
-    replaying: Replaying,
+    replaying: ReplayOptions,
     /// What to exit with when the user quits
     #[arg(long, hide = true, default_value = "0")]
     status: u8,
@@ -36,7 +36,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 /// Turns this process into `inspect`, which sheds a supervisor's signal handlers and its hold on
 /// the program's GPU memory. Returns only if that fails.
-pub fn take_over(trace: &Path, replaying: &Replaying, status: u8) -> anyhow::Error {
+pub fn take_over(trace: &Path, replaying: &ReplayOptions, status: u8) -> anyhow::Error {
     let device = replaying.device.and_then(|device| device.to_possible_value());
     let error = Command::new("/proc/self/exe")
         .arg0("cufault")

@@ -1,7 +1,9 @@
 //! The command line: one file a command.
 
+mod capsule_arg;
 mod completions;
 mod demo;
+mod demo_program;
 mod diagnose;
 mod doctor;
 mod explain;
@@ -9,33 +11,26 @@ mod export;
 mod find_driver;
 mod inspect;
 mod options;
+mod output;
 mod private;
 mod progress;
 mod replay;
 mod report;
 mod run;
-mod sample;
 mod shrink;
 mod signature;
-mod source;
 mod test;
 mod traces;
 mod worker;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use output::{OWN_FAILURE, complain, tell};
 
 use crate::record::NotStarted;
-use crate::regress::Mismatch;
 use crate::report::{printable, printable_lines};
-
-/// cufault's own failure, as for `env` and `timeout`.
-const OWN_FAILURE: u8 = 125;
-/// Nothing was found, but some of the work was not checked. `timeout` has 124.
-const UNCHECKED: u8 = 123;
 
 /// Finds out why a CUDA launch failed, and proves it by replay.
 #[derive(Parser)]
@@ -73,8 +68,8 @@ enum Command {
     Doctor(doctor::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
-    #[command(hide = true)]
-    Sample(sample::Args),
+    #[command(hide = true, name = crate::demo::COMMAND)]
+    DemoProgram(demo_program::Args),
     #[command(hide = true)]
     Worker(worker::Args),
     #[command(hide = true)]
@@ -103,8 +98,8 @@ pub fn main() -> ExitCode {
         Command::Signature(args) => signature::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Doctor(args) => doctor::run(args),
-        Command::Completions(args) => completions::run(args),
-        Command::Sample(args) => sample::run(args),
+        Command::Completions(args) => completions::run(args, &Cli::command()),
+        Command::DemoProgram(args) => demo_program::run(args),
         Command::Worker(args) => worker::run(args),
         Command::FindDriver => Ok(find_driver::run()),
     };
@@ -120,28 +115,5 @@ fn refuse(error: &clap::Error) {
     match Cli::try_parse_from(std::env::args_os().map(spelled_out)) {
         Err(again) if again.kind() == error.kind() => _ = again.print(),
         _ => tell(&(printable_lines(&error.to_string()) + "\n")),
-    }
-}
-
-fn complain(error: &anyhow::Error) {
-    tell(&format!("cufault: {}\n", printable(&format!("{error:#}"))));
-    if let Some(Mismatch(diff)) = error.downcast_ref() {
-        tell(&diff.iter().map(|line| printable(line) + "\n").collect::<String>());
-    }
-}
-
-/// Writes to standard error in one piece, since the program may be writing there too.
-fn tell(styled: &str) {
-    let stream = anstream::AutoStream::auto(io::stderr().lock());
-    let plain = stream.current_choice() == anstream::ColorChoice::Never;
-    let text = if plain { anstream::adapter::strip_str(styled).to_string() } else { styled.into() };
-    _ = stream.into_inner().write_all(text.as_bytes());
-}
-
-/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
-fn print(styled: &str) -> io::Result<()> {
-    match anstream::stdout().write_all(styled.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other,
     }
 }

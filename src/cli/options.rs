@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::output::{UNCHECKED, tell};
 use crate::gpu::{Backend, Workers};
+use crate::record::Report;
 use crate::replay::Replayer;
-use crate::report::{self, Report};
+use crate::report;
 
 #[derive(clap::Args)]
-pub struct Replaying {
+pub struct ReplayOptions {
     /// Where kernels run [default: the GPU if there is one, else the CPU device]
     #[arg(long, value_enum)]
     pub device: Option<Backend>,
@@ -19,11 +21,11 @@ pub struct Replaying {
     pub time_limit: Duration,
 }
 
-impl Replaying {
+impl ReplayOptions {
     /// Starts on the device that was asked for, or on the best that there is.
     pub fn workers(&self) -> Result<Workers> {
         self.workers_or_cpu(|| {
-            super::tell("cufault: there is no GPU to use here, so kernels run on the CPU device\n");
+            tell("cufault: there is no GPU to use here, so kernels run on the CPU device\n");
         })
     }
 
@@ -68,7 +70,7 @@ impl Strictness {
         match report.failures.is_empty() {
             false => 1,
             true if self.allow_unchecked || report.unchecked().is_empty() => 0,
-            true => super::UNCHECKED,
+            true => UNCHECKED,
         }
     }
 }

@@ -14,9 +14,9 @@ const TICK: Duration = Duration::from_millis(100);
 
 /// Shows nothing unless standard error is a terminal.
 #[derive(Default)]
-pub struct Progress(Mutex<Option<(mpsc::Sender<String>, JoinHandle<()>)>>);
+pub struct ProgressLine(Mutex<Option<(mpsc::Sender<String>, JoinHandle<()>)>>);
 
-impl Progress {
+impl ProgressLine {
     pub fn step(&self, what: &str) {
         let start = || {
             let (steps, incoming) = mpsc::channel();
@@ -34,7 +34,7 @@ impl Progress {
     }
 }
 
-impl Drop for Progress {
+impl Drop for ProgressLine {
     fn drop(&mut self) {
         self.done();
     }

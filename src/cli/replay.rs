@@ -4,28 +4,29 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::options::{Json, Replaying};
-use super::progress::Progress;
-use super::source::Source;
-use super::{print, tell};
+use super::capsule_arg::CapsuleArg;
+use super::options::{Json, ReplayOptions};
+use super::output::{print, tell};
+use super::progress::ProgressLine;
 use crate::capsule::Capsule;
 use crate::finding::Outcome;
 use crate::investigate::Rigour;
+use crate::record::{Failure, Report};
 use crate::regress::{Changes, Rerun, rerun};
 use crate::replay::{self, Replayer};
-use crate::report::{self, Failure, Report, printable};
+use crate::report::{self, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: CapsuleArg,
     #[command(flatten)]
     changes: Changes,
     /// Launch once, unchecked and in this process, for cuda-gdb or compute-sanitizer to watch
     #[arg(long, conflicts_with_all = ["device", "time_limit", "tolerance", "file"])]
     in_process: bool,
     #[command(flatten)]
-    replaying: Replaying,
+    replaying: ReplayOptions,
     #[command(flatten)]
     json: Json,
 }
@@ -35,7 +36,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.in_process {
         return in_process(&*args.changes.applied(&recorded)?);
     }
-    let (workers, progress) = (args.replaying.workers()?, Progress::default());
+    let (workers, progress) = (args.replaying.workers()?, ProgressLine::default());
     let on_step = |step: &str| progress.step(step);
     let replayer = Replayer::new(&workers, args.replaying.time_limit).announcing_to(&on_step);
     let replayed = rerun(&recorded, &args.changes, &replayer, Rigour::Proof)?;

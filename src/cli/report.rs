@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use regex::Regex;
 
-use super::print;
+use super::output::print;
 use super::traces::or_latest;
-use crate::report::{self, Failure, Report};
-use crate::report::{Listing, list_launches};
+use crate::record::{Failure, Report};
+use crate::report::{self, Listing, list_launches};
 use crate::timeline::Timeline;
 use crate::trace::{Log, Trace};
 
@@ -76,17 +76,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
         );
     }
     print(&match args.format {
-        Format::Text => text(&report),
+        Format::Text => report::full_text(&report),
         Format::Json => report::json(&report),
         Format::Markdown => report::markdown(&report),
         Format::Sarif => report::sarif(&report, &std::env::current_dir()?),
     })?;
     Ok(ExitCode::SUCCESS)
-}
-
-pub fn text(report: &Report) -> String {
-    let findings: Vec<_> = report.failures.iter().map(report::finding).collect();
-    findings.join("\n") + &report::summary(report)
 }
 
 fn launches(path: &Path, listing: &Listing) -> Result<ExitCode> {

@@ -9,18 +9,20 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::options::{Json, Replaying, Strictness, seconds};
-use super::progress::Progress;
+use super::options::{Json, ReplayOptions, Strictness, seconds};
+use super::output::{OWN_FAILURE, complain, tell};
+use super::progress::ProgressLine;
 use super::traces::Traces;
-use super::{OWN_FAILURE, complain, diagnose, find_driver, inspect, tell};
+use super::{diagnose, find_driver, inspect};
 use crate::capsule::Capsule;
 use crate::finding::Side;
 use crate::gpu::{Backend, Workers};
 use crate::record::{
-    CaptureLimits, Chosen, Finished, Guard, NotStarted, Program, Supervisor, Unsaved,
+    CaptureLimits, Chosen, Failure, Finished, Guard, NotStarted, Program, Report, Supervisor,
+    Unsaved,
 };
 use crate::replay::Replayer;
-use crate::report::{self, Failure, Report};
+use crate::report;
 use crate::trace::{Claim, Rank, Run, Trace};
 use crate::tui;
 
@@ -52,7 +54,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "gpu")]
     device: Backend,
     #[command(flatten)]
-    recording: Recording,
+    recording: RecordOptions,
     #[command(flatten)]
     strictness: Strictness,
     /// The program and its arguments
@@ -61,7 +63,7 @@ pub struct Args {
 }
 
 #[derive(clap::Args)]
-pub struct Recording {
+pub struct RecordOptions {
     /// The trace's folder [default: cufault-out/run-N]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
@@ -94,33 +96,38 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let program = Program { command: args.command, guard, capture: args.capture };
     let ended = wrap(&program, &Workers::new(args.device)?, &args.recording)?;
     let status = match ended.status {
-        0 if ended.broke && ended.report.failures.is_empty() => OWN_FAILURE,
+        0 if ended.lost_a_failure && ended.report.failures.is_empty() => OWN_FAILURE,
         0 => args.strictness.status(&ended.report),
         status => status,
     };
     args.recording.finish(&ended, Some(args.device), status)
 }
 
-impl Recording {
+impl RecordOptions {
     /// Exits with `status`, after the UI if that was asked for.
-    pub fn finish(&self, ended: &Ended, device: Option<Backend>, status: u8) -> Result<ExitCode> {
+    pub fn finish(
+        &self,
+        ended: &EndedRun,
+        device: Option<Backend>,
+        status: u8,
+    ) -> Result<ExitCode> {
         if self.tui && !ended.report.processes.is_empty() {
-            let replaying = Replaying { device, time_limit: self.time_limit };
+            let replaying = ReplayOptions { device, time_limit: self.time_limit };
             return Err(inspect::take_over(&ended.folder, &replaying, status));
         }
         Ok(ExitCode::from(status))
     }
 }
 
-pub struct Ended {
+pub struct EndedRun {
     pub status: u8,
     pub folder: PathBuf,
     pub report: Report,
-    /// Whether cufault lost a failure through a failure of its own.
-    pub broke: bool,
+    /// Whether a failure was seen, and an error of cufault's own kept it from being recorded.
+    pub lost_a_failure: bool,
 }
 
-pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result<Ended> {
+pub fn wrap(program: &Program, workers: &Workers, options: &RecordOptions) -> Result<EndedRun> {
     if options.tui {
         tui::require_terminal()?;
     }
@@ -132,9 +139,9 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     };
     let trace = claim.trace.clone();
 
-    let (progress, replays) = (Progress::default(), !options.no_replay);
+    let (progress, replays) = (ProgressLine::default(), !options.no_replay);
     let on_step = &|step: &str| progress.step(step);
-    let (failures, broke) = (Mutex::new(Vec::new()), AtomicBool::new(false));
+    let (failures, lost_a_failure) = (Mutex::new(Vec::new()), AtomicBool::new(false));
     let conclude = |saved, capsule| {
         // One for each failure, so that no worker keeps GPU memory while the program runs on.
         let replayer = Replayer::new(workers, options.time_limit).announcing_to(on_step);
@@ -156,7 +163,7 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
         Err(error) => {
             progress.done();
             complain(&error.context("a failure could not be recorded"));
-            broke.store(true, Ordering::Relaxed);
+            lost_a_failure.store(true, Ordering::Relaxed);
         }
     };
     let limits =
@@ -180,9 +187,10 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let failures = failures.into_inner().unwrap().into_iter().map(again).collect();
     let mut report = Report::new(Vec::new(), &processes, failures)?;
     (run.status, run.notes) = (Some(status), program.notes(&report.processes));
-    let broke = broke.into_inner();
+    let lost_a_failure = lost_a_failure.into_inner();
     run.unchecked = unchecked;
-    run.unchecked.extend(broke.then(|| "a failure was seen, but could not be recorded".into()));
+    run.unchecked
+        .extend(lost_a_failure.then(|| "a failure was seen, but could not be recorded".into()));
     run.no_driver = processes.is_empty() && !run.cpu_device && find_driver::is_missing();
     if program.capture.is_some() && report.captures.is_empty() {
         let note = "--capture saved nothing: no launch outside a graph had that number or name";
@@ -193,7 +201,7 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
     let searched = report.find_in_flight(&trace, &processes).inspect_err(complain).is_ok();
     let is_empty =
         report.failures.is_empty() && report.captures.is_empty() && report.in_flight.is_empty();
-    run.found_nothing = is_empty && searched && !broke;
+    run.found_nothing = is_empty && searched && !lost_a_failure;
     // The program's own status matters more than a full disk does.
     let saved = trace.save_run(&run).inspect_err(complain).is_ok();
     report.is_idle_rank =
@@ -203,7 +211,7 @@ pub fn wrap(program: &Program, workers: &Workers, options: &Recording) -> Result
         _ = Traces::open().and_then(|traces| traces.prune_runs()).inspect_err(complain);
     }
     options.json.write(&report)?;
-    Ok(Ended { status, folder: trace.root().into(), report, broke })
+    Ok(EndedRun { status, folder: trace.root().into(), report, lost_a_failure })
 }
 
 /// A launcher ends the whole job when one rank fails, and some ranks never use a device. So only

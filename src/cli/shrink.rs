@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::options::Replaying;
-use super::print;
-use super::progress::Progress;
-use super::source::Source;
+use super::capsule_arg::CapsuleArg;
+use super::options::ReplayOptions;
+use super::output::print;
+use super::progress::ProgressLine;
 use crate::capsule::Capsule;
 use crate::regress::shrink;
 use crate::replay::Replayer;
@@ -17,12 +17,12 @@ use crate::report;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: CapsuleArg,
     /// Where to write the small capsule
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
-    replaying: Replaying,
+    replaying: ReplayOptions,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -43,8 +43,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn shrunk(recorded: &Capsule, replaying: &Replaying) -> Result<Capsule> {
-    let (workers, progress) = (replaying.workers()?, Progress::default());
+pub fn shrunk(recorded: &Capsule, replaying: &ReplayOptions) -> Result<Capsule> {
+    let (workers, progress) = (replaying.workers()?, ProgressLine::default());
     let on_step = |step: &str| progress.step(step);
     let replayer = Replayer::new(&workers, replaying.time_limit).announcing_to(&on_step);
     let small = shrink(recorded, &std::env::current_dir()?, &replayer);

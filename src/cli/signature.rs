@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
 use regex::Regex;
 
-use crate::code::container;
-use crate::code::container::Image;
+use super::output::{print, tell};
+use crate::code::container::{self, Image};
 use crate::code::ptx::Signature;
 use crate::report::{printable, printable_json};
 
@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         signatures.iter().map(table).collect::<Vec<_>>().join("\n")
     };
-    super::print(&text)?;
+    print(&text)?;
     if !signatures.is_empty() {
         return Ok(ExitCode::SUCCESS);
     }
@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Some(pattern) => format!("no kernel in {path} matches `{pattern}`"),
         None => format!("{path} holds no kernels"),
     };
-    super::tell(&(printable(&none) + "\n"));
+    tell(&(printable(&none) + "\n"));
     Ok(ExitCode::FAILURE)
 }
 

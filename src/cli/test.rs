@@ -13,9 +13,10 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::options::{Replaying, Strictness, seconds};
+use super::options::{ReplayOptions, Strictness, seconds};
+use super::output::{UNCHECKED, complain, print};
+use super::private;
 use super::traces::{TRACES, Traces};
-use super::{UNCHECKED, complain, print, private};
 use crate::capsule::count;
 use crate::regress::{MANIFEST, Runner, Subject, Tested, tests_in};
 use crate::replay::Replayer;
@@ -59,7 +60,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
     #[command(flatten)]
-    replaying: Replaying,
+    replaying: ReplayOptions,
     #[command(flatten)]
     strictness: Strictness,
 }

@@ -29,22 +29,25 @@ mod undersized_allocation;
 mod unexplained;
 mod use_after_free;
 
-pub struct Sample {
+/// The hidden command that runs a demo's program unwatched.
+pub const COMMAND: &str = "sample";
+
+pub struct Demo {
     pub cause: &'static str,
     pub faults: Faults,
     pub run: fn(fixed: bool) -> anyhow::Result<()>,
 }
 
-/// When a sample's mistake raises an error.
+/// When a demo's mistake raises an error.
 pub enum Faults {
     Always,
-    /// On a GPU, the driver's own memory may lie where it strays.
-    UnlessNeighboured,
+    /// On a GPU, the bad access may land in the driver's own memory, and raise no error.
+    AlwaysOnCpuDevice,
     OnlyUnderGuard,
 }
 
-pub const ALL: &[Sample] = &[
-    Sample { faults: Faults::UnlessNeighboured, ..loud("oversized-stride", oversized_stride::run) },
+pub const ALL: &[Demo] = &[
+    Demo { faults: Faults::AlwaysOnCpuDevice, ..loud("oversized-stride", oversized_stride::run) },
     loud("misaligned-argument", misaligned_argument::run),
     loud("argument-size", argument_size::run),
     loud("argument-mismatch", argument_mismatch::run),
@@ -69,15 +72,24 @@ pub const ALL: &[Sample] = &[
     loud("unexplained", unexplained::run),
 ];
 
-const fn loud(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Sample {
-    Sample { cause, faults: Faults::Always, run }
+pub fn named(cause: &str) -> Option<&'static Demo> {
+    ALL.iter().find(|demo| demo.cause == cause)
 }
 
-const fn silent(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Sample {
-    Sample { cause, faults: Faults::OnlyUnderGuard, run }
+/// Whether a process with this command line is a demo's program.
+pub fn is_demo(command: &[String]) -> bool {
+    matches!(command, [_, word, cause, ..] if word == COMMAND && named(cause).is_some())
 }
 
-/// The text of a sample's kernel, by the path that its PTX gives.
+const fn loud(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Demo {
+    Demo { cause, faults: Faults::Always, run }
+}
+
+const fn silent(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Demo {
+    Demo { cause, faults: Faults::OnlyUnderGuard, run }
+}
+
+/// The text of a demo's kernel, by the path that its PTX gives.
 pub fn source(path: &str) -> Option<&'static str> {
     macro_rules! sources {
         ($($name:literal)*) => {
@@ -102,6 +114,13 @@ mod tests {
 
     use super::*;
     use crate::code::ptx::Module;
+
+    #[test]
+    fn only_a_demos_command_line_is_a_demo() {
+        let is = |line: &str| is_demo(&Vec::from_iter(line.split(' ').map(String::from)));
+        assert!(is("/bin/cufault sample bad-index --fixed"));
+        assert!(!is("./app sample 3") && !is("./app bad-index") && !is("./app"));
+    }
 
     #[test]
     fn every_kernel_can_be_quoted_from_the_path_in_its_ptx() {

@@ -1,6 +1,6 @@
-//! What every sample needs from the driver.
+//! What every demo needs from the driver.
 //!
-//! The calls that a report points to are macros, so that it names the sample's line and not one
+//! The calls that a report points to are macros, so that it names the demo's line and not one
 //! here. Memory comes from `cuMemAlloc`, and lasts until the process ends.
 
 #![allow(unsafe_code)]
@@ -86,7 +86,7 @@ macro_rules! launch {
         let slots = &mut values.map(|value| std::ptr::from_ref(value) as *mut std::ffi::c_void);
         let (grid, block, stream) = ((blocks, 1, 1), (threads, 1, 1), $stream);
         #[allow(unsafe_code)]
-        // SAFETY: each sample passes a value of the right size for each parameter.
+        // SAFETY: each demo passes a value of the right size for each parameter.
         let launched = unsafe { cudarc::driver::result::launch_kernel(kernel, grid, block, shared, stream, slots) };
         launched?;
     };

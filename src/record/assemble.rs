@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::copier::Piece;
 use super::history::History;
-use super::scan::{self, Failed, Suspect};
+use super::scan::{self, LoggedFailure, Suspect};
 use super::sources;
 use crate::capsule::{Buffer, BufferKind, Capsule, Case, Launch, Symptom};
 use crate::code::container::{Image, signature_from_layout};
@@ -38,7 +38,7 @@ pub struct Draft {
 /// they have only the memory that can be rebuilt from the log.
 pub fn unreported(trace: &Trace, process: &Path, reported: &[Seq]) -> Result<Vec<Capsule>> {
     let failures = scan::failures(&Log::open(process)?);
-    let capsule = |failed: &Failed| {
+    let capsule = |failed: &LoggedFailure| {
         let mut draft = Draft::new(trace, process, failed)?;
         if failed.symptom.is_a_kernels_doing() {
             draft.capsule.case.gaps.push("the process ended before its memory was captured".into());
@@ -50,12 +50,12 @@ pub fn unreported(trace: &Trace, process: &Path, reported: &[Seq]) -> Result<Vec
 
 /// A case whose suspects are the launches that may have been running when the process ended.
 pub fn in_flight(trace: &Trace, process: &Path) -> Result<Option<Case>> {
-    let draft = Draft::new(trace, process, &Failed::at_end(&Log::open(process)?))?;
+    let draft = Draft::new(trace, process, &LoggedFailure::at_end(&Log::open(process)?))?;
     Ok(draft.capsule.case.launch().is_some().then(|| draft.finish().case))
 }
 
 impl Draft {
-    pub fn new(trace: &Trace, process: &Path, failed: &Failed) -> Result<Self> {
+    pub fn new(trace: &Trace, process: &Path, failed: &LoggedFailure) -> Result<Self> {
         let log = Log::open(process)?;
         let (state, suspects, candidates) = scan::suspects(&log, &read_marks(process), failed);
         let device_of = |suspect: &Suspect| {
@@ -129,7 +129,7 @@ impl Draft {
 fn allocations(
     state: &State,
     suspects: &[Suspect],
-    failed: &Failed,
+    failed: &LoggedFailure,
 ) -> (Vec<Buffer>, BTreeMap<AllocationId, Vec<Piece>>) {
     let (mut freed, mut lives): (Vec<&Life>, Vec<&Life>) =
         state.allocations.values().partition(|life| life.freed.is_some());
@@ -172,17 +172,8 @@ fn allocations(
                 (last.id, last.size - allocation.size)
             }
             _ => {
-                let &crate::trace::Allocation { id, address, size, guarded, .. } = allocation;
-                buffers.push(Buffer {
-                    id,
-                    address,
-                    size,
-                    kind,
-                    guarded,
-                    made: *made,
-                    freed: *freed,
-                });
-                (id, 0)
+                buffers.push(Buffer::of_allocation(allocation, *made, *freed));
+                (allocation.id, 0)
             }
         };
         if allocation.share != Share::None && freed.is_none_or(|freed| freed.seq > first) {

@@ -10,7 +10,7 @@ use rustix::process::Pid;
 
 use super::Supervisor;
 use super::assemble::Draft;
-use super::copier::{CaptureLimits, Captured, Order, Piece, Source};
+use super::copier::{BufferSource, CaptureLimits, Captured, CopyRequest, Piece};
 use crate::capsule::{Capsule, HostRange, bytes};
 use crate::cuda::HostAddr;
 use crate::gpu::Job;
@@ -20,13 +20,13 @@ use crate::trace::AllocationId;
 const START_UP: Duration = Duration::from_secs(30);
 
 /// A process that waits for the supervisor's answer.
-pub struct Held {
+pub struct HeldProcess {
     pub pid: Option<Pid>,
     /// The descriptors of its physical memory, by `Share::Physical`'s key.
     pub files: HashMap<u64, OwnedFd>,
 }
 
-pub fn capture(draft: &mut Draft, held: &Held, supervisor: &Supervisor) {
+pub fn capture(draft: &mut Draft, held: &HeldProcess, supervisor: &Supervisor) {
     let case = &mut draft.capsule.case;
     let maps = held.pid.and_then(|pid| fs::read(format!("/proc/{pid}/maps")).ok());
     case.host_memory = host_memory(&String::from_utf8_lossy(&maps.unwrap_or_default()));
@@ -37,7 +37,7 @@ pub fn capture(draft: &mut Draft, held: &Held, supervisor: &Supervisor) {
     }
 }
 
-fn copy_memory(draft: &mut Draft, held: &Held, supervisor: &Supervisor) -> Result<()> {
+fn copy_memory(draft: &mut Draft, held: &HeldProcess, supervisor: &Supervisor) -> Result<()> {
     let capsule = &mut draft.capsule;
     let reachable = capsule.reachable_from(&capsule.case.suspects);
     if !reachable.iter().any(|id| draft.pieces.contains_key(id)) {
@@ -45,15 +45,15 @@ fn copy_memory(draft: &mut Draft, held: &Held, supervisor: &Supervisor) -> Resul
     }
     // The supervisor opens it because only an ancestor may.
     let memory = held.pid.and_then(|pid| File::open(format!("/proc/{pid}/mem")).ok());
-    let order = Order {
+    let request = CopyRequest {
         files: held.files.iter().map(|(key, file)| (*key, file.as_raw_fd())).collect(),
         host_memory: memory.as_ref().map(File::as_raw_fd),
-        ..order(capsule, std::mem::take(&mut draft.pieces), supervisor.limits)
+        ..request(capsule, std::mem::take(&mut draft.pieces), supervisor.limits)
     };
-    let inherit = order.files.values().copied().chain(order.host_memory).collect();
+    let inherit = request.files.values().copied().chain(request.host_memory).collect();
     (supervisor.on_step)("copying the failed process's memory");
     let worker = supervisor.workers.start(Job::Capture, inherit)?;
-    worker.send(&order)?;
+    worker.send(&request)?;
     let reply = worker.receive::<Result<Captured, String>>(START_UP + supervisor.limits.time)?;
     let captured = reply.context("the driver did not answer")?.map_err(anyhow::Error::msg)?;
     if supervisor.replays {
@@ -63,19 +63,19 @@ fn copy_memory(draft: &mut Draft, held: &Held, supervisor: &Supervisor) -> Resul
     Ok(())
 }
 
-/// To copy what the suspects can reach of the buffers in `pieces`.
-pub fn order(
+/// A request to copy what the suspects can reach of the buffers in `pieces`.
+pub fn request(
     capsule: &Capsule,
     mut pieces: BTreeMap<AllocationId, Vec<Piece>>,
     limits: CaptureLimits,
-) -> Order {
+) -> CopyRequest {
     let sources = capsule.case.buffers.iter().filter_map(|buffer| {
         let pieces = pieces.remove(&buffer.id)?;
-        Some((buffer.id, Source { address: buffer.address.0, size: buffer.size, pieces }))
+        Some((buffer.id, BufferSource { address: buffer.address, size: buffer.size, pieces }))
     });
     let sources: BTreeMap<_, _> = sources.collect();
     let rebuilt = capsule.memory.iter().filter(|(id, _)| !sources.contains_key(id));
-    Order {
+    CopyRequest {
         device: capsule.case.device.uuid,
         roots: capsule.roots(&capsule.case.suspects).into_iter().collect(),
         map: capsule.case.address_map(),

@@ -13,8 +13,8 @@ use anyhow::{Context, Result};
 use rustix::process::{Resource, getrlimit};
 
 use super::assemble::{Draft, unreported};
-use super::capture::{Held, capture};
-use super::scan::{self, Failed};
+use super::capture::{HeldProcess, capture};
+use super::scan::{self, LoggedFailure};
 use super::snapshot::{self, MOST_KERNELS};
 use super::{Program, Supervisor, Unsaved, abandoned};
 use crate::trace::link::{self, Answer, MARK_WORDS, Message};
@@ -33,7 +33,7 @@ pub enum Served {
     },
 }
 
-struct Process {
+struct Connection {
     folder: PathBuf,
     marks: Option<File>,
     /// The failures that have been handed on, by the record that showed each. It is locked to read
@@ -52,13 +52,13 @@ pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> 
     };
     let Some(name) = Path::new(&name).file_name() else { return Served::Nothing };
     let (folder, mut settled) = (supervisor.trace.root().join(name), Seq(0));
-    let process = &Process { folder, marks: marks.map(File::from), reported: Mutex::default() };
+    let process = &Connection { folder, marks: marks.map(File::from), reported: Mutex::default() };
     let pid = rustix::net::sockopt::socket_peercred(socket).ok().map(|peer| peer.pid);
     thread::scope(|scope| {
         let (grown, growth) = mpsc::sync_channel(1);
         // If it fails, it is tried again when the log is overdue.
         scope.spawn(move || growth.iter().for_each(|()| _ = process.compact()));
-        let (mut held, mut drafts) = (Held { pid, files: HashMap::new() }, Vec::new());
+        let (mut held, mut drafts) = (HeldProcess { pid, files: HashMap::new() }, Vec::new());
         // The launch that `--capture` holds, and how many kernels it has chosen.
         let (mut pending, mut chosen) = (None::<Draft>, 0);
         let mut answer = Answer::Yes;
@@ -128,7 +128,7 @@ fn leaves_room(file: &OwnedFd) -> bool {
     file.as_raw_fd() as u64 + RESERVE < limit
 }
 
-impl Process {
+impl Connection {
     fn marks(&self) -> Vec<u32> {
         let mut bytes = vec![0; 4 * MARK_WORDS];
         _ = self.marks.as_ref().map(|marks| marks.read_exact_at(&mut bytes, 0));
@@ -145,9 +145,9 @@ impl Process {
         _ = save_marks(&self.folder, &self.marks());
     }
 
-    fn chosen(&self, launch: Seq, held: &Held, supervisor: &Supervisor) -> Result<Draft> {
+    fn chosen(&self, launch: Seq, held: &HeldProcess, supervisor: &Supervisor) -> Result<Draft> {
         let _log = self.reported.lock();
-        let chosen = Failed::chosen(&Log::open(&self.folder)?, launch);
+        let chosen = LoggedFailure::chosen(&Log::open(&self.folder)?, launch);
         let chosen = chosen.context("the launch to capture is not on record")?;
         let mut draft = Draft::new(supervisor.trace, &self.folder, &chosen)?;
         capture(&mut draft, held, supervisor);
@@ -156,7 +156,7 @@ impl Process {
 
     fn capture(
         &self,
-        held: &Held,
+        held: &HeldProcess,
         pending: &mut Option<Draft>,
         supervisor: &Supervisor,
     ) -> Result<Vec<Draft>> {
@@ -164,10 +164,11 @@ impl Process {
         let mut reported = self.reported.lock().unwrap();
         let failures = scan::failures(&Log::open(&self.folder)?);
         // Whether a refusal mattered is known only at the end: the program may try again.
-        let is_new = |failed: &&Failed| !failed.is_refusal() && !reported.contains(&failed.seq);
+        let is_new =
+            |failed: &&LoggedFailure| !failed.is_refusal() && !reported.contains(&failed.seq);
         let new: Vec<_> = failures.iter().filter(is_new).collect();
         reported.extend(new.iter().map(|failed| failed.seq));
-        let draft = |failed: &Failed| {
+        let draft = |failed: &LoggedFailure| {
             // A launch that faults while it is being captured has its memory as it started.
             if let Some(mut draft) = pending.take_if(|_| failed.symptom.ran()) {
                 let case = &mut draft.capsule.case;

@@ -12,6 +12,7 @@ use anyhow::{Context as _, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::capsule::{AddressMap, CHUNK, Contents, Data, Extent};
+use crate::cuda::DeviceAddr;
 use crate::gpu::{Channel, Context, Pages, Shared, caught, inherited};
 use crate::trace::{AllocationId, Share};
 
@@ -26,11 +27,11 @@ pub struct CaptureLimits {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Order {
+pub struct CopyRequest {
     pub device: [u8; 16],
     pub roots: Vec<u64>,
     pub map: AddressMap,
-    pub sources: BTreeMap<AllocationId, Source>,
+    pub sources: BTreeMap<AllocationId, BufferSource>,
     /// The pointers in each buffer that cannot be captured.
     pub rebuilt: BTreeMap<AllocationId, BTreeSet<u64>>,
     /// Inherited descriptors: physical memory by its key, and the process's own memory.
@@ -40,8 +41,8 @@ pub struct Order {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Source {
-    pub address: u64,
+pub struct BufferSource {
+    pub address: DeviceAddr,
     pub size: u64,
     pub pieces: Vec<Piece>,
 }
@@ -57,15 +58,15 @@ pub struct Piece {
 pub type Captured = BTreeMap<AllocationId, Result<Contents, String>>;
 
 pub fn serve(channel: &Channel) -> Result<()> {
-    let order: Order = channel.request()?;
+    let request: CopyRequest = channel.request()?;
     // Closing them lets the process's memory go, since this worker lives on.
-    let physical: Vec<_> = order.files.values().copied().map(inherited).collect();
-    let host = order.host_memory.map(inherited);
+    let physical: Vec<_> = request.files.values().copied().map(inherited).collect();
+    let host = request.host_memory.map(inherited);
     let captured = caught(|| {
-        let (context, order) = (&Context::open(order.device)?, &order);
+        let (context, request) = (&Context::open(request.device)?, &request);
         let (pages, opened) = (Pages::new(context), HashMap::new());
-        let mut importer = Importer { context, order, host, pages, opened };
-        Ok(Copier::new(order, &mut |id, offset, into| importer.read(id, offset, into)).run())
+        let mut importer = Importer { context, request, host, pages, opened };
+        Ok(Copier::new(request, &mut |id, offset, into| importer.read(id, offset, into)).run())
     });
     drop(physical);
     channel.reply(&captured.map_err(|error| format!("{error:#}")))
@@ -74,7 +75,7 @@ pub fn serve(channel: &Channel) -> Result<()> {
 /// Reads another process's memory through the handles that it took.
 struct Importer<'a> {
     context: &'a Context,
-    order: &'a Order,
+    request: &'a CopyRequest,
     host: Option<File>,
     pages: Pages<'a>,
     /// The address here of each piece that has been opened.
@@ -84,7 +85,7 @@ struct Importer<'a> {
 impl Importer<'_> {
     fn read(&mut self, id: AllocationId, start: u64, into: &mut [u8]) -> Result<()> {
         let end = start + into.len() as u64;
-        for piece in &self.order.sources[&id].pieces {
+        for piece in &self.request.sources[&id].pieces {
             let (from, to) = (start.max(piece.offset), end.min(piece.offset + piece.size));
             if from < to {
                 let into = &mut into[(from - start) as usize..(to - start) as usize];
@@ -106,7 +107,7 @@ impl Importer<'_> {
         let address = match piece.share {
             Share::Ipc(ref handle) => self.pages.import(Shared::Ipc(handle))?,
             Share::Physical { key, size, offset } => {
-                let file = *self.order.files.get(&key).context("its memory has been released")?;
+                let file = *self.request.files.get(&key).context("its memory has been released")?;
                 self.pages.import(Shared::Physical { file, size })? + offset
             }
             Share::Host(_) | Share::None => bail!("the driver has no handle to it"),
@@ -121,7 +122,7 @@ type Read<'a> = &'a mut dyn FnMut(AllocationId, u64, &mut [u8]) -> Result<()>;
 
 /// Follows pointers from buffer to buffer, and packs what is nearest to them first.
 pub struct Copier<'a> {
-    order: &'a Order,
+    request: &'a CopyRequest,
     read: Read<'a>,
     /// Batches by their distance from a pointer, then the smaller buffer first.
     waiting: BinaryHeap<Reverse<(u64, u64, AllocationId, u64)>>,
@@ -130,17 +131,17 @@ pub struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(order: &'a Order, read: Read<'a>) -> Self {
+    pub fn new(request: &'a CopyRequest, read: Read<'a>) -> Self {
         let (waiting, followed, captured) = Default::default();
-        Self { order, read, waiting, followed, captured }
+        Self { request, read, waiting, followed, captured }
     }
 
     pub fn run(mut self) -> Captured {
-        let deadline = Instant::now() + self.order.limits.time;
-        self.order.roots.iter().for_each(|&root| self.follow(root));
+        let deadline = Instant::now() + self.request.limits.time;
+        self.request.roots.iter().for_each(|&root| self.follow(root));
         let (mut bytes, mut stored, mut done) = (vec![0; BATCH as usize], 0, BTreeSet::new());
         while let Some(Reverse((distance, size, id, batch))) = self.waiting.pop()
-            && stored < self.order.limits.size
+            && stored < self.request.limits.size
             && Instant::now() < deadline
         {
             if batch.saturating_mul(BATCH) >= size || !done.insert((id, batch)) {
@@ -168,15 +169,15 @@ impl<'a> Copier<'a> {
         if !self.followed.insert(pointer) {
             return;
         }
-        let order = self.order;
-        for id in order.map.near(pointer) {
-            if let Some(source) = order.sources.get(&id) {
+        let request = self.request;
+        for id in request.map.near(pointer) {
+            if let Some(source) = request.sources.get(&id) {
                 let offset =
-                    pointer.saturating_sub(source.address).min(source.size.saturating_sub(1));
+                    pointer.saturating_sub(source.address.0).min(source.size.saturating_sub(1));
                 self.waiting.push(Reverse((0, source.size, id, offset / BATCH)));
                 self.captured.entry(id).or_insert(Ok(Contents::default()));
             }
-            order.rebuilt.get(&id).into_iter().flatten().for_each(|&next| self.follow(next));
+            request.rebuilt.get(&id).into_iter().flatten().for_each(|&next| self.follow(next));
         }
     }
 
@@ -190,7 +191,7 @@ impl<'a> Copier<'a> {
 
     /// Each chunk of `bytes`, packed, with the pointers in it.
     fn pack(&self, id: AllocationId, offset: u64, bytes: &[u8]) -> Vec<(Extent, Vec<u64>)> {
-        let (map, address) = (&self.order.map, self.order.sources[&id].address);
+        let (map, address) = (&self.request.map, self.request.sources[&id].address.0);
         let pack = |&(chunk, offset): &(&[u8], u64)| {
             let extent = Extent::pack(offset, chunk);
             let varied = matches!(extent.data, Data::Packed(_));
@@ -219,11 +220,19 @@ mod tests {
     /// The batches that are read of a buffer of 1,000, with a pointer into the 500th.
     fn batches_read(size: u64, time: Duration) -> Vec<u64> {
         let (id, address) = (AllocationId(1), 1 << 40);
-        let order = Order {
+        let request = CopyRequest {
             device: [0; 16],
             roots: vec![address + 500 * BATCH + 9],
             map: AddressMap::new([(address..address + 1000 * BATCH, id)].into_iter()),
-            sources: [(id, Source { address, size: 1000 * BATCH, pieces: Vec::new() })].into(),
+            sources: [(
+                id,
+                BufferSource {
+                    address: DeviceAddr(address),
+                    size: 1000 * BATCH,
+                    pieces: Vec::new(),
+                },
+            )]
+            .into(),
             rebuilt: BTreeMap::new(),
             files: HashMap::new(),
             host_memory: None,
@@ -236,7 +245,7 @@ mod tests {
             into[0] = u8::from(batches.len() == 3);
             Ok(())
         };
-        Copier::new(&order, &mut read).run();
+        Copier::new(&request, &mut read).run();
         batches
     }
 

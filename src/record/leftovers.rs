@@ -18,7 +18,7 @@ const POLL: Duration = Duration::from_millis(20);
 /// `recorded` gives the processes that are connected to `socket`.
 pub fn wait(socket: &Path, recorded: impl Fn() -> BTreeSet<i32>) -> Vec<String> {
     let variable = [SOCKET_VARIABLE.as_bytes(), b"=", socket.as_os_str().as_bytes()].concat();
-    let (start, born) = (Instant::now(), Status::of("self").map_or(0, |own| own.born));
+    let (start, born) = (Instant::now(), ProcStat::of("self").map_or(0, |own| own.born));
     loop {
         let mut left = descendants(&variable, born);
         if left.is_empty() {
@@ -30,7 +30,7 @@ pub fn wait(socket: &Path, recorded: impl Fn() -> BTreeSet<i32>) -> Vec<String> 
         if start.elapsed() >= PATIENCE {
             return users.into_iter().map(outlived).collect();
         }
-        let may_start = |(_, status): &(i32, Status)| status.is_busy || start.elapsed() < GRACE;
+        let may_start = |(_, status): &(i32, ProcStat)| status.is_busy || start.elapsed() < GRACE;
         if users.is_empty() && !left.iter().any(may_start) {
             return Vec::new();
         }
@@ -49,15 +49,15 @@ fn outlived(pid: i32) -> String {
 
 /// The processes that have the run's `variable`. Being their reaper would find them too, but they
 /// would see a parent other than the one that they have alone.
-fn descendants(variable: &[u8], born: u64) -> Vec<(i32, Status)> {
+fn descendants(variable: &[u8], born: u64) -> Vec<(i32, ProcStat)> {
     let descendant = |name: &str| {
-        let (pid, status) = (name.parse().ok()?, Status::of(name).filter(|it| it.born >= born)?);
+        let (pid, status) = (name.parse().ok()?, ProcStat::of(name).filter(|it| it.born >= born)?);
         let read = || fs::read(format!("/proc/{pid}/environ")).ok();
         let mut variables = read()?;
         if variables.is_empty() {
             // In the middle of `exec` it has none yet.
-            if Status::of(name)?.is_loading {
-                return Some((pid, Status { is_busy: true, ..status }));
+            if ProcStat::of(name)?.is_loading {
+                return Some((pid, ProcStat { is_busy: true, ..status }));
             }
             variables = read()?;
         }
@@ -73,14 +73,14 @@ fn has_loaded_cuda(pid: i32) -> bool {
     String::from_utf8_lossy(&maps).contains("/libcuda")
 }
 
-struct Status {
+struct ProcStat {
     is_busy: bool,
     is_loading: bool,
     /// In clock ticks since the machine started.
     born: u64,
 }
 
-impl Status {
+impl ProcStat {
     fn of(process: &str) -> Option<Self> {
         let bytes = fs::read(format!("/proc/{process}/stat")).ok()?;
         let text = String::from_utf8_lossy(&bytes);

@@ -2,25 +2,27 @@
 
 mod bad_calls;
 mod choice;
+mod suspect;
 
 use std::collections::{BTreeMap, HashMap};
 use std::mem::{discriminant, replace};
 use std::rc::Rc;
 
 use bad_calls::BadCalls;
+pub use suspect::Suspect;
 
 use crate::capsule::{Action, BadCall, Candidates, Node, Symptom};
 use crate::cuda::CuResult;
 use crate::trace::{
-    Attempt, Event, Failure, Graph, GraphId, GraphNode, KernelCall, Launch, LaunchId, Log, Moment,
-    Packing, Position, Progress, Record, Seq, StackId, State, StreamId,
+    Attempt, Event, Failure, Graph, GraphId, GraphNode, Launch, LaunchId, Log, Moment, Packing,
+    Position, Progress, Record, Seq, StackId, State, StreamId,
 };
 
 const MOST_REFUSALS: usize = 3;
 /// How many different mistakes in copies, fills and frees are reported of one process.
 const MOST_BAD_CALLS: usize = 8;
 
-pub struct Failed {
+pub struct LoggedFailure {
     /// The record that shows the failure.
     pub seq: Seq,
     pub stack: Option<StackId>,
@@ -41,7 +43,7 @@ enum Blamed {
     After(Seq),
 }
 
-impl Failed {
+impl LoggedFailure {
     fn new(Moment { seq, stack }: Moment, time: u64, symptom: Symptom, blamed: Blamed) -> Self {
         Self { seq, stack, time, symptom, bad_calls: Vec::new(), blamed }
     }
@@ -66,13 +68,13 @@ impl Failed {
 /// The first fault, host access, bad slot and damaged padding, the bad copies, fills and frees, and
 /// the first refusal of each kernel that never ran afterwards. If it did, the program was probing
 /// for a launch that fits, and coped.
-pub fn failures(log: &Log) -> Vec<Failed> {
+pub fn failures(log: &Log) -> Vec<LoggedFailure> {
     let mut handles = HashMap::new();
     // Each thread's latest launch, with its kernel's handle, until it is known to be accepted.
     let mut latest: HashMap<u32, (Seq, u64)> = HashMap::new();
-    let mut refusals: HashMap<u64, Failed> = HashMap::new();
+    let mut refusals: HashMap<u64, LoggedFailure> = HashMap::new();
     let (mut others, mut bad_calls) = (HashMap::new(), BadCalls::default());
-    let accept = |refusals: &mut HashMap<u64, Failed>, (seq, handle): (Seq, u64)| {
+    let accept = |refusals: &mut HashMap<u64, LoggedFailure>, (seq, handle): (Seq, u64)| {
         if refusals.get(&handle).is_some_and(|refusal| refusal.seq < seq) {
             refusals.remove(&handle);
         }
@@ -80,7 +82,8 @@ pub fn failures(log: &Log) -> Vec<Failed> {
     for (_, record) in log.records() {
         bad_calls.apply(&record);
         let Record { seq, stack, time, thread, event } = record;
-        let failed = |symptom, blamed| Failed::new(Moment { seq, stack }, time, symptom, blamed);
+        let failed =
+            |symptom, blamed| LoggedFailure::new(Moment { seq, stack }, time, symptom, blamed);
         let mut note = |symptom: Symptom, blamed| {
             others.entry(discriminant(&symptom)).or_insert(failed(symptom, blamed));
         };
@@ -127,7 +130,7 @@ pub fn failures(log: &Log) -> Vec<Failed> {
         let next = found.iter_mut().find(|failed| failed.seq > bad.made.seq);
         match next.filter(|_| bad.operand.action != Action::Free) {
             Some(failed) => failed.bad_calls.push(bad),
-            None => alone.push(Failed::new(
+            None => alone.push(LoggedFailure::new(
                 bad.made,
                 time,
                 Symptom::FailedCall(bad.into()),
@@ -138,15 +141,6 @@ pub fn failures(log: &Log) -> Vec<Failed> {
     found.extend(alone);
     found.sort_by_key(|failed| failed.seq);
     found
-}
-
-/// One kernel of a launch or of a graph's launch.
-pub struct Suspect {
-    pub id: LaunchId,
-    pub made: Moment,
-    pub stream: StreamId,
-    pub call: KernelCall,
-    pub node: Option<Node>,
 }
 
 struct Queued {
@@ -162,7 +156,7 @@ struct Queued {
 pub fn suspects(
     log: &Log,
     marks: &[u32],
-    failed: &Failed,
+    failed: &LoggedFailure,
 ) -> (State, Vec<Suspect>, Option<Candidates>) {
     let (mut state, mut progress) = (State::default(), Progress::default());
     let mut graphs: HashMap<GraphId, Rc<Graph>> = HashMap::new();

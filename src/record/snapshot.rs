@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use regex::Regex;
 
 use super::assemble::Draft;
-use super::capture::{keep, order};
+use super::capture::{keep, request};
 use super::copier::{CaptureLimits, Captured, Copier};
 use crate::capsule::Capsule;
 use crate::code::container::signature_from_layout;
@@ -52,7 +52,7 @@ pub fn before(draft: &mut Draft, socket: BorrowedFd, limits: CaptureLimits) {
 
 /// Adds the buffers that the launch has changed.
 pub fn after(draft: &mut Draft, socket: BorrowedFd, limits: CaptureLimits) {
-    let mut ended = Capsule { memory: Default::default(), ..draft.capsule.clone() };
+    let mut ended = Capsule::new(draft.capsule.case.clone());
     keep(&mut ended, read(draft, socket, limits));
     let capsule = &mut draft.capsule;
     ended.case.gaps.dedup();
@@ -68,14 +68,14 @@ pub fn after(draft: &mut Draft, socket: BorrowedFd, limits: CaptureLimits) {
 
 fn read(draft: &Draft, socket: BorrowedFd, limits: CaptureLimits) -> Captured {
     let buffers = draft.capsule.case.live().filter(|buffer| !buffer.is_imagined());
-    let order = order(&draft.capsule, buffers.map(|it| (it.id, Vec::new())).collect(), limits);
+    let request = request(&draft.capsule, buffers.map(|it| (it.id, Vec::new())).collect(), limits);
     let mut fetch = |id, offset, into: &mut [u8]| {
-        let address = order.sources[&id].address + offset;
+        let address = request.sources[&id].address.0 + offset;
         link::answer(socket, &Answer::Copy { address, size: into.len() as u64 })?;
         let Some((Message::Copied, file)) = link::receive(socket)? else {
             bail!("the process ended")
         };
         Ok(File::from(file.context("the driver refused the copy")?).read_exact_at(into, 0)?)
     };
-    Copier::new(&order, &mut fetch).run()
+    Copier::new(&request, &mut fetch).run()
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::path::Path;
 
-use edits::{Original, Verdict};
+use edits::{FileState, Original};
 
 use crate::capsule::{Capsule, Case};
 use crate::code::container;
@@ -16,7 +16,7 @@ use crate::demo;
 use crate::finding::Evidence;
 use crate::frameworks::is_library_source;
 use crate::symbols::Symbolizer;
-use crate::trace::{AllocationId, FileStamp, Image, Packing, StackId, State};
+use crate::trace::{AllocationId, FileStamp, Image, Packing, Process, StackId, State};
 
 /// How many lines on each side are kept of a host call, and of a place in a kernel.
 const HOST_CONTEXT: u32 = 4;
@@ -25,10 +25,23 @@ pub const KERNEL_CONTEXT: u32 = 24;
 const FEW_BUFFERS: usize = 64;
 const LARGEST_SOURCE: u64 = 16 << 20;
 
+/// The source files of one process, each read once.
 #[derive(Default)]
-pub struct Sources(HashMap<String, Option<String>>);
+pub struct Sources {
+    texts: HashMap<String, Option<String>>,
+    is_demo: bool,
+}
 
 impl Sources {
+    pub fn of(process: &Process) -> Self {
+        Self { texts: HashMap::new(), is_demo: demo::is_demo(&process.command) }
+    }
+
+    /// A demo's kernels are in cufault's binary, and not on the disk.
+    fn embedded(&self, file: &str) -> Option<&'static str> {
+        self.is_demo.then(|| demo::source(file))?
+    }
+
     pub fn text(&mut self, file: &str) -> Option<&str> {
         let read = || {
             let ordinary = fs::metadata(file).ok()?;
@@ -36,8 +49,9 @@ impl Sources {
                 (ordinary.is_file() && ordinary.len() < LARGEST_SOURCE).then(|| fs::read(file))?;
             Some(String::from_utf8_lossy(&bytes.ok()?).into_owned())
         };
-        let load = || read().or_else(|| demo::source(file).map(String::from));
-        self.0.entry(file.to_owned()).or_insert_with(load).as_deref()
+        let embedded = self.embedded(file);
+        let load = || read().or_else(|| embedded.map(String::from));
+        self.texts.entry(file.to_owned()).or_insert_with(load).as_deref()
     }
 
     /// Adds nothing of a file that is withheld, or that differs from what is already quoted of it.
@@ -49,7 +63,7 @@ impl Sources {
             && (quoted.is_empty() || quoted.iter().any(|(&number, text)| at(number) != Some(text)))
         {
             if !quoted.contains_key(&line) {
-                Verdict::Edited.add_note(case, file);
+                FileState::Edited.add_note(case, file);
             }
             return;
         }
@@ -66,7 +80,7 @@ impl Sources {
         case: &mut Case,
         state: &State,
         compiled: &[FileStamp],
-    ) -> HashMap<String, Verdict> {
+    ) -> HashMap<String, FileState> {
         let stamps = compiled.iter().chain(state.objects.iter().map(|object| &object.file));
         let stamps: HashMap<_, _> = stamps.map(|stamp| (&*stamp.path, stamp)).collect();
         let stamp = |path: &str| stamps.get(Path::new(path)).copied();
@@ -88,33 +102,33 @@ impl Sources {
             launch.source.iter().for_each(|source| note(&source.file, holder));
         }
         compiled.iter().for_each(|file| note(&file.path.to_string_lossy().into_owned(), None));
-        let mut verdicts = HashMap::new();
+        let mut states = HashMap::new();
         for (file, time) in built {
             let original = stamp(&file).map_or(Original::Before(time), Original::of);
-            verdicts.insert(file.clone(), self.check(case, &file, original));
+            states.insert(file.clone(), self.check(case, &file, original));
         }
-        verdicts
+        states
     }
 
     /// Withholds a file that has been edited, by giving it an entry with no lines.
-    fn check(&mut self, case: &mut Case, file: &str, original: Original) -> Verdict {
-        // A library's times are those of its installation, and a sample's text is in the binary.
-        let text = self.text(file);
-        if text.is_none() || text == demo::source(file) || is_library_source(file) {
-            return Verdict::Unchanged;
+    fn check(&mut self, case: &mut Case, file: &str, original: Original) -> FileState {
+        // A library's times are those of its installation, and a demo's text is in the binary.
+        let (embedded, text) = (self.embedded(file), self.text(file));
+        if text.is_none() || text == embedded || is_library_source(file) {
+            return FileState::Unchanged;
         }
-        let verdict = original.judge(file);
-        if verdict == Verdict::Edited {
+        let state = original.judge(file);
+        if state == FileState::Edited {
             case.sources.entry(file.to_owned()).or_default();
         }
-        verdict
+        state
     }
 }
 
 /// Gives the case its stacks, the names of its parameters, and the lines that these point to.
 pub fn symbolize(capsule: &mut Capsule, state: &State, relevant: &BTreeSet<AllocationId>) {
     let (compiled, case) = (compiled_files(capsule), &mut capsule.case);
-    let (mut symbolizer, mut sources) = (Symbolizer::default(), Sources::default());
+    let (mut symbolizer, mut sources) = (Symbolizer::default(), Sources::of(&case.process));
     let mut places = BTreeSet::new();
     for stack in stacks_in(case, relevant).iter().filter_map(|id| state.stacks.get(id)) {
         let frames = symbolizer.frames(stack, &state.objects);
@@ -129,9 +143,9 @@ pub fn symbolize(capsule: &mut Capsule, state: &State, relevant: &BTreeSet<Alloc
     let context = if case.suspects.len() == 1 { KERNEL_CONTEXT } else { 0 };
     let kernels = case.suspects.iter().filter_map(|launch| launch.source.clone());
     places.extend(kernels.map(|source| (source.file, source.line, context)));
-    let verdicts = sources.check_all(case, state, &compiled);
+    let states = sources.check_all(case, state, &compiled);
     for (file, line, context) in &places {
-        verdicts[file].add_note(case, file);
+        states[file].add_note(case, file);
         sources.quote(case, file, *line, *context);
     }
 
@@ -155,21 +169,21 @@ pub fn quote_evidence(case: &mut Case, evidence: &Evidence) {
     let start = case.launch().and_then(|launch| launch.source.clone());
     let reached = evidence.explanation.iter().flat_map(|explanation| &explanation.source);
     let places: Vec<_> = start.iter().chain(reached).collect();
-    let mut sources = Sources::default();
+    let mut sources = Sources::of(&case.process);
     // A kernel that has been rebuilt has lost its quotes, and its text is the one that is there now.
     let is_rebuilt = start.as_ref().is_some_and(|start| !case.sources.contains_key(&start.file));
     for SourceLine { file, .. } in places.iter().filter(|_| is_rebuilt) {
         if sources.text(file).is_some() {
             case.sources.remove(file);
-            case.gaps.retain(|gap| Some(gap) != Verdict::Edited.note(file).as_ref());
+            case.gaps.retain(|gap| Some(gap) != FileState::Edited.note(file).as_ref());
         }
     }
     for &SourceLine { ref file, line } in places {
         let failed = Original::Before(case.time);
-        if is_rebuilt || sources.check(case, file, failed) != Verdict::Edited {
+        if is_rebuilt || sources.check(case, file, failed) != FileState::Edited {
             sources.quote(case, file, line, KERNEL_CONTEXT);
         } else if case.source_line(file, line).is_none() {
-            Verdict::Edited.add_note(case, file);
+            FileState::Edited.add_note(case, file);
         }
     }
 }

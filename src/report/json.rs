@@ -1,101 +1,268 @@
-//! The JSON report. Scripts rely on its keys: add to them, and never rename or remove one.
+//! The JSON report and launch list. Scripts rely on the fields of these types: add to them, and
+//! never rename or remove one.
 
-use serde_json::{Value, json};
+use serde::Serialize;
 
-use super::{Failure, Report, params, printable_json, text};
+use super::{Report, calls, params, printable_json, text};
 use crate::capsule::Case;
-use crate::finding::{Explanation, ThreadFault};
-use crate::trace::StackId;
+use crate::cuda::{CuResult, Dim3};
+use crate::finding::{Cause, Explanation, ThreadFault};
+use crate::record::Failure;
+use crate::timeline::{Entry, Timeline};
+use crate::trace::{GraphId, LaunchId, StackId, StreamId};
+
+pub const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+struct ReportJson<'a> {
+    schema: u32,
+    device: Option<&'a str>,
+    observed: bool,
+    stopped: bool,
+    checked: bool,
+    unchecked: Vec<String>,
+    guard: bool,
+    launches: u64,
+    notes: Vec<&'a String>,
+    findings: Vec<FindingJson<'a>>,
+    captures: Vec<String>,
+    in_flight: Vec<InFlightJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct FindingJson<'a> {
+    cause: Cause,
+    confidence: String,
+    summary: &'a str,
+    kernel: Option<&'a String>,
+    launch: Option<LaunchId>,
+    parameter: Option<usize>,
+    error: Option<CuResult>,
+    /// In seconds since the Unix epoch.
+    time: f64,
+    process: ProcessJson<'a>,
+    test: Option<&'a str>,
+    location: Option<LocationJson<'a>>,
+    blame: Option<BlameJson<'a>>,
+    access: Option<AccessJson<'a>>,
+    arguments: Vec<ArgumentJson>,
+    proof: &'a str,
+    runner_up: Option<RunnerUpJson<'a>>,
+    notes: Vec<&'a String>,
+    help: Option<&'a str>,
+    replayed_on: Option<&'a str>,
+    replays: Vec<ReplayJson<'a>>,
+    capsule: Option<String>,
+}
+
+#[derive(Serialize)]
+struct InFlightJson<'a> {
+    kernel: &'a str,
+    launch: LaunchId,
+    process: ProcessJson<'a>,
+    location: Option<LocationJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct LaunchJson<'a> {
+    launch: Option<LaunchId>,
+    state: String,
+    kernel: Option<&'a String>,
+    grid: Option<[u32; 3]>,
+    block: Option<[u32; 3]>,
+    shared: Option<u32>,
+    stream: Option<StreamId>,
+    graph: Option<GraphId>,
+    process: ProcessJson<'a>,
+    location: Option<LocationJson<'a>>,
+    /// Only with `--params`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    arguments: Option<Vec<ArgumentJson>>,
+}
+
+#[derive(Serialize)]
+struct ProcessJson<'a> {
+    host: &'a str,
+    pid: u32,
+    rank: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct LocationJson<'a> {
+    function: Option<&'a str>,
+    file: Option<&'a str>,
+    line: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct BlameJson<'a> {
+    label: &'a str,
+    location: Option<LocationJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct AccessJson<'a> {
+    summary: String,
+    block: [u32; 3],
+    thread: [u32; 3],
+    file: Option<&'a String>,
+    line: Option<u32>,
+    ptx_line: Option<u32>,
+    /// Its formula.
+    address: Option<String>,
+}
+
+#[derive(Serialize)]
+struct ArgumentJson {
+    offset: u32,
+    bytes: String,
+    parameter: Option<usize>,
+    signature: String,
+    value: String,
+}
+
+#[derive(Serialize)]
+struct RunnerUpJson<'a> {
+    cause: Cause,
+    summary: &'a str,
+}
+
+#[derive(Serialize)]
+struct ReplayJson<'a> {
+    what: &'a str,
+    outcome: String,
+}
 
 pub fn json(report: &Report) -> String {
     let gaps = report.processes.iter().flat_map(|process| &process.gaps);
     let unchecked = report.unchecked();
-    let value = json!({
-        "schema": 1,
-        "device": report.device(),
-        "observed": !report.processes.is_empty() || !report.failures.is_empty(),
-        "stopped": report.stopped,
-        "checked": unchecked.is_empty(),
-        "unchecked": unchecked,
-        "guard": report.runs.iter().any(|run| run.guard),
-        "launches": report.launches(),
-        "notes": report.runs.iter().flat_map(|run| &run.notes).chain(gaps).collect::<Vec<_>>(),
-        "findings": report.failures.iter().map(finding).collect::<Vec<_>>(),
-        "captures": report.captures.iter().map(|it| it.path.to_string_lossy()).collect::<Vec<_>>(),
-        "in_flight": report.in_flight.iter().flat_map(in_flight).collect::<Vec<_>>(),
-    });
-    printable_json(&format!("{value:#}\n"))
+    let json = ReportJson {
+        schema: SCHEMA,
+        device: report.device(),
+        observed: !report.processes.is_empty() || !report.failures.is_empty(),
+        stopped: report.stopped,
+        checked: unchecked.is_empty(),
+        unchecked,
+        guard: report.runs.iter().any(|run| run.guard),
+        launches: report.launches(),
+        notes: report.runs.iter().flat_map(|run| &run.notes).chain(gaps).collect(),
+        findings: report.failures.iter().map(finding).collect(),
+        captures: report.captures.iter().map(|it| it.path.to_string_lossy().into()).collect(),
+        in_flight: report.in_flight.iter().flat_map(in_flight).collect(),
+    };
+    printable_json(&format!("{:#}\n", with_sorted_keys(json)))
 }
 
-fn in_flight(case: &Case) -> impl Iterator<Item = Value> {
-    case.suspects.iter().map(|launch| {
-        json!({"kernel": launch.signature.name, "launch": launch.id, "process": process(case),
-               "location": location(case, launch.made.stack)})
+/// One item of the launch list, on one line.
+pub fn launch(timeline: &Timeline, entry: &Entry, with_params: bool) -> String {
+    let case = &timeline.capsule(entry).case;
+    let launch = case.launch();
+    let json = LaunchJson {
+        launch: entry.launch(),
+        state: calls::status_name(entry.status).replace(' ', "-"),
+        kernel: launch.map(|launch| &launch.signature.name),
+        grid: launch.map(|launch| xyz(launch.call.shape.grid)),
+        block: launch.map(|launch| xyz(launch.call.shape.block)),
+        shared: launch.map(|launch| launch.call.shape.shared),
+        stream: entry.stream,
+        graph: launch.and_then(|launch| Some(launch.node.as_ref()?.graph)),
+        process: process(case),
+        location: location(case, launch.and_then(|launch| launch.made.stack)),
+        arguments: with_params.then(|| arguments(case)),
+    };
+    printable_json(&with_sorted_keys(json).to_string())
+}
+
+fn with_sorted_keys(json: impl Serialize) -> serde_json::Value {
+    serde_json::to_value(json).expect("every key is a string")
+}
+
+fn xyz(Dim3 { x, y, z }: Dim3) -> [u32; 3] {
+    [x, y, z]
+}
+
+fn in_flight(case: &Case) -> impl Iterator<Item = InFlightJson<'_>> {
+    case.suspects.iter().map(|launch| InFlightJson {
+        kernel: &launch.signature.name,
+        launch: launch.id,
+        process: process(case),
+        location: location(case, launch.made.stack),
     })
 }
 
-pub fn process(case: &Case) -> Value {
-    json!({"host": case.process.host, "pid": case.process.pid, "rank": case.process.rank})
+fn process(case: &Case) -> ProcessJson<'_> {
+    ProcessJson { host: &case.process.host, pid: case.process.pid, rank: case.process.rank }
 }
 
-fn finding(failure: &Failure) -> Value {
+fn finding(failure: &Failure) -> FindingJson<'_> {
     let (case, finding, evidence) =
         (&failure.capsule.case, &failure.diagnosis.finding, &failure.diagnosis.evidence);
     let launch = case.launch();
-    let trial = |trial: &crate::finding::Trial| json!({"what": trial.what, "outcome": trial.outcome.to_string()});
-    json!({
-        "cause": finding.cause,
-        "confidence": finding.confidence,
-        "summary": finding.summary,
-        "kernel": launch.map(|launch| &launch.signature.name).filter(|name| !name.is_empty()),
-        "launch": launch.map(|launch| launch.id),
-        "parameter": launch.zip(finding.argument).and_then(|(launch, span)| launch.signature.param_at(span.offset)),
-        "error": case.symptom.error(),
-        "time": case.time as f64 / 1e9,
-        "process": process(case),
-        "test": case.test(),
-        "location": location(case, case.origin()),
-        "blame": finding.blame.as_ref().map(|blame| json!({"label": blame.label, "location": location(case, Some(blame.stack))})),
-        "access": evidence.explanation.as_ref().map(|explanation| access(failure, explanation)),
-        "arguments": arguments(case),
-        "proof": finding.proof,
-        "runner_up": finding.runner_up.as_ref().map(|(cause, how)| json!({"cause": cause, "summary": how})),
-        "notes": finding.notes.iter().chain(&evidence.limits).chain(&case.gaps).collect::<Vec<_>>(),
-        "help": finding.help,
-        "replayed_on": evidence.device,
-        "replays": evidence.trials.iter().map(trial).collect::<Vec<_>>(),
-        "capsule": failure.path.as_ref().map(|path| path.to_string_lossy()),
+    let argument = launch.zip(finding.argument);
+    let (trials, runner_up) = (evidence.trials.iter(), finding.runner_up.as_ref());
+    FindingJson {
+        cause: finding.cause,
+        confidence: finding.confidence.to_string(),
+        summary: &finding.summary,
+        kernel: launch.map(|launch| &launch.signature.name).filter(|name| !name.is_empty()),
+        launch: launch.map(|launch| launch.id),
+        parameter: argument.and_then(|(launch, span)| launch.signature.param_at(span.offset)),
+        error: case.symptom.error(),
+        time: case.time as f64 / 1e9,
+        process: process(case),
+        test: case.test(),
+        location: location(case, case.origin()),
+        blame: finding.blame.as_ref().map(|blame| BlameJson {
+            label: &blame.label,
+            location: location(case, Some(blame.stack)),
+        }),
+        access: evidence.explanation.as_ref().map(|explanation| access(failure, explanation)),
+        arguments: arguments(case),
+        proof: &finding.proof,
+        runner_up: runner_up.map(|(cause, summary)| RunnerUpJson { cause: *cause, summary }),
+        notes: finding.notes.iter().chain(&evidence.limits).chain(&case.gaps).collect(),
+        help: finding.help.as_deref(),
+        replayed_on: evidence.device.as_deref(),
+        replays: trials
+            .map(|it| ReplayJson { what: &it.what, outcome: it.outcome.to_string() })
+            .collect(),
+        capsule: failure.path.as_ref().map(|path| path.to_string_lossy().into()),
+    }
+}
+
+fn arguments(case: &Case) -> Vec<ArgumentJson> {
+    let rows = case.launch().into_iter().flat_map(|launch| params::rows(case, launch));
+    let argument = |row: params::ParamRow| ArgumentJson {
+        offset: row.span.offset,
+        bytes: params::hex(&row.bytes),
+        parameter: row.param,
+        signature: row.declared.trim().into(),
+        value: row.value,
+    };
+    rows.map(argument).collect()
+}
+
+fn location(case: &Case, stack: Option<StackId>) -> Option<LocationJson<'_>> {
+    case.frame(stack).map(|frame| LocationJson {
+        function: frame.function.as_deref(),
+        file: frame.file.as_deref(),
+        line: frame.line,
     })
 }
 
-pub fn arguments(case: &Case) -> Vec<Value> {
-    let rows = case.launch().into_iter().flat_map(|launch| params::rows(case, launch));
-    let row = |row: params::Row| {
-        json!({"offset": row.span.offset, "bytes": params::hex(&row.bytes), "parameter": row.param,
-               "signature": row.declared.trim(), "value": row.value})
-    };
-    rows.map(row).collect()
-}
-
-pub fn location(case: &Case, stack: Option<StackId>) -> Option<Value> {
-    case.frame(stack)
-        .map(|frame| json!({"function": frame.function, "file": frame.file, "line": frame.line}))
-}
-
-fn access(failure: &Failure, explanation: &Explanation) -> Value {
-    let formula = match (&explanation.fault, failure.capsule.case.launch()) {
+fn access<'a>(failure: &Failure, explanation: &'a Explanation) -> AccessJson<'a> {
+    let address = match (&explanation.fault, failure.capsule.case.launch()) {
         (ThreadFault::Access { address, .. }, Some(launch)) => Some(launch.render(address)),
         _ => None,
     };
-    let (block, thread, source) =
-        (explanation.block, explanation.thread, text::own_source(explanation));
-    json!({
-        "summary": text::thread_fault(failure, explanation),
-        "block": [block.x, block.y, block.z],
-        "thread": [thread.x, thread.y, thread.z],
-        "file": source.map(|source| &source.file),
-        "line": source.map(|source| source.line),
-        "ptx_line": explanation.at.ptx_line(),
-        "address": formula,
-    })
+    let source = text::own_source(explanation);
+    AccessJson {
+        summary: text::thread_fault(failure, explanation),
+        block: xyz(explanation.block),
+        thread: xyz(explanation.thread),
+        file: source.map(|source| &source.file),
+        line: source.map(|source| source.line),
+        ptx_line: explanation.at.ptx_line(),
+        address,
+    }
 }

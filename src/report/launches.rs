@@ -3,11 +3,10 @@
 use std::io::{self, Write};
 
 use regex::Regex;
-use serde_json::json;
 
 use super::style::{BAD, FAINT, GOOD, PLAIN, Page, UNSURE};
-use super::{json, params, text};
-use crate::timeline::{Entry, Status, Timeline, What};
+use super::{calls, json, params, text};
+use crate::timeline::{Entry, EntryKind, Status, Timeline};
 
 pub struct Listing<'a> {
     /// Lists only the kernels whose name matches.
@@ -27,19 +26,13 @@ pub fn list_launches(
     let wanted: Vec<_> =
         names.map(|name| listing.kernel.is_none_or(|pattern| pattern.is_match(name))).collect();
     let launches = timeline.launches().filter(
-        |entry| matches!(entry.what, What::Launch { kernel, .. } if wanted[kernel as usize]),
+        |entry| matches!(entry.kind, EntryKind::Launch { kernel, .. } if wanted[kernel as usize]),
     );
     if listing.json {
-        write!(to, "{{\"schema\": 1, \"launches\": [")?;
+        write!(to, "{{\"schema\": {}, \"launches\": [", json::SCHEMA)?;
         for (index, entry) in launches.enumerate() {
-            write!(
-                to,
-                "{}\n  {}",
-                if index > 0 { "," } else { "" },
-                crate::report::printable_json(
-                    &as_json(timeline, &entry, listing.params).to_string()
-                )
-            )?;
+            let comma = if index > 0 { "," } else { "" };
+            write!(to, "{comma}\n  {}", json::launch(timeline, &entry, listing.params))?;
         }
         return writeln!(to, "\n]}}");
     }
@@ -55,19 +48,6 @@ pub fn list_launches(
         .try_for_each(|entry| to.write_all(as_text(timeline, &entry, listing.params).as_bytes()))
 }
 
-impl Timeline {
-    /// With the kernels of every graph, whether or not they have entries.
-    fn launches(&self) -> impl Iterator<Item = Entry> {
-        self.entries.iter().enumerate().flat_map(|(index, entry)| {
-            let next = self.entries.get(index + 1);
-            let listed =
-                next.is_some_and(|next| (next.process, next.seq) == (entry.process, entry.seq));
-            let nodes = if listed { Vec::new() } else { self.process(entry).nodes(entry) };
-            entry.launch().map(|_| *entry).into_iter().chain(nodes)
-        })
-    }
-}
-
 fn as_text(timeline: &Timeline, entry: &Entry, with_params: bool) -> String {
     let style = match entry.status {
         Status::Finished => GOOD,
@@ -75,15 +55,15 @@ fn as_text(timeline: &Timeline, entry: &Entry, with_params: bool) -> String {
         status if status.is_problem() => BAD,
         _ => FAINT,
     };
-    let (title, site) = timeline.describe(entry);
+    let (title, site) = calls::describe(timeline, entry);
     let process = (timeline.process_count() > 1)
-        .then(|| format!("{:11} ", timeline.process_name(entry.process)));
+        .then(|| format!("{:11} ", calls::process_name(timeline, entry.process)));
     let digits = timeline.report.launches().to_string().len();
     let (id, stream) = (entry.launch().unwrap_or_default(), entry.stream.unwrap_or_default());
     let mut page = Page::default();
     page.line(&[
         (PLAIN, &format!("{}launch {id:<digits$}  ", process.unwrap_or_default())),
-        (style, &format!("{:9}", entry.status.name())),
+        (style, &format!("{:9}", calls::status_name(entry.status))),
         (PLAIN, &format!("  stream {stream}  {title}")),
         (FAINT, &site.map_or(String::new(), |site| format!(" at {site}"))),
     ]);
@@ -97,26 +77,4 @@ fn as_text(timeline: &Timeline, entry: &Entry, with_params: bool) -> String {
         page.gap();
     }
     page.finish()
-}
-
-fn as_json(timeline: &Timeline, entry: &Entry, with_params: bool) -> serde_json::Value {
-    let case = timeline.capsule(entry).case;
-    let (launch, process) = (case.launch(), &case.process);
-    let sides = |size: crate::cuda::Dim3| [size.x, size.y, size.z];
-    let mut value = json!({
-        "launch": entry.launch(),
-        "state": entry.status.name().replace(' ', "-"),
-        "kernel": launch.map(|launch| &launch.signature.name),
-        "grid": launch.map(|launch| sides(launch.call.shape.grid)),
-        "block": launch.map(|launch| sides(launch.call.shape.block)),
-        "shared": launch.map(|launch| launch.call.shape.shared),
-        "stream": entry.stream,
-        "graph": launch.and_then(|launch| Some(launch.node.as_ref()?.graph)),
-        "process": {"host": process.host, "pid": process.pid, "rank": process.rank},
-        "location": json::location(&case, launch.and_then(|launch| launch.made.stack)),
-    });
-    if with_params {
-        value["arguments"] = json::arguments(&case).into();
-    }
-    value
 }

@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use anstream::adapter::strip_str;
 
-use super::{Failure, Report, printable, summary, text};
+use super::{Report, printable, summary, text};
+use crate::record::Failure;
 
 pub fn markdown(report: &Report) -> String {
     if report.failures.is_empty() {

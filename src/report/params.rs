@@ -6,7 +6,7 @@ use crate::trace::{Packing, Span};
 
 /// At most 8 bytes of one parameter, or of the padding before it.
 #[derive(Debug, PartialEq)]
-pub struct Row {
+pub struct ParamRow {
     pub span: Span,
     /// `None` for a byte that the host never wrote.
     pub bytes: Vec<Option<u8>>,
@@ -33,7 +33,7 @@ fn is_written(launch: &Launch, offset: u32) -> bool {
         }
 }
 
-pub fn rows(case: &Case, launch: &Launch) -> Vec<Row> {
+pub fn rows(case: &Case, launch: &Launch) -> Vec<ParamRow> {
     let signature = &launch.signature;
     let (end, mut rows, mut offset) =
         (signature.size().max(launch.call.buffer.len() as u32), Vec::new(), 0);
@@ -58,7 +58,7 @@ pub fn rows(case: &Case, launch: &Launch) -> Vec<Row> {
                 case.resolve(launch.value(span)).unwrap_or_default(),
             ),
         };
-        rows.push(Row { span, bytes, param, declared, value });
+        rows.push(ParamRow { span, bytes, param, declared, value });
         offset += span.size;
     }
     rows

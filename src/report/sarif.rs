@@ -2,15 +2,21 @@
 
 use std::path::Path;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
-use super::{Failure, Report, explain, printable_json, printable_lines, text};
+use super::{Report, explain, printable_json, printable_lines, text};
 use crate::capsule::Case;
 use crate::finding::Cause;
+use crate::record::Failure;
 use crate::trace::StackId;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+
+/// All but the slash and what RFC 3986 calls unreserved.
+const ESCAPED_IN_PATH: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Files under `root`, which should be the repository's, are named from there.
 pub fn sarif(report: &Report, root: &Path) -> String {
@@ -91,7 +97,7 @@ fn result(failure: &Failure, root: &Path) -> Value {
         "message": message(&lines.join("\n")),
         "locations": first,
         "relatedLocations": related.collect::<Vec<_>>(),
-        "properties": {"confidence": finding.confidence, "kernel": kernel},
+        "properties": {"confidence": finding.confidence.to_string(), "kernel": kernel},
     })
 }
 
@@ -115,12 +121,8 @@ fn message(text: &str) -> Value {
 fn uri(file: &str, root: &Path) -> String {
     let path = Path::new(file);
     let path = path.strip_prefix(root).or(path.strip_prefix(".")).unwrap_or(path);
-    let encode = |&byte: &u8| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) => char::from(byte).into(),
-        _ => format!("%{byte:02X}"),
-    };
-    let encoded: String = path.as_os_str().as_encoded_bytes().iter().map(encode).collect();
-    if path.is_absolute() { format!("file://{encoded}") } else { encoded }
+    let encoded = percent_encode(path.as_os_str().as_encoded_bytes(), ESCAPED_IN_PATH);
+    if path.is_absolute() { format!("file://{encoded}") } else { encoded.to_string() }
 }
 
 #[cfg(test)]

@@ -1,25 +1,61 @@
 //! The last lines of a report: what was and was not checked.
 
+use anstyle::Style;
+
+use super::Report;
 use super::style::{BOLD, GOOD, PLAIN, Page, UNSURE};
-use super::{Capture, Report};
 use crate::capsule::{Case, Launch, bytes, count};
+use crate::record::Capture;
 use crate::regress::quoted_path;
 use crate::trace::Tally;
 
+pub enum SummaryLine {
+    /// Only `lead` has the style.
+    Headline { style: Style, lead: String, rest: String },
+    /// `text` may have several lines.
+    Labelled { style: Style, label: &'static str, text: String },
+}
+
+#[derive(Default)]
+struct Summary(Vec<SummaryLine>);
+
+impl Summary {
+    fn headline(&mut self, style: Style, lead: &str, rest: &str) {
+        self.0.push(SummaryLine::Headline { style, lead: lead.into(), rest: rest.into() });
+    }
+
+    fn labelled(&mut self, style: Style, label: &'static str, text: &str) {
+        self.0.push(SummaryLine::Labelled { style, label, text: text.into() });
+    }
+}
+
 /// With ANSI styles, for `anstream` to keep or drop.
 pub fn summary(report: &Report) -> String {
-    let (mut page, unchecked) = (Page::default(), report.unchecked());
+    let mut page = Page::default();
+    for line in summary_lines(report) {
+        match line {
+            SummaryLine::Headline { style, lead, rest } => {
+                page.line(&[(style, &format!("cufault: {lead}")), (PLAIN, &rest)])
+            }
+            SummaryLine::Labelled { style, label, text } => page.labelled(style, label, &text),
+        }
+    }
+    page.finish()
+}
+
+pub fn summary_lines(report: &Report) -> Vec<SummaryLine> {
+    let (mut summary, unchecked) = (Summary::default(), report.unchecked());
     if !unchecked.is_empty() {
         let how_much = if report.used_a_device() { "not everything" } else { "nothing" };
-        page.line(&[(UNSURE, &format!("cufault: {how_much} was checked"))]);
-        unchecked.iter().for_each(|why| page.labelled(UNSURE, "unchecked", why));
+        summary.headline(UNSURE, &format!("{how_much} was checked"), "");
+        unchecked.iter().for_each(|why| summary.labelled(UNSURE, "unchecked", why));
     }
     for Capture { path, case } in &report.captures {
         let launch =
             case.launch().map(|launch| format!("launch {}, {},", launch.id, launch.title()));
         let rest = format!(" {} in {}", launch.unwrap_or_default(), path.display());
-        page.line(&[(BOLD, "cufault: captured"), (PLAIN, &rest)]);
-        case.gaps.iter().for_each(|gap| page.labelled(BOLD, "note", gap));
+        summary.headline(BOLD, "captured", &rest);
+        case.gaps.iter().for_each(|gap| summary.labelled(BOLD, "note", gap));
     }
     if let Some(first) = report.failures.first() {
         if let Some(path) = &first.path {
@@ -31,24 +67,24 @@ pub fn summary(report: &Report) -> String {
             let explain = format!("    cufault explain {}", first.diagnosis.finding.cause);
             let trace = path.parent().filter(|_| !report.runs.is_empty());
             let inspect = format!("cufault inspect {}", quoted_path(trace.unwrap_or(path)));
-            page.labelled(BOLD, "next", &(inspect + &replay.unwrap_or_default() + &explain));
+            summary.labelled(BOLD, "next", &(inspect + &replay.unwrap_or_default() + &explain));
         }
-        return page.finish();
+        return summary.0;
     }
-    verdict(&mut page, report, unchecked.is_empty());
-    report.in_flight.iter().for_each(|case| in_flight(&mut page, case));
+    verdict(&mut summary, report, unchecked.is_empty());
+    report.in_flight.iter().for_each(|case| in_flight(&mut summary, case));
     if report.used_a_device() {
-        coverage(&mut page, report);
+        coverage(&mut summary, report);
     }
     let gaps = report.processes.iter().flat_map(|process| &process.gaps);
     let mut notes: Vec<_> = report.runs.iter().flat_map(|run| &run.notes).chain(gaps).collect();
     notes.sort();
     notes.dedup();
-    notes.into_iter().for_each(|note| page.labelled(BOLD, "note", note));
-    page.finish()
+    notes.into_iter().for_each(|note| summary.labelled(BOLD, "note", note));
+    summary.0
 }
 
-fn verdict(page: &mut Page, report: &Report, is_checked: bool) {
+fn verdict(summary: &mut Summary, report: &Report, is_checked: bool) {
     let processes = match report.processes.len() {
         0 | 1 => String::new(),
         many => format!(" by {many} processes"),
@@ -58,25 +94,25 @@ fn verdict(page: &mut Page, report: &Report, is_checked: bool) {
     let ended = report.bad_status().map(|status| format!("the program ended with status {status}"));
     if !is_checked {
         if report.used_a_device() {
-            page.labelled(BOLD, "recorded", &launches);
+            summary.labelled(BOLD, "recorded", &launches);
         }
-        ended.iter().for_each(|ended| page.labelled(BOLD, "note", ended));
+        ended.iter().for_each(|ended| summary.labelled(BOLD, "note", ended));
     } else if report.is_idle_rank {
         let rest = ", so the job's other ranks decide its result";
-        page.line(&[(UNSURE, "cufault: this rank used no device"), (PLAIN, rest)]);
+        summary.headline(UNSURE, "this rank used no device", rest);
     } else if let Some(ended) = ended {
         let rest = format!(" in {launches}; {ended}");
-        page.line(&[(UNSURE, "cufault: no CUDA failure"), (PLAIN, &rest)]);
+        summary.headline(UNSURE, "no CUDA failure", &rest);
     } else {
-        page.line(&[(GOOD, "cufault: no failure"), (PLAIN, &format!(" in {launches}"))]);
+        summary.headline(GOOD, "no failure", &format!(" in {launches}"));
     }
 }
 
 /// The kinds of mistake that a run with these options cannot show.
-fn coverage(page: &mut Page, report: &Report) {
+fn coverage(summary: &mut Summary, report: &Report) {
     let Some(run) = report.runs.iter().find(|run| run.guard) else {
         let unseen = "overruns that raise no error; `--guard` makes them fault";
-        return page.labelled(BOLD, "not checked", unseen);
+        return summary.labelled(BOLD, "not checked", unseen);
     };
     let total = |of: fn(&Tally) -> u64| {
         report.processes.iter().map(|process| of(&process.tally)).fold(0, u64::saturating_add)
@@ -88,7 +124,7 @@ fn coverage(page: &mut Page, report: &Report) {
         }
     };
     let guarded = count(total(|tally| tally.guarded), "allocation");
-    page.labelled(BOLD, "checked", &format!("{guarded} had a guard page{rest}"));
+    summary.labelled(BOLD, "checked", &format!("{guarded} had a guard page{rest}"));
     let beside = match (run.guard_before, run.guard_align.filter(|&bytes| bytes > 1)) {
         (true, _) => "accesses past a buffer's end (`--guard`)".into(),
         (false, None) => "accesses before a buffer's start (`--guard-before`)".into(),
@@ -99,10 +135,10 @@ fn coverage(page: &mut Page, report: &Report) {
     };
     let inside = "overruns inside one allocation, or of shared memory, a local array or a \
                   `__device__` variable";
-    page.labelled(BOLD, "not checked", &format!("{beside}\n{inside}"));
+    summary.labelled(BOLD, "not checked", &format!("{beside}\n{inside}"));
 }
 
-fn in_flight(page: &mut Page, case: &Case) {
+fn in_flight(summary: &mut Summary, case: &Case) {
     const SHOWN: usize = 8;
     let rank = case.process.rank.map_or(String::new(), |rank| format!("rank {rank}: "));
     let line = |launch: &Launch| {
@@ -110,5 +146,5 @@ fn in_flight(page: &mut Page, case: &Case) {
     };
     let mut lines: Vec<_> = case.suspects.iter().take(SHOWN).map(line).collect();
     lines.extend(case.suspects.get(SHOWN + 1..).map(|more| format!("and {} more", more.len() + 1)));
-    page.labelled(UNSURE, "in flight", &lines.join("\n"));
+    summary.labelled(UNSURE, "in flight", &lines.join("\n"));
 }

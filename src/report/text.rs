@@ -1,17 +1,24 @@
 //! One finding, as a person reads it.
 
-use super::Failure;
-use super::params::{self, Row};
+use super::params::{self, ParamRow};
 use super::style::{BAD, BOLD, FAINT, GOOD, GUTTER, PLAIN, Page, UNSURE};
+use super::{Report, summary};
 use crate::capsule::{Case, Launch, Reader, Symptom, bytes, place};
 use crate::code::ptx::{AccessKind, SourceLine, Space};
 use crate::diagnose::Facts;
 use crate::finding::{Atom, Confidence, Explanation, Finding, ThreadFault};
 use crate::frameworks::is_library_source;
+use crate::record::Failure;
 use crate::trace::{Span, StackId};
 
 /// A longer parameter buffer is shown only where it holds a pointer or the mistake.
 const ROWS_IN_FULL: usize = 16;
+
+/// Every finding, and then the summary.
+pub fn full_text(report: &Report) -> String {
+    let findings: Vec<_> = report.failures.iter().map(finding).collect();
+    findings.join("\n") + &summary(report)
+}
 
 /// With ANSI styles, for `anstream` to keep or drop.
 pub fn finding(failure: &Failure) -> String {
@@ -137,7 +144,14 @@ fn kernel_line(page: &mut Page, failure: &Failure, explanation: &Explanation) {
 
 /// What the failing thread did, as in "thread 0 of block 0 reads just past the end of `in`".
 pub fn thread_fault(failure: &Failure, explanation: &Explanation) -> String {
-    let shape = failure.capsule.case.launch().map(|launch| launch.call.shape).unwrap_or_default();
+    let (case, memory) = (&failure.capsule.case, Reader::new(&failure.capsule, Default::default()));
+    thread_fault_in(&Facts::new(case, &failure.diagnosis.evidence, &memory), explanation)
+}
+
+/// As `thread_fault`, for a caller that has the facts.
+pub fn thread_fault_in(facts: &Facts, explanation: &Explanation) -> String {
+    let case = facts.case;
+    let shape = case.launch().map(|launch| launch.call.shape).unwrap_or_default();
     let who = shape.thread_name(explanation.thread, explanation.block);
     let (access, address, iterations) = match &explanation.fault {
         ThreadFault::Access { access, address, iterations, .. } => (access, address, iterations),
@@ -150,10 +164,7 @@ pub fn thread_fault(failure: &Failure, explanation: &Explanation) -> String {
         AccessKind::Write => "writes",
         AccessKind::Atomic => "updates",
     };
-    let case = &failure.capsule.case;
-    let memory = Reader::new(&failure.capsule, Default::default());
-    let owner =
-        Facts::new(case, &failure.diagnosis.evidence, &memory).bad.and_then(|bad| bad.owner);
+    let owner = facts.bad.and_then(|bad| bad.owner);
     let target = match (access.space, owner) {
         (Space::Shared, _) => "outside shared memory".into(),
         (Space::Local, _) => "outside a local array".into(),
@@ -191,15 +202,16 @@ pub fn thread_fault(failure: &Failure, explanation: &Explanation) -> String {
 }
 
 fn parameters(page: &mut Page, case: &Case, launch: &Launch, finding: &Finding) {
-    let guilty = |row: &Row| finding.argument.is_some_and(|span| span.overlaps(row.span));
+    let guilty = |row: &ParamRow| finding.argument.is_some_and(|span| span.overlaps(row.span));
     let mut rows = params::rows(case, launch);
     let all = rows.len();
     if all > ROWS_IN_FULL {
-        let telling = |row: &Row| {
+        let telling = |row: &ParamRow| {
             guilty(row) || row.span.size == 8 && case.live_at(launch.value(row.span)).is_some()
         };
-        let small =
-            |row: &Row| row.param.is_some_and(|param| launch.signature.params[param].size <= 8);
+        let small = |row: &ParamRow| {
+            row.param.is_some_and(|param| launch.signature.params[param].size <= 8)
+        };
         rows.retain(|row| telling(row) || small(row));
     }
     if rows.is_empty() {
@@ -230,7 +242,7 @@ fn parameters(page: &mut Page, case: &Case, launch: &Launch, finding: &Finding) 
 }
 
 /// Points at the rows that overlap `guilty`.
-pub fn table(page: &mut Page, rows: &[Row], guilty: Option<Span>) {
+pub fn table(page: &mut Page, rows: &[ParamRow], guilty: Option<Span>) {
     let width = rows
         .iter()
         .map(|row| row.declared.chars().count())

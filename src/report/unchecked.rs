@@ -21,12 +21,6 @@ impl Report {
         all.filter(|why| said.insert(why.clone())).collect()
     }
 
-    /// Whether some process got as far as giving a device work or memory.
-    pub fn used_a_device(&self) -> bool {
-        let mut processes = self.processes.iter();
-        !self.failures.is_empty() || processes.any(|it| it.launches > 0 || !it.devices.is_empty())
-    }
-
     /// One process that only asks whether there is a GPU is ordinary, so this judges the whole run.
     fn why_no_work(&self) -> Option<String> {
         if self.used_a_device() || self.is_idle_rank || self.stopped {

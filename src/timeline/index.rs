@@ -5,35 +5,36 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::outcome::Outcomes;
-use super::process::{Process, Records};
-use super::search::Classes;
-use super::{Entry, KernelName, Status, Timeline, What};
+use super::entry::{Entry, EntryKind, KernelName, Status};
+use super::process::{ProcessLog, Records};
+use super::status::StatusTracker;
 use crate::capsule::Write;
 use crate::code::container::signature_from_layout;
-use crate::report::{Failure, Report};
-use crate::trace::{Event, KernelId, Log, Position, Record, State, Trace, read_marks};
+use crate::cuda::DeviceAddr;
+use crate::record::Failure;
+use crate::trace::{Event, Log, Position, Record, State, Trace, read_marks};
 
 /// How many kernels of graphs get entries of their own, in each process. A small record can launch
 /// thousands, so the older launches of graphs stay one entry each.
 const NODES_LISTED: usize = 250_000;
 
 #[derive(Default)]
-pub struct Index {
-    entries: Vec<Entry>,
-    kernels: Vec<KernelName>,
-    processes: Vec<Process>,
+pub struct Indexer {
+    pub entries: Vec<Entry>,
+    pub kernels: Vec<KernelName>,
+    pub processes: Vec<ProcessLog>,
 }
 
-impl Index {
-    /// Gives what a report says of the process.
+impl Indexer {
+    /// Returns the process's totals, for the report.
     pub fn add_log(&mut self, trace: &Trace, folder: &Path, failures: &[Failure]) -> Result<State> {
         let (log, start) = (Log::open(folder)?, self.entries.len());
-        let (mut process, mut outcomes) = (Process::default(), Outcomes::new(read_marks(folder)));
+        let (mut process, mut statuses) =
+            (ProcessLog::default(), StatusTracker::new(read_marks(folder)));
         let (mut symbols, mut definitions, mut time) = (HashMap::new(), HashMap::new(), 0);
         for (position, mut record) in log.records() {
             process.state.apply(&record);
-            outcomes.apply(&record);
+            statuses.apply(&record);
             match &record.event {
                 Event::Kernel(kernel) => {
                     let name = || signature_from_layout(&kernel.name, &kernel.layout).name;
@@ -55,12 +56,12 @@ impl Index {
             record.time = time;
             self.add(&process, &record, Some(position));
         }
-        process.records = Records::Log(trace.clone(), log);
+        process.set_records(Records::Log(trace.clone(), log));
         self.list_nodes(&process, start);
         let identity = process.state.process.clone();
         let own = failures.iter().filter(|failure| failure.capsule.case.process == identity);
-        outcomes.settle(&mut self.entries[start..], own.clone());
-        own.for_each(|failure| process.learn(&failure.capsule));
+        statuses.assign(&mut self.entries[start..], own.clone());
+        own.for_each(|failure| process.add_capsule(&failure.capsule));
 
         let State { devices, launches, tally, gaps, unchecked, .. } = &process.state;
         let totals = State {
@@ -78,21 +79,21 @@ impl Index {
 
     pub fn add_capsule(&mut self, failure: &Failure) {
         let (case, start) = (&failure.capsule.case, self.entries.len());
-        let (mut process, mut outcomes) = (Process::default(), Outcomes::of_capsule(case));
+        let (mut process, mut statuses) = (ProcessLog::default(), StatusTracker::of_capsule(case));
         process.state.process = case.process.clone();
         let suspects = case.suspects.iter().map(|launch| (&launch.kernel.id, &launch.signature));
         for (id, signature) in suspects.chain(&case.kernels) {
             process.names.entry(*id).or_insert_with(|| self.add_name(signature.name.clone()));
         }
-        let records = super::lone::records(case);
+        let records = super::from_capsule::records(case);
         for record in &records {
             process.state.apply(record);
-            outcomes.apply(record);
+            statuses.apply(record);
             self.add(&process, record, None);
         }
-        outcomes.settle(&mut self.entries[start..], [failure].into_iter());
-        process.records = Records::Capsule(records);
-        process.learn(&failure.capsule);
+        statuses.assign(&mut self.entries[start..], [failure].into_iter());
+        process.set_records(Records::Capsule(records));
+        process.add_capsule(&failure.capsule);
         self.processes.push(process);
     }
 
@@ -102,30 +103,32 @@ impl Index {
         self.kernels.len() as u32 - 1
     }
 
-    fn add(&mut self, process: &Process, record: &Record, position: Option<Position>) {
+    fn add(&mut self, process: &ProcessLog, record: &Record, position: Option<Position>) {
         let written = Write::of(&record.event).map_or(0..0, |write| write.range);
-        let (to, size) = (written.start, written.end - written.start);
-        let what = match &record.event {
+        let (to, size) = (DeviceAddr(written.start), written.end - written.start);
+        let kind = match &record.event {
             Event::Launch(launch) => {
                 let Some(&kernel) = process.names.get(&launch.call.kernel) else { return };
-                What::Launch { id: launch.id, kernel, node: None }
+                EntryKind::Launch { id: launch.id, kernel, node: None }
             }
-            Event::GraphLaunch(launch) => What::Graph { first: launch.first, count: launch.count },
-            Event::Allocation(_) => What::Allocation,
-            Event::Free { .. } => What::Free,
-            Event::Copy(_) => What::Copy { to, size },
-            Event::Fill(_) => What::Fill { to, size },
-            Event::Order(_) => What::Wait,
+            Event::GraphLaunch(launch) => {
+                EntryKind::Graph { first: launch.first, count: launch.count }
+            }
+            Event::Allocation(_) => EntryKind::Allocation,
+            Event::Free { .. } => EntryKind::Free,
+            Event::Copy(_) => EntryKind::Copy { to, size },
+            Event::Fill(_) => EntryKind::Fill { to, size },
+            Event::Order(_) => EntryKind::Wait,
             Event::Failure(_)
             | Event::Fault { .. }
             | Event::HostAccess { .. }
-            | Event::Overwritten { .. } => What::Error,
-            Event::Gap(_) | Event::Unchecked(_) | Event::Dropped(_) => What::Note,
+            | Event::Overwritten { .. } => EntryKind::Error,
+            Event::Gap(_) | Event::Unchecked(_) | Event::Dropped(_) => EntryKind::Note,
             _ => return,
         };
         self.entries.push(Entry {
-            what,
-            status: if what == What::Error { Status::Failed } else { Status::Called },
+            kind,
+            status: if kind == EntryKind::Error { Status::Failed } else { Status::Called },
             process: self.processes.len() as u32,
             stream: record.event.stream(),
             seq: record.seq,
@@ -135,12 +138,12 @@ impl Index {
     }
 
     /// Puts the kernels of the latest launches of graphs after those launches.
-    fn list_nodes(&mut self, process: &Process, start: usize) {
+    fn list_nodes(&mut self, process: &ProcessLog, start: usize) {
         let mut nodes = Vec::new();
         for entry in self.entries[start..]
             .iter()
             .rev()
-            .filter(|entry| matches!(entry.what, What::Graph { .. }))
+            .filter(|entry| matches!(entry.kind, EntryKind::Graph { .. }))
         {
             if nodes.len() >= NODES_LISTED {
                 break;
@@ -152,30 +155,4 @@ impl Index {
             self.entries[start..].sort_by_key(|entry| entry.seq);
         }
     }
-
-    pub fn finish(self, report: Report) -> Timeline {
-        let Self { mut entries, mut kernels, processes } = self;
-        if processes.len() > 1 {
-            entries.sort_by_key(|entry| entry.time);
-        }
-        let (mut problems, mut writes) = (Vec::new(), Vec::new());
-        for (index, entry) in entries.iter().enumerate() {
-            if let What::Copy { size: 1.., .. } | What::Fill { .. } = entry.what {
-                writes.push(index as u32);
-            }
-            match (entry.what, entry.status) {
-                (What::Launch { kernel, .. }, Status::Finished) => {
-                    kernels[kernel as usize].finished.push(index as u32);
-                }
-                (What::Graph { count: 1.., .. }, Status::Suspect | Status::Faulted) => {}
-                (_, status) => problems.extend(status.is_problem().then_some(index)),
-            }
-        }
-        let classes = Classes::new(&entries, kernels.len());
-        let lanes = classes.lanes(&entries);
-        Timeline { report, classes, entries, problems, lanes, writes, kernels, processes }
-    }
 }
-
-/// For each kernel of a process, the number of its name in the timeline.
-pub type Names = HashMap<KernelId, u32>;

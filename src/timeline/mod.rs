@@ -3,21 +3,24 @@
 //! An entry holds only what searching needs. Its record stays in the mapped log until it is shown,
 //! and stacks and signatures are looked up then too, so that a long trace opens quickly.
 
+mod classes;
+mod entry;
+mod from_capsule;
 mod index;
-mod lone;
-mod outcome;
 mod process;
-mod search;
-mod words;
+mod status;
 
 use std::path::Path;
 
 use anyhow::Result;
-use process::Process;
+use classes::Classes;
+pub use entry::{Entry, EntryKind, KernelName, Status};
+use index::Indexer;
+pub use process::ProcessLog;
 
 use crate::capsule::{Capsule, Case};
-use crate::report::{Capture, Failure, Report};
-use crate::trace::{LaunchId, Position, Run, STOPPED_FILE, Seq, StreamId, Trace};
+use crate::record::{Capture, Failure, Report};
+use crate::trace::{self, LaunchId, Run, STOPPED_FILE, Seq, StreamId, Trace};
 
 pub struct Timeline {
     pub report: Report,
@@ -29,113 +32,19 @@ pub struct Timeline {
     pub lanes: Vec<(u32, StreamId)>,
     /// The entries that are copies or fills, in order.
     writes: Vec<u32>,
-    classes: search::Classes,
+    classes: Classes,
     pub kernels: Vec<KernelName>,
-    processes: Vec<Process>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Entry {
-    pub what: What,
-    pub status: Status,
-    /// Counts the timeline's processes from 0.
-    pub process: u32,
-    pub stream: Option<StreamId>,
-    pub seq: Seq,
-    /// Nanoseconds since the Unix epoch, or 0 where a capsule does not say.
-    pub time: u64,
-    /// `None` in a capsule, which has no log.
-    position: Option<Position>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum What {
-    /// `kernel` counts the timeline's kernel names. `node` is its place among a graph's kernels.
-    Launch {
-        id: LaunchId,
-        kernel: u32,
-        node: Option<u32>,
-    },
-    Graph {
-        first: LaunchId,
-        count: u32,
-    },
-    Allocation,
-    Free,
-    /// `size` is what it writes to device memory, at `to`.
-    Copy {
-        to: u64,
-        size: u64,
-    },
-    Fill {
-        to: u64,
-        size: u64,
-    },
-    Wait,
-    /// A failed call, a sticky error or a fault of the CPU.
-    Error,
-    Note,
-}
-
-/// From the least in need of attention to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Status {
-    /// A call that is no launch, with nothing known against it.
-    Called,
-    Finished,
-    /// Nothing failed, but nothing shows that it finished.
-    Queued,
-    /// It was queued behind a launch that did not finish, or after the fault.
-    NeverRan,
-    /// It may have been running when the GPU faulted.
-    Suspect,
-    Failed,
-    Refused,
-    Faulted,
-}
-
-pub struct KernelName {
-    pub name: String,
-    /// The entries in which it ran to its end.
-    finished: Vec<u32>,
-}
-
-impl Status {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Called => "",
-            Self::Finished => "finished",
-            Self::Queued => "queued",
-            Self::Suspect => "suspect",
-            Self::Faulted => "faulted",
-            Self::Refused => "refused",
-            Self::NeverRan => "never ran",
-            Self::Failed => "failed",
-        }
-    }
-
-    pub fn is_problem(self) -> bool {
-        self >= Self::Suspect
-    }
-}
-
-impl Entry {
-    pub fn launch(&self) -> Option<LaunchId> {
-        match self.what {
-            What::Launch { id, .. } => Some(id),
-            _ => None,
-        }
-    }
+    processes: Vec<ProcessLog>,
 }
 
 impl Timeline {
     /// From a trace's folder or a capsule's file.
     pub fn open(path: &Path) -> Result<Self> {
-        let mut index = index::Index::default();
+        let mut index = Indexer::default();
         if !path.is_dir() {
             let failure = Failure::open(path)?;
             index.add_capsule(&failure);
-            return Ok(index.finish(failure.into()));
+            return Ok(Self::new(index, failure.into()));
         }
         let trace = Trace::open(path)?;
         let (runs, capsules, folders) = (trace.runs()?, trace.capsules()?, trace.processes()?);
@@ -150,7 +59,56 @@ impl Timeline {
         }
         let totals = folders.iter().map(|folder| index.add_log(&trace, folder, &report.failures));
         report.processes = totals.collect::<Result<_>>()?;
-        Ok(index.finish(report))
+        Ok(Self::new(index, report))
+    }
+
+    fn new(index: Indexer, report: Report) -> Self {
+        let Indexer { mut entries, mut kernels, processes } = index;
+        if processes.len() > 1 {
+            entries.sort_by_key(|entry| entry.time);
+        }
+        let (mut problems, mut writes) = (Vec::new(), Vec::new());
+        for (index, entry) in entries.iter().enumerate() {
+            if let EntryKind::Copy { size: 1.., .. } | EntryKind::Fill { .. } = entry.kind {
+                writes.push(index as u32);
+            }
+            match (entry.kind, entry.status) {
+                (EntryKind::Launch { kernel, .. }, Status::Finished) => {
+                    kernels[kernel as usize].finished.push(index as u32);
+                }
+                (EntryKind::Graph { count: 1.., .. }, Status::Suspect | Status::Faulted) => {}
+                (_, status) => problems.extend(status.is_problem().then_some(index)),
+            }
+        }
+        let classes = Classes::new(&entries, kernels.len());
+        let lanes = classes.lanes(&entries);
+        Self { report, classes, entries, problems, lanes, writes, kernels, processes }
+    }
+
+    /// Every launch, with the kernels of every graph, whether or not they have entries.
+    pub fn launches(&self) -> impl Iterator<Item = Entry> {
+        self.entries.iter().enumerate().flat_map(|(index, entry)| {
+            let next = self.entries.get(index + 1);
+            let listed =
+                next.is_some_and(|next| (next.process, next.seq) == (entry.process, entry.seq));
+            let nodes = if listed { Vec::new() } else { self.process(entry).nodes(entry) };
+            entry.launch().map(|_| *entry).into_iter().chain(nodes)
+        })
+    }
+
+    /// The entries that pass `test`. It may look only at an entry's kind, kernel, status, process
+    /// and stream, and at an error's record, since one entry is tested for all that share those.
+    pub fn matching(&self, test: impl Fn(&Entry) -> bool) -> Vec<u32> {
+        self.classes.matching(&self.entries, test)
+    }
+
+    /// The entry of a process's launch.
+    pub fn launch(&self, process: u32, id: LaunchId) -> Option<usize> {
+        self.entries.iter().position(|entry| entry.launch() == Some(id) && entry.process == process)
+    }
+
+    pub fn identity(&self, process: u32) -> &trace::Process {
+        &self.processes[process as usize].state.process
     }
 
     pub fn process_count(&self) -> usize {
@@ -191,7 +149,7 @@ impl Timeline {
 
     /// The latest earlier launch of the same kernel that ran to its end.
     pub fn last_good(&self, index: usize) -> Option<&Entry> {
-        let What::Launch { kernel, .. } = self.entries[index].what else { return None };
+        let EntryKind::Launch { kernel, .. } = self.entries[index].kind else { return None };
         let finished = &self.kernels[kernel as usize].finished;
         let earlier = &finished[..finished.partition_point(|&other| (other as usize) < index)];
         earlier.last().map(|&other| &self.entries[other as usize])
@@ -220,7 +178,7 @@ impl Timeline {
         own.inspect(|process| process.quote(case));
     }
 
-    pub fn process(&self, entry: &Entry) -> &Process {
+    pub fn process(&self, entry: &Entry) -> &ProcessLog {
         &self.processes[entry.process as usize]
     }
 }

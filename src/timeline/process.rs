@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::index::Names;
-use super::{Entry, Status, What};
+use super::entry::{Entry, EntryKind, Status};
 use crate::capsule::{
-    AddressMap, Buffer, BufferKind, Capsule, Case, Contents, Launch, Node, Symptom, Write, words,
+    AddressMap, Buffer, Capsule, Case, Contents, Launch, Node, Symptom, Write, words,
 };
 use crate::code::container::name_params;
 use crate::code::ptx::{Signature, SourceLine};
@@ -37,20 +36,21 @@ impl Default for Records {
 }
 
 #[derive(Default)]
-pub struct Process {
+pub struct ProcessLog {
     pub state: State,
-    pub records: Records,
-    pub names: Names,
+    records: Records,
+    /// For each of its kernels, the number of its name in the timeline.
+    pub names: HashMap<KernelId, u32>,
     /// For each launch of a graph, where the graph is defined as it then was.
     pub graphs: HashMap<Seq, Position>,
     /// The allocations that have had each range, oldest first, and a map that numbers the ranges.
     ranges: OnceCell<(Vec<Vec<AllocationId>>, AddressMap)>,
-    known: RefCell<Known>,
+    lookups: RefCell<Lookups>,
 }
 
 /// What has been looked up, or was in a capsule. A capsule outlives the program's files.
 #[derive(Default)]
-struct Known {
+struct Lookups {
     symbolizer: Symbolizer,
     sources: Sources,
     quoted: BTreeMap<String, BTreeMap<u32, String>>,
@@ -60,9 +60,16 @@ struct Known {
     graph: Option<(Position, Rc<Graph>)>,
 }
 
-impl Process {
-    pub fn learn(&mut self, capsule: &Capsule) {
-        let (known, case) = (self.known.get_mut(), &capsule.case);
+impl ProcessLog {
+    /// Call it once `state` has had them all applied.
+    pub fn set_records(&mut self, records: Records) {
+        self.records = records;
+        self.lookups.get_mut().sources = Sources::of(&self.state.process);
+    }
+
+    /// Takes the stacks, images, source lines and signatures that a capsule of this process has.
+    pub fn add_capsule(&mut self, capsule: &Capsule) {
+        let (known, case) = (self.lookups.get_mut(), &capsule.case);
         known.stacks.extend(case.stacks.clone());
         known.images.extend(capsule.images.clone());
         for (file, lines) in &case.sources {
@@ -109,7 +116,7 @@ impl Process {
         let (Records::Log(_, log), &at) = (&self.records, self.graphs.get(&launch)?) else {
             return None;
         };
-        let latest = &mut self.known.borrow_mut().graph;
+        let latest = &mut self.lookups.borrow_mut().graph;
         if latest.as_ref().is_none_or(|(known, _)| *known != at) {
             let Event::Graph(graph) = log.get(at)?.event else { return None };
             *latest = Some((at, Rc::new(graph)));
@@ -119,21 +126,22 @@ impl Process {
 
     /// An entry for each kernel in the launch of a graph.
     pub fn nodes(&self, entry: &Entry) -> Vec<Entry> {
-        let (What::Graph { first, .. }, Some(graph)) = (entry.what, self.graph(entry.seq)) else {
+        let (EntryKind::Graph { first, .. }, Some(graph)) = (entry.kind, self.graph(entry.seq))
+        else {
             return Vec::new();
         };
         let entries = graph.nodes.iter().zip(0u32..).filter_map(|(node, index)| {
             let (id, kernel) =
                 (LaunchId(first.0.wrapping_add(index.into())), *self.names.get(&node.call.kernel)?);
-            Some(Entry { what: What::Launch { id, kernel, node: Some(index) }, ..*entry })
+            Some(Entry { kind: EntryKind::Launch { id, kernel, node: Some(index) }, ..*entry })
         });
         entries.collect()
     }
 
     /// What a launch's entry was called with.
     pub fn call(&self, entry: &Entry, record: &Record) -> Option<(KernelCall, Option<Node>)> {
-        match (entry.what, &record.event) {
-            (What::Launch { node: Some(index), .. }, _) => {
+        match (entry.kind, &record.event) {
+            (EntryKind::Launch { node: Some(index), .. }, _) => {
                 let graph = self.graph(entry.seq)?;
                 let node = graph.nodes.get(index as usize)?;
                 Some((node.call.clone(), Some(Node { graph: graph.id, index, stack: node.stack })))
@@ -146,7 +154,7 @@ impl Process {
     /// Only the Python frames, if the user's own line is among them. To name the others would take
     /// reading a framework's libraries, which have hundreds of megabytes.
     pub fn frames(&self, id: StackId) -> Vec<Frame> {
-        let Known { stacks, symbolizer, .. } = &mut *self.known.borrow_mut();
+        let Lookups { stacks, symbolizer, .. } = &mut *self.lookups.borrow_mut();
         let mut look_up = |stack: &Stack| {
             let python = symbolizer.frames(&Stack { native: Vec::new(), ..stack.clone() }, &[]);
             match python.iter().any(|frame| frame.user) {
@@ -194,7 +202,10 @@ impl Process {
         };
         let lives = pointers.into_iter().filter_map(|word| self.holder(word, record.seq));
         let lives: BTreeMap<_, _> = lives.map(|life| (life.allocation.id, life)).collect();
-        case.buffers = lives.into_values().map(buffer).collect();
+        case.buffers = lives
+            .into_values()
+            .map(|it| Buffer::of_allocation(&it.allocation, it.made, it.freed))
+            .collect();
 
         let mut stacks = vec![record.stack];
         stacks.extend(
@@ -227,10 +238,10 @@ impl Process {
             let is_lost = matches!(other.status, Status::Refused | Status::NeverRan);
             other.process == entry.process && other.seq > oldest && !is_lost
         };
-        let is_launch = |other: &&Entry| matches!(other.what, What::Launch { node: None, .. });
-        let hits = |other: &&Entry| match other.what {
-            What::Copy { to, .. } | What::Fill { to, .. } => {
-                case.buffers.iter().any(|buffer| buffer.range().contains(&to))
+        let is_launch = |other: &&Entry| matches!(other.kind, EntryKind::Launch { node: None, .. });
+        let hits = |other: &&Entry| match other.kind {
+            EntryKind::Copy { to, .. } | EntryKind::Fill { to, .. } => {
+                case.buffers.iter().any(|buffer| buffer.range().contains(&to.0))
             }
             _ => false,
         };
@@ -277,7 +288,7 @@ impl Process {
                 .and_then(|launch| launch.source.clone())
                 .map(|source| (source.file, source.line)),
         );
-        let Known { sources, quoted, .. } = &mut *self.known.borrow_mut();
+        let Lookups { sources, quoted, .. } = &mut *self.lookups.borrow_mut();
         for (file, lines) in quoted {
             case.sources.entry(file.clone()).or_default().extend(lines.clone());
         }
@@ -290,7 +301,7 @@ impl Process {
     fn launch(&self, entry: &Entry, record: &Record, capsule: &mut Capsule) -> Option<Launch> {
         let (call, node) = self.call(entry, record)?;
         let kernel = self.state.kernels.get(&call.kernel)?;
-        let Known { kernels, images, sources, .. } = &mut *self.known.borrow_mut();
+        let Lookups { kernels, images, sources, .. } = &mut *self.lookups.borrow_mut();
         capsule
             .images
             .extend(kernel.module.and_then(|module| Some((module, images.get(&module)?.clone()))));
@@ -324,7 +335,7 @@ impl Process {
             is_given_texture: false,
             previous: made.seq,
         };
-        // A capsule's launches have been through this.
+        // A capsule's launches are in that layout already.
         let is_logged = matches!(self.records, Records::Log(..));
         Some(if is_logged { launch.in_signatures_layout() } else { launch })
     }
@@ -355,18 +366,5 @@ impl Process {
         let offset = |life: &Life| pointer.wrapping_sub(life.allocation.address.0);
         let near = latest.filter(|life| offset(life) <= life.allocation.size);
         near.max_by_key(|life| (offset(life) < life.allocation.size, life.made.seq))
-    }
-}
-
-fn buffer(Life { allocation, made, freed }: &Life) -> Buffer {
-    let &crate::trace::Allocation { id, address, size, kind, guarded, .. } = allocation;
-    Buffer {
-        id,
-        address,
-        size,
-        kind: BufferKind::Allocation(kind),
-        guarded,
-        made: *made,
-        freed: *freed,
     }
 }

@@ -3,7 +3,7 @@
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEventKind};
 use ratatui::layout::{Position, Rect};
 
-use super::place::{Pane, View};
+use super::view::{Pane, View};
 
 /// Where an action has a number, its sign is the direction.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,6 +1,6 @@
 //! The terminal UI: from the error that a program saw to the bytes that caused it.
 //!
-//! A key or a click becomes an `Action`, the `App` applies it to its `Place`, and `draw` shows the
+//! A key or a click becomes an `Action`, the `App` applies it to its `Navigation`, and `draw` shows the
 //! result. Only this file, `terminal` and `lab` touch the world outside.
 
 mod action;
@@ -8,13 +8,15 @@ mod app;
 mod draw;
 mod lab;
 mod names;
+mod navigation;
 mod numbers;
-mod place;
+mod search;
+mod selection;
 mod session;
-mod subject;
 mod terminal;
 #[cfg(any(test, fuzzing))]
 pub mod tour;
+mod view;
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -72,7 +74,7 @@ pub fn inspect(timeline: Timeline, lab: &Lab) -> Result<Option<i32>> {
                 Ok(Event::Input(Err(_))) => return Ok(Some(SIGHUP)),
                 Ok(Event::Signal(signal)) => return Ok(Some(signal)),
                 Ok(Event::Replay(number, news)) => {
-                    app.hear(number, news);
+                    app.on_replay_event(number, news);
                     None
                 }
                 Err(RecvTimeoutError::Timeout) => None,

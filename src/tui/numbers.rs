@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use half::{bf16, f16};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Format {
+pub enum NumberFormat {
     Hex,
     Unsigned(u32),
     Signed(u32),
@@ -15,7 +15,7 @@ pub enum Format {
     Pointer,
 }
 
-impl Format {
+impl NumberFormat {
     /// In the order in which a buffer's contents go through them.
     pub const CYCLE: [Self; 10] = [
         Self::Hex,
@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn the_same_bytes_read_as_each_type() {
-        let shown = Format::CYCLE.map(|format| format.show(0x4000_0000_bf80_bc00));
+        let shown = NumberFormat::CYCLE.map(|format| format.show(0x4000_0000_bf80_bc00));
         let expected = [
             "00",
             "-1.0057373",
@@ -152,8 +152,13 @@ mod tests {
     #[test]
     fn a_pointers_type_says_how_to_show_its_buffer() {
         let types = ["float4 const*", "const double *", "float* const*", "int", "Particle*"];
-        let expected =
-            [Some(Format::Float(4)), Some(Format::Float(8)), Some(Format::Pointer), None, None];
-        assert_eq!(types.map(Format::behind), expected);
+        let expected = [
+            Some(NumberFormat::Float(4)),
+            Some(NumberFormat::Float(8)),
+            Some(NumberFormat::Pointer),
+            None,
+            None,
+        ];
+        assert_eq!(types.map(NumberFormat::behind), expected);
     }
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 
-use super::subject::Subject;
+use super::selection::Selection;
 use crate::timeline::{Entry, Status, Timeline};
 
 /// The strip of streams is cut into at most this many slices, and drawn from those.
@@ -13,7 +13,7 @@ const SLICES: usize = 2048;
 pub struct Session {
     pub timeline: Timeline,
     /// One for each of the report's failures.
-    pub findings: Vec<Rc<Subject>>,
+    pub findings: Vec<Rc<Selection>>,
     /// For each of the timeline's lanes and each slice, the status that most needs to be seen.
     pub strip: Vec<Vec<Option<Status>>>,
 }
@@ -23,7 +23,7 @@ impl Session {
         let is_empty = timeline.entries.is_empty();
         ensure!(!is_empty, "there is nothing to inspect: no CUDA call is on record");
         let findings = (0..timeline.report.failures.len())
-            .map(|failure| Rc::new(Subject::of_failure(&timeline, failure)))
+            .map(|failure| Rc::new(Selection::of_failure(&timeline, failure)))
             .collect();
         let slices = timeline.entries.len().min(SLICES);
         let mut strip = vec![vec![None; slices]; timeline.lanes.len()];
@@ -36,10 +36,10 @@ impl Session {
         Ok(Self { timeline, findings, strip })
     }
 
-    pub fn subject(&self, entry: usize) -> Rc<Subject> {
+    pub fn selection(&self, entry: usize) -> Rc<Selection> {
         match self.timeline.failure_of(&self.timeline.entries[entry]) {
             Some(failure) => self.findings[failure].clone(),
-            None => Rc::new(Subject::of_entry(&self.timeline, entry)),
+            None => Rc::new(Selection::of_entry(&self.timeline, entry)),
         }
     }
 }

@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use crate::capsule::{Capsule, bytes};
-use crate::cli::options::Replaying;
-use crate::cli::print;
+use crate::cli::capsule_arg::CapsuleArg;
+use crate::cli::options::ReplayOptions;
+use crate::cli::output::print;
 use crate::cli::shrink::{inventory, shrunk};
-use crate::cli::source::Source;
 use crate::regress::{Addition, Kind, MANIFEST};
 use crate::report::printable;
 use crate::trace::{Run, Trace};
@@ -17,7 +17,7 @@ use crate::trace::{Run, Trace};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: CapsuleArg,
     /// The manifest to add to
     #[arg(long, value_name = "FILE", default_value = MANIFEST)]
     manifest: PathBuf,
@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long)]
     whole: bool,
     #[command(flatten)]
-    replaying: Replaying,
+    replaying: ReplayOptions,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {

@@ -24,7 +24,7 @@ pub struct BadCalls {
     /// What holds each address, or last held it, by its start.
     buffers: BTreeMap<u64, Buffer>,
     starts: HashMap<AllocationId, u64>,
-    threads: HashMap<u32, Thread>,
+    threads: HashMap<u32, ThreadTransfers>,
     /// Frees by the wrong call, until the right one follows.
     misdirected: HashMap<AllocationId, Timed>,
     /// The places at which a context has ended.
@@ -33,7 +33,7 @@ pub struct BadCalls {
 }
 
 #[derive(Default)]
-struct Thread {
+struct ThreadTransfers {
     /// Its latest copies or fills from one place, any of which a batch may have been refused for.
     recent: VecDeque<Transfer>,
     /// Its latest refusal, until its next work shows whether that was a first try.
@@ -53,12 +53,12 @@ struct Transfer {
 impl Transfer {
     /// Another call may name the same addresses as another kind of memory.
     fn addresses(&self) -> [Option<u64>; 2] {
-        [Some(self.to), self.from].map(|place| address_of(place?))
+        [Some(self.to), self.from].map(|end| address_of(end?))
     }
 }
 
-fn address_of(place: CopyEnd) -> Option<u64> {
-    match place {
+fn address_of(end: CopyEnd) -> Option<u64> {
+    match end {
         CopyEnd::Host(address) => Some(address.0),
         CopyEnd::Device(address) => Some(address.0),
         CopyEnd::Array => None,
@@ -71,15 +71,7 @@ impl BadCalls {
         match &record.event {
             Event::Allocation(allocation) => {
                 self.starts.insert(allocation.id, allocation.address.0);
-                self.hold(Buffer {
-                    id: allocation.id,
-                    address: allocation.address,
-                    size: allocation.size,
-                    kind: BufferKind::Allocation(allocation.kind),
-                    guarded: allocation.guarded,
-                    made: record.moment(),
-                    freed: None,
-                });
+                self.hold(Buffer::of_allocation(allocation, record.moment(), None));
             }
             Event::Symbol(symbol) => self.hold(Buffer {
                 id: AllocationId::default(),
@@ -211,9 +203,9 @@ impl BadCalls {
     }
 
     fn examine_transfer(&self, transfer: &Transfer) -> Option<(Operand, Flaw, Option<Buffer>)> {
-        let examine = |(action, place): (Action, Option<CopyEnd>)| {
-            let (address, size) = (address_of(place?)?, transfer.size);
-            let is_host = matches!(place?, CopyEnd::Host(_));
+        let examine = |(action, end): (Action, Option<CopyEnd>)| {
+            let (address, size) = (address_of(end?)?, transfer.size);
+            let is_host = matches!(end?, CopyEnd::Host(_));
             let buffer = self.holder(address).map(|buffer| self.with_neighbours(buffer));
             let flaw = match &buffer {
                 None if is_host && address >= FIRST_PAGE => return None,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
-use super::Suspect;
+use super::suspect::Suspect;
 use crate::capsule::{AddressMap, Candidates, words};
 use crate::trace::State;
 

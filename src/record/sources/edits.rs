@@ -17,7 +17,7 @@ pub enum Original {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
+pub enum FileState {
     Unchanged,
     /// Written again with the same size, as by a fresh checkout.
     Rewritten,
@@ -33,21 +33,21 @@ impl Original {
         }
     }
 
-    pub fn judge(self, path: &str) -> Verdict {
-        let Ok(file) = FileStamp::of(path.into()) else { return Verdict::Unchanged };
+    pub fn judge(self, path: &str) -> FileState {
+        let Ok(file) = FileStamp::of(path.into()) else { return FileState::Unchanged };
         // A time in the future comes from another machine's clock, and says nothing.
         let now = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_nanos() as u64);
         let is_after = |time| time != 0 && time < file.modified && file.modified <= now;
         match self {
-            Self::Before(time) if is_after(time) => Verdict::Edited,
-            Self::Stamped { size, .. } if size != file.size => Verdict::Edited,
-            Self::Stamped { before, .. } if is_after(before) => Verdict::Rewritten,
-            _ => Verdict::Unchanged,
+            Self::Before(time) if is_after(time) => FileState::Edited,
+            Self::Stamped { size, .. } if size != file.size => FileState::Edited,
+            Self::Stamped { before, .. } if is_after(before) => FileState::Rewritten,
+            _ => FileState::Unchanged,
         }
     }
 }
 
-impl Verdict {
+impl FileState {
     pub fn note(self, file: &str) -> Option<String> {
         let since = if file.ends_with(".py") { "the program began" } else { "the build" };
         match self {

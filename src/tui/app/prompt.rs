@@ -5,34 +5,18 @@ use std::rc::Rc;
 use anyhow::{Context, Result, anyhow, ensure};
 use regex::RegexBuilder;
 
-use super::{App, Effect, beyond};
+use super::ring::beyond;
+use super::state::{App, Effect, Prompt, Question};
 use crate::capsule::{bytes, count};
 use crate::trace::LaunchId;
 use crate::tui::action::Action;
-use crate::tui::numbers;
-use crate::tui::place::{Matches, Pane, Place, Target, View};
-
-pub struct Prompt {
-    pub question: Question,
-    pub text: String,
-    /// Where the user was. A search moves as it is typed, and Escape undoes that.
-    origin: Place,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Question {
-    Search,
-    Filter,
-    Launch,
-    /// Of a byte or a value, as the contents are numbered.
-    Index,
-    /// For the selected field.
-    Value,
-}
+use crate::tui::navigation::Matches;
+use crate::tui::view::{Pane, Target, View};
+use crate::tui::{numbers, search};
 
 impl App<'_> {
     pub(super) fn ask(&mut self, question: Question) {
-        self.prompt = Some(Prompt { question, text: String::new(), origin: self.place.clone() });
+        self.prompt = Some(Prompt { question, text: String::new(), origin: self.nav.clone() });
     }
 
     pub(super) fn ask_of_launches(&mut self, question: Question) {
@@ -47,7 +31,7 @@ impl App<'_> {
             Action::Erase => _ = prompt.text.pop(),
             Action::EraseAll => prompt.text.clear(),
             Action::Back => {
-                self.place = prompt.origin;
+                self.nav = prompt.origin;
                 return None;
             }
             _ => {}
@@ -75,9 +59,10 @@ impl App<'_> {
             let words = error.to_string();
             anyhow!("{}", words.lines().last().unwrap_or_default().trim_start_matches("error: "))
         })?;
-        self.place = origin.clone();
-        let (place, from) = (&mut self.place, origin.entry().unwrap_or(0));
-        let mut entries = (!text.is_empty()).then(|| self.session.timeline.matching(&regex));
+        self.nav = origin.clone();
+        let (nav, from) = (&mut self.nav, origin.entry().unwrap_or(0));
+        let mut entries =
+            (!text.is_empty()).then(|| search::matching(&self.session.timeline, &regex));
         if let (Question::Search, Some(entries), Some(shown)) =
             (question, &mut entries, &origin.filter)
         {
@@ -93,43 +78,43 @@ impl App<'_> {
         });
         let matches = entries.map(|entries| Rc::new(Matches { pattern: text.clone(), entries }));
         match question {
-            Question::Search => place.search = matches,
-            _ => (place.filter, place.search) = (matches, None),
+            Question::Search => nav.search = matches,
+            _ => (nav.filter, nav.search) = (matches, None),
         }
-        place.select_entry(nearest.context("nothing matches")? as usize);
+        nav.select_entry(nearest.context("nothing matches")? as usize);
         Ok(())
     }
 
     fn go_to_launch(&mut self, text: &str) -> Result<()> {
         let id = text.parse().ok().with_context(|| format!("`{text}` is not a launch's number"))?;
         let entries = &self.session.timeline.entries;
-        let process = self.place.entry().map_or(0, |entry| entries[entry].process);
+        let process = self.nav.entry().map_or(0, |entry| entries[entry].process);
         let found = self.session.timeline.launch(process, LaunchId(id));
-        self.place.select_entry(found.with_context(|| format!("launch {id} is not on record"))?);
+        self.nav.select_entry(found.with_context(|| format!("launch {id} is not on record"))?);
         Ok(())
     }
 
     fn go_to_index(&mut self, text: &str) -> Result<()> {
-        let unit = u64::from(self.place.format().size());
-        let (index, size) = (numbers::size(text)?, self.place.region().map_or(0, |it| it.size));
+        let unit = u64::from(self.nav.format().size());
+        let (index, size) = (numbers::size(text)?, self.nav.region().map_or(0, |it| it.size));
         let all = if unit == 1 { bytes(size) } else { count(size / unit, "value") };
         ensure!(index < size / unit, "the buffer has only {all}");
         let offset = index * unit;
-        self.place.select_offset(self.session, offset);
+        self.nav.select_offset(self.session, offset);
         Ok(())
     }
 
     /// Asks for a new value of the argument that is selected, or else of the guilty one.
     pub(super) fn edit(&mut self) {
-        let byte = (self.place.view == View::Parameters).then(|| self.place.at(Pane::Bytes));
-        if self.place.view != View::WhatIf {
+        let byte = (self.nav.view == View::Parameters).then(|| self.nav.at(Pane::Bytes));
+        if self.nav.view != View::WhatIf {
             self.go(Target::Replays);
         }
         if let Some(byte) = byte {
-            self.place.select_field(byte as u32);
+            self.nav.select_field(byte as u32);
         }
-        self.place.focus(Pane::Fields);
-        if !self.place.subject.fields().is_empty() {
+        self.nav.focus(Pane::Fields);
+        if !self.nav.selection.fields().is_empty() {
             self.ask(Question::Value);
         }
     }

@@ -1,43 +1,24 @@
 //! The user's changes to a launch, and the replays that try them.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use super::{App, Effect};
-use crate::capsule::Capsule;
+use super::state::{App, Effect, ReplayState, WhatIfReplay};
 use crate::finding::{Layout, Side};
 use crate::gpu::Cancel;
-use crate::replay::Replayed;
 use crate::tui::lab::{Job, News};
-use crate::tui::place::Pane;
-
-pub struct Attempt {
-    /// As a subject's.
-    pub saved: usize,
-    /// As in `stride = 16`.
-    pub changes: Vec<String>,
-    /// With those changes.
-    pub capsule: Capsule,
-    pub started: Instant,
-    pub progress: Progress,
-}
-
-pub enum Progress {
-    Running { stage: usize, cancel: Cancel },
-    Cancelled,
-    Done(Box<Replayed>, Duration),
-}
+use crate::tui::view::Pane;
 
 impl App<'_> {
     /// The key in `changes` of the selected field.
     fn field(&self) -> Option<(usize, usize)> {
-        Some((self.place.subject.saved?, self.place.at(Pane::Fields)))
+        Some((self.nav.selection.saved?, self.nav.at(Pane::Fields)))
     }
 
     pub(super) fn assign(&mut self, text: &str) -> Result<()> {
-        let (subject, key) = (&self.place.subject, self.field().context("there is no launch")?);
-        subject.fields()[key.1].edit(subject, &subject.failure.capsule, text)?;
+        let (selection, key) = (&self.nav.selection, self.field().context("there is no launch")?);
+        selection.fields()[key.1].edit(selection, &selection.failure.capsule, text)?;
         self.changes.insert(key, text.to_owned());
         Ok(())
     }
@@ -50,47 +31,40 @@ impl App<'_> {
 
     /// Takes the place of a replay that is still running.
     pub(super) fn replay(&mut self) -> Option<Effect> {
-        let subject = self.place.subject.clone();
-        let saved = subject.saved.filter(|_| !subject.fields().is_empty())?;
-        let (mut capsule, mut changes) = (subject.failure.capsule.clone(), Vec::new());
+        let selection = self.nav.selection.clone();
+        let saved = selection.saved.filter(|_| !selection.fields().is_empty())?;
+        let (mut capsule, mut changes) = (selection.failure.capsule.clone(), Vec::new());
         capsule.outputs = None;
         for (&(_, field), text) in self.changes.range((saved, 0)..(saved + 1, 0)) {
-            let field = &subject.fields()[field];
-            capsule = capsule.edited(&[field.edit(&subject, &capsule, text).ok()?]);
+            let field = &selection.fields()[field];
+            capsule = capsule.edited(&[field.edit(&selection, &capsule, text).ok()?]);
             let is_whole = text.contains('=');
             changes.push(if is_whole { text.clone() } else { format!("{} = {text}", field.name) });
         }
-        let tried = subject.evidence().coverage.as_ref();
+        let tried = selection.evidence().coverage.as_ref();
         let layout = tried.map_or(Layout::Guarded(Side::After), |(layout, _)| *layout);
 
         self.cancel_replay();
         let cancel = Cancel::default();
-        let progress = Progress::Running { stage: 0, cancel: cancel.clone() };
+        let progress = ReplayState::Running { stage: 0, cancel: cancel.clone() };
         let job = Job { capsule: capsule.clone(), layout, cancel };
-        self.attempts.push(Attempt { saved, changes, capsule, started: Instant::now(), progress });
-        self.place.jump(Pane::Replays, 0);
-        Some(Effect::Replay(self.attempts.len() - 1, Box::new(job)))
+        self.replays.push(WhatIfReplay {
+            saved,
+            changes,
+            capsule,
+            started: Instant::now(),
+            progress,
+        });
+        self.nav.jump(Pane::Replays, 0);
+        Some(Effect::Replay(self.replays.len() - 1, Box::new(job)))
     }
 
-    pub fn is_replaying(&self) -> bool {
-        self.attempts.last().is_some_and(|last| matches!(last.progress, Progress::Running { .. }))
-    }
-
-    pub fn cancel_replay(&mut self) {
-        if let Some(last) = self.attempts.last_mut()
-            && let Progress::Running { cancel, .. } = &last.progress
-        {
-            cancel.cancel();
-            last.progress = Progress::Cancelled;
-        }
-    }
-
-    pub fn hear(&mut self, number: usize, news: News) {
-        let Attempt { progress, started, .. } = &mut self.attempts[number];
-        let Progress::Running { stage, .. } = progress else { return };
+    pub fn on_replay_event(&mut self, number: usize, news: News) {
+        let WhatIfReplay { progress, started, .. } = &mut self.replays[number];
+        let ReplayState::Running { stage, .. } = progress else { return };
         match news {
             News::Stage(next) => *stage = next,
-            News::Done(replayed) => *progress = Progress::Done(replayed, started.elapsed()),
+            News::Done(replayed) => *progress = ReplayState::Done(replayed, started.elapsed()),
         }
     }
 }

@@ -8,7 +8,8 @@ use ratatui::widgets::{Block, BorderType, Widget};
 use super::text::{Line, clip, join, prose, row, wrap};
 use super::theme::{ACCENT, BOLD, FAINT, KEY, PLAIN, SELECTED};
 use crate::tui::action::{Action, Targets};
-use crate::tui::place::{Cursor, Pane, Place};
+use crate::tui::navigation::{Cursor, Navigation};
+use crate::tui::view::Pane;
 
 pub struct Canvas<'a> {
     pub buffer: &'a mut Buffer,
@@ -125,25 +126,25 @@ impl Canvas<'_> {
     pub fn list(
         &mut self,
         panel: Panel,
-        place: &Place,
+        nav: &Navigation,
         (len, marked): (usize, u16),
         line: impl FnMut(usize) -> Line,
     ) {
         let Some(pane) = panel.pane else { return };
-        self.uneven_list(panel, place, (len, marked), (place.at(pane), &|row| row), line);
+        self.uneven_list(panel, nav, (len, marked), (nav.at(pane), &|row| row), line);
     }
 
     /// As `list`, where rows and items differ: `item` gives each row's, and the cursor is on row `at`.
     pub fn uneven_list(
         &mut self,
         panel: Panel,
-        place: &Place,
+        nav: &Navigation,
         (len, marked): (usize, u16),
         (at, item): (usize, &dyn Fn(usize) -> usize),
         mut line: impl FnMut(usize) -> Line,
     ) {
         let Some(pane) = panel.pane else { return };
-        for (row, area) in self.window(panel, place.cursor(pane), at..at + 1, len) {
+        for (row, area) in self.window(panel, nav.cursor(pane), at..at + 1, len) {
             self.put(area, 0, line(row));
             self.on_click(area, Action::Pick(pane, item(row)));
             if row == at {

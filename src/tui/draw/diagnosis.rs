@@ -5,13 +5,14 @@ use ratatui::layout::Rect;
 use super::canvas::{Canvas, beside, inner_width, stacked};
 use super::text::{Line, clip, code, fit, hang, join, prose, row, span, wrap};
 use super::theme::{self, ACCENT, BAD, BOLD, FAINT, GOOD, PLAIN, UNSURE};
-use super::{excerpt, memory, preview};
+use super::{excerpt, memory};
 use crate::capsule::Launch;
-use crate::report::{own_source, summary};
+use crate::report::{SummaryLine, own_source, summary_lines};
 use crate::tui::action::Action;
 use crate::tui::app::App;
-use crate::tui::place::{Pane, Place, Target};
-use crate::tui::subject::{Link, Part, Role, Subject};
+use crate::tui::navigation::Navigation;
+use crate::tui::selection::{ChainLink, LinkPart, LinkRole, Selection};
+use crate::tui::view::{Pane, Target};
 
 /// Of a link's sign and label, with the gap after them.
 const LABEL: usize = 12;
@@ -28,13 +29,19 @@ enum Density {
     Clipped,
 }
 
-pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
+/// Returns the area that it has left for a preview, and what to show there.
+pub fn draw(
+    canvas: &mut Canvas,
+    area: Rect,
+    app: &App,
+    nav: &Navigation,
+) -> Option<(Rect, Target)> {
     let findings = &app.session.findings;
-    let Some(subject) = findings.get(place.finding) else { return clean(canvas, area, app, place) };
-    let (finding, launch) = (subject.verdict(), subject.launch());
+    let Some(selection) = findings.get(nav.finding) else { return clean(canvas, area, app, nav) };
+    let (finding, launch) = (selection.finding(), selection.launch());
     let wide = usize::from(area.width) >= 2 * PREVIEW.0;
     let [left, right] = beside(area, usize::from(area.width) / if wide { 2 } else { 1 });
-    let (width, chain) = (inner_width(left), place.chain(app.session));
+    let (width, chain) = (inner_width(left), nav.chain(app.session));
 
     let headline = wrap(prose(&finding.summary, BOLD, launch), width);
     let height =
@@ -51,10 +58,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
     let [own, below] = stacked(left, if has_room { height(&blocks) } else { usize::MAX });
 
     let (style, sign) = theme::confidence(finding.confidence);
-    let process = &subject.case().process;
+    let process = &selection.case().process;
     let rank = process.rank.map(|rank| format!("rank {rank} on {}, ", process.host));
     let which = (findings.len() > 1)
-        .then(|| format!("finding {} of {}, ", place.finding + 1, findings.len()));
+        .then(|| format!("finding {} of {}, ", nav.finding + 1, findings.len()));
     let note = row![
         PLAIN => which.unwrap_or_default() + &rank.unwrap_or_default(),
         style => format!("{sign} {}", finding.confidence),
@@ -64,14 +71,14 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
     let list = panel.below(shown + 1);
     canvas.lines(stacked(panel.area, shown)[0], headline);
 
-    let at = place.at(Pane::Chain);
+    let at = nav.at(Pane::Chain);
     let start: usize = blocks[..at].iter().map(Vec::len).sum();
     let wanted = start..start + blocks[at].len();
     let numbered = blocks.into_iter().enumerate();
     let lines: Vec<_> = numbered
         .flat_map(|(link, lines)| lines.into_iter().map(move |line| (link, line)))
         .collect();
-    for (row, area) in canvas.window(list, place.cursor(Pane::Chain), wanted, lines.len()) {
+    for (row, area) in canvas.window(list, nav.cursor(Pane::Chain), wanted, lines.len()) {
         let (link, line) = lines[row].clone();
         canvas.put(area, 0, line);
         canvas.on_click(area, Action::Pick(Pane::Chain, link));
@@ -81,38 +88,33 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
     }
 
     let (target, there) = (chain[at].target, if wide { right } else { below });
-    match target {
-        _ if there.is_empty() => {}
-        Some(target) => preview(canvas, there, app, place, target),
-        None if wide => {}
-        None => scene(canvas, there, subject),
+    if wide || target.is_none() && !below.is_empty() {
+        overview(canvas, below, selection);
     }
-    if wide {
-        scene(canvas, below, subject);
-    }
+    Some((there, target.filter(|_| !there.is_empty())?))
 }
 
 /// The picture of the bad access and its line of the kernel, as far as they fit.
-fn scene(canvas: &mut Canvas, area: Rect, subject: &Subject) {
-    let rest = memory::overview(canvas, area, subject);
-    if let Some(at) = subject.evidence().explanation.as_ref().and_then(own_source) {
-        excerpt::source(canvas, rest, "Kernel", subject.case(), at, subject.launch());
+fn overview(canvas: &mut Canvas, area: Rect, selection: &Selection) {
+    let rest = memory::overview(canvas, area, selection);
+    if let Some(at) = selection.evidence().explanation.as_ref().and_then(own_source) {
+        excerpt::source(canvas, rest, "Kernel", selection.case(), at, selection.launch());
     }
 }
 
 fn blocks(
-    chain: &[Link],
+    chain: &[ChainLink],
     density: Density,
     launch: Option<&Launch>,
     width: usize,
 ) -> Vec<Vec<Line>> {
-    let last_step = chain.iter().rposition(|link| link.role != Role::Remark).unwrap_or(0);
-    let block = |(index, link): (usize, &Link)| {
+    let last_step = chain.iter().rposition(|link| link.role != LinkRole::Remark).unwrap_or(0);
+    let block = |(index, link): (usize, &ChainLink)| {
         let (style, sign) = match link.role {
-            Role::Step => (ACCENT, "●"),
-            Role::Guilty => (BAD, "✗"),
-            Role::Proof(confidence) => theme::confidence(confidence),
-            Role::Remark => (PLAIN, " "),
+            LinkRole::Step => (ACCENT, "●"),
+            LinkRole::Guilty => (BAD, "✗"),
+            LinkRole::Proof(confidence) => theme::confidence(confidence),
+            LinkRole::Remark => (PLAIN, " "),
         };
         let mut lines = words(link, density, launch, width.saturating_sub(LABEL));
         lines.extend((density == Density::Spaced && index + 1 < chain.len()).then(Line::default));
@@ -129,19 +131,19 @@ fn blocks(
     chain.iter().enumerate().map(block).collect()
 }
 
-fn words(link: &Link, density: Density, launch: Option<&Launch>, width: usize) -> Vec<Line> {
+fn words(link: &ChainLink, density: Density, launch: Option<&Launch>, width: usize) -> Vec<Line> {
     let (mut lines, mut site) = (Vec::new(), link.site.as_ref());
     for part in &link.parts {
         let source = |line| hang(row![FAINT => "│ "], line, width);
         lines.extend(match part {
-            Part::Prose(text) => wrap(prose(text, PLAIN, launch), width),
-            Part::Formula(text) => wrap(code(text, PLAIN, launch), width),
-            Part::Detail(_) if density >= Density::WithoutDetails => continue,
-            Part::Detail(text) => wrap(prose(text, FAINT, launch), width),
-            Part::Source(text) if density == Density::Clipped => {
+            LinkPart::Prose(text) => wrap(prose(text, PLAIN, launch), width),
+            LinkPart::Formula(text) => wrap(code(text, PLAIN, launch), width),
+            LinkPart::Detail(_) if density >= Density::WithoutDetails => continue,
+            LinkPart::Detail(text) => wrap(prose(text, FAINT, launch), width),
+            LinkPart::Source(text) if density == Density::Clipped => {
                 source(clip(code(text, PLAIN, launch), width.saturating_sub(2)))
             }
-            Part::Source(text) => source(code(text, PLAIN, launch)),
+            LinkPart::Source(text) => source(code(text, PLAIN, launch)),
         });
         match (site.take().map(|site| format!(" at {site}")), lines.last_mut()) {
             (Some(at), Some(last)) if last.width() + at.len() <= width => {
@@ -155,21 +157,28 @@ fn words(link: &Link, density: Density, launch: Option<&Launch>, width: usize) -
 }
 
 /// What was and was not checked, in the words of the report, above the timeline.
-fn clean(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
+fn clean(canvas: &mut Canvas, area: Rect, app: &App, nav: &Navigation) -> Option<(Rect, Target)> {
     let (report, width) = (&app.session.timeline.report, inner_width(area));
     let ended_well =
         report.unchecked().is_empty() && report.runs.iter().all(|run| run.status == Some(0));
     let sign = if ended_well { row![GOOD.bold() => "✓ "] } else { row![UNSURE.bold() => "? "] };
-    let text = anstream::adapter::strip_str(&summary(report)).to_string();
-    let lines = text.lines().flat_map(|line| match line.split_once(": ") {
-        Some(("cufault", verdict)) => hang(sign.clone(), row![BOLD => verdict], width),
-        Some((label, text)) if !label.starts_with("   ") => {
-            hang(fit(row![BOLD => label], LABEL + 3), prose(text, PLAIN, None), width)
+    let lines = summary_lines(report).into_iter().flat_map(|line| match line {
+        SummaryLine::Headline { lead, rest, .. } => {
+            hang(sign.clone(), row![BOLD => lead + &rest], width)
         }
-        _ => hang(fit(Line::default(), LABEL + 3), row![PLAIN => line.trim()], width),
+        SummaryLine::Labelled { label, text, .. } => labelled(label, &text, width),
     });
     let rest = canvas.fitted(area, row![BOLD => "No finding"], Line::default(), lines.collect());
-    if let Some(entry) = place.subject.entry.filter(|_| usize::from(rest.height) >= PREVIEW.1) {
-        preview(canvas, rest, app, place, Target::Entry(entry));
-    }
+    let entry = nav.selection.entry.filter(|_| usize::from(rest.height) >= PREVIEW.1)?;
+    Some((rest, Target::Entry(entry)))
+}
+
+fn labelled(label: &str, text: &str, width: usize) -> Vec<Line> {
+    let (mut lines, lead) = (text.lines(), |text| fit(text, LABEL + 3));
+    let first = prose(lines.next().unwrap_or_default(), PLAIN, None);
+    let further = lines.flat_map(|it| hang(lead(Line::default()), row![PLAIN => it.trim()], width));
+    hang(lead(row![BOLD => format!("  {label}")]), first, width)
+        .into_iter()
+        .chain(further)
+        .collect()
 }

@@ -8,9 +8,9 @@ use super::theme::{BAD, FAINT, KEY, PLAIN, UNSURE};
 use crate::trace::Span;
 use crate::tui::action::Action;
 use crate::tui::app::{App, Prompt, Question};
-use crate::tui::numbers::Format;
-use crate::tui::place::{Pane, Target, View};
-use crate::tui::subject::Knob;
+use crate::tui::numbers::NumberFormat;
+use crate::tui::selection::FieldKind;
+use crate::tui::view::{Pane, Target, View};
 
 type Hint = (&'static str, &'static str, Action);
 
@@ -43,11 +43,11 @@ fn hints(canvas: &mut Canvas, mut area: Rect, hints: &[Hint]) {
 
 /// The most useful first.
 fn relevant(app: &App) -> Vec<Hint> {
-    let (place, subject) = (&app.place, &app.place.subject);
-    if place.page.is_some() {
+    let (nav, selection) = (&app.nav, &app.nav.selection);
+    if nav.page.is_some() {
         return vec![("Esc", "back", Action::Back), ("↑↓", "scroll", Action::Move(1))];
     }
-    let enter = match (place.target(app.session), place.pane()) {
+    let enter = match (nav.target(app.session), nav.pane()) {
         (Some(Target::Entry(_)), _) => Some("show in the timeline"),
         (Some(Target::Byte(_)), _) => Some("show the bytes"),
         (Some(Target::Fault | Target::Cell(..)), Pane::Chain) => Some("show the memory"),
@@ -56,13 +56,13 @@ fn relevant(app: &App) -> Vec<Hint> {
         (Some(Target::Replays), _) => Some("show the replays"),
         (Some(Target::Page(_)), _) => Some("read more"),
         (None, Pane::Calls) => Some("open"),
-        (None, Pane::Fields) if !subject.fields().is_empty() => Some("edit"),
+        (None, Pane::Fields) if !selection.fields().is_empty() => Some("edit"),
         (None, _) => None,
     };
-    let back = match place.pane() {
+    let back = match nav.pane() {
         Pane::Fields | Pane::Replays if app.is_replaying() => Some("cancel"),
-        Pane::Calls if place.search.is_some() || place.filter.is_some() => Some("clear"),
-        Pane::Chain if app.trail.is_empty() => None,
+        Pane::Calls if nav.search.is_some() || nav.filter.is_some() => Some("clear"),
+        Pane::Chain if app.back_stack.is_empty() => None,
         _ => Some("back"),
     };
     let mut hints = Vec::new();
@@ -71,14 +71,14 @@ fn relevant(app: &App) -> Vec<Hint> {
     let mut add = |wanted: bool, key, meaning, action| {
         hints.extend(wanted.then_some((key, meaning, action)));
     };
-    let editable = !subject.fields().is_empty();
-    match place.view {
+    let editable = !selection.fields().is_empty();
+    match nav.view {
         View::Diagnosis => {
             add(!app.session.findings.is_empty(), "↑↓", "select", Action::Move(1));
             add(app.session.findings.len() > 1, "←→", "finding", Action::Sideways(1));
         }
         View::Launches => {
-            add(place.search.is_some(), "n", "next match", Action::NextMark(1));
+            add(nav.search.is_some(), "n", "next match", Action::NextMark(1));
             add(true, "/", "search", Action::Search);
             add(true, "f", "filter", Action::Filter);
             add(!app.session.timeline.problems.is_empty(), "p", "problem", Action::NextProblem(1));
@@ -89,7 +89,7 @@ fn relevant(app: &App) -> Vec<Hint> {
             add(editable, "e", "edit", Action::Edit);
         }
         View::Memory => {
-            let has_bad = place.region().is_some_and(|region| region.bad_entries.len() > 1);
+            let has_bad = nav.region().is_some_and(|region| region.bad_entries.len() > 1);
             add(true, "←→", "pane", Action::Sideways(1));
             add(true, "t", "type", Action::NextFormat(1));
             add(has_bad, "n", "bad entry", Action::NextMark(1));
@@ -97,8 +97,8 @@ fn relevant(app: &App) -> Vec<Hint> {
         }
         View::Code => {
             add(true, "←→", "pane", Action::Sideways(1));
-            let traced = subject.listing().slice.len() > 1;
-            let fold = if place.folded { "all the PTX" } else { "only the address" };
+            let traced = selection.listing().slice.len() > 1;
+            let fold = if nav.folded { "all the PTX" } else { "only the address" };
             add(traced, "f", fold, Action::Filter);
             add(traced, "n N", "step", Action::NextMark(1));
         }
@@ -108,7 +108,7 @@ fn relevant(app: &App) -> Vec<Hint> {
             add(editable, "←→", "pane", Action::Sideways(1));
         }
     }
-    let follows = matches!(place.view, View::Parameters | View::Memory | View::Code);
+    let follows = matches!(nav.view, View::Parameters | View::Memory | View::Code);
     add(
         follows && app.session.timeline.report.launches() > 1,
         "[ ]",
@@ -120,22 +120,22 @@ fn relevant(app: &App) -> Vec<Hint> {
 }
 
 fn question(canvas: &mut Canvas, area: Rect, app: &App, prompt: &Prompt) -> Position {
-    let field = app.place.subject.fields().get(app.place.at(Pane::Fields));
+    let field = app.nav.selection.fields().get(app.nav.at(Pane::Fields));
     let (label, advice) = match prompt.question {
         Question::Search => ("search:".into(), "a kernel, copy, suspect, stream 2…"),
         Question::Filter => ("filter:".into(), "a kernel, copy, suspect, stream 2…"),
         Question::Launch => ("go to launch:".into(), "its number"),
-        Question::Index if app.place.format() == Format::Hex => {
+        Question::Index if app.nav.format() == NumberFormat::Hex => {
             ("go to offset:".into(), "in bytes, as 4096 or 0x1000")
         }
         Question::Index => ("go to index:".into(), "counted from 0"),
         Question::Value => {
-            let advice = match field.map(|field| field.knob) {
-                Some(Knob::Argument(Span { size: 8, .. })) => {
+            let advice = match field.map(|field| field.kind) {
+                Some(FieldKind::Argument(Span { size: 8, .. })) => {
                     "a number, or as in allocation 1 + 16"
                 }
-                Some(Knob::Shape) => "as in 64 or 8, 8",
-                Some(Knob::Size(_)) => "as in 4096 or 4 KiB",
+                Some(FieldKind::Shape) => "as in 64 or 8, 8",
+                Some(FieldKind::Size(_)) => "as in 4096 or 4 KiB",
                 _ => "Enter replays, Esc cancels",
             };
             (format!("{} =", field.map_or("", |field| &field.name)), advice)

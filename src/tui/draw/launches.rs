@@ -7,15 +7,17 @@ use super::excerpt;
 use super::text::{Line, columns, fit, hang, join, prose, row, span, spread};
 use super::theme::{self, BAD, BOLD, FAINT, KEY, PLAIN, SELECTED, UNSURE};
 use crate::capsule::{Case, Launch, count};
+use crate::report::calls;
 use crate::report::params;
 use crate::timeline::{Entry, Status, Timeline};
 use crate::tui::action::Action;
 use crate::tui::app::App;
 use crate::tui::names::unqualified;
-use crate::tui::place::{Pane, Place};
+use crate::tui::navigation::Navigation;
 use crate::tui::session::{Session, lane};
+use crate::tui::view::Pane;
 
-pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
+pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, nav: &Navigation) {
     let (session, height) = (app.session, usize::from(area.height));
     let lanes = session.strip.len().min(height / 7).min(height.saturating_sub(17));
     let [top, rest] = stacked(area, if lanes > 0 { lanes + 2 } else { 0 });
@@ -25,8 +27,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
     } else {
         stacked(rest, height - (height * 2 / 5).min(12))
     };
-    list(canvas, calls, &session.timeline, place);
-    if let Some(entry) = place.entry() {
+    list(canvas, calls, &session.timeline, nav);
+    if let Some(entry) = nav.entry() {
         strip(canvas, top, session, entry);
         self::details(canvas, details, &session.timeline, entry);
     }
@@ -34,7 +36,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
 
 /// As in "launch 12" or "copy".
 pub fn kind(entry: &Entry) -> String {
-    entry.launch().map_or(entry.what.name().into(), |id| format!("launch {id}"))
+    entry.launch().map_or(calls::kind_name(entry.kind).into(), |id| format!("launch {id}"))
 }
 
 /// The whole trace from left to right, with the worst that became of each stretch.
@@ -49,12 +51,12 @@ fn strip(canvas: &mut Canvas, area: Rect, session: &Session, selected: usize) {
     let legend =
         [Status::Finished, Status::Suspect, Status::Faulted, Status::NeverRan].map(|status| {
             let (style, sign) = symbol(status);
-            row![style => format!(" {sign}"), FAINT => format!(" {}", status.name())]
+            row![style => format!(" {sign}"), FAINT => format!(" {}", calls::status_name(status))]
         });
     let panel = canvas.panel(area, None, row![BOLD => "Streams"], join(legend));
     let name = |&(process, stream): &(u32, _)| match timeline.process_count() {
         1 => format!("stream {stream} "),
-        _ => format!("{}, stream {stream} ", timeline.process_name(process)),
+        _ => format!("{}, stream {stream} ", calls::process_name(timeline, process)),
     };
     // A call that is in no stream goes with its process's first.
     let entry = &timeline.entries[selected];
@@ -91,30 +93,31 @@ fn strip(canvas: &mut Canvas, area: Rect, session: &Session, selected: usize) {
     }
 }
 
-fn list(canvas: &mut Canvas, area: Rect, timeline: &Timeline, place: &Place) {
-    let len = place.filter.as_ref().map_or(timeline.entries.len(), |by| by.entries.len());
+fn list(canvas: &mut Canvas, area: Rect, timeline: &Timeline, nav: &Navigation) {
+    let len = nav.filter.as_ref().map_or(timeline.entries.len(), |by| by.entries.len());
     let mut note = Line::default();
-    if let Some(filter) = &place.filter {
+    if let Some(filter) = &nav.filter {
         note.extend(row![FAINT => "filter ", KEY => filter.pattern, PLAIN => "  "]);
     }
-    if let Some(search) = &place.search {
+    if let Some(search) = &nav.search {
         let matches = count(search.entries.len() as u64, "match");
         note.extend(row![FAINT => format!("{matches} for "), KEY => search.pattern, PLAIN => "  "]);
     }
-    note.push_span(span(FAINT, &format!("{} of {len}", len.min(place.at(Pane::Calls) + 1))));
+    note.push_span(span(FAINT, &format!("{} of {len}", len.min(nav.at(Pane::Calls) + 1))));
     let panel = canvas.named(area, Pane::Calls, "Calls", note);
 
     let (width, start) = (panel.width(), timeline.entries[0].time);
     let time = if width >= 100 && start > 0 { 11 } else { 0 };
-    let process = if timeline.process_count() > 1 { timeline.process_name(0).len() + 1 } else { 0 };
+    let process =
+        if timeline.process_count() > 1 { calls::process_name(timeline, 0).len() + 1 } else { 0 };
     let stream = if timeline.lanes.len() > timeline.process_count() { 3 } else { 0 };
     let call = "launch ".len() + timeline.report.launches().to_string().len();
-    canvas.list(panel, place, (len, u16::MAX), |at| {
-        let Some(index) = place.entry_in(at) else { return Line::default() };
+    canvas.list(panel, nav, (len, u16::MAX), |at| {
+        let Some(index) = nav.entry_in(at) else { return Line::default() };
         let entry = &timeline.entries[index];
         let ((style, sign), (title, site)) =
-            (theme::status(entry.status), timeline.describe(entry));
-        let found = place
+            (theme::status(entry.status), calls::describe(timeline, entry));
+        let found = nav
             .search
             .as_ref()
             .is_some_and(|search| search.entries.binary_search(&(index as u32)).is_ok());
@@ -127,9 +130,9 @@ fn list(canvas: &mut Canvas, area: Rect, timeline: &Timeline, place: &Place) {
         let seconds = entry.time.saturating_sub(start) as f64 / 1e9;
         let lead = columns([
             (row![FAINT => format!("{seconds:9.*} s", if seconds < 100.0 { 6 } else { 2 })], time),
-            (row![PLAIN => timeline.process_name(entry.process)], process),
+            (row![PLAIN => calls::process_name(timeline, entry.process)], process),
             (row![FAINT => entry.stream.map_or(String::new(), |id| format!("s{id}"))], stream),
-            (row![style => format!("{sign} {}", entry.status.name())], 11),
+            (row![style => format!("{sign} {}", calls::status_name(entry.status))], 11),
             (row![if entry.launch().is_some() { PLAIN } else { FAINT } => kind(entry)], call),
         ]);
         let left = join([lead, prose(&unqualified(&title), body, None)]);
@@ -145,7 +148,7 @@ fn details(canvas: &mut Canvas, area: Rect, timeline: &Timeline, index: usize) {
     timeline.quote(&mut case);
     let Some(launch) = case.launch() else {
         let what = row![BOLD => format!("{}  ", kind(entry))];
-        let lines = hang(what, prose(&timeline.describe(entry).0, PLAIN, None), width);
+        let lines = hang(what, prose(&calls::describe(timeline, entry).0, PLAIN, None), width);
         let rest = canvas.fitted(area, row![BOLD => "Call"], Line::default(), lines);
         excerpt::host(canvas, rest, "Called by", &case, case.seen.stack);
         return;
@@ -208,7 +211,7 @@ struct Argument {
 
 /// With the shape as the last.
 fn arguments(case: &Case, launch: &Launch) -> Vec<Argument> {
-    let argument = |row: params::Row| {
+    let argument = |row: params::ParamRow| {
         let name = row![theme::parameter(row.param?) => launch.label(row.span)];
         let is_filler = launch.signature.params[row.param?].size > 8
             && case.resolve(launch.value(row.span)).is_none();

@@ -5,7 +5,7 @@ use super::strip::Strip;
 use super::text::Line;
 use super::theme::{ALARM, BAD, FAINT, PLAIN, UNSURE};
 use crate::capsule::bytes;
-use crate::tui::subject::{Region, Subject};
+use crate::tui::selection::{Region, Selection};
 
 /// The columns of a buffer, and of the space between two.
 const BLOCK: usize = 16;
@@ -19,17 +19,17 @@ struct Stop<'a> {
 }
 
 /// As many as fit around the address `focus`.
-pub fn draw(subject: &Subject, focus: u64, width: usize) -> Vec<Line> {
-    let live = subject.regions().iter().filter_map(|region| {
-        let buffer = region.buffer.as_ref().filter(|it| it.is_live_at(subject.case().now()))?;
+pub fn draw(selection: &Selection, focus: u64, width: usize) -> Vec<Line> {
+    let live = selection.regions().iter().filter_map(|region| {
+        let buffer = region.buffer.as_ref().filter(|it| it.is_live_at(selection.case().now()))?;
         let stop = Stop { start: buffer.address.0, end: buffer.range().end, region: Some(region) };
         // A variable's address may be one that cufault made up.
         buffer.variable().is_none().then_some(stop)
     });
     let mut stops: Vec<_> = live.collect();
     let is_free = |at: &u64| stops.iter().all(|stop| !(stop.start..stop.end).contains(at));
-    let stray = subject.bad_address().filter(is_free);
-    stops.extend(stray.map(|start| Stop { start, end: start, region: None }));
+    let bad_address = selection.bad_address().filter(is_free);
+    stops.extend(bad_address.map(|start| Stop { start, end: start, region: None }));
     stops.sort_by_key(|stop| stop.start);
     let room = ((width + GAP).saturating_sub(4) / (BLOCK + GAP)).clamp(1, stops.len().max(1));
     let own = stops.partition_point(|stop| stop.start < focus);

@@ -27,17 +27,16 @@ use theme::{BOLD, FAINT, KEY, PLAIN, SELECTED};
 use super::action::{Action, Targets};
 use super::app::App;
 use super::names::unqualified;
-use super::place::{Place, Target, View};
+use super::navigation::Navigation;
+use super::view::{Target, View};
+use crate::report::calls;
 
 const SMALLEST: (u16, u16) = (60, 16);
 
 pub fn screen(frame: &mut Frame, app: &App, colour: bool) -> Targets {
-    let (area, place) = (frame.area(), &app.place);
-    let mut canvas = Canvas {
-        buffer: frame.buffer_mut(),
-        targets: Targets::default(),
-        focus: Some(place.pane()),
-    };
+    let (area, nav) = (frame.area(), &app.nav);
+    let mut canvas =
+        Canvas { buffer: frame.buffer_mut(), targets: Targets::default(), focus: Some(nav.pane()) };
     let mut caret = None;
     if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
         let (width, height) = SMALLEST;
@@ -47,11 +46,11 @@ pub fn screen(frame: &mut Frame, app: &App, colour: bool) -> Targets {
         let [head, rest] = stacked(area, 1);
         let [mut body, foot] = stacked(rest, usize::from(rest.height) - 1);
         tabs(&mut canvas, head, app);
-        if place.page.is_none() && !matches!(place.view, View::Diagnosis | View::Launches) {
-            canvas.put(body, 0, subject(app, body.width.into()));
+        if nav.page.is_none() && !matches!(nav.view, View::Diagnosis | View::Launches) {
+            canvas.put(body, 0, selection(app, body.width.into()));
             body = stacked(body, 1)[1];
         }
-        view(&mut canvas, body, app, place);
+        view(&mut canvas, body, app, nav);
         caret = foot::draw(&mut canvas, foot, app);
     }
     if !colour {
@@ -64,25 +63,30 @@ pub fn screen(frame: &mut Frame, app: &App, colour: bool) -> Targets {
     targets
 }
 
-/// `place` is not the app's own in a preview.
-fn view(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
-    if let Some(page) = place.page {
-        return page::draw(canvas, area, place, page);
+/// `nav` is not the app's own in a preview.
+fn view(canvas: &mut Canvas, area: Rect, app: &App, nav: &Navigation) {
+    if let Some(page) = nav.page {
+        return page::draw(canvas, area, nav, page);
     }
-    let draw = match place.view {
-        View::Diagnosis => diagnosis::draw,
+    let draw = match nav.view {
+        View::Diagnosis => {
+            if let Some((area, target)) = diagnosis::draw(canvas, area, app, nav) {
+                preview(canvas, area, app, nav, target);
+            }
+            return;
+        }
         View::Launches => launches::draw,
         View::Parameters => parameters::draw,
         View::Memory => memory::draw,
         View::Code => code::draw,
         View::WhatIf => what_if::draw,
     };
-    draw(canvas, area, app, place);
+    draw(canvas, area, app, nav);
 }
 
 /// The view that `target` leads to, without the focus. A click on it goes there.
-fn preview(canvas: &mut Canvas, area: Rect, app: &App, place: &Place, target: Target) {
-    let mut there = place.clone();
+fn preview(canvas: &mut Canvas, area: Rect, app: &App, nav: &Navigation, target: Target) {
+    let mut there = nav.clone();
     there.follow(app.session, target);
     let mut passive = Canvas { buffer: canvas.buffer, targets: Targets::default(), focus: None };
     view(&mut passive, area, app, &there);
@@ -95,7 +99,7 @@ fn tabs(canvas: &mut Canvas, mut area: Rect, app: &App) {
     area = beside(area, taken.width.into())[1];
     for (view, number) in View::ALL.into_iter().zip(1..) {
         let name = format!("{} ", view.name());
-        let tab = match view == app.place.view {
+        let tab = match view == app.nav.view {
             true => row![SELECTED => format!(" {number} "), SELECTED.bold() => name],
             false if tight => row![KEY => format!(" {number} "), PLAIN => format!("{name:.4} ")],
             false => row![KEY => format!(" {number} "), PLAIN => name],
@@ -112,19 +116,20 @@ fn tabs(canvas: &mut Canvas, mut area: Rect, app: &App) {
 }
 
 /// The call that the view is about.
-fn subject(app: &App, width: usize) -> Line {
-    let (timeline, subject) = (&app.session.timeline, &app.place.subject);
-    let Some(entry) = subject.entry.map(|entry| &timeline.entries[entry]) else {
-        return row![BOLD => subject.launch().map(|launch| launch.title()).unwrap_or_default()];
+fn selection(app: &App, width: usize) -> Line {
+    let (timeline, selection) = (&app.session.timeline, &app.nav.selection);
+    let Some(entry) = selection.entry.map(|entry| &timeline.entries[entry]) else {
+        return row![BOLD => selection.launch().map(|launch| launch.title()).unwrap_or_default()];
     };
-    let ((style, sign), (title, site)) = (theme::status(entry.status), timeline.describe(entry));
+    let ((style, sign), (title, site)) =
+        (theme::status(entry.status), calls::describe(timeline, entry));
     let process =
-        (timeline.process_count() > 1).then(|| timeline.process_name(entry.process) + ", ");
+        (timeline.process_count() > 1).then(|| calls::process_name(timeline, entry.process) + ", ");
     let left = row![
         style => format!(" {sign} "),
         PLAIN => format!("{}{}  ", process.unwrap_or_default(), launches::kind(entry)),
         BOLD => unqualified(&title),
         FAINT => site.map_or(String::new(), |site| format!(" at {site}")),
     ];
-    spread(left, row![style => entry.status.name(), PLAIN => " "], width)
+    spread(left, row![style => calls::status_name(entry.status), PLAIN => " "], width)
 }

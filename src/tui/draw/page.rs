@@ -7,12 +7,13 @@ use super::text::{Line, fit, hang, prose, row, wrap};
 use super::theme::{ACCENT, BOLD, KEY, PLAIN};
 use crate::report::explain;
 use crate::tui::action::KEYS;
-use crate::tui::place::{Page, Pane, Place};
+use crate::tui::navigation::Navigation;
+use crate::tui::view::{Page, Pane};
 
 /// Longer lines are hard to read.
 const WIDEST: usize = 100;
 
-pub fn draw(canvas: &mut Canvas, area: Rect, place: &Place, page: Page) {
+pub fn draw(canvas: &mut Canvas, area: Rect, nav: &Navigation, page: Page) {
     let title = match page {
         Page::Help => "Keys",
         Page::Manual(cause) => cause.name(),
@@ -23,7 +24,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, place: &Place, page: Page) {
         Page::Help => keys(width),
         Page::Manual(cause) => markdown(&explain(cause.name()).unwrap_or_default(), width),
     };
-    canvas.scrolled(panel, place.cursor(Pane::Page), &lines);
+    canvas.scrolled(panel, nav.cursor(Pane::Page), &lines);
 }
 
 fn keys(width: usize) -> Vec<Line> {

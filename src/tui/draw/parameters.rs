@@ -8,35 +8,36 @@ use super::text::{Line, columns, join, prose, row, wrap};
 use super::theme::{self, BAD, BOLD, FAINT, PLAIN, SELECTED};
 use super::{excerpt, memory, shift};
 use crate::capsule::{Launch, count};
-use crate::report::params::{self, Row};
+use crate::report::params::{self, ParamRow};
 use crate::trace::{Packing, Span};
 use crate::tui::action::Action;
 use crate::tui::app::App;
-use crate::tui::numbers::Format;
-use crate::tui::place::{Pane, Place, Target};
-use crate::tui::subject::{Region, Subject};
+use crate::tui::navigation::Navigation;
+use crate::tui::numbers::NumberFormat;
+use crate::tui::selection::{Region, Selection};
+use crate::tui::view::{Pane, Target};
 
 /// The columns before a row's first byte.
 const LEAD: usize = 8;
 
-pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
-    let subject = &place.subject;
-    let Some(launch) = subject.launch().filter(|_| !subject.rows().is_empty()) else {
+pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, nav: &Navigation) {
+    let selection = &nav.selection;
+    let Some(launch) = selection.launch().filter(|_| !selection.rows().is_empty()) else {
         let panel = canvas.named(area, Pane::Bytes, "Parameter buffer", Line::default());
-        let why = match subject.launch() {
+        let why = match selection.launch() {
             Some(_) => "This kernel takes no parameters.",
             None => "This call launches no kernel. Press `]` or `[` for one that does.",
         };
         return canvas.excuse(panel, why);
     };
-    let (at, width, mut rest) = (place.at(Pane::Bytes) as u32, inner_width(area), area);
-    if let Some(lines) = shift::draw(subject, launch, at, width) {
+    let (at, width, mut rest) = (nav.at(Pane::Bytes) as u32, inner_width(area), area);
+    if let Some(lines) = shift::draw(selection, launch, at, width) {
         let title = row![BAD => "The host and the kernel disagree"];
         rest = canvas.fitted(area, title, Line::default(), lines);
     }
-    let (left, readings) = (usize::from(rest.height), readings(subject, launch, at, width));
+    let (left, readings) = (usize::from(rest.height), readings(selection, launch, at, width));
     let below = if left >= readings.len() + 8 { readings.len() + 2 } else { 0 };
-    let rest = table(canvas, rest, left - below, place, launch);
+    let rest = table(canvas, rest, left - below, nav, launch);
     if below == 0 {
         return;
     }
@@ -51,21 +52,21 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
         Some(write) => ("Written by", write.stack),
         None => ("Passed by", launch.origin()),
     };
-    if let Some(Target::Cell(id, _)) = place.target(app.session) {
+    if let Some(Target::Cell(id, _)) = nav.target(app.session) {
         let is_it = |region: &&Region| region.buffer.as_ref().is_some_and(|it| it.id == id);
-        let pointee = subject.regions().iter().find(is_it);
-        rest = pointee.map_or(rest, |region| memory::portrait(canvas, rest, subject, region));
+        let pointee = selection.regions().iter().find(is_it);
+        rest = pointee.map_or(rest, |region| memory::portrait(canvas, rest, selection, region));
     }
-    excerpt::host(canvas, rest, title, subject.case(), stack);
+    excerpt::host(canvas, rest, title, selection.case(), stack);
 }
 
-fn style_of(row: &Row) -> Style {
+fn style_of(row: &ParamRow) -> Style {
     row.param.map_or(FAINT, theme::parameter)
 }
 
 /// Takes at most `most` rows, and gives the room that is left.
-fn table(canvas: &mut Canvas, area: Rect, most: usize, place: &Place, launch: &Launch) -> Rect {
-    let (subject, at) = (&place.subject, place.at(Pane::Bytes));
+fn table(canvas: &mut Canvas, area: Rect, most: usize, nav: &Navigation, launch: &Launch) -> Rect {
+    let (selection, at) = (&nav.selection, nav.at(Pane::Bytes));
     let (given, wanted) = (launch.call.buffer.len() as u64, u64::from(launch.signature.size()));
     let packer = match launch.call.packing {
         Packing::Slots | Packing::BadSlot { .. } => "packed by the driver",
@@ -79,11 +80,12 @@ fn table(canvas: &mut Canvas, area: Rect, most: usize, place: &Place, launch: &L
             row![theme::UNSURE => sizes, FAINT => format!(", {packer}")]
         }
     };
-    let (rows, width) = (subject.rows(), inner_width(area));
+    let (rows, width) = (selection.rows(), inner_width(area));
     let declared = rows.iter().map(|row| row.declared.chars().count()).max().unwrap_or(0);
     let declared = declared.clamp("signature".len(), (width / 4).max(22));
-    let guilty = |row: &Row| subject.verdict().argument.is_some_and(|span| span.overlaps(row.span));
-    let value = |row: &Row| match guilty(row) {
+    let guilty =
+        |row: &ParamRow| selection.finding().argument.is_some_and(|span| span.overlaps(row.span));
+    let value = |row: &ParamRow| match guilty(row) {
         true => join([row![BAD => "✗ "], prose(&row.value, BAD, None)]),
         false => prose(&row.value, PLAIN, None),
     };
@@ -122,10 +124,9 @@ fn table(canvas: &mut Canvas, area: Rect, most: usize, place: &Place, launch: &L
         ["offset", "bytes", "signature", "value"].map(|name| row![FAINT => name]);
     canvas.put(panel.area, 0, cells(offset, bytes, signature, meaning));
 
-    let (list, current) = (panel.below(1), subject.row_at(at));
+    let (list, current) = (panel.below(1), selection.row_at(at));
     let first = lines.partition_point(|(index, ..)| *index < current);
-    for (line, area) in
-        canvas.window(list, place.cursor(Pane::Bytes), first..first + 1, lines.len())
+    for (line, area) in canvas.window(list, nav.cursor(Pane::Bytes), first..first + 1, lines.len())
     {
         let (index, starts, value) = lines[line].clone();
         let (row, start) = (&rows[index], rows[index].span.offset as usize);
@@ -157,24 +158,29 @@ fn table(canvas: &mut Canvas, area: Rect, most: usize, place: &Place, launch: &L
 }
 
 /// The bytes from `at` on as each type that they are enough for.
-fn readings(subject: &Subject, launch: &Launch, at: u32, width: usize) -> Vec<Line> {
-    let (bits, left) = (launch.value(Span { offset: at, size: 8 }), subject.size() as u32 - at);
-    let cell = |format: Format| match format.size() <= left {
+fn readings(selection: &Selection, launch: &Launch, at: u32, width: usize) -> Vec<Line> {
+    let (bits, left) = (launch.value(Span { offset: at, size: 8 }), selection.size() as u32 - at);
+    let cell = |format: NumberFormat| match format.size() <= left {
         true => row![FAINT => format!("{:>4} ", format.name()), PLAIN => format.show(bits)],
         false => Line::default(),
     };
-    let line = |formats: [Format; 4]| {
+    let line = |formats: [NumberFormat; 4]| {
         let widths = if width >= 76 { [13, 13, 19, 25] } else { [0, 0, 19, 25] };
         let mut line = columns(formats.map(cell).into_iter().zip(widths));
         line.spans.pop();
         line
     };
     let mut lines = vec![
-        line([1, 2, 4, 8].map(Format::Unsigned)),
-        line([1, 2, 4, 8].map(Format::Signed)),
-        line([Format::Bfloat, Format::Float(2), Format::Float(4), Format::Float(8)]),
+        line([1, 2, 4, 8].map(NumberFormat::Unsigned)),
+        line([1, 2, 4, 8].map(NumberFormat::Signed)),
+        line([
+            NumberFormat::Bfloat,
+            NumberFormat::Float(2),
+            NumberFormat::Float(4),
+            NumberFormat::Float(8),
+        ]),
     ];
-    let pointer = match subject.case().resolve(bits) {
+    let pointer = match selection.case().resolve(bits) {
         _ if left < 8 => return [lines, vec![Line::default()]].concat(),
         Some(target) => join([row![PLAIN => format!("{bits:#x} → ")], prose(&target, PLAIN, None)]),
         None => row![PLAIN => format!("{bits:#x}"), FAINT => " → no buffer"],

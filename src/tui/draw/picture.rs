@@ -9,7 +9,7 @@ use super::text::{Line, fit, join, row};
 use super::theme::{self, ACCENT, BAD, BOLD, FAINT, GOOD, PLAIN, UNSURE};
 use crate::capsule::bytes;
 use crate::finding::{Layout, Usage};
-use crate::tui::subject::{Region, Steps, Subject};
+use crate::tui::selection::{Region, Selection, Stride};
 
 /// Maps offsets from a buffer's start to columns, at one scale.
 struct Scale {
@@ -104,7 +104,7 @@ pub fn extent(size: u64, usage: &Usage) -> String {
     touched.into_iter().chain(strayed).collect::<Vec<_>>().join(" and ")
 }
 
-pub fn draw(subject: &Subject, region: &Region, width: usize) -> Vec<Line> {
+pub fn draw(selection: &Selection, region: &Region, width: usize) -> Vec<Line> {
     let reach = reach(&region.usage, region.fault);
     let mut shown = reach.clone().unwrap_or(0..0);
     if let Some((steps, fault)) = region.steps.as_ref().zip(region.fault) {
@@ -121,12 +121,12 @@ pub fn draw(subject: &Subject, region: &Region, width: usize) -> Vec<Line> {
     let mut lines = vec![ruler.captioned("")];
 
     let guarded = region.buffer.as_ref().is_some_and(|buffer| buffer.guarded);
-    lines.push(memory(subject, region, &scale, guarded).captioned("program"));
-    let replayed = subject.evidence().coverage.as_ref().map(|(layout, _)| *layout);
+    lines.push(memory(selection, region, &scale, guarded).captioned("program"));
+    let replayed = selection.evidence().coverage.as_ref().map(|(layout, _)| *layout);
     let moved =
-        matches!(replayed, Some(Layout::Guarded(_))) || subject.evidence().overrun.is_some();
+        matches!(replayed, Some(Layout::Guarded(_))) || selection.evidence().overrun.is_some();
     if moved && !guarded && region.usage != Usage::default() {
-        lines.push(memory(subject, region, &scale, true).captioned("replay"));
+        lines.push(memory(selection, region, &scale, true).captioned("replay"));
     }
 
     let mut used = Strip::new(scale.width, PLAIN, ' ');
@@ -152,7 +152,7 @@ pub fn draw(subject: &Subject, region: &Region, width: usize) -> Vec<Line> {
         used.write(scale.clamped(fault.into()), theme::ALARM, "✗");
     }
     if region.usage.touched.is_some() || reach.is_some() {
-        lines.push(used.captioned(if subject.launch().is_some() { "launch" } else { "the CPU" }));
+        lines.push(used.captioned(if selection.launch().is_some() { "launch" } else { "the CPU" }));
     }
     if let Some((steps, fault)) = region.steps.as_ref().zip(region.fault) {
         lines.extend(march(steps, fault, region.size, &scale));
@@ -160,8 +160,8 @@ pub fn draw(subject: &Subject, region: &Region, width: usize) -> Vec<Line> {
     lines
 }
 
-fn memory(subject: &Subject, region: &Region, scale: &Scale, guarded: bool) -> Strip {
-    let (case, after) = (subject.case(), scale.inside.end..scale.width);
+fn memory(selection: &Selection, region: &Region, scale: &Scale, guarded: bool) -> Strip {
+    let (case, after) = (selection.case(), scale.inside.end..scale.width);
     let mut strip = Strip::new(
         scale.width,
         if guarded { UNSURE } else { FAINT },
@@ -171,7 +171,7 @@ fn memory(subject: &Subject, region: &Region, scale: &Scale, guarded: bool) -> S
         let live = |other: &&Region| {
             other.buffer.as_ref().is_some_and(|it| it.id != own.id && it.is_live_at(case.now()))
         };
-        for other in subject.regions().iter().filter(live) {
+        for other in selection.regions().iter().filter(live) {
             let start =
                 i128::from(other.buffer.as_ref().map_or(0, |it| own.offset_of(it.address.0)));
             let end = start + i128::from(other.size);
@@ -196,7 +196,7 @@ fn memory(subject: &Subject, region: &Region, scale: &Scale, guarded: bool) -> S
 }
 
 /// A dot for each step that has room, with its number beneath.
-fn march(steps: &Steps, fault: i64, size: u64, scale: &Scale) -> Vec<Line> {
+fn march(steps: &Stride, fault: i64, size: u64, scale: &Scale) -> Vec<Line> {
     let (mut dots, mut numbers) =
         (Strip::new(scale.width, PLAIN, ' '), Strip::new(scale.width, PLAIN, ' '));
     let (at, stride) = (i128::from(steps.at), i128::from(steps.stride));

@@ -5,14 +5,14 @@ use super::theme::{self, BOLD, FAINT, PLAIN, SELECTED};
 use crate::capsule::{Launch, count};
 use crate::report::params;
 use crate::trace::{Packing, Span};
-use crate::tui::subject::Subject;
+use crate::tui::selection::Selection;
 
 /// The columns before the first byte.
 const CAPTION: usize = 14;
 
 /// Where the host put each argument, above the bytes, and where the kernel reads it, below.
-pub fn draw(subject: &Subject, launch: &Launch, at: u32, width: usize) -> Option<Vec<Line>> {
-    let finding = subject.verdict();
+pub fn draw(selection: &Selection, launch: &Launch, at: u32, width: usize) -> Option<Vec<Line>> {
+    let finding = selection.finding();
     let pairs: Vec<(Span, Span)> = match (&finding.host_layout, finding.host_field) {
         (Some(layout), _) => layout.iter().copied().zip(launch.spans()).collect(),
         (None, field) => {
@@ -20,7 +20,7 @@ pub fn draw(subject: &Subject, launch: &Launch, at: u32, width: usize) -> Option
         }
     };
     let &(put, read) = pairs.iter().find(|(put, read)| put != read)?;
-    let bytes: Vec<_> = subject.rows().iter().flat_map(|row| row.bytes.clone()).collect();
+    let bytes: Vec<_> = selection.rows().iter().flat_map(|row| row.bytes.clone()).collect();
     let room = (width.saturating_sub(CAPTION) / 3) as u32;
     let start = put.offset.min(read.offset).saturating_sub(room.saturating_sub(16) / 2) / 4 * 4;
     let shown = start..start.saturating_add(room).min(bytes.len() as u32);
@@ -56,7 +56,7 @@ pub fn draw(subject: &Subject, launch: &Launch, at: u32, width: usize) -> Option
     ];
     let value = |span: Span| {
         let bits = launch.value(span);
-        subject.case().resolve(bits).unwrap_or(if put.size.max(read.size) == 8 {
+        selection.case().resolve(bits).unwrap_or(if put.size.max(read.size) == 8 {
             format!("{bits:#x}")
         } else {
             bits.to_string()

@@ -11,17 +11,19 @@ use crate::code::ptx::Space;
 use crate::finding::{Coverage, Evidence, Layout, Outcome};
 use crate::regress::reads_missing;
 use crate::replay::Replayed;
-use crate::tui::app::{App, Attempt, Progress};
+use crate::tui::app::{App, ReplayState, WhatIfReplay};
 use crate::tui::lab::STAGES;
-use crate::tui::place::{Pane, Place};
-use crate::tui::subject::Subject;
+use crate::tui::navigation::Navigation;
+use crate::tui::selection::Selection;
+use crate::tui::view::Pane;
 
-pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
-    let (subject, fields) = (&place.subject, place.subject.fields());
-    let (Some(saved), Some(launch), false) = (subject.saved, subject.launch(), fields.is_empty())
+pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, nav: &Navigation) {
+    let (selection, fields) = (&nav.selection, nav.selection.fields());
+    let (Some(saved), Some(launch), false) =
+        (selection.saved, selection.launch(), fields.is_empty())
     else {
         let panel = canvas.named(area, Pane::Fields, "Arguments", Line::default());
-        let why = match (subject.saved, subject.failure.capsule.sole_launch()) {
+        let why = match (selection.saved, selection.failure.capsule.sole_launch()) {
             (Some(_), Err(error)) => format!("Nothing can be replayed: {error}."),
             (None, Err(_)) | (Some(_), Ok(_)) => "This call launches no kernel.".into(),
             (None, Ok(launch)) => format!(
@@ -38,11 +40,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
     };
     let panel = canvas.named(left, Pane::Fields, "Arguments", Line::default());
     let name = fields.iter().map(|field| field.name.len()).max().unwrap_or(0).min(24);
-    canvas.list(panel, place, (fields.len(), u16::MAX), |at| {
+    canvas.list(panel, nav, (fields.len(), u16::MAX), |at| {
         let field = &fields[at];
         let param = field.span().and_then(|span| launch.signature.param_at(span.offset));
         let guilty =
-            field.span().zip(subject.verdict().argument).is_some_and(|(a, b)| a.overlaps(b));
+            field.span().zip(selection.finding().argument).is_some_and(|(a, b)| a.overlaps(b));
         let value = match app.changes.get(&(saved, at)) {
             Some(change) => {
                 row![UNSURE.bold() => change, FAINT => format!("  was {}", field.recorded)]
@@ -55,8 +57,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
 
     let panel = canvas.named(right, Pane::Replays, "Replays", Line::default());
     let (mut lines, width) = (Vec::new(), panel.width());
-    for tried in app.attempts.iter().rev().filter(|tried| tried.saved == saved) {
-        lines.extend(attempt(subject, tried, width));
+    for tried in app.replays.iter().rev().filter(|tried| tried.saved == saved) {
+        lines.extend(attempt(selection, tried, width));
         lines.push(Line::default());
     }
     if lines.is_empty() {
@@ -65,7 +67,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
         lines.extend(wrap(prose(invitation, PLAIN, None), width));
         lines.push(Line::default());
     }
-    let evidence = subject.evidence();
+    let evidence = selection.evidence();
     if let Some(device) = &evidence.device {
         lines.push(row![FAINT => format!("The diagnosis made these, on {device}:")]);
     }
@@ -73,7 +75,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, app: &App, place: &Place) {
         let what = prose(&format!("{}: ", trial.what), PLAIN, Some(launch));
         lines.extend(outcome(what, &trial.outcome, width));
     }
-    canvas.scrolled(panel, place.cursor(Pane::Replays), &lines);
+    canvas.scrolled(panel, nav.cursor(Pane::Replays), &lines);
 }
 
 fn outcome(what: Line, outcome: &Outcome, width: usize) -> Vec<Line> {
@@ -85,16 +87,16 @@ fn outcome(what: Line, outcome: &Outcome, width: usize) -> Vec<Line> {
     hang(row![style => sign], join([what, row![style => outcome]]), width)
 }
 
-fn attempt(subject: &Subject, attempt: &Attempt, width: usize) -> Vec<Line> {
+fn attempt(selection: &Selection, attempt: &WhatIfReplay, width: usize) -> Vec<Line> {
     let changes =
         if attempt.changes.is_empty() { "no change".into() } else { attempt.changes.join(", ") };
-    let what = code(&format!("with {changes}: "), BOLD, subject.launch());
+    let what = code(&format!("with {changes}: "), BOLD, selection.launch());
     let (replayed, took) = match &attempt.progress {
-        Progress::Done(replayed, took) => (replayed, took),
-        Progress::Cancelled => {
+        ReplayState::Done(replayed, took) => (replayed, took),
+        ReplayState::Cancelled => {
             return hang(row![FAINT => "○ "], join([what, row![PLAIN => "cancelled"]]), width);
         }
-        Progress::Running { stage, .. } => {
+        ReplayState::Running { stage, .. } => {
             let elapsed = attempt.started.elapsed();
             let spinner = ["◐ ", "◓ ", "◑ ", "◒ "][(elapsed.as_millis() / 200 % 4) as usize];
             let time = format!(", {:.1} s", elapsed.as_secs_f32());
@@ -105,8 +107,8 @@ fn attempt(subject: &Subject, attempt: &Attempt, width: usize) -> Vec<Line> {
     let mut lines = outcome(what, &replayed.outcome, width);
     let indented = |line| hang(row![PLAIN => "  "], line, width);
     if let Some(coverage) = &replayed.coverage {
-        lines.extend(first_stray(subject, coverage).into_iter().flat_map(indented));
-        lines.extend(buffers(subject, &attempt.capsule.case, coverage, width));
+        lines.extend(first_failed_check(selection, coverage).into_iter().flat_map(indented));
+        lines.extend(buffers(selection, &attempt.capsule.case, coverage, width));
     }
     if replayed.outcome == Outcome::Clean {
         let doubts = doubts(&attempt.capsule, replayed);
@@ -134,30 +136,30 @@ fn doubts(capsule: &Capsule, replayed: &Replayed) -> Vec<String> {
     doubts.into_iter().flatten().collect()
 }
 
-fn first_stray(subject: &Subject, coverage: &Coverage) -> Option<Line> {
-    let stray = coverage.first?;
-    let listed = subject
+fn first_failed_check(selection: &Selection, coverage: &Coverage) -> Option<Line> {
+    let check = coverage.first?;
+    let listed = selection
         .listing()
         .ptx
         .iter()
-        .find(|instruction| Some(instruction.line) == stray.at.ptx_line());
+        .find(|instruction| Some(instruction.line) == check.at.ptx_line());
     let place = match listed.and_then(|instruction| instruction.source.as_ref()) {
         Some(source) => crate::capsule::place(&source.file, source.line),
-        None => stray.at.to_string(),
+        None => check.at.to_string(),
     };
-    let what = match stray.access {
+    let what = match check.access {
         Some(access) if access.space == Space::Shared => "leaves shared memory".into(),
         Some(access) if access.space == Space::Local => "leaves a local array".into(),
         Some(access) => format!("strays to {:#x}", access.address),
         None => "traps".into(),
     };
-    let who = subject.launch()?.call.shape.thread_name(stray.thread, stray.block);
+    let who = selection.launch()?.call.shape.thread_name(check.thread, check.block);
     Some(row![PLAIN => format!("first, {who} {what} at {place}")])
 }
 
 /// A clean run proves little if it leaves most of a buffer alone, so each one's use is shown.
-fn buffers(subject: &Subject, case: &Case, coverage: &Coverage, width: usize) -> Vec<Line> {
-    let used = subject.regions().iter().filter_map(|region| {
+fn buffers(selection: &Selection, case: &Case, coverage: &Coverage, width: usize) -> Vec<Line> {
+    let used = selection.regions().iter().filter_map(|region| {
         let buffer = case.buffer(region.buffer.as_ref()?.id)?;
         let usage = coverage.buffers.get(&buffer.id)?;
         (*usage != Default::default()).then_some((region, buffer.size, usage))

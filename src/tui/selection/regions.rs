@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::{Steps, Subject, steps};
+use super::steps::{self, Stride};
 use crate::capsule::{Buffer, Case, Symptom, Write, bytes, words};
 use crate::code::container::demangle;
 use crate::code::ptx::Space;
 use crate::diagnose::{Facts, strays};
 use crate::finding::{Cause, Explanation, Side, ThreadFault, Usage};
 use crate::trace::{Event, Moment, Record};
-use crate::tui::numbers::Format;
+use crate::tui::numbers::NumberFormat;
 
 /// A buffer, or the shared or local array that the bad access left.
 pub struct Region {
@@ -21,18 +21,18 @@ pub struct Region {
     pub usage: Usage,
     /// The offset of the bad access, if that belongs here.
     pub fault: Option<i64>,
-    pub steps: Option<Steps>,
+    pub steps: Option<Stride>,
     /// The bytes that the failing thread read to form its address.
     pub loaded: Option<Range<u64>>,
     /// The offsets of the entries that are to blame, in order.
     pub bad_entries: Vec<u64>,
-    pub format: Format,
+    pub format: NumberFormat,
 }
 
 impl Region {
     fn new(name: String, size: u64) -> Self {
         let (buffer, param, usage, fault, steps, loaded, bad_entries) = Default::default();
-        let format = Format::Hex;
+        let format = NumberFormat::Hex;
         Self { buffer, name, param, size, usage, fault, steps, loaded, bad_entries, format }
     }
 
@@ -77,12 +77,10 @@ impl Region {
 }
 
 /// The one with the bad access comes first, then those that led to it or that the launch is given.
-pub fn all(subject: &Subject) -> Vec<Region> {
-    let (case, evidence) = (subject.case(), subject.evidence());
-    let memory = subject.memory();
-    let facts = Facts::new(case, evidence, &memory);
+pub fn all(facts: &Facts, cause: Cause) -> Vec<Region> {
+    let (case, evidence) = (facts.case, facts.evidence);
     let holder = |pointer| case.freed_at(pointer).or_else(|| case.live_at(pointer));
-    let pointers = subject.launch().into_iter().flat_map(|launch| {
+    let pointers = case.launch().into_iter().flat_map(|launch| {
         let given = words(&launch.call.buffer, 4);
         given.filter_map(|(at, word)| {
             Some((holder(word)?.id, launch.signature.param_at(at as u32)?))
@@ -101,8 +99,7 @@ pub fn all(subject: &Subject) -> Vec<Region> {
         _ => None,
     };
     let cells = facts.cells();
-    let table =
-        (subject.verdict().cause == Cause::BadPointerTable).then(|| strays(&facts)).flatten();
+    let table = (cause == Cause::BadPointerTable).then(|| strays(facts)).flatten();
 
     let region = |buffer: &Buffer| {
         let mut region = Region::new(case.buffer_name(buffer).replace('`', ""), buffer.size);
@@ -115,24 +112,24 @@ pub fn all(subject: &Subject) -> Vec<Region> {
         }
         region.fault =
             fault.filter(|(id, _)| *id == buffer.id).map(|(_, address)| buffer.offset_of(address));
-        let declared = region.param.zip(subject.launch()).and_then(|(param, launch)| {
-            Format::behind(launch.signature.params[param].source_type.as_ref()?)
+        let declared = region.param.zip(case.launch()).and_then(|(param, launch)| {
+            NumberFormat::behind(launch.signature.params[param].source_type.as_ref()?)
         });
-        let mut inferred = Format::Hex;
+        let mut inferred = NumberFormat::Hex;
         if let Some(cell) = cells.iter().find(|cell| cell.buffer.id == buffer.id) {
             region.loaded = Some(cell.offset..cell.offset + u64::from(cell.load.size));
             region.bad_entries = vec![cell.offset];
             inferred = match cell.load.size {
-                8 => Format::Pointer,
-                2 | 4 => Format::Signed(cell.load.size),
-                _ => Format::Hex,
+                8 => NumberFormat::Pointer,
+                2 | 4 => NumberFormat::Signed(cell.load.size),
+                _ => NumberFormat::Hex,
             };
         }
-        if subject.verdict().cause == Cause::BadPointerTable && region.loaded.is_some() {
+        if cause == Cause::BadPointerTable && region.loaded.is_some() {
             match table.as_ref().filter(|(id, _)| *id == buffer.id) {
                 Some((_, offsets)) => region.bad_entries.extend(offsets),
-                None if inferred == Format::Pointer => {
-                    region.bad_entries.extend(dangling(&facts, buffer))
+                None if inferred == NumberFormat::Pointer => {
+                    region.bad_entries.extend(dangling(facts, buffer))
                 }
                 None => {}
             }
@@ -155,7 +152,7 @@ pub fn all(subject: &Subject) -> Vec<Region> {
         )
     });
     if let Some(first) = regions.first_mut().filter(|first| first.fault.is_some()) {
-        first.steps = steps::of(&facts);
+        first.steps = steps::of(facts);
     }
     regions
 }

@@ -1,56 +1,43 @@
-//! The call that the views are about, with what each view lists of it.
-
-mod chain;
-mod fields;
-mod listing;
-mod regions;
-mod steps;
+//! One call of a timeline, with its arguments, its code and the memory around it.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
 
 use anyhow::Result;
-pub use chain::{Link, Part, Role, how_made};
-pub use fields::{Field, Knob};
-pub use listing::Listing;
-pub use regions::Region;
-pub use steps::Steps;
 
+use super::regions::{self, Region};
 use crate::capsule::{Case, Data, Launch, Reader};
 use crate::code::Program;
 use crate::code::ptx::Space;
+use crate::diagnose::Facts;
 use crate::finding::{Evidence, Finding, ThreadFault};
+use crate::record::Failure;
 use crate::replay::Interpreter;
-use crate::report::Failure;
-use crate::report::params::{self, Row};
+use crate::report::params::{self, ParamRow};
 use crate::timeline::Timeline;
 
-/// Each list is made when it is first shown.
-pub struct Subject {
+pub struct SelectedCall {
     /// For a call that did not fail, its evidence is empty and its finding means nothing.
     pub failure: Failure,
     /// Its number among the report's failures.
-    pub finding: Option<usize>,
+    pub number: Option<usize>,
     /// Its number among the failures and then the captures. Only these have their memory.
     pub saved: Option<usize>,
     /// `None` if it was dropped from a long log.
     pub entry: Option<usize>,
     program: OnceCell<Result<Option<Arc<Program>>>>,
-    chain: OnceCell<Vec<Link>>,
-    rows: OnceCell<Vec<Row>>,
+    rows: OnceCell<Vec<ParamRow>>,
     regions: OnceCell<Vec<Region>>,
-    listing: OnceCell<Listing>,
-    fields: OnceCell<Vec<Field>>,
 }
 
-impl Subject {
+impl SelectedCall {
     pub fn of_failure(timeline: &Timeline, number: usize) -> Self {
         let Failure { path, capsule, .. } = &timeline.report.failures[number];
         let (entry, mut capsule) =
             (timeline.find(&capsule.case, capsule.case.now()), capsule.clone());
         timeline.quote(&mut capsule.case);
-        let subject = Self::new(Failure::new(path.clone(), capsule), entry);
-        Self { finding: Some(number), saved: Some(number), ..subject }
+        let selection = Self::new(Failure::new(path.clone(), capsule), entry);
+        Self { number: Some(number), saved: Some(number), ..selection }
     }
 
     pub fn of_entry(timeline: &Timeline, entry: usize) -> Self {
@@ -62,8 +49,8 @@ impl Subject {
     }
 
     fn new(failure: Failure, entry: Option<usize>) -> Self {
-        let (finding, saved, program, chain, rows, regions, listing, fields) = Default::default();
-        Self { failure, finding, saved, entry, program, chain, rows, regions, listing, fields }
+        let (number, saved, program, rows, regions) = Default::default();
+        Self { failure, number, saved, entry, program, rows, regions }
     }
 
     pub fn case(&self) -> &Case {
@@ -78,7 +65,7 @@ impl Subject {
         &self.failure.diagnosis.evidence
     }
 
-    pub fn verdict(&self) -> &Finding {
+    pub fn finding(&self) -> &Finding {
         &self.failure.diagnosis.finding
     }
 
@@ -107,16 +94,12 @@ impl Subject {
     }
 
     /// The launch's PTX, if there is any.
-    fn program(&self) -> &Result<Option<Arc<Program>>> {
+    pub(super) fn program(&self) -> &Result<Option<Arc<Program>>> {
         self.program.get_or_init(|| self.failure.capsule.program())
     }
 
-    pub fn chain(&self, timeline: &Timeline) -> &[Link] {
-        self.chain.get_or_init(|| chain::links(self, timeline))
-    }
-
     /// Of the parameter buffer.
-    pub fn rows(&self) -> &[Row] {
+    pub fn rows(&self) -> &[ParamRow] {
         let rows = |launch| params::rows(self.case(), launch);
         self.rows.get_or_init(|| self.launch().map(rows).unwrap_or_default())
     }
@@ -132,14 +115,11 @@ impl Subject {
     }
 
     pub fn regions(&self) -> &[Region] {
-        self.regions.get_or_init(|| regions::all(self))
-    }
-
-    pub fn listing(&self) -> &Listing {
-        self.listing.get_or_init(|| Listing::of(self))
-    }
-
-    pub fn fields(&self) -> &[Field] {
-        self.fields.get_or_init(|| fields::all(self))
+        self.regions.get_or_init(|| {
+            regions::all(
+                &Facts::new(self.case(), self.evidence(), &self.memory()),
+                self.finding().cause,
+            )
+        })
     }
 }

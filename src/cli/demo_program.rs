@@ -18,9 +18,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let sample = demo::ALL.iter().find(|sample| sample.cause == args.cause);
-    let sample = sample.with_context(|| format!("there is no sample for {:?}", args.cause))?;
-    let Err(error) = (sample.run)(args.fixed) else { return Ok(ExitCode::SUCCESS) };
+    let demo = demo::named(&args.cause);
+    let demo = demo.with_context(|| format!("there is no sample for {:?}", args.cause))?;
+    let Err(error) = (demo.run)(args.fixed) else { return Ok(ExitCode::SUCCESS) };
     let DriverError(code) = error.downcast()?;
     eprintln!("sample: CUDA error: {}", CuResult(code as u32));
     Ok(ExitCode::FAILURE)

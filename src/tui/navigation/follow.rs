@@ -1,44 +1,31 @@
-//! Where what is selected leads, and how to get there.
+//! Finds the target of the selected row, and goes to a target.
 
-use super::{Page, Pane, Place, View};
+use super::Navigation;
 use crate::capsule::Case;
-use crate::trace::{AllocationId, Span, StackId};
-use crate::tui::numbers::Format;
+use crate::trace::Span;
+use crate::tui::numbers::NumberFormat;
 use crate::tui::session::Session;
+use crate::tui::view::{Pane, Target, View};
 
-/// Where a link leads. All but an entry are within the place's subject.
-#[derive(Clone, Copy)]
-pub enum Target {
-    Entry(usize),
-    Byte(u32),
-    /// The picture of the bad access.
-    Fault,
-    Cell(AllocationId, u64),
-    Kernel,
-    Stack(StackId),
-    Replays,
-    Page(Page),
-}
-
-impl Place {
+impl Navigation {
     /// Where Enter would lead, if it leads to a link's target.
     pub fn target(&self, session: &Session) -> Option<Target> {
-        let (timeline, subject) = (&session.timeline, &self.subject);
-        let (case, at) = (subject.case(), self.at(self.pane()));
+        let (timeline, selection) = (&session.timeline, &self.selection);
+        let (case, at) = (selection.case(), self.at(self.pane()));
         match self.pane() {
-            Pane::Chain if session.findings.is_empty() => subject.entry.map(Target::Entry),
+            Pane::Chain if session.findings.is_empty() => selection.entry.map(Target::Entry),
             Pane::Chain => self.chain(session).get(at)?.target,
             Pane::Bytes => {
-                let starts = [at as u32, subject.rows().get(subject.row_at(at))?.span.offset];
-                let word = |offset| Some(subject.launch()?.value(Span { offset, size: 8 }));
+                let starts = [at as u32, selection.rows().get(selection.row_at(at))?.span.offset];
+                let word = |offset| Some(selection.launch()?.value(Span { offset, size: 8 }));
                 starts.into_iter().find_map(|offset| pointee(case, word(offset)?))
             }
             Pane::History => {
                 let (moment, ..) = *self.region()?.history(case).get(at)?;
                 timeline.find(case, moment.seq).map(Target::Entry)
             }
-            Pane::Contents if self.format() == Format::Pointer => {
-                let memory = subject.memory();
+            Pane::Contents if self.format() == NumberFormat::Pointer => {
+                let memory = selection.memory();
                 pointee(case, memory.number(self.region()?.buffer.as_ref()?.id, 8 * at as u64, 8)?)
             }
             _ => None,
@@ -62,7 +49,7 @@ impl Place {
             }
             Target::Cell(id, offset) => {
                 self.show(session, View::Memory);
-                let mut buffers = self.subject.regions().iter().map(|region| &region.buffer);
+                let mut buffers = self.selection.regions().iter().map(|region| &region.buffer);
                 let row = buffers.position(|found| found.as_ref().is_some_and(|one| one.id == id));
                 self.jump(Pane::Buffers, row.unwrap_or(0));
                 self.select_offset(session, offset);

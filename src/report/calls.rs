@@ -1,51 +1,60 @@
-//! What an entry is called, and what it did, in a line.
+//! What a timeline's entry is called, and what it did, in a line.
 
-use super::process::Process;
-use super::{Entry, Timeline, What};
 use crate::capsule::{bytes, count, own_frame};
+use crate::timeline::{Entry, EntryKind, ProcessLog, Status, Timeline};
 use crate::trace::{Attempt, CopyEnd, Event, MemoryKind, Order, Record, Waited};
 
-impl What {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Launch { .. } => "launch",
-            Self::Graph { .. } => "graph",
-            Self::Allocation => "alloc",
-            Self::Free => "free",
-            Self::Copy { .. } => "copy",
-            Self::Fill { .. } => "memset",
-            Self::Wait => "sync",
-            Self::Error => "error",
-            Self::Note => "note",
+pub fn kind_name(kind: EntryKind) -> &'static str {
+    match kind {
+        EntryKind::Launch { .. } => "launch",
+        EntryKind::Graph { .. } => "graph",
+        EntryKind::Allocation => "alloc",
+        EntryKind::Free => "free",
+        EntryKind::Copy { .. } => "copy",
+        EntryKind::Fill { .. } => "memset",
+        EntryKind::Wait => "sync",
+        EntryKind::Error => "error",
+        EntryKind::Note => "note",
+    }
+}
+
+pub fn status_name(status: Status) -> &'static str {
+    match status {
+        Status::Called => "",
+        Status::Finished => "finished",
+        Status::Queued => "queued",
+        Status::Suspect => "suspect",
+        Status::Faulted => "faulted",
+        Status::Refused => "refused",
+        Status::NeverRan => "never ran",
+        Status::Failed => "failed",
+    }
+}
+
+/// As in "rank 3" or "pid 4711".
+pub fn process_name(timeline: &Timeline, process: u32) -> String {
+    let identity = timeline.identity(process);
+    identity.rank.map_or(format!("pid {}", identity.pid), |rank| format!("rank {rank}"))
+}
+
+/// What the call did, and where the program made it if that is known.
+pub fn describe(timeline: &Timeline, entry: &Entry) -> (String, Option<String>) {
+    let process = timeline.process(entry);
+    let Some(record) = process.record(entry) else { return (String::new(), None) };
+    let (text, stack) = match (entry.kind, process.call(entry, &record)) {
+        (EntryKind::Launch { kernel, .. }, Some((call, node))) => {
+            let title =
+                format!("{}{}", timeline.kernels[kernel as usize].name, call.shape.chevrons());
+            (title, node.and_then(|node| node.stack).or(record.stack))
         }
-    }
+        _ => (action(process, &record), record.stack),
+    };
+    (text, stack.and_then(|stack| Some(own_frame(&process.frames(stack))?.site())))
 }
 
-impl Timeline {
-    /// As in "rank 3" or "pid 4711".
-    pub fn process_name(&self, process: u32) -> String {
-        let identity = &self.processes[process as usize].state.process;
-        identity.rank.map_or(format!("pid {}", identity.pid), |rank| format!("rank {rank}"))
-    }
-
-    /// What the call did, and where the program made it if that is known.
-    pub fn describe(&self, entry: &Entry) -> (String, Option<String>) {
-        let process = self.process(entry);
-        let Some(record) = process.record(entry) else { return (String::new(), None) };
-        let (text, stack) = match (entry.what, process.call(entry, &record)) {
-            (What::Launch { kernel, .. }, Some((call, node))) => {
-                let title =
-                    format!("{}{}", self.kernels[kernel as usize].name, call.shape.chevrons());
-                (title, node.and_then(|node| node.stack).or(record.stack))
-            }
-            _ => (action(process, &record), record.stack),
-        };
-        (text, stack.and_then(|stack| Some(own_frame(&process.frames(stack))?.site())))
-    }
-}
-
-pub fn action(process: &Process, record: &Record) -> String {
-    let place = |place: CopyEnd| match place {
+/// What any call but a launch did.
+pub fn action(process: &ProcessLog, record: &Record) -> String {
+    let end = |end: CopyEnd| match end {
         CopyEnd::Host(_) => "the host".into(),
         CopyEnd::Array => "an array".into(),
         CopyEnd::Device(address) => {
@@ -85,9 +94,9 @@ pub fn action(process: &Process, record: &Record) -> String {
         }
         Event::Free { id, .. } => format!("allocation {id}"),
         Event::Copy(copy) => {
-            format!("{} from {} to {}", bytes(copy.size), place(copy.from), place(copy.to))
+            format!("{} from {} to {}", bytes(copy.size), end(copy.from), end(copy.to))
         }
-        Event::Fill(fill) => format!("{} of {}", bytes(fill.size), place(CopyEnd::Device(fill.to))),
+        Event::Fill(fill) => format!("{} of {}", bytes(fill.size), end(CopyEnd::Device(fill.to))),
         Event::Order(order) => match order {
             Order::RecordEvent { event, stream } => {
                 format!("stream {stream} records event {event}")
@@ -125,7 +134,7 @@ pub fn action(process: &Process, record: &Record) -> String {
             format!(
                 "the CPU {} {}",
                 if *write { "writes" } else { "reads" },
-                place(CopyEnd::Device(*address))
+                end(CopyEnd::Device(*address))
             )
         }
         Event::Overwritten { allocation, .. } => {

@@ -1,29 +1,30 @@
 //! The chain from the error that the program saw to the line that caused it, and the proof.
 
-use super::Subject;
+use super::call::SelectedCall;
+use super::listing::Listing;
 use crate::capsule::{Case, Launch, Symptom, count, place};
 use crate::code::ptx::SourceLine;
 use crate::diagnose::{Facts, address};
 use crate::finding::{Atom, Confidence, Explanation, Factor, Formula, ThreadFault};
-use crate::report::{notes, own_source, params, thread_fault};
-use crate::timeline::{Timeline, What};
+use crate::report::{calls, notes, own_source, params, thread_fault_in};
+use crate::timeline::{EntryKind, Timeline};
 use crate::trace::{Span, StackId};
 use crate::tui::names::unqualified;
 use crate::tui::numbers::integer;
-use crate::tui::place::{Page, Target};
+use crate::tui::view::{Page, Target};
 
-pub struct Link {
+pub struct ChainLink {
     pub label: &'static str,
-    pub role: Role,
+    pub role: LinkRole,
     /// Each starts a line.
-    pub parts: Vec<Part>,
+    pub parts: Vec<LinkPart>,
     /// Where in the source it is. This follows the first part.
     pub site: Option<String>,
     pub target: Option<Target>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum LinkRole {
     Step,
     /// Where the bad value is.
     Guilty,
@@ -31,7 +32,7 @@ pub enum Role {
     Remark,
 }
 
-pub enum Part {
+pub enum LinkPart {
     Prose(String),
     Formula(String),
     /// What the link's own view also shows, and a small screen can do without.
@@ -39,29 +40,35 @@ pub enum Part {
     Source(String),
 }
 
-impl Link {
-    fn new(label: &'static str, role: Role, first: Part, target: Option<Target>) -> Self {
+impl ChainLink {
+    fn new(label: &'static str, role: LinkRole, first: LinkPart, target: Option<Target>) -> Self {
         Self { label, role, parts: vec![first], site: None, target }
     }
 
     fn at(self, site: String, code: Option<&str>) -> Self {
-        Self { site: Some(site), ..self }.and(code.map(|code| Part::Source(code.trim().into())))
+        Self { site: Some(site), ..self }.and(code.map(|code| LinkPart::Source(code.trim().into())))
     }
 
-    fn and(mut self, part: Option<Part>) -> Self {
+    fn and(mut self, part: Option<LinkPart>) -> Self {
         self.parts.extend(part);
         self
     }
 }
 
-pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
-    let (case, finding, evidence) = (subject.case(), subject.verdict(), subject.evidence());
-    let memory = subject.memory();
+/// `listing` is called only if the kernel has no source lines, since it means parsing the PTX.
+pub fn links<'a>(
+    selected: &SelectedCall,
+    timeline: &Timeline,
+    can_replay: bool,
+    listing: impl FnOnce() -> &'a Listing,
+) -> Vec<ChainLink> {
+    let (case, finding, evidence) = (selected.case(), selected.finding(), selected.evidence());
+    let memory = selected.memory();
     let facts = Facts::new(case, evidence, &memory);
     let seen = timeline.find(case, case.seen.seq).map(Target::Entry);
     let site = |stack| case.frame(stack).map(|frame| frame.site());
-    let error = Link::new("error", Role::Step, Part::Prose(error(case)), seen);
-    let mut links = vec![Link { site: site(case.seen.stack), ..error }];
+    let error = ChainLink::new("error", LinkRole::Step, LinkPart::Prose(error(case)), seen);
+    let mut links = vec![ChainLink { site: site(case.seen.stack), ..error }];
 
     if let Some(launch) = case.launch() {
         let node = launch.node.as_ref();
@@ -73,14 +80,15 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
             all => format!("the first of {all} suspects is "),
         };
         let title = unqualified(&launch.title());
-        let text = Part::Prose(format!("{doubt}launch {}, {title}{graph}", launch.id));
-        let link = Link::new("launch", Role::Step, text, subject.entry.map(Target::Entry));
-        links.push(Link { site: site(launch.made.stack), ..link });
+        let text = LinkPart::Prose(format!("{doubt}launch {}, {title}{graph}", launch.id));
+        let link =
+            ChainLink::new("launch", LinkRole::Step, text, selected.entry.map(Target::Entry));
+        links.push(ChainLink { site: site(launch.made.stack), ..link });
         if let Some(explanation) = &evidence.explanation {
-            links.push(access(subject, explanation));
+            links.push(access(&facts, explanation, listing));
             if let ThreadFault::Access { address, .. } = &explanation.fault {
-                let text = Part::Formula(launch.render(address));
-                let link = Link::new("address", Role::Step, text, Some(Target::Fault));
+                let text = LinkPart::Formula(launch.render(address));
+                let link = ChainLink::new("address", LinkRole::Step, text, Some(Target::Fault));
                 links.push(link.and(values(launch, address, facts.bad.and_then(|bad| bad.base))));
             }
         }
@@ -89,18 +97,22 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
     {
         let deed = format!("the CPU {} {address}", if *write { "writes" } else { "reads" });
         let link = host(case, &deed, stack);
-        links.extend(link.map(|link| Link { label: "access", role: Role::Guilty, ..link }));
+        links.extend(link.map(|link| ChainLink {
+            label: "access",
+            role: LinkRole::Guilty,
+            ..link
+        }));
     } else if let (Symptom::FailedCall(_), Some(stack)) = (&case.symptom, case.seen.stack) {
         let link = host(case, "refused here", stack);
-        links.extend(link.map(|link| Link { label: "call", role: Role::Guilty, ..link }));
+        links.extend(link.map(|link| ChainLink { label: "call", role: LinkRole::Guilty, ..link }));
     }
-    let strayed = subject.regions().first().filter(|region| {
+    let overrun = selected.regions().first().filter(|region| {
         evidence.explanation.is_none() && (region.fault.is_some() || region.usage.strayed.is_some())
     });
-    if let Some(buffer) = strayed.and_then(|region| region.buffer.as_ref()) {
+    if let Some(buffer) = overrun.and_then(|region| region.buffer.as_ref()) {
         let text = format!("{} {}", case.buffer_name(buffer), case.particulars(buffer));
-        let role = if case.launch().is_some() { Role::Guilty } else { Role::Step };
-        links.push(Link::new("buffer", role, Part::Prose(text), Some(Target::Fault)));
+        let role = if case.launch().is_some() { LinkRole::Guilty } else { LinkRole::Step };
+        links.push(ChainLink::new("buffer", role, LinkPart::Prose(text), Some(Target::Fault)));
     }
 
     // A value that was loaded is the one to blame, and the argument only leads to it.
@@ -117,31 +129,33 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
             0 if is_pointer => " is null".into(),
             _ => format!(" is {}", facts.loaded(&cell, integer((bits << spare) as i64 >> spare))),
         });
-        let text = Part::Prose(facts.cell_name(&cell, "value") + &value.unwrap_or_default());
-        let role = if through_cell { Role::Guilty } else { Role::Step };
-        let link = Link::new("memory", role, text, Some(Target::Cell(cell.buffer.id, cell.offset)));
-        links.push(link.and(Some(Part::Prose(facts.provenance(&cell)))));
+        let text = LinkPart::Prose(facts.cell_name(&cell, "value") + &value.unwrap_or_default());
+        let role = if through_cell { LinkRole::Guilty } else { LinkRole::Step };
+        let link =
+            ChainLink::new("memory", role, text, Some(Target::Cell(cell.buffer.id, cell.offset)));
+        links.push(link.and(Some(LinkPart::Prose(facts.provenance(&cell)))));
     }
     if let Some((launch, span)) = case.launch().zip(finding.argument).filter(|_| !through_cell) {
-        links.push(argument(subject, launch, span));
+        links.push(argument(selected, launch, span));
     }
 
-    links.extend(earlier(subject, timeline));
+    links.extend(earlier(selected, timeline));
 
     let launched = case.launch().map(|launch| (how_made(launch), launch.origin()));
     let blamed = finding.blame.as_ref().map(|blame| (blame.label.as_str(), Some(blame.stack)));
     links.extend(blamed.or(launched).and_then(|(label, stack)| host(case, label, stack?)));
 
-    let (proof, role) = (Part::Prose(finding.proof.clone()), Role::Proof(finding.confidence));
-    let replays = (!subject.fields().is_empty()).then_some(Target::Replays);
+    let (proof, role) =
+        (LinkPart::Prose(finding.proof.clone()), LinkRole::Proof(finding.confidence));
+    let replays = can_replay.then_some(Target::Replays);
     let label = match finding.confidence {
         Confidence::Confirmed => "proof",
         Confidence::Likely | Confidence::Located => "evidence",
     };
-    links.push(Link::new(label, role, proof, replays));
-    let remark = |label, text: &str, target| Link {
-        parts: text.lines().map(|line| Part::Prose(line.into())).collect(),
-        ..Link::new(label, Role::Remark, Part::Prose(String::new()), target)
+    links.push(ChainLink::new(label, role, proof, replays));
+    let remark = |label, text: &str, target| ChainLink {
+        parts: text.lines().map(|line| LinkPart::Prose(line.into())).collect(),
+        ..ChainLink::new(label, LinkRole::Remark, LinkPart::Prose(String::new()), target)
     };
     let manual = |cause| Some(Target::Page(Page::Manual(cause)));
     links.extend(finding.help.iter().map(|help| remark("fix", help, manual(finding.cause))));
@@ -149,25 +163,31 @@ pub fn links(subject: &Subject, timeline: &Timeline) -> Vec<Link> {
         links.push(remark("or else", &format!("{cause}: {how}"), manual(*cause)));
     }
     let said = cell.map(|cell| facts.provenance(&cell));
-    let unsaid = notes(&subject.failure).filter(|note| Some(*note) != said.as_deref());
+    let unsaid = notes(&selected.failure).filter(|note| Some(*note) != said.as_deref());
     links.extend(unsaid.map(|note| remark("note", note, None)));
     links
 }
 
 /// The failed call or the other launch that is to blame.
-fn earlier(subject: &Subject, timeline: &Timeline) -> Option<Link> {
-    let (case, blamed) = (subject.case(), Some(subject.verdict().blame.as_ref()?.stack));
+fn earlier(selected: &SelectedCall, timeline: &Timeline) -> Option<ChainLink> {
+    let (case, blamed) = (selected.case(), Some(selected.finding().blame.as_ref()?.stack));
     let record = case.history.iter().rfind(|it| it.stack == blamed && it.seq < case.now())?;
     let entry = timeline.find(case, record.seq)?;
-    let (call, words) = (&timeline.entries[entry], timeline.describe(&timeline.entries[entry]).0);
-    let text = match (call.what, call.stream) {
-        (What::Error, _) => words,
-        (What::Launch { id, .. }, Some(stream)) => {
+    let (call, words) =
+        (&timeline.entries[entry], calls::describe(timeline, &timeline.entries[entry]).0);
+    let text = match (call.kind, call.stream) {
+        (EntryKind::Error, _) => words,
+        (EntryKind::Launch { id, .. }, Some(stream)) => {
             format!("launch {id}, {}, in stream {stream}", unqualified(&words))
         }
         _ => return None,
     };
-    Some(Link::new("earlier", Role::Guilty, Part::Prose(text), Some(Target::Entry(entry))))
+    Some(ChainLink::new(
+        "earlier",
+        LinkRole::Guilty,
+        LinkPart::Prose(text),
+        Some(Target::Entry(entry)),
+    ))
 }
 
 /// What the call at a launch's origin did.
@@ -193,17 +213,21 @@ fn error(case: &Case) -> String {
     }
 }
 
-fn access(subject: &Subject, explanation: &Explanation) -> Link {
+fn access<'a>(
+    facts: &Facts,
+    explanation: &Explanation,
+    listing: impl FnOnce() -> &'a Listing,
+) -> ChainLink {
     let label =
         if matches!(explanation.fault, ThreadFault::Access { .. }) { "access" } else { "thread" };
-    let text = Part::Prose(thread_fault(&subject.failure, explanation));
-    let link = Link::new(label, Role::Step, text, Some(Target::Kernel));
+    let text = LinkPart::Prose(thread_fault_in(facts, explanation));
+    let link = ChainLink::new(label, LinkRole::Step, text, Some(Target::Kernel));
     match own_source(explanation) {
         Some(SourceLine { file, line }) => {
-            link.at(place(file, *line), subject.case().source_line(file, *line))
+            link.at(place(file, *line), facts.case.source_line(file, *line))
         }
         None => {
-            let listing = subject.listing();
+            let listing = listing();
             let code = listing.fault.map(|row| listing.ptx[row].text.as_str());
             link.at(explanation.at.to_string(), code)
         }
@@ -211,7 +235,7 @@ fn access(subject: &Subject, explanation: &Explanation) -> Link {
 }
 
 /// What the arguments in a formula were. The thread's own indexes are in the link before.
-fn values(launch: &Launch, formula: &Formula, base: Option<&Factor>) -> Option<Part> {
+fn values(launch: &Launch, formula: &Formula, base: Option<&Factor>) -> Option<LinkPart> {
     let mut values = Vec::new();
     for factor in address::sources(formula) {
         let value = match factor.atom {
@@ -228,26 +252,31 @@ fn values(launch: &Launch, formula: &Formula, base: Option<&Factor>) -> Option<P
             values.push(value);
         }
     }
-    (!values.is_empty()).then(|| Part::Detail(format!("with {}", values.join(", "))))
+    (!values.is_empty()).then(|| LinkPart::Detail(format!("with {}", values.join(", "))))
 }
 
-fn argument(subject: &Subject, launch: &Launch, span: Span) -> Link {
-    let row = subject.rows().get(subject.row_at(span.offset as usize));
+fn argument(selected: &SelectedCall, launch: &Launch, span: Span) -> ChainLink {
+    let row = selected.rows().get(selected.row_at(span.offset as usize));
     let (value, bytes) = match row.filter(|row| row.span == span) {
         Some(row) => (row.value.clone(), format!("bytes {}", params::hex(&row.bytes))),
         None => (integer(launch.value(span) as i64), count(span.size.into(), "byte")),
     };
     let is_unwritten = row.is_some_and(|row| row.bytes.iter().all(Option::is_none));
     let verb = if is_unwritten { "was" } else { "=" };
-    let text = Part::Prose(format!("{} {verb} {value}", launch.argument(span)));
+    let text = LinkPart::Prose(format!("{} {verb} {value}", launch.argument(span)));
     let detail = format!("{bytes} at offset {}", span.offset);
-    Link::new("argument", Role::Guilty, text, Some(Target::Byte(span.offset)))
-        .and(Some(Part::Detail(detail)))
+    ChainLink::new("argument", LinkRole::Guilty, text, Some(Target::Byte(span.offset)))
+        .and(Some(LinkPart::Detail(detail)))
 }
 
-fn host(case: &Case, label: &str, stack: StackId) -> Option<Link> {
+fn host(case: &Case, label: &str, stack: StackId) -> Option<ChainLink> {
     let frame = case.frame(Some(stack))?;
     let code = frame.file.as_ref().zip(frame.line).and_then(|(file, n)| case.source_line(file, n));
-    let link = Link::new("host", Role::Step, Part::Prose(label.into()), Some(Target::Stack(stack)));
+    let link = ChainLink::new(
+        "host",
+        LinkRole::Step,
+        LinkPart::Prose(label.into()),
+        Some(Target::Stack(stack)),
+    );
     Some(link.at(frame.site(), code))
 }

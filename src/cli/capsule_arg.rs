@@ -6,17 +6,17 @@ use anyhow::{Context, Result};
 
 use super::traces::or_latest;
 use crate::capsule::Capsule;
+use crate::record::Report;
 use crate::regress::quoted_path;
-use crate::report::Report;
 
 #[derive(clap::Args)]
-pub struct Source {
+pub struct CapsuleArg {
     /// A capsule's file, or a trace for its first failure [default: the latest trace]
     #[arg(value_name = "CAPSULE|TRACE")]
     path: Option<PathBuf>,
 }
 
-impl Source {
+impl CapsuleArg {
     /// With the capsule's path. A trace with no failure gives its first captured launch.
     pub fn open(self) -> Result<(PathBuf, Capsule)> {
         let mut path = or_latest(self.path)?;

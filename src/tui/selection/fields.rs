@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::Subject;
+use super::call::SelectedCall;
 use crate::capsule::{Capsule, bytes};
 use crate::finding::Edit;
 use crate::trace::{AllocationId, Span};
@@ -10,12 +10,12 @@ use crate::tui::numbers;
 
 pub struct Field {
     pub name: String,
-    pub knob: Knob,
+    pub kind: FieldKind,
     pub recorded: String,
 }
 
 #[derive(Clone, Copy)]
-pub enum Knob {
+pub enum FieldKind {
     Argument(Span),
     Shape,
     Size(AllocationId),
@@ -23,14 +23,14 @@ pub enum Knob {
 
 impl Field {
     pub fn span(&self) -> Option<Span> {
-        if let Knob::Argument(span) = self.knob { Some(span) } else { None }
+        if let FieldKind::Argument(span) = self.kind { Some(span) } else { None }
     }
 
     /// What the user typed, as a change to `capsule`, which may have been changed before.
-    pub fn edit(&self, subject: &Subject, capsule: &Capsule, text: &str) -> Result<Edit> {
+    pub fn edit(&self, selected: &SelectedCall, capsule: &Capsule, text: &str) -> Result<Edit> {
         let launch = capsule.case.launch().context("there is no launch")?;
-        match (self.knob, pointer(subject, text)) {
-            (Knob::Size(buffer), _) => Ok(Edit::Resize { buffer, size: numbers::size(text)? }),
+        match (self.kind, pointer(selected, text)) {
+            (FieldKind::Size(buffer), _) => Ok(Edit::Resize { buffer, size: numbers::size(text)? }),
             _ if text.contains('=') => launch.assignment(text),
             (_, Some(address)) => launch.assignment(&format!("{}={:#x}", self.name, address?)),
             (_, None) => launch.assignment(&format!("{}={text}", self.name)),
@@ -39,9 +39,9 @@ impl Field {
 }
 
 /// Reads `out`, `out - 16` or `allocation 2 + 1 KiB`. `None` if it starts with no buffer's name.
-fn pointer(subject: &Subject, text: &str) -> Option<Result<u64>> {
+fn pointer(selected: &SelectedCall, text: &str) -> Option<Result<u64>> {
     let (name, offset) = text.split_at(text.find(['+', '-']).unwrap_or(text.len()));
-    let buffer = subject.regions().iter().find_map(|region| {
+    let buffer = selected.regions().iter().find_map(|region| {
         let buffer = region.buffer.as_ref()?;
         (region.name == name.trim() || buffer.name() == name.trim()).then_some(buffer)
     })?;
@@ -53,8 +53,8 @@ fn pointer(subject: &Subject, text: &str) -> Option<Result<u64>> {
 }
 
 /// None unless the launch was saved with its memory.
-pub fn all(subject: &Subject) -> Vec<Field> {
-    let (Ok(launch), Some(_)) = (subject.failure.capsule.sole_launch(), subject.saved) else {
+pub fn all(selected: &SelectedCall) -> Vec<Field> {
+    let (Ok(launch), Some(_)) = (selected.failure.capsule.sole_launch(), selected.saved) else {
         return Vec::new();
     };
     let mut fields = Vec::new();
@@ -62,13 +62,13 @@ pub fn all(subject: &Subject) -> Vec<Field> {
         return fields;
     }
     let mut add = |span, recorded| {
-        let field = |name| Field { name, knob: Knob::Argument(span), recorded };
+        let field = |name| Field { name, kind: FieldKind::Argument(span), recorded };
         fields.extend(launch.assignment_name(span).map(field));
     };
-    for row in subject.rows() {
+    for row in selected.rows() {
         let Some(param) = row.param.map(|param| &launch.signature.params[param]) else { continue };
-        let guilty = subject.verdict().argument == Some(row.span);
-        let whole = guilty || subject.case().resolve(launch.value(row.span)).is_some();
+        let guilty = selected.finding().argument == Some(row.span);
+        let whole = guilty || selected.case().resolve(launch.value(row.span)).is_some();
         if param.size <= 8 || row.span.size < 8 || whole {
             add(row.span, row.value.clone());
             continue;
@@ -86,13 +86,13 @@ pub fn all(subject: &Subject) -> Vec<Field> {
         ("shared", shape.shared.to_string()),
     ];
     let part =
-        |(name, recorded): (&str, _)| Field { name: name.into(), knob: Knob::Shape, recorded };
+        |(name, recorded): (&str, _)| Field { name: name.into(), kind: FieldKind::Shape, recorded };
     fields.extend(parts.map(part));
-    fields.extend(subject.regions().iter().filter_map(|region| {
+    fields.extend(selected.regions().iter().filter_map(|region| {
         let buffer = region.buffer.as_ref().filter(|buffer| buffer.variable().is_none())?;
         let used = region.param.is_some() || region.fault.is_some();
-        let (name, knob) = (format!("size of {}", region.name), Knob::Size(buffer.id));
-        let field = Field { name, knob, recorded: bytes(buffer.size) };
+        let (name, kind) = (format!("size of {}", region.name), FieldKind::Size(buffer.id));
+        let field = Field { name, kind, recorded: bytes(buffer.size) };
         (used && buffer.is_live_at(launch.made.seq)).then_some(field)
     }));
     fields

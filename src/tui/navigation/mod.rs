@@ -1,76 +1,20 @@
 //! Where the user is: the view, the call that it is about, and each pane's cursor.
 //!
-//! A place is a small value. Following a link makes a new one, and going back restores the old.
+//! It is a small value. Following a link makes a new one, and going back restores the old.
 
-mod target;
+mod follow;
 
 use std::cell::Cell;
 use std::rc::Rc;
 
-pub use target::Target;
-
-use super::numbers::Format;
+use super::numbers::NumberFormat;
+use super::selection::{ChainLink, Field, LinkRole, Region, Selection};
 use super::session::Session;
-use super::subject::{Field, Link, Region, Role, Subject};
+use super::view::{Page, Pane, View};
 use crate::code::ptx::SourceLine;
-use crate::finding::Cause;
 use crate::symbols::Frame;
 use crate::timeline::Timeline;
 use crate::trace::StackId;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum View {
-    Diagnosis,
-    Launches,
-    Parameters,
-    Memory,
-    Code,
-    WhatIf,
-}
-
-impl View {
-    pub const ALL: [Self; 6] =
-        [Self::Diagnosis, Self::Launches, Self::Parameters, Self::Memory, Self::Code, Self::WhatIf];
-
-    pub fn name(self) -> &'static str {
-        ["Diagnosis", "Launches", "Parameters", "Memory", "Code", "What if"][self as usize]
-    }
-
-    pub fn panes(self) -> &'static [Pane] {
-        match self {
-            Self::Diagnosis => &[Pane::Chain],
-            Self::Launches => &[Pane::Calls],
-            Self::Parameters => &[Pane::Bytes],
-            Self::Memory => &[Pane::Buffers, Pane::History, Pane::Contents],
-            Self::Code => &[Pane::Source, Pane::Ptx, Pane::Stack],
-            Self::WhatIf => &[Pane::Fields, Pane::Replays],
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pane {
-    Chain,
-    Calls,
-    /// Its cursor counts bytes, and every other pane's counts rows.
-    Bytes,
-    Buffers,
-    History,
-    Contents,
-    Source,
-    Ptx,
-    Stack,
-    Fields,
-    Replays,
-    Page,
-}
-
-/// Text that is shown in place of a view.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Page {
-    Help,
-    Manual(Cause),
-}
 
 #[derive(Clone, Default)]
 pub struct Cursor {
@@ -86,16 +30,16 @@ pub struct Matches {
 }
 
 #[derive(Clone)]
-pub struct Place {
+pub struct Navigation {
     pub view: View,
     pub page: Option<Page>,
     /// The one that the Diagnosis view shows.
     pub finding: usize,
-    pub subject: Rc<Subject>,
+    pub selection: Rc<Selection>,
     pub filter: Option<Rc<Matches>>,
     pub search: Option<Rc<Matches>>,
     /// `None` until the user chooses one.
-    pub format: Option<Format>,
+    pub format: Option<NumberFormat>,
     /// The one that the Code view shows.
     pub stack: Option<StackId>,
     /// The file in the Source pane.
@@ -108,7 +52,7 @@ pub struct Place {
     code_is_set: bool,
 }
 
-impl Place {
+impl Navigation {
     /// On the first finding; or else on a launch that was running or captured, or on the last.
     pub fn start(session: &Session) -> Self {
         let Timeline { entries, report, .. } = &session.timeline;
@@ -118,13 +62,14 @@ impl Place {
             let found = notable.find_map(|case| session.timeline.find(case, case.now()));
             found.or_else(|| entries.iter().rposition(|it| it.launch().is_some())).unwrap_or(0)
         };
-        let subject = session.findings.first().cloned().unwrap_or_else(|| session.subject(last()));
+        let selection =
+            session.findings.first().cloned().unwrap_or_else(|| session.selection(last()));
         let (page, finding, filter, search, format, stack, file, cursors) = Default::default();
-        let mut place = Self {
+        let mut nav = Self {
             view: View::Diagnosis,
             page,
             finding,
-            subject: subject.clone(),
+            selection: selection.clone(),
             filter,
             search,
             format,
@@ -135,9 +80,9 @@ impl Place {
             folded: false,
             code_is_set: false,
         };
-        place.take_up(subject);
-        place.select_finding(session, 0);
-        place
+        nav.reset_for(selection);
+        nav.select_finding(session, 0);
+        nav
     }
 
     pub fn cursor(&self, pane: Pane) -> &Cursor {
@@ -153,29 +98,31 @@ impl Place {
     }
 
     pub fn len(&self, session: &Session, pane: Pane) -> usize {
-        let subject = &self.subject;
+        let selection = &self.selection;
         match pane {
             Pane::Chain => self.chain(session).len(),
             Pane::Calls => {
                 self.filter.as_ref().map_or(session.timeline.entries.len(), |by| by.entries.len())
             }
-            Pane::Bytes => subject.size(),
-            Pane::Buffers => subject.regions().len(),
-            Pane::History => self.region().map_or(0, |region| region.history(subject.case()).len()),
+            Pane::Bytes => selection.size(),
+            Pane::Buffers => selection.regions().len(),
+            Pane::History => {
+                self.region().map_or(0, |region| region.history(selection.case()).len())
+            }
             Pane::Contents => {
                 let buffer = self.region().and_then(|region| region.buffer.as_ref());
                 buffer.map_or(0, |buffer| buffer.size.div_ceil(self.format().row()) as usize)
             }
             Pane::Source => self.source().len(),
-            Pane::Ptx => subject.listing().ptx.len(),
+            Pane::Ptx => selection.listing().ptx.len(),
             Pane::Stack => self.frames().len(),
-            Pane::Fields => subject.fields().len(),
+            Pane::Fields => selection.fields().len(),
             // These scroll, and have no rows to select.
             Pane::Replays | Pane::Page => 0,
         }
     }
 
-    pub fn chain<'a>(&self, session: &'a Session) -> &'a [Link] {
+    pub fn chain<'a>(&self, session: &'a Session) -> &'a [ChainLink] {
         session.findings.get(self.finding).map_or(&[], |found| found.chain(&session.timeline))
     }
 
@@ -189,20 +136,20 @@ impl Place {
     }
 
     pub fn region(&self) -> Option<&Region> {
-        self.subject.regions().get(self.at(Pane::Buffers))
+        self.selection.regions().get(self.at(Pane::Buffers))
     }
 
-    pub fn format(&self) -> Format {
-        self.format.or(self.region().map(|region| region.format)).unwrap_or(Format::Hex)
+    pub fn format(&self) -> NumberFormat {
+        self.format.or(self.region().map(|region| region.format)).unwrap_or(NumberFormat::Hex)
     }
 
     pub fn frames(&self) -> &[Frame] {
-        self.stack.and_then(|stack| self.subject.case().stacks.get(&stack)).map_or(&[], |all| all)
+        self.stack.and_then(|stack| self.selection.case().stacks.get(&stack)).map_or(&[], |all| all)
     }
 
     /// The lines of the Source pane's file that are on record.
     pub fn source(&self) -> Vec<(u32, &str)> {
-        let lines = self.file.as_ref().and_then(|file| self.subject.case().sources.get(file));
+        let lines = self.file.as_ref().and_then(|file| self.selection.case().sources.get(file));
         lines.into_iter().flatten().map(|(number, text)| (*number, text.as_str())).collect()
     }
 
@@ -244,31 +191,31 @@ impl Place {
     }
 
     pub fn select_finding(&mut self, session: &Session, finding: usize) {
-        let Some(subject) = session.findings.get(finding) else { return };
+        let Some(selection) = session.findings.get(finding) else { return };
         self.finding = finding;
         let chain = self.chain(session);
-        let guilty = chain.iter().position(|link| link.role == Role::Guilty);
-        let last_step = || chain.iter().rposition(|link| link.role == Role::Step);
+        let guilty = chain.iter().position(|link| link.role == LinkRole::Guilty);
+        let last_step = || chain.iter().rposition(|link| link.role == LinkRole::Step);
         self.cursors[Pane::Chain as usize] =
             Cursor { at: guilty.or_else(last_step).unwrap_or(0), top: Some(0).into() };
-        self.set_subject(subject.clone());
+        self.set_selection(selection.clone());
     }
 
-    pub fn set_subject(&mut self, subject: Rc<Subject>) {
-        if !Rc::ptr_eq(&subject, &self.subject) {
-            self.take_up(subject);
+    pub fn set_selection(&mut self, selection: Rc<Selection>) {
+        if !Rc::ptr_eq(&selection, &self.selection) {
+            self.reset_for(selection);
         }
     }
 
-    fn take_up(&mut self, subject: Rc<Subject>) {
+    fn reset_for(&mut self, selection: Rc<Selection>) {
         self.cursors[Pane::Bytes as usize..].fill(Cursor::default());
-        self.subject = subject.clone();
-        if let Some(entry) = subject.entry.filter(|&entry| Some(entry) != self.entry()) {
+        self.selection = selection.clone();
+        if let Some(entry) = selection.entry.filter(|&entry| Some(entry) != self.entry()) {
             self.select_entry(entry);
         }
         (self.code_is_set, self.folded) = (false, false);
         self.reset_buffer();
-        if let Some(guilty) = subject.verdict().argument {
+        if let Some(guilty) = selection.finding().argument {
             self.select_byte(guilty.offset as usize);
             self.select_field(guilty.offset);
         }
@@ -276,12 +223,12 @@ impl Place {
 
     /// Or the last one, if the parameter buffer is shorter.
     pub fn select_byte(&mut self, offset: usize) {
-        self.select(Pane::Bytes, offset.min(self.subject.size().saturating_sub(1)));
+        self.select(Pane::Bytes, offset.min(self.selection.size().saturating_sub(1)));
     }
 
     /// The field of the What if view that holds this byte.
     pub fn select_field(&mut self, offset: u32) {
-        let mut spans = self.subject.fields().iter().map(Field::span);
+        let mut spans = self.selection.fields().iter().map(Field::span);
         if let Some(field) = spans.position(|span| span.is_some_and(|span| span.contains(offset))) {
             self.select(Pane::Fields, field);
         }
@@ -291,8 +238,8 @@ impl Place {
         self.format = None;
         let loaded = self.region().and_then(|region| region.loaded.clone());
         self.jump(Pane::Contents, (loaded.unwrap_or(0..0).start / self.format().row()) as usize);
-        let history = self.region().map(|region| region.history(self.subject.case()));
-        let (history, blame) = (history.unwrap_or_default(), &self.subject.verdict().blame);
+        let history = self.region().map(|region| region.history(self.selection.case()));
+        let (history, blame) = (history.unwrap_or_default(), &self.selection.finding().blame);
         let blame = blame.as_ref().map(|blame| blame.stack);
         let blamed = history.iter().rposition(|deed| blame.is_some() && deed.0.stack == blame);
         self.jump(Pane::History, blamed.unwrap_or(history.len().saturating_sub(1)));
@@ -303,20 +250,20 @@ impl Place {
         match (self.view, view) {
             (_, View::Diagnosis | View::Launches) => {}
             (View::Launches, _) => {
-                if let Some(entry) = self.entry().filter(|&at| Some(at) != self.subject.entry) {
-                    self.set_subject(session.subject(entry));
+                if let Some(entry) = self.entry().filter(|&at| Some(at) != self.selection.entry) {
+                    self.set_selection(session.selection(entry));
                 }
             }
             (View::Diagnosis, _) => {
-                if let Some(subject) = session.findings.get(self.finding) {
-                    self.set_subject(subject.clone());
+                if let Some(selection) = session.findings.get(self.finding) {
+                    self.set_selection(selection.clone());
                 }
             }
             _ => {}
         }
         (self.view, self.page) = (view, None);
         if view == View::Code && !std::mem::replace(&mut self.code_is_set, true) {
-            self.show_stack(self.subject.case().origin());
+            self.show_stack(self.selection.case().origin());
             self.show_kernel();
         }
     }
@@ -329,7 +276,7 @@ impl Place {
     }
 
     fn show_kernel(&mut self) {
-        let listing = self.subject.listing();
+        let listing = self.selection.listing();
         let pane = if listing.ptx.is_empty() { Pane::Stack } else { Pane::Ptx };
         let first = || listing.ptx.iter().position(|instruction| instruction.source.is_some());
         let row = listing.fault.or_else(first).unwrap_or(0);
@@ -346,12 +293,12 @@ impl Place {
 
     /// Keeps the panes of the Code view on the same line as the one that leads.
     fn align_with(&mut self, leader: Pane) {
-        let subject = self.subject.clone();
+        let selection = self.selection.clone();
         let (file, line) = match leader {
             Pane::Ptx => {
-                let instruction = subject.listing().ptx.get(self.at(Pane::Ptx));
+                let instruction = selection.listing().ptx.get(self.at(Pane::Ptx));
                 let source = instruction.and_then(|instruction| instruction.source.clone());
-                let start = || subject.launch()?.source.clone();
+                let start = || selection.launch()?.source.clone();
                 source.or_else(start).map(|source| (source.file, source.line)).unzip()
             }
             Pane::Stack => {
@@ -359,7 +306,7 @@ impl Place {
                 frame.map_or((None, None), |frame| (frame.file.clone(), frame.line))
             }
             Pane::Source => {
-                let (ptx, line) = (&subject.listing().ptx, self.source_line());
+                let (ptx, line) = (&selection.listing().ptx, self.source_line());
                 let from_it = |row: &usize| line.is_some() && ptx[*row].source == line;
                 let current = (self.at(Pane::Ptx)..ptx.len()).take(1);
                 if let Some(row) = current.chain(0..ptx.len()).find(from_it) {

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Entry, Status, What};
+use super::entry::{Entry, EntryKind, Status};
 use crate::capsule::{Case, Launch, Symptom};
-use crate::report::Failure;
+use crate::record::Failure;
 use crate::trace::{self, Attempt, Clock, Event, Packing, Progress, Record, Seq, StreamId};
 
 #[derive(Default)]
-pub struct Outcomes {
+pub struct StatusTracker {
     marks: Vec<u32>,
     progress: Progress,
     last: Seq,
@@ -21,7 +21,7 @@ pub struct Outcomes {
     preceding: Clock,
 }
 
-impl Outcomes {
+impl StatusTracker {
     pub fn new(marks: Vec<u32>) -> Self {
         Self { marks, ..Self::default() }
     }
@@ -55,7 +55,7 @@ impl Outcomes {
     }
 
     /// Gives a status to each entry of the process that is work in a stream.
-    pub fn settle<'a>(
+    pub fn assign<'a>(
         &self,
         entries: &mut [Entry],
         mut failures: impl Iterator<Item = &'a Failure>,
@@ -90,10 +90,11 @@ impl Outcomes {
                 _ if stops.get(&stream).is_some_and(|stop| entry.seq > *stop) => Status::NeverRan,
                 _ => Status::Suspect,
             };
-            let runs_kernels = matches!(entry.what, What::Launch { .. } | What::Graph { .. });
+            let runs_kernels =
+                matches!(entry.kind, EntryKind::Launch { .. } | EntryKind::Graph { .. });
             // A free takes effect on the host whatever the stream does.
-            let lost =
-                matches!(status, Status::Refused | Status::NeverRan) && entry.what != What::Free;
+            let lost = matches!(status, Status::Refused | Status::NeverRan)
+                && entry.kind != EntryKind::Free;
             if runs_kernels || lost {
                 entry.status = status;
             }
@@ -118,6 +119,7 @@ fn culprit(failure: &Failure) -> Option<&Launch> {
 
 #[cfg(test)]
 mod tests {
+    use super::Status::{Finished, NeverRan, Queued, Refused, Suspect};
     use super::*;
     use crate::cuda::{CuResult, Shape};
     use crate::trace::{KernelCall, KernelId, LaunchId, Stream, StreamKind};
@@ -125,7 +127,7 @@ mod tests {
     const STREAM: StreamId = StreamId(1);
 
     /// Launches are records 2 to 7, with a mark after 3 and 5. The stream's mark says `passed`.
-    fn statuses(passed: u32, last: Event) -> Vec<&'static str> {
+    fn statuses(passed: u32, last: Event) -> Vec<Status> {
         let stream = Stream { id: STREAM, device: 0, kind: StreamKind::Legacy, mark: Some(0) };
         let call = KernelCall {
             kernel: KernelId(1),
@@ -144,12 +146,12 @@ mod tests {
             })
         };
         let events = [Event::Stream(stream)].into_iter().chain((2..8).map(launch)).chain([last]);
-        let mut outcomes = Outcomes::new(vec![passed]);
+        let mut statuses = StatusTracker::new(vec![passed]);
         for (event, seq) in events.zip(1..) {
-            outcomes.apply(&Record { seq: Seq(seq), time: 0, thread: 0, stack: None, event });
+            statuses.apply(&Record { seq: Seq(seq), time: 0, thread: 0, stack: None, event });
         }
         let entry = |seq| Entry {
-            what: What::Launch { id: LaunchId(seq), kernel: 0, node: None },
+            kind: EntryKind::Launch { id: LaunchId(seq), kernel: 0, node: None },
             status: Status::Called,
             process: 0,
             stream: Some(STREAM),
@@ -158,17 +160,14 @@ mod tests {
             position: None,
         };
         let mut entries: Vec<_> = (2..8).map(entry).collect();
-        outcomes.settle(&mut entries, std::iter::empty());
-        entries.iter().map(|entry| entry.status.name()).collect()
+        statuses.assign(&mut entries, std::iter::empty());
+        entries.iter().map(|entry| entry.status).collect()
     }
 
     #[test]
     fn suspects_lie_between_the_last_mark_passed_and_the_next() {
         let fault = Event::Fault { call: None, error: CuResult(700) };
-        assert_eq!(
-            statuses(3, fault),
-            ["finished", "finished", "suspect", "suspect", "never ran", "never ran"]
-        );
+        assert_eq!(statuses(3, fault), [Finished, Finished, Suspect, Suspect, NeverRan, NeverRan]);
     }
 
     #[test]
@@ -179,6 +178,6 @@ mod tests {
             attempt: Attempt::Work(Seq(7)),
         };
         let found = statuses(5, Event::Failure(refusal));
-        assert_eq!(found, ["finished", "finished", "finished", "finished", "queued", "refused"]);
+        assert_eq!(found, [Finished, Finished, Finished, Finished, Queued, Refused]);
     }
 }

@@ -1,0 +1,22 @@
+//! What a supervisor is given to work with. `run.rs` has what it does.
+
+use anyhow::Result;
+
+use super::copier::CaptureLimits;
+use super::unsaved::Unsaved;
+use crate::capsule::Capsule;
+use crate::gpu::Workers;
+use crate::trace::Trace;
+
+pub struct Supervisor<'a> {
+    pub trace: &'a Trace,
+    pub workers: &'a Workers,
+    pub limits: CaptureLimits,
+    /// Whether `on_failure` replays, and so has a use for the worker that captured.
+    pub replays: bool,
+    /// Called with the name of each slow step between a failure and `on_failure`.
+    pub on_step: &'a (dyn Fn(&str) + Sync),
+    /// Called with each failure or captured launch, on a thread of its own, once the process has
+    /// been released.
+    pub on_failure: &'a (dyn Fn(Result<Capsule>, Unsaved) + Sync),
+}
