@@ -22,7 +22,6 @@ pub use case::*;
 pub use contents::{CHUNK, Contents, Data, Extent};
 pub use describe::{bytes, count, own_frame, place};
 pub use memory::{Reader, words};
-use serde::{Deserialize, Serialize};
 pub use writes::Write;
 
 use crate::code::Program;
@@ -41,7 +40,7 @@ pub struct Capsule {
     pub outputs: Option<BTreeMap<AllocationId, Contents>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Diagnosis {
     pub evidence: Evidence,
     pub finding: Finding,
