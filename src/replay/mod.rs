@@ -51,6 +51,14 @@ struct Pool {
     returning: usize,
 }
 
+pub fn not_run(error: &anyhow::Error) -> Replayed {
+    use crate::cuda::CuResult;
+    let (why, busy) =
+        (format!("{error:#}"), [CuResult::OUT_OF_MEMORY, CuResult::DEVICE_UNAVAILABLE]);
+    let device_busy = busy.iter().any(|error| why.ends_with(&error.to_string()));
+    Outcome::NotRun(crate::finding::NotRun { why, device_busy }).into()
+}
+
 impl<'a> Replayer<'a> {
     pub fn new(workers: &'a Workers, time_limit: Duration) -> Self {
         let (pool, changed, cancel) = Default::default();
@@ -81,7 +89,7 @@ impl<'a> Replayer<'a> {
             let request = Request::Run(Box::new(scene));
             self.in_turn(experiment.checked, |idle| self.perform(idle, &request, limit))
         });
-        replayed.unwrap_or_else(|error| Outcome::NotRun(format!("{error:#}").into()).into())
+        replayed.unwrap_or_else(|error| not_run(&error))
     }
 
     /// What the driver's compiler says of an image, if it refuses it.

@@ -41,7 +41,7 @@ impl<'a> Lab<'a> {
     }
 
     pub(super) fn run(&self, job: &Job, tell: impl Fn(News)) {
-        let not_run = |error| Outcome::NotRun(format!("{error:#}").into()).into();
+        let not_run = |error| crate::replay::not_run(&error);
         tell(News::Done(Box::new(self.replay(job, &tell).unwrap_or_else(not_run))));
     }
 

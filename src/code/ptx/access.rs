@@ -71,7 +71,6 @@ pub struct FailedCheck {
     pub block: Dim3,
     pub thread: Dim3,
     /// The instruction, in the code as it was before it was instrumented.
-    #[serde(rename = "ptx_line")]
     pub at: CodeLoc,
     /// `None` for a failed assertion or a trap.
     pub access: Option<Access>,
