@@ -63,6 +63,9 @@ mod replay;
 mod diagnose;
 
 #[cfg(feature = "tool")]
+mod wording;
+
+#[cfg(feature = "tool")]
 mod investigate;
 
 #[cfg(feature = "tool")]

@@ -3,11 +3,11 @@
 
 use std::sync::LazyLock;
 
-use cufault::fuzzing::{READERS, Reading};
+use cufault::fuzzing::{FuzzTarget, TARGETS};
 
-static READER: LazyLock<Reading> = LazyLock::new(|| {
+static READER: LazyLock<FuzzTarget> = LazyLock::new(|| {
     let wanted = std::env::var("READER").expect("READER is set");
-    READERS.iter().find(|(name, _)| *name == wanted).expect("READER names a reader").1
+    TARGETS.iter().find(|(name, _)| *name == wanted).expect("READER names a reader").1
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| READER(bytes));

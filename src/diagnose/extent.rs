@@ -19,8 +19,6 @@ pub struct Extent<'a> {
     /// The address as it would be had nothing wrapped.
     pub exact: Formula,
     pub buffer: &'a Buffer,
-    /// What a sentence calls the buffer.
-    pub name: String,
     /// The argument that leads to it.
     pub argument: Option<Span>,
     /// Where in the buffer the kernel's pointer points.
@@ -62,7 +60,6 @@ impl<'a> Extent<'a> {
             bad,
             exact,
             buffer,
-            name: facts.case.buffer_name(buffer),
             argument: facts.argument_behind(base),
             start: buffer.offset_of(base.value as u64),
             wanted,
@@ -70,7 +67,8 @@ impl<'a> Extent<'a> {
             unit: unit.max(1),
             lengths: Vec::new(),
         };
-        extent.lengths = lengths(facts, &extent);
+        let moving: Vec<_> = extent.moving_terms().collect();
+        extent.lengths = lengths(facts, &bad, &moving, &extent.element_sizes(), extent.unit);
         Some(extent)
     }
 
@@ -105,16 +103,12 @@ impl<'a> Extent<'a> {
         self.exact.terms.iter().filter(is_offset).filter(|term| term.factors.iter().any(varies))
     }
 
-    /// Each axis, with its blocks and their threads.
-    pub fn grid(&self) -> [(char, u64, u64); 3] {
-        let (grid, block) = (self.bad.launch.call.shape.grid, self.bad.launch.call.shape.block);
-        [('x', grid.x, block.x), ('y', grid.y, block.y), ('z', grid.z, block.z)]
-            .map(|(axis, blocks, threads)| (axis, blocks.into(), threads.into()))
-    }
-
     /// Whether some axis of the grid is `count` rounded up to whole blocks.
     pub fn grid_covers(&self, count: u64) -> bool {
-        self.grid().into_iter().any(|(_, blocks, threads)| count.div_ceil(threads.max(1)) == blocks)
+        self.bad
+            .grid()
+            .into_iter()
+            .any(|(_, blocks, threads)| count.div_ceil(threads.max(1)) == blocks)
     }
 
     /// How the launch's numbers give the length that the buffer has, if they do.

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use super::address::{self, Bound, lone, span_of};
-use crate::capsule::{Buffer, Case, Launch, Reader, Symptom, Write, bytes, place, words};
+use super::mistake::{CellId, Number, PointerEvidence, PointerId};
+use crate::capsule::{Buffer, Case, Launch, Reader, Symptom, words};
+use crate::code::Program;
 use crate::code::ptx::{Access, Class, Space};
-use crate::code::{CodeLoc, Program};
 use crate::cuda::CuResult;
 use crate::finding::{Atom, Evidence, Explanation, Factor, Formula, Load, ThreadFault, Usage};
-use crate::frameworks::is_library_source;
-use crate::trace::{Event, Record, Span, StackId};
+use crate::trace::Span;
 
 pub struct Facts<'a> {
     pub case: &'a Case,
@@ -48,6 +48,33 @@ pub struct Cell<'a> {
     pub buffer: &'a Buffer,
     pub offset: u64,
     pub load: &'a Load,
+}
+
+impl BadAccess<'_> {
+    /// Each axis of the launch, with its blocks and their threads.
+    pub fn grid(&self) -> [(char, u64, u64); 3] {
+        let (grid, block) = (self.launch.call.shape.grid, self.launch.call.shape.block);
+        [('x', grid.x, block.x), ('y', grid.y, block.y), ('z', grid.z, block.z)]
+            .map(|(axis, blocks, threads)| (axis, blocks.into(), threads.into()))
+    }
+}
+
+impl Pointer<'_> {
+    pub fn id(&self) -> PointerId {
+        match (self.cell, self.argument) {
+            (Some(cell), _) => PointerId::Cell(cell.id()),
+            (None, Some(span)) => PointerId::Argument(span),
+            (None, None) => PointerId::Unknown,
+        }
+    }
+}
+
+impl Cell<'_> {
+    pub fn id(&self) -> CellId {
+        let size = self.load.size.max(1);
+        let is_entry = address::unit(&self.load.address) == Some(size.into());
+        CellId { buffer: self.buffer.id, offset: self.offset, size, is_entry }
+    }
 }
 
 impl<'a> Facts<'a> {
@@ -101,24 +128,31 @@ impl<'a> Facts<'a> {
         Some(Span { offset: offset as u32, size: 8 })
     }
 
-    /// Where a line of the PTX came from, as in "mosaic.cu:17".
-    pub fn place(&self, at: CodeLoc) -> String {
-        let sources = self.code.map(|code| code.source(at)).unwrap_or_default();
-        let own = sources.iter().find(|source| !is_library_source(&source.file));
-        let in_code =
-            at.ptx_line().map_or(at.to_string(), |line| format!("line {line} of the PTX"));
-        own.map_or(in_code, |own| place(&own.file, own.line))
+    /// Whether an address is in a buffer, live or freed, or in the host's memory.
+    pub fn is_known_address(&self, address: u64) -> bool {
+        let case = self.case;
+        case.live_at(address).or(case.freed_at(address)).is_some()
+            || case.host_at(address).is_some()
+    }
+
+    /// How much is known of the access that a suspect pointer is blamed for.
+    pub fn pointer_evidence(&self) -> PointerEvidence {
+        match (self.bad, self.code) {
+            (Some(_), _) => PointerEvidence::Traced,
+            (None, Some(_)) => PointerEvidence::Untraced,
+            (None, None) => PointerEvidence::NoPtx,
+        }
     }
 
     /// A loaded value as the source has it, if its type can be told.
-    pub fn number(&self, factor: &Factor) -> Option<String> {
+    pub fn number(&self, factor: &Factor) -> Option<Number> {
         let Atom::Load(load) = &factor.atom else { return None };
         let ty = self.code?.value_type(load.at)?;
         Some(match factor.value {
-            bits if ty.is_float() && ty.size() == 4 => format!("{:?}", f32::from_bits(bits as u32)),
-            bits if ty.is_float() && ty.size() == 8 => format!("{:?}", f64::from_bits(bits as u64)),
+            bits if ty.is_float() && ty.size() == 4 => Number::Float(f32::from_bits(bits as u32)),
+            bits if ty.is_float() && ty.size() == 8 => Number::Double(f64::from_bits(bits as u64)),
             _ if ty.class == Class::Bits => return None,
-            integer => integer.to_string(),
+            integer => Number::Integer(integer),
         })
     }
 
@@ -193,137 +227,7 @@ impl<'a> Facts<'a> {
         sources.filter_map(cell).collect()
     }
 
-    /// Whether the bad address's distance from its pointer depends on data.
-    pub fn is_indirect(&self) -> bool {
-        let is_data = |factor: &'a Factor| match &factor.atom {
-            Atom::Load(load) => self.cell(load).is_some_and(|cell| !self.is_setting(&cell)),
-            _ => false,
-        };
-        self.bad.is_some_and(|bad| {
-            address::factors(bad.address)
-                .into_iter()
-                .filter(|it| Some(*it) != bad.base)
-                .any(is_data)
-        })
-    }
-
-    /// What a sentence calls a pointer.
-    pub fn name(&self, pointer: &Pointer) -> String {
-        match (pointer.cell, pointer.argument.zip(self.case.launch())) {
-            (Some(cell), _) => self.cell_name(&cell, "pointer"),
-            (None, Some((span, launch))) => launch.argument(span),
-            (None, None) => "the pointer".into(),
-        }
-    }
-
-    /// As in "entry 3 of `table`", or "the pointer at offset 8 of `settings`".
-    pub fn cell_name(&self, cell: &Cell, what: &str) -> String {
-        let buffer = self.case.buffer_name(cell.buffer);
-        let size = u64::from(cell.load.size.max(1));
-        match address::unit(&cell.load.address) {
-            _ if size == cell.buffer.size && cell.buffer.variable().is_some() => buffer,
-            _ if size == cell.buffer.size => format!("the {what} in {buffer}"),
-            Some(unit) if unit == size => format!("entry {} of {buffer}", cell.offset / size),
-            _ => format!("the {what} at offset {} of {buffer}", cell.offset),
-        }
-    }
-
-    /// The last copy, fill or launch that may have written a cell.
-    pub fn writer(&self, cell: &Cell<'a>) -> Option<&'a Record> {
-        let start = cell.buffer.address.0 + cell.offset;
-        self.case.writers(cell.buffer, start..start + u64::from(cell.load.size)).next()
-    }
-
-    /// The last copy into a cell's buffer, if it stopped short of the cell and nothing but a fill
-    /// came before; and how many bytes it wrote.
-    pub fn short_copy(&self, cell: &Cell<'a>) -> Option<(&'a Record, u64)> {
-        let (start, at) = (cell.buffer.address.0, cell.buffer.address.0 + cell.offset);
-        let last = self.case.writers(cell.buffer, cell.buffer.range()).next()?;
-        let range = Write::of(&last.event).filter(|_| matches!(last.event, Event::Copy(_)))?.range;
-        let unset = self.writer(cell).is_none_or(|it| matches!(it.event, Event::Fill(_)));
-        (unset && range.start == start && range.end <= at).then(|| (last, range.end - start))
-    }
-
-    /// The host's call that put a cell's value there, or that failed to.
-    pub fn author(&self, cell: &Cell<'a>) -> Option<StackId> {
-        self.short_copy(cell).map(|(copy, _)| copy).or_else(|| self.writer(cell))?.stack
-    }
-
-    /// Who wrote a cell, as a note.
-    pub fn provenance(&self, cell: &Cell<'a>) -> String {
-        if let Some((copy, size)) = self.short_copy(cell) {
-            let (work, name) = (self.case.work_name(copy), self.case.buffer_name(cell.buffer));
-            return format!(
-                "{work} wrote only the first {} of {name}, which has {}",
-                bytes(size),
-                bytes(cell.buffer.size)
-            );
-        }
-        let Some(record) = self.writer(cell) else {
-            return "no copy, memset or launch on record wrote it".into();
-        };
-        let work = self.case.work_name(record);
-        if Write::of(&record.event).is_none() {
-            format!("the last work that could write it is {work}")
-        } else if self.is_overwritten(cell) {
-            format!("{work} put another value there, so a stray write has changed it since")
-        } else {
-            format!("it was last written by {work}")
-        }
-    }
-
-    /// Whether a cell differs from what the copy or fill that last wrote it put there.
-    fn is_overwritten(&self, cell: &Cell<'a>) -> bool {
-        let (size, address) = (cell.load.size, cell.buffer.address.0 + cell.offset);
-        let put =
-            self.writer(cell).and_then(|record| Write::of(&record.event)?.number(address, size));
-        let held = self.memory.number(cell.buffer.id, cell.offset, size);
-        let own_doing = self.usage(cell.buffer).is_some_and(|usage| usage.written);
-        put.zip(held).is_some_and(|(put, held)| put != held) && !own_doing
-    }
-
-    /// Whether a cell was captured after the launch had run, and the launch may have changed it.
-    pub fn is_from_afterwards(&self, cell: &Cell<'a>) -> bool {
-        self.case.symptom.is_a_kernels_doing()
-            && !self.memory.is_rebuilt(cell.buffer.id)
-            && self.usage(cell.buffer).is_some_and(|usage| usage.written)
-            && !self.writer(cell).is_some_and(|record| self.case.is_input(cell.buffer, record))
-    }
-
-    /// A value that a replay loaded from a cell, with a warning if the launch found another there.
-    pub fn loaded(&self, cell: &Cell<'a>, value: impl std::fmt::Display) -> String {
-        match self.is_from_afterwards(cell) {
-            true => format!("{value} (read after the fault, not at the launch)"),
-            false => value.to_string(),
-        }
-    }
-
-    /// Why what the bad address was loaded from may not be what the launch found there.
-    pub fn doubt(&self) -> Option<String> {
-        let launch = self.case.launch()?;
-        self.cells().iter().find_map(|cell| {
-            let name = self.case.buffer_name(cell.buffer);
-            let by_kernel =
-                self.writer(cell).is_some_and(|record| Write::of(&record.event).is_none());
-            let by_sibling = cell.buffer.variable().is_some() && launch.follows_sibling;
-            if self.writer(cell).is_some_and(|record| self.case.is_input(cell.buffer, record)) {
-                None
-            } else if self.usage(cell.buffer).is_some_and(|usage| usage.written) {
-                Some(format!("the address depends on {name}, which this launch also writes"))
-            } else if self.is_overwritten(cell) {
-                Some(format!(
-                    "an earlier overrun may have damaged {name}: `--guard` would catch it"
-                ))
-            } else if self.memory.is_rebuilt(cell.buffer.id) && (by_kernel || by_sibling) {
-                Some(format!(
-                    "{name} was rebuilt from copies, and an earlier launch could have written it"
-                ))
-            } else {
-                None
-            }
-        })
-    }
-
+    /// The live buffer that a pointer is in, or was computed from.
     fn owner_of(&self, pointer: u64) -> Option<&'a Buffer> {
         let biased = || {
             let map = self.case.address_map();

@@ -1,6 +1,9 @@
-//! A finding that has yet to be put to the test.
+//! A mistake that may explain the failure, and has yet to be put to the test.
 
-use crate::finding::{Blame, Cause, Confidence, Edit, Finding, Prediction, Repair};
+use super::facts::Facts;
+use super::mistake::Mistake;
+use super::rival::Rival;
+use crate::finding::{Cause, Confidence, Edit, Prediction, Repair, RepairKind};
 use crate::trace::{Span, StackId};
 
 /// How much a hypothesis depends on its repair.
@@ -14,58 +17,98 @@ pub enum Standing {
     Conjecture,
 }
 
-#[derive(Clone, Debug)]
+impl Standing {
+    /// A pointer that the interpreter saw the bad access go through is a fact. With only machine
+    /// code it is one of the arguments that could be to blame.
+    pub(super) fn of_pointer(facts: &Facts) -> Self {
+        if facts.bad.is_some() { Self::Seen } else { Self::Fits }
+    }
+}
+
+/// The part that a host call has in a mistake.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum CallRole {
+    Allocated,
+    Freed,
+    Failed,
+    Wrote,
+    WroteLast,
+    WroteData,
+    WroteTable,
+    WroteFromOtherStream,
+    Copied,
+    CopiedToDevice,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Hypothesis {
-    /// With the highest confidence that it can earn.
-    pub finding: Finding,
+    pub mistake: Mistake,
     pub standing: Standing,
     pub repair: Option<Repair>,
+    pub rival: Option<Rival>,
+    /// The host call that made the mistake, if that is not the launch.
+    pub blame: Option<(CallRole, StackId)>,
+    /// Where the host put each argument, if that is not where the kernel reads it.
+    pub host_layout: Option<Vec<Span>>,
+    argument: Option<Span>,
+    highest_confidence: Confidence,
 }
 
 impl Hypothesis {
-    pub fn new(cause: Cause, standing: Standing, summary: impl Into<String>) -> Self {
-        Self { finding: Finding::new(cause, summary.into()), standing, repair: None }
+    pub fn new(standing: Standing, mistake: impl Into<Mistake>) -> Self {
+        Self {
+            mistake: mistake.into(),
+            standing,
+            repair: None,
+            rival: None,
+            blame: None,
+            host_layout: None,
+            argument: None,
+            highest_confidence: Confidence::Confirmed,
+        }
+    }
+
+    pub fn cause(&self) -> Cause {
+        self.mistake.cause()
+    }
+
+    /// The bytes of the parameter buffer through which the bad value arrived.
+    pub fn argument_span(&self) -> Option<Span> {
+        self.argument
+    }
+
+    pub fn rival_cause(&self) -> Option<Cause> {
+        self.rival.as_ref().map(Rival::cause)
+    }
+
+    /// The most that it can earn, whatever its repair does.
+    pub fn highest_confidence(&self) -> Confidence {
+        self.highest_confidence
     }
 
     pub fn argument(mut self, span: impl Into<Option<Span>>) -> Self {
-        self.finding.argument = span.into();
+        self.argument = span.into();
         self
     }
 
-    /// What shows it, apart from any repair.
-    pub fn because(mut self, proof: impl Into<String>) -> Self {
-        self.finding.proof = proof.into();
-        self
-    }
-
-    pub fn note(mut self, note: impl Into<Option<String>>) -> Self {
-        self.finding.notes.extend(note.into());
-        self
-    }
-
-    pub fn help(mut self, help: impl Into<String>) -> Self {
-        self.finding.help = Some(help.into());
-        self
-    }
-
-    pub fn blame(mut self, label: &str, stack: Option<StackId>) -> Self {
-        self.finding.blame = stack.map(|stack| Blame { label: label.into(), stack });
+    pub fn blame(mut self, role: CallRole, stack: Option<StackId>) -> Self {
+        self.blame = stack.map(|stack| (role, stack));
         self
     }
 
     pub fn at_most(mut self, confidence: Confidence) -> Self {
-        self.finding.confidence = self.finding.confidence.min(confidence);
+        self.highest_confidence = self.highest_confidence.min(confidence);
         self
     }
 
-    /// Admits that the evidence cannot rule out another cause.
-    pub fn or_else(mut self, cause: Cause, how: impl Into<String>) -> Self {
-        self.finding.runner_up = Some((cause, how.into()));
+    /// Names a rival cause, and caps confidence at `likely`.
+    pub fn with_rival(mut self, rival: Rival) -> Self {
+        self.rival = Some(rival);
         self.at_most(Confidence::Likely)
     }
 
-    pub fn repair(mut self, with: impl Into<String>, edits: Vec<Edit>, expect: Prediction) -> Self {
-        self.repair = Some(Repair { description: with.into(), edits, prediction: expect });
+    pub fn repair(mut self, kind: RepairKind, edits: Vec<Edit>, prediction: Prediction) -> Self {
+        self.repair = Some(Repair { kind, edits, prediction });
         self
     }
 }

@@ -5,7 +5,7 @@ use super::facts::{Cell, Facts};
 use super::hypothesis::set;
 use crate::capsule::{Buffer, Write};
 use crate::cuda::DeviceAddr;
-use crate::finding::{Atom, Edit, Factor, Formula, Term};
+use crate::finding::{Atom, Edit, Factor, Formula, InputId, Term};
 use crate::trace::Span;
 
 /// A larger buffer holds data, and not a launch's settings.
@@ -14,7 +14,7 @@ const LARGEST_SETTINGS: u64 = 1024;
 const MOST_FIELDS: usize = 24;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Home {
+pub enum Storage {
     Argument(Span),
     Memory(DeviceAddr),
 }
@@ -22,30 +22,28 @@ pub enum Home {
 /// A value that is the same for every thread.
 #[derive(Clone)]
 pub struct Input {
-    pub home: Home,
+    pub id: InputId,
+    pub storage: Storage,
     pub size: u32,
     pub value: u64,
-    /// What a formula calls it, and what a sentence does.
-    pub label: String,
-    pub name: String,
     /// The argument that it is, or that leads to it.
     pub argument: Option<Span>,
 }
 
 impl Input {
     pub fn set(&self, value: u64) -> Edit {
-        match self.home {
-            Home::Argument(span) => set(span, value),
-            Home::Memory(address) => {
+        match self.storage {
+            Storage::Argument(span) => set(span, value),
+            Storage::Memory(address) => {
                 Edit::Memory { address, bytes: value.to_le_bytes()[..self.size as usize].to_vec() }
             }
         }
     }
 
     pub fn is(&self, factor: &Factor) -> bool {
-        match (self.home, &factor.atom) {
-            (Home::Memory(at), Atom::Load(load)) => load.address.value() as u64 == at.0,
-            (home, _) => span_of(factor).is_some_and(|span| home == Home::Argument(span)),
+        match (self.storage, &factor.atom) {
+            (Storage::Memory(at), Atom::Load(load)) => load.address.value() as u64 == at.0,
+            (storage, _) => span_of(factor).is_some_and(|span| storage == Storage::Argument(span)),
         }
     }
 
@@ -68,26 +66,20 @@ impl<'a> Facts<'a> {
     pub fn argument(&self, span: Span) -> Option<Input> {
         let launch = self.case.launch()?;
         Some(Input {
-            home: Home::Argument(span),
+            id: InputId::Argument(span),
+            storage: Storage::Argument(span),
             size: span.size,
             value: launch.value(span),
-            label: launch.label(span),
-            name: launch.argument(span),
             argument: Some(span),
         })
     }
 
     fn field(&self, of: &Cell, offset: u64, size: u32, argument: Option<Span>) -> Option<Input> {
-        let buffer = self.case.buffer_name(of.buffer);
         Some(Input {
-            home: Home::Memory(DeviceAddr(of.buffer.address.0 + offset)),
+            id: InputId::Field { buffer: of.buffer.id, offset, size },
+            storage: Storage::Memory(DeviceAddr(of.buffer.address.0.wrapping_add(offset))),
             size,
             value: self.memory.number(of.buffer.id, offset, size)?,
-            label: format!("{}@{offset}", buffer.trim_matches('`')),
-            name: match of.buffer.variable() {
-                Some(_) if of.buffer.size == u64::from(size) => buffer,
-                _ => format!("the field at offset {offset} of {buffer}"),
-            },
             argument,
         })
     }
@@ -103,6 +95,17 @@ impl<'a> Facts<'a> {
             && !cell.load.address.terms.iter().any(is_looked_up)
             && !usage.is_some_and(|usage| usage.written)
             && self.writer(cell).is_none_or(|record| Write::of(&record.event).is_some())
+    }
+
+    /// Whether the bad address's distance from its pointer depends on data.
+    pub fn is_indirect(&self) -> bool {
+        let is_data = |factor: &'a Factor| match &factor.atom {
+            Atom::Load(load) => self.cell(load).is_some_and(|cell| !self.is_setting(&cell)),
+            _ => false,
+        };
+        self.bad.is_some_and(|bad| {
+            factors(bad.address).into_iter().filter(|it| Some(*it) != bad.base).any(is_data)
+        })
     }
 
     /// Whether the failing thread kept an index below it.
@@ -123,7 +126,9 @@ impl<'a> Facts<'a> {
         let mut all: Vec<_> = self.involved().filter_map(|factor| self.input(factor)).collect();
         for (span, param) in launch.spans().zip(&launch.signature.params) {
             if param.size > 8 {
-                let words = (span.offset..span.offset + span.size - 3).step_by(4).take(MOST_FIELDS);
+                let words = (span.offset..span.offset.saturating_add(span.size - 3))
+                    .step_by(4)
+                    .take(MOST_FIELDS);
                 all.extend(words.filter_map(|offset| self.argument(Span { offset, size: 4 })));
             } else if !param.ptx_type.as_ref().is_some_and(|kind| kind.starts_with(".f")) {
                 all.extend(self.argument(span));
@@ -133,15 +138,17 @@ impl<'a> Facts<'a> {
             let words = (0..cell.buffer.size).step_by(4).take(MOST_FIELDS);
             all.extend(words.filter_map(|offset| self.field(cell, offset, 4, None)));
         }
-        // What overlaps an earlier input is a part of it, and what is part of a pointer no count.
+        // An input that is listed twice counts once, and a part of a pointer is no count.
         let mut counts: Vec<Input> = Vec::new();
         for input in all {
-            let declared =
-                matches!(input.home, Home::Argument(span) if self.is_pointer(span) == Some(true));
+            let declared = match input.storage {
+                Storage::Argument(span) => self.is_pointer(span) == Some(true),
+                Storage::Memory(_) => false,
+            };
             if input.value > 0
                 && !declared
                 && self.pointer_around(&input).is_none()
-                && counts.iter().all(|count| count.home != input.home)
+                && counts.iter().all(|count| count.storage != input.storage)
             {
                 counts.push(input);
             }
@@ -151,11 +158,11 @@ impl<'a> Facts<'a> {
 
     /// The buffer to which the aligned word that holds an input points.
     pub fn pointer_around(&self, input: &Input) -> Option<&'a Buffer> {
-        let word = match input.home {
-            Home::Argument(span) => {
+        let word = match input.storage {
+            Storage::Argument(span) => {
                 self.case.launch().map(|it| it.value(Span { offset: span.offset & !7, size: 8 }))
             }
-            Home::Memory(at) => self.case.live_at(at.0).and_then(|buffer| {
+            Storage::Memory(at) => self.case.live_at(at.0).and_then(|buffer| {
                 self.memory.number(buffer.id, (at.0 & !7).checked_sub(buffer.address.0)?, 8)
             }),
         };

@@ -4,8 +4,8 @@
 //! kernel's doing. If those numbers give the length that the kernel needs, the buffer is to blame.
 
 use super::address::{Bound, factors, varies};
-use super::extent::Extent;
-use super::facts::Facts;
+use super::facts::{BadAccess, Facts};
+use super::mistake::{Product, Quantity};
 use crate::finding::{Atom, Factor, Term};
 
 /// The most counts whose products are tried. More would match any length by chance.
@@ -13,8 +13,7 @@ const MOST_MULTIPLIED: usize = 5;
 
 /// `count` steps of `step` bytes.
 pub struct Length {
-    /// As in "rows * stride".
-    pub words: String,
+    pub product: Product,
     pub count: u64,
     pub step: u64,
     /// The count is the grid's, which may have been rounded up.
@@ -35,54 +34,62 @@ pub fn step_of(term: &Term) -> (u64, Vec<&Factor>) {
     (values.fold(term.coefficient, i64::wrapping_mul).unsigned_abs(), inputs)
 }
 
-pub fn lengths<'a>(facts: &Facts<'a>, extent: &Extent) -> Vec<Length> {
-    let launch = extent.bad.launch;
-    let mut counts: Vec<_> = facts.counts().into_iter().map(|it| (it.label, it.value)).collect();
+/// Every length that the launch's numbers could state for a buffer whose elements have `unit`
+/// bytes, or one of `sizes`. `moving_terms` are the terms of the address that vary.
+pub fn lengths<'a>(
+    facts: &Facts<'a>,
+    bad: &BadAccess,
+    moving_terms: &[&Term],
+    sizes: &[u64],
+    unit: u64,
+) -> Vec<Length> {
+    let mut counts: Vec<_> =
+        facts.counts().into_iter().map(|it| (Quantity::Input(it.id), it.value)).collect();
     let is_derived = |bound: &Bound<'a>| {
         let factors = factors(bound.limit);
         factors.len() > 1 && factors.iter().any(|factor| facts.input(factor).is_some())
     };
     for bound in facts.bounds().filter(is_derived) {
-        counts.push((launch.render(bound.limit), bound.limit.value().unsigned_abs()));
+        counts.push((Quantity::Formula(bound.limit.clone()), bound.limit.value().unsigned_abs()));
     }
     let mut found = Vec::new();
-    let mut state = |words: String, count, step, of_grid| {
-        found.push(Length { words, count, step, of_grid });
+    let mut state = |factors: Vec<Quantity>, count, step| {
+        let of_grid = matches!(factors[0], Quantity::Grid(_));
+        found.push(Length { product: Product(factors), count, step, of_grid });
     };
-    let sizes = extent.element_sizes();
     let mut strided = false;
-    for term in extent.moving_terms() {
+    for term in moving_terms {
         let (step, inputs) = step_of(term);
-        let labels = inputs.iter().map(|factor| {
-            launch.render(&Term { coefficient: 1, factors: vec![(*factor).clone()] }.into())
-        });
-        let times: String = labels.map(|label| format!(" * {label}")).collect();
+        let times_inputs = |count: &Quantity| {
+            let alone =
+                |factor: &&Factor| Term { coefficient: 1, factors: vec![(*factor).clone()] };
+            let strides = inputs.iter().map(|factor| Quantity::Formula(alone(factor).into()));
+            [count.clone()].into_iter().chain(strides).collect()
+        };
         strided |= !inputs.is_empty();
-        counts
-            .iter()
-            .for_each(|(label, count)| state(format!("{label}{times}"), *count, step, false));
+        counts.iter().for_each(|(quantity, count)| state(times_inputs(quantity), *count, step));
         // An index that takes every second row still has rows of the plain length.
-        let plain = (step / term.coefficient.unsigned_abs().max(1)).saturating_mul(extent.unit);
-        for (label, count) in counts.iter().filter(|_| !inputs.is_empty() && plain < step) {
-            state(format!("{label}{times}"), *count, plain, false);
+        let plain = (step / term.coefficient.unsigned_abs().max(1)).saturating_mul(unit);
+        for (quantity, count) in counts.iter().filter(|_| !inputs.is_empty() && plain < step) {
+            state(times_inputs(quantity), *count, plain);
         }
-        for (axis, blocks, threads) in extent.grid() {
+        for (axis, blocks, threads) in bad.grid() {
             let has = |name: &str| term.factors.iter().any(|factor| factor.is_builtin(name, axis));
             if has("blockIdx") {
                 let count = blocks * if has("blockDim") { threads } else { 1 };
-                state(format!("the grid's {axis}{times}"), count, step, true);
+                state(times_inputs(&Quantity::Grid(axis)), count, step);
             }
         }
     }
     let few = &counts[..counts.len().min(if strided { 0 } else { MOST_MULTIPLIED })];
-    for size in sizes {
-        counts.iter().for_each(|(label, count)| state(label.clone(), *count, size, false));
+    for &size in sizes {
+        counts.iter().for_each(|(quantity, count)| state(vec![quantity.clone()], *count, size));
         for (second, (b, y)) in few.iter().enumerate() {
             for (first, (a, x)) in few[..=second].iter().enumerate() {
                 let both = x.saturating_mul(*y);
-                state(format!("{a} * {b}"), both, size, false);
+                state(vec![a.clone(), b.clone()], both, size);
                 for (c, z) in &few[..if first < second { first } else { 0 }] {
-                    state(format!("{c} * {a} * {b}"), both.saturating_mul(*z), size, false);
+                    state(vec![c.clone(), a.clone(), b.clone()], both.saturating_mul(*z), size);
                 }
             }
         }

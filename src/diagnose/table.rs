@@ -8,7 +8,7 @@ use crate::finding::Edit;
 /// The most entries that are looked at, around the one that was loaded.
 const MOST_ENTRIES: u64 = 1 << 22;
 
-pub struct Table<'a> {
+pub struct LookupTable<'a> {
     pub cell: Cell<'a>,
     /// The offset in the buffer of the first entry, and the distance to the next.
     first: u64,
@@ -17,7 +17,7 @@ pub struct Table<'a> {
     pub entries: Vec<u64>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> LookupTable<'a> {
     /// The entries that the launch reads, as far as they are known.
     pub fn around(facts: &Facts<'a>, cell: Cell<'a>) -> Option<Self> {
         let size = u64::from(cell.load.size.max(1));
@@ -30,7 +30,8 @@ impl<'a> Table<'a> {
             .map_while(|back| cell.offset.checked_sub(back.checked_mul(step)?));
         let before = before.take_while(|offset| *offset >= touched.start && read(offset).is_some());
         let first = before.last().unwrap_or(cell.offset);
-        let offsets = (first..touched.end.max(cell.offset + 1)).step_by(step as usize);
+        let offsets =
+            (first..touched.end.max(cell.offset.saturating_add(1))).step_by(step as usize);
         let entries: Vec<_> =
             offsets.take(MOST_ENTRIES as usize).map_while(|offset| read(&offset)).collect();
         (!entries.is_empty()).then_some(Self { cell, first, step, entries })
@@ -38,7 +39,7 @@ impl<'a> Table<'a> {
 
     /// Where in the buffer each entry is.
     pub fn offsets(&self) -> impl Iterator<Item = u64> {
-        (self.first..).step_by(self.step as usize).take(self.entries.len())
+        (0..self.entries.len() as u64).map(|index| self.first + index * self.step)
     }
 
     /// Whether nothing lies between the entries.

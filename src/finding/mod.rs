@@ -6,6 +6,8 @@ mod cause;
 mod evidence;
 mod explanation;
 mod formula;
+#[cfg(feature = "tool")]
+mod input_id;
 mod notation;
 #[cfg(feature = "tool")]
 mod repair;
@@ -16,4 +18,4 @@ pub use explanation::*;
 pub use formula::*;
 pub use notation::gcd;
 #[cfg(feature = "tool")]
-pub use {cause::*, evidence::*, repair::*, verdict::*};
+pub use {cause::*, evidence::*, input_id::*, repair::*, verdict::*};

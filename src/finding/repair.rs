@@ -1,14 +1,42 @@
 //! A change to a recorded launch, and what should happen if it undoes the real mistake.
 
+use super::InputId;
 use crate::cuda::{DeviceAddr, Shape};
-use crate::trace::AllocationId;
+use crate::trace::{AllocationId, Span};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Repair {
-    /// Completes "with ...", as in "stride = 1024".
-    pub description: String,
+    pub kind: RepairKind,
     pub edits: Vec<Edit>,
     pub prediction: Prediction,
+}
+
+/// What a repair's edits amount to. Sizes and offsets are in bytes.
+#[derive(Clone, Debug, PartialEq)]
+pub enum RepairKind {
+    SetInputs(Vec<(InputId, u64)>),
+    ExchangeArguments(Span, Span),
+    RepackArguments,
+    RepackStruct,
+    RestoreUpperHalf,
+    WidenEntries,
+    DivideOffsets(u64),
+    DivideIndexes(i64),
+    /// Sets the indexes that are out of range to this one.
+    ReplaceIndexes(i64),
+    /// Points this far into the buffer.
+    MovePointer(u64),
+    /// Puts the pointer at this offset of its variable.
+    PlacePointer(u64),
+    UseDeviceCopy,
+    Allocate,
+    UndoFree,
+    Resize {
+        size: u64,
+        others_too: bool,
+    },
+    SharedMemory(u32),
+    Stack(u64),
 }
 
 /// Edits are made at the recorded addresses, before any pointer is relocated.

@@ -19,19 +19,19 @@ use crate::code::container;
 use crate::code::container::name_params;
 use crate::code::ptx;
 use crate::cuda::{Dim3, Shape};
-use crate::diagnose::{Facts, hypotheses};
+use crate::diagnose::{Conclusion, Facts, hypotheses};
 use crate::interpreter;
 use crate::interpreter::{Absent, Target};
 use crate::replay::Interpreter;
 use crate::report::{self, Report};
 use crate::report::{Listing, list_launches};
 use crate::timeline::Timeline;
-use crate::trace;
 use crate::tui::tour::{EVERY_VIEW, tour};
+use crate::{trace, wording};
 
-pub type Reading = fn(&[u8]);
+pub type FuzzTarget = fn(&[u8]);
 
-pub const READERS: &[(&str, Reading)] = &[
+pub const TARGETS: &[(&str, FuzzTarget)] = &[
     ("ptx", ptx),
     ("container", container),
     ("log", log),
@@ -42,10 +42,10 @@ pub const READERS: &[(&str, Reading)] = &[
     ("keys", keys),
 ];
 
-/// Every address holds ones.
-struct Everywhere;
+/// Memory in which every byte reads as 1, and half of each page refuses writes.
+struct AllOnes;
 
-impl interpreter::Memory for Everywhere {
+impl interpreter::Memory for AllOnes {
     fn read(&mut self, _: u64, into: &mut [u8]) -> Result<(), Absent> {
         into.fill(1);
         Ok(())
@@ -71,7 +71,7 @@ fn ptx(bytes: &[u8]) {
         let params = &8u64.to_le_bytes().repeat(8);
         let launch =
             interpreter::Launch { module, kernel, shape, params, variables, stack_limit: 256 };
-        _ = interpreter::explain(&launch, &mut Everywhere, Target::FirstIn(Dim3::default()));
+        _ = interpreter::explain(&launch, &mut AllOnes, Target::FirstIn(Dim3::default()));
     }
 }
 
@@ -96,7 +96,7 @@ fn log(bytes: &[u8]) {
     show(folder.path(), bytes);
 }
 
-/// A capsule's file, with its checksum put right, and the ends of each extent of its memory.
+/// Opens a capsule's file with its checksum put right, and reads both ends of each extent.
 fn capsule(bytes: &[u8]) {
     let (Some(start), Some(body)) = (bytes.get(..20), bytes.get(28..)) else { return };
     let file = NamedTempFile::new().unwrap();
@@ -112,19 +112,20 @@ fn capsule(bytes: &[u8]) {
     capsule.narrowed(0);
 }
 
+/// The part of a capsule that is stored as JSON.
 type Story = (Case, Option<Diagnosis>);
 
-/// Changes a sample capsule's story and saves it again, since flipped bytes would only fail the
+/// Mutates a sample capsule's JSON and saves it again, since flipped bytes would only fail the
 /// checksum. The first byte chooses the sample.
-fn mutated_capsule(steering: &[u8]) -> Option<NamedTempFile> {
+fn mutated_capsule(mutations: &[u8]) -> Option<NamedTempFile> {
     static SAMPLES: LazyLock<Vec<(Capsule, Mutator<Story>)>> = LazyLock::new(|| {
         let capsules = samples("capsule").into_iter().map(|path| Capsule::open(&path).unwrap());
         let story = |capsule: &Capsule| (capsule.case.clone(), capsule.diagnosis.clone());
         capsules.map(|capsule| (capsule.clone(), Mutator::new(&story(&capsule)))).collect()
     });
-    let (&which, steering) = steering.split_first()?;
+    let (&which, mutations) = mutations.split_first()?;
     let (sample, mutator) = &SAMPLES[usize::from(which) % SAMPLES.len()];
-    let (case, diagnosis) = mutator.changed(steering)?;
+    let (case, diagnosis) = mutator.changed(mutations)?;
     let file = NamedTempFile::new().unwrap();
     let (images, memory, outputs) =
         (sample.images.clone(), sample.memory.clone(), sample.outputs.clone());
@@ -132,16 +133,16 @@ fn mutated_capsule(steering: &[u8]) -> Option<NamedTempFile> {
     Some(file)
 }
 
-fn shrink(steering: &[u8]) {
-    if let Some(Ok(capsule)) = mutated_capsule(steering).map(|file| Capsule::open(file.path())) {
+fn shrink(mutations: &[u8]) {
+    if let Some(Ok(capsule)) = mutated_capsule(mutations).map(|file| Capsule::open(file.path())) {
         regress::reduce(&capsule);
     }
 }
 
 /// What can be done with a capsule. A run does one of these, since all together are slow and a
-/// change to a story matters to few of them. The fuzzer keeps the pairs that reach new code.
+/// mutation matters to few of them. The fuzzer keeps the pairs that reach new code.
 #[derive(Clone, Copy)]
-enum Use {
+enum Operation {
     Reports,
     Rules,
     /// With the access explained afresh by the interpreter.
@@ -151,58 +152,69 @@ enum Use {
     Keys(&'static [u8]),
 }
 
-const USES: [Use; 12] = [
-    Use::Reports,
-    Use::Rules,
-    Use::InterpreterAndRules,
-    Use::Listing,
-    Use::Keys(b"\n"),
-    Use::Keys(b"1G\n"),
-    Use::Keys(b"2k\n"),
-    Use::Keys(b"3g\n"),
-    Use::Keys(b"4ltn"),
-    Use::Keys(b"5f"),
-    Use::Keys(b"6e1\n"),
-    Use::Keys(b"3g\n4ltn"),
+const OPERATIONS: [Operation; 12] = [
+    Operation::Reports,
+    Operation::Rules,
+    Operation::InterpreterAndRules,
+    Operation::Listing,
+    Operation::Keys(b"\n"),
+    Operation::Keys(b"1G\n"),
+    Operation::Keys(b"2k\n"),
+    Operation::Keys(b"3g\n"),
+    Operation::Keys(b"4ltn"),
+    Operation::Keys(b"5f"),
+    Operation::Keys(b"6e1\n"),
+    Operation::Keys(b"3g\n4ltn"),
 ];
 
-/// The first byte chooses a use and a screen's size, and the rest steer `mutated_capsule`.
+/// The first byte chooses an operation and a screen's size, and the rest steer `mutated_capsule`.
 fn story(bytes: &[u8]) {
-    let Some((&how, steering)) = bytes.split_first() else { return };
-    if let Some(file) = mutated_capsule(steering) {
-        put_to_use(file.path(), USES[usize::from(how % 128) % USES.len()], screen(how >= 128));
+    let Some((&how, mutations)) = bytes.split_first() else { return };
+    if let Some(file) = mutated_capsule(mutations) {
+        run_operation(
+            file.path(),
+            OPERATIONS[usize::from(how % 128) % OPERATIONS.len()],
+            screen(how >= 128),
+        );
     }
 }
 
-fn put_to_use(path: &Path, how: Use, screen: (u16, u16)) {
+fn run_operation(path: &Path, how: Operation, screen: (u16, u16)) {
     match how {
-        Use::Reports => _ = Report::open(path).map(|report| reports(&report)),
-        // A rule may wrap around on impossible numbers, which only a release build lets it do.
-        Use::Rules | Use::InterpreterAndRules if cfg!(debug_assertions) => {}
-        Use::Rules | Use::InterpreterAndRules => {
-            let interpret = matches!(how, Use::InterpreterAndRules);
+        Operation::Reports => _ = Report::open(path).map(|report| reports(&report)),
+        Operation::Rules | Operation::InterpreterAndRules => {
+            let interpret = matches!(how, Operation::InterpreterAndRules);
             _ = Capsule::open(path).map(|capsule| diagnose(&capsule.narrowed(0), interpret));
         }
-        Use::Listing => _ = Timeline::open(path).map(|timeline| list(&timeline)),
-        Use::Keys(keys) => _ = Timeline::open(path).map(|timeline| tour(timeline, screen, keys)),
+        Operation::Listing => _ = Timeline::open(path).map(|timeline| list(&timeline)),
+        Operation::Keys(keys) => {
+            _ = Timeline::open(path).map(|timeline| tour(timeline, screen, keys))
+        }
     }
 }
 
+/// Runs every rule, makes every repair, and words every hypothesis.
 fn diagnose(capsule: &Capsule, interpret: bool) {
     let mut evidence = capsule.diagnosis.clone().map(|found| found.evidence).unwrap_or_default();
-    let stray = evidence.coverage.as_ref().and_then(|(_, coverage)| coverage.first);
+    let failed_check = evidence.coverage.as_ref().and_then(|(_, coverage)| coverage.first);
     if interpret
-        && let (Some(launch), Some(stray)) = (capsule.case.launch(), stray)
+        && let (Some(launch), Some(failed_check)) = (capsule.case.launch(), failed_check)
         && let Ok(Some(code)) = &capsule.program()
     {
-        let explained =
-            Interpreter::new(capsule, launch, code.ptx()).explain(Target::FailedCheck(stray));
+        let explained = Interpreter::new(capsule, launch, code.ptx())
+            .explain(Target::FailedCheck(failed_check));
         evidence.explanation = explained.ok();
     }
     let memory = Reader::new(capsule, Default::default());
-    let found = hypotheses(&Facts::new(&capsule.case, &evidence, &memory));
-    for repair in found.iter().filter_map(|hypothesis| hypothesis.repair.as_ref()) {
-        capsule.edited(&repair.edits).reachable();
+    let facts = Facts::new(&capsule.case, &evidence, &memory);
+    for hypothesis in hypotheses(&facts) {
+        if let Some(repair) = &hypothesis.repair {
+            capsule.edited(&repair.edits).reachable();
+            wording::announcement(&facts, &repair.kind);
+        }
+        let (confidence, doubts) =
+            (hypothesis.highest_confidence(), Vec::from_iter(facts.memory_doubt()));
+        wording::finding(&facts, &Conclusion { hypothesis, confidence, proof: None, doubts });
     }
 }
 
@@ -301,8 +313,8 @@ mod tests {
         }
 
         #[test]
-        fn impossible_stories_shrink_and_export(steering in prop::collection::vec(any::<u8>(), 5..40)) {
-            shrink(&steering);
+        fn impossible_stories_shrink_and_export(mutations in prop::collection::vec(any::<u8>(), 5..40)) {
+            shrink(&mutations);
         }
 
         #[test]
@@ -333,9 +345,12 @@ mod tests {
         }
 
         #[test]
-        fn impossible_stories_never_panic(steering in prop::collection::vec(any::<u8>(), 5..40)) {
-            if let Some(file) = mutated_capsule(&steering) {
-                show(file.path(), &steering);
+        fn impossible_stories_never_panic(mutations in prop::collection::vec(any::<u8>(), 5..40)) {
+            if let Some(file) = mutated_capsule(&mutations) {
+                show(file.path(), &mutations);
+                for how in [Operation::Rules, Operation::InterpreterAndRules] {
+                    run_operation(file.path(), how, screen(false));
+                }
             }
         }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-const EDGES: [u64; 10] =
+const EDGE_VALUES: [u64; 10] =
     [0, 1, 7, 255, 1 << 15, 1 << 31, u32::MAX as u64, 1 << 40, 1 << 63, u64::MAX];
 
 pub struct Mutator<T> {
@@ -25,10 +25,10 @@ impl<T: Serialize + DeserializeOwned> Mutator<T> {
         Self { original, places, of: PhantomData }
     }
 
-    /// Each four bytes of `steering` pick a place, and a change to make there.
-    pub fn changed(&self, steering: &[u8]) -> Option<T> {
+    /// Each four bytes of `mutations` pick a place, and a change to make there.
+    pub fn changed(&self, mutations: &[u8]) -> Option<T> {
         let (mut root, mut undo) = (self.original.clone(), Vec::new());
-        for &[low, high, how, with] in steering.as_chunks().0.iter().take(8) {
+        for &[low, high, how, with] in mutations.as_chunks().0.iter().take(8) {
             let index = usize::from(u16::from_le_bytes([low, high])) % self.places.len();
             let (place, takes) = &self.places[index];
             let Some(old) = root.pointer_mut(place) else { continue };
@@ -72,7 +72,7 @@ fn change(old: &Value, how: u8, with: usize) -> Value {
         (Value::Bool(flag), _) => json!(!flag),
         (Value::Number(old), 0) => json!(old.as_u64().unwrap_or(0).wrapping_add(with as u64)),
         (Value::Number(old), 1) => json!(old.as_u64().unwrap_or(0) >> (with % 64)),
-        (Value::Number(_), _) => json!(EDGES[with % EDGES.len()]),
+        (Value::Number(_), _) => json!(EDGE_VALUES[with % EDGE_VALUES.len()]),
         (Value::String(_), 0) => json!(""),
         (Value::String(text), _) => json!("é\x1b[2J<&]]>\n`\"".repeat(with % 4) + text),
         (Value::Array(items), 0) => items.iter().chain(items).cloned().collect(),

@@ -10,7 +10,7 @@ use crate::capsule::Capsule;
 use crate::regress::{Seen, Tested, export, smallest, tests_in};
 use crate::report::{self, Report, suite};
 
-/// Its tests are not run, but reported as if each had failed and printed the manifest.
+/// Reads a manifest, and reports its tests as if each had failed and printed the manifest.
 pub fn manifest(bytes: &[u8]) {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
@@ -37,7 +37,7 @@ pub fn pages(report: &Report) {
     assert!(!report::sarif(report, Path::new("/")).contains('\x1b'));
 }
 
-/// No cut gives the cause again, so all of them are made.
+/// Exports and shrinks a capsule. Every replay fails here, so shrinking tries each of its cuts.
 pub fn reduce(capsule: &Capsule) {
     let folder = tempfile::tempdir().unwrap();
     if export(capsule, folder.path()).is_ok() {

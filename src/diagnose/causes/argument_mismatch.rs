@@ -1,12 +1,13 @@
 //! Arguments are missing, surplus or in the wrong order.
 
-use crate::capsule::{Buffer, Launch, Symptom, count};
+use crate::capsule::{Buffer, Launch, Symptom};
 use crate::diagnose::address::{Bound, factors, span_of};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::hypothesis::set;
 use crate::diagnose::input::Input;
+use crate::diagnose::mistake::ArgumentMismatch;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Cause, Prediction};
+use crate::finding::{Prediction, RepairKind};
 use crate::trace::{Packing, Span};
 
 /// The most exchanges of two arguments that are replayed.
@@ -25,30 +26,12 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
 fn bad_slot(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
     let Symptom::BadSlot { parameter, slot } = facts.case.symptom else { return None };
     let span = launch.spans().nth(parameter as usize)?;
-    let (name, expected) =
-        (launch.argument(span), count(launch.signature.params.len() as u64, "parameter"));
-    let (summary, help) = match facts.case.live_at(slot) {
-        Some(buffer) => (
-            format!(
-                "the slot for {name} holds the pointer to {} itself, not the address of a variable",
-                buffer.name()
-            ),
-            "put &pointer in the array, not pointer",
-        ),
-        None => (
-            format!(
-                "the kernel has {expected}, but the slot for {name} holds {slot:#x}, which is no address"
-            ),
-            "give kernelParams one slot for each parameter, holding the address of its value",
-        ),
+    let parameters = launch.signature.params.len() as u64;
+    let mistake = match facts.case.live_at(slot) {
+        Some(buffer) => ArgumentMismatch::PointerInSlot { argument: span, buffer: buffer.id },
+        None => ArgumentMismatch::UnreadableSlot { argument: span, slot, parameters },
     };
-    let hypothesis = Hypothesis::new(Cause::ArgumentMismatch, Standing::Seen, summary);
-    Some(
-        hypothesis
-            .argument(span)
-            .because("the launch call has to read through that slot, and cannot")
-            .help(help),
-    )
+    Some(Hypothesis::new(Standing::Seen, mistake).argument(span))
 }
 
 fn wrong_length(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
@@ -58,16 +41,11 @@ fn wrong_length(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
         return None;
     }
     let (given, expected) = (launch.call.buffer.len() as u32, launch.signature.size());
-    let lengths =
-        format!("the host passes {given} bytes of arguments and the kernel takes {expected}");
-    let help = "pass the arguments that the kernel's signature has, in its order";
-    let hypothesis =
-        |standing, summary| Hypothesis::new(Cause::ArgumentMismatch, standing, summary).help(help);
     if given > expected && matches!(facts.case.symptom, Symptom::Refused { .. }) {
-        return Some(
-            hypothesis(Standing::Seen, lengths)
-                .because("the driver refuses a buffer that is too long"),
-        );
+        return Some(Hypothesis::new(
+            Standing::Seen,
+            ArgumentMismatch::TooLong { given, expected },
+        ));
     }
     let unwritten = |span: &Span| match &launch.call.packing {
         _ if span.offset >= given => true,
@@ -82,49 +60,15 @@ fn wrong_length(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
             (launch.spans().find(unwritten).filter(|_| facts.evidence.reproduced)?, Standing::Fits)
         }
     };
-    let summary = format!("nothing was passed for {}", launch.argument(missing));
-    Some(
-        hypothesis(standing, summary)
-            .argument(missing)
-            .because("no call wrote those bytes")
-            .note((given < expected).then_some(lengths)),
-    )
-}
-
-fn exchange(
-    launch: &Launch,
-    a: Span,
-    b: Span,
-    standing: Standing,
-    expect: Prediction,
-) -> Hypothesis {
-    let (first, second) = if a.offset < b.offset { (a, b) } else { (b, a) };
-    let summary = format!(
-        "{} and {} are passed in each other's place",
-        launch.argument(first),
-        launch.argument(second)
-    );
-    Hypothesis::new(Cause::ArgumentMismatch, standing, summary)
-        .argument(a)
-        .help("pass the arguments in the order of the kernel's signature")
-        .repair(
-            exchanged(launch, a, b),
-            vec![set(a, launch.value(b)), set(b, launch.value(a))],
-            expect,
-        )
-}
-
-/// As in "`rows` and `columns` exchanged".
-fn exchanged(launch: &Launch, a: Span, b: Span) -> String {
-    let (first, second) = if a.offset < b.offset { (a, b) } else { (b, a) };
-    format!("{} and {} exchanged", launch.argument(first), launch.argument(second))
+    let mistake = ArgumentMismatch::Missing { argument: missing, given, expected };
+    Some(Hypothesis::new(standing, mistake).argument(missing))
 }
 
 /// The parameter that the kernel uses as a pointer holds a number, and one for a number holds a
 /// pointer, or the lower half of one.
 fn pointer_elsewhere(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
     // The pointer may take a loop astray as its limit before the number is ever followed.
-    let leads_nowhere = |span: &Span| facts.case.resolve(launch.value(*span)).is_none();
+    let leads_nowhere = |span: &Span| !facts.is_known_address(launch.value(*span));
     let span = match facts.bad?.owner {
         None => {
             facts.pointers().first().filter(|it| it.cell.is_none())?.argument.filter(leads_nowhere)
@@ -151,15 +95,11 @@ fn pointer_elsewhere(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
                 .map(|(_, whole)| whole),
             _ => None,
         }?;
-        let hypothesis = exchange(launch, span, other, Standing::Fits, Prediction::Clean);
+        let mistake = ArgumentMismatch::PointerExchanged { for_pointer: span, for_number: other };
         let edits = vec![set(span, whole), set(other, launch.value(span))];
-        let because = format!(
-            "{} holds a pointer and {} does not",
-            launch.argument(other),
-            launch.argument(span)
-        );
-        Some(hypothesis.because(because).repair(
-            exchanged(launch, span, other),
+        let hypothesis = Hypothesis::new(Standing::Fits, mistake).argument(span);
+        Some(hypothesis.repair(
+            RepairKind::ExchangeArguments(span, other),
             edits,
             Prediction::Clean,
         ))
@@ -170,22 +110,17 @@ fn pointer_elsewhere(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
 /// disagree about what is passed.
 fn pointer_for_number(facts: &Facts) -> Option<Hypothesis> {
     let base = facts.input(facts.bad.filter(|bad| bad.owner.is_none())?.base?)?;
-    facts.case.resolve(base.value).is_none().then_some(())?;
+    (!facts.is_known_address(base.value)).then_some(())?;
     let numbers = facts.involved().filter_map(|factor| facts.input(factor));
     let (number, buffer) = numbers
         .filter(|it| it.size < 8)
         .find_map(|it| Some((it.clone(), facts.pointer_around(&it)?)))?;
-    let summary = format!(
-        "the kernel reads {} as a number, but the host put a pointer to {} there",
-        number.name,
-        buffer.name()
-    );
-    Some(
-        Hypothesis::new(Cause::ArgumentMismatch, Standing::Fits, summary)
-            .argument(number.argument)
-            .because(format!("{}, which it follows, holds no pointer", base.name))
-            .help("pass what the signature has, in its order: a struct by value is not a pointer to one"),
-    )
+    let mistake = ArgumentMismatch::PointerReadAsNumber {
+        number: number.id,
+        buffer: buffer.id,
+        base: base.id,
+    };
+    Some(Hypothesis::new(Standing::Fits, mistake).argument(number.argument))
 }
 
 /// Two sizes, or two buffers, such that exchanging them makes the launch fit exactly.
@@ -197,11 +132,11 @@ fn exchanged_numbers(facts: &Facts, launch: &Launch) -> Vec<Hypothesis> {
     let mut pairs = Vec::new();
     // A limit that is the buffer's own length, or that the grid was sized for, is in its place.
     let is_length = |input: &Input| {
-        facts.is_limit(input) && extent.stated_size().is_some_and(|it| it.words == input.label)
+        facts.is_limit(input) && extent.stated_size().is_some_and(|it| it.product.is(input.id))
     };
     let is_gridded = |input: &Input, instead: &Input| {
         let stops_grid = |bound: &Bound| {
-            extent.grid().into_iter().any(|(axis, blocks, threads)| {
+            extent.bad.grid().into_iter().any(|(axis, blocks, threads)| {
                 let covers = |count: u64| count.div_ceil(threads.max(1)) == blocks;
                 factors(bound.index).iter().any(|it| it.is_builtin("threadIdx", axis))
                     && covers(input.value)
@@ -232,7 +167,8 @@ fn exchanged_numbers(facts: &Facts, launch: &Launch) -> Vec<Hypothesis> {
             let used = facts.usage(other).and_then(|usage| usage.touched.clone());
             other.size.checked_sub(extent.reach()).is_some_and(|spare| spare <= slack)
                 && used.is_some_and(|used| {
-                    used.end <= extent.buffer.size && 2 * used.end > extent.buffer.size
+                    used.end <= extent.buffer.size
+                        && used.end.saturating_mul(2) > extent.buffer.size
                 })
         };
         let is_other =
@@ -240,14 +176,18 @@ fn exchanged_numbers(facts: &Facts, launch: &Launch) -> Vec<Hypothesis> {
         pairs.extend(launch.spans().filter(is_other).map(|b| (a, b, Prediction::Clean)));
     }
     // First the count that the launch goes by with the one that the buffer is sized for.
-    let is_telling = |a: Span, b: Span| {
+    let is_need_and_size = |a: Span, b: Span| {
         extent.stated_need().is_some_and(|need| need.count == launch.value(a))
             && extent.stated_size().is_some_and(|size| size.count == launch.value(b))
     };
-    pairs.sort_by_key(|(a, b, _)| (!is_telling(*a, *b), a.offset.abs_diff(b.offset)));
+    pairs.sort_by_key(|(a, b, _)| (!is_need_and_size(*a, *b), a.offset.abs_diff(b.offset)));
     pairs.truncate(MOST_SWAPS);
-    pairs
-        .into_iter()
-        .map(|(a, b, expect)| exchange(launch, a, b, Standing::Conjecture, expect))
-        .collect()
+    let exchange =
+        |(a, b, prediction)| {
+            let edits = vec![set(a, launch.value(b)), set(b, launch.value(a))];
+            Hypothesis::new(Standing::Conjecture, ArgumentMismatch::Exchanged(a, b))
+                .argument(a)
+                .repair(RepairKind::ExchangeArguments(a, b), edits, prediction)
+        };
+    pairs.into_iter().map(exchange).collect()
 }

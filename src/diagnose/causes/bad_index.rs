@@ -2,19 +2,23 @@
 
 use std::ops::Range;
 
-use crate::capsule::count;
-use crate::code::container::demangle;
+use crate::capsule::Buffer;
 use crate::diagnose::address::{self, factors, lone, step, varies};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::facts::Cell;
 use crate::diagnose::length::Length;
-use crate::diagnose::table::Table;
-use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Atom, Cause, Factor, Formula, Prediction, Relation, ThreadFault, Window};
+use crate::diagnose::mistake::{BadIndex, IndexOutOfRange, IndexPattern, IndexValue, Number};
+use crate::diagnose::table::LookupTable;
+use crate::diagnose::{CallRole, Exonerated, Facts, Hypothesis, Rival, Standing};
+use crate::finding::{
+    Atom, Factor, Formula, Prediction, Relation, RepairKind, ThreadFault, Window,
+};
+use crate::trace::AllocationId;
 
 /// What a loaded value indexes.
 struct Indexed<'a> {
-    name: String,
+    /// `None` for a shared or local array.
+    buffer: Option<AllocationId>,
     /// The bytes from the pointer to its end.
     room: u64,
     address: &'a Formula,
@@ -22,7 +26,7 @@ struct Indexed<'a> {
 }
 
 /// A factor of the address that comes from data, and is outside the values that it may have.
-struct Index<'a> {
+struct DataIndex<'a> {
     factor: &'a Factor,
     /// The load that it is, or that it is computed from.
     source: &'a Factor,
@@ -39,14 +43,18 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         return Some(());
     }
     let extent = Extent::of(facts)?;
-    let indexed =
-        Indexed { name: extent.name.clone(), room: extent.room(), address, base: extent.bad.base };
-    found.extend(match culprit(facts, &indexed) {
+    let indexed = Indexed {
+        buffer: Some(extent.buffer.id),
+        room: extent.room(),
+        address,
+        base: extent.bad.base,
+    };
+    found.extend(match bad_index(facts, &indexed) {
         Some(index) if index.factor == index.source => loaded(facts, &extent, &indexed, &index),
         Some(index) => {
-            let how = format!("the index is right and {} is too small", extent.name);
+            let rival = Rival::TooSmall { buffer: extent.buffer.id, right: Exonerated::Index };
             let hypothesis =
-                described(facts, &indexed, &index).or_else(Cause::UndersizedAllocation, how);
+                blaming(facts, &index, out_of_range(facts, &indexed, &index)).with_rival(rival);
             extent.counted_as_bytes().is_none().then_some(hypothesis)
         }
         None => loaded_limit(facts, &extent),
@@ -54,7 +62,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     Some(())
 }
 
-fn culprit<'a>(facts: &Facts<'a>, indexed: &Indexed<'a>) -> Option<Index<'a>> {
+fn bad_index<'a>(facts: &Facts<'a>, indexed: &Indexed<'a>) -> Option<DataIndex<'a>> {
     let exact = address::unwrapped(indexed.address);
     let offsets = || {
         exact.terms.iter().filter(|term| lone(term).is_none_or(|only| Some(only) != indexed.base))
@@ -86,7 +94,7 @@ fn culprit<'a>(facts: &Facts<'a>, indexed: &Indexed<'a>) -> Option<Index<'a>> {
         let valid =
             steps_to(0)..steps_to(i64::try_from(indexed.room).ok()?.saturating_add(shift.max(0)));
         let valid = if shift > 0 { 0..valid.end } else { valid };
-        (!valid.is_empty() && !valid.contains(&factor.value)).then_some(Index {
+        (!valid.is_empty() && !valid.contains(&factor.value)).then_some(DataIndex {
             factor,
             source,
             cell,
@@ -96,40 +104,40 @@ fn culprit<'a>(facts: &Facts<'a>, indexed: &Indexed<'a>) -> Option<Index<'a>> {
     })
 }
 
-fn described(facts: &Facts, indexed: &Indexed, index: &Index) -> Hypothesis {
-    let (entry, Range { start, end }) = (facts.cell_name(&index.cell, "value"), &index.valid);
-    let allowed = match start {
-        0 if index.is_row => format!("which has {}", count(*end as u64, "row")),
-        0 => format!("which has {}", count(*end as u64, "element")),
-        _ => format!("where it must be from {start} to {}", end - 1),
-    };
-    let (value, name) = (index.factor.value, &indexed.name);
-    let (summary, help) = if index.factor == index.source {
-        let value = facts.loaded(&index.cell, value);
-        (
-            format!("{entry} is {value}, but it indexes {name}, {allowed}"),
-            "validate the indexes where they are made, or have the kernel skip a sentinel",
-        )
+fn out_of_range<'a>(
+    facts: &Facts<'a>,
+    indexed: &Indexed,
+    index: &DataIndex<'a>,
+) -> IndexOutOfRange {
+    let loaded = |number| facts.loaded_value(&index.cell, number);
+    let value = if index.factor == index.source {
+        IndexValue::Loaded(loaded(Number::Integer(index.factor.value)))
     } else {
-        let held = facts.number(index.source).map(|held| facts.loaded(&index.cell, held));
-        let held = held.map_or(String::new(), |held| format!(", which is {held},"));
-        (
-            format!(
-                "an index computed from {entry}{held} is {value}, but it indexes {name}, {allowed}"
-            ),
-            "clamp the index, or reject data outside the range that the kernel expects",
-        )
+        IndexValue::Computed {
+            index: index.factor.value,
+            from: facts.number(index.source).map(loaded),
+        }
     };
-    Hypothesis::new(Cause::BadIndex, Standing::Fits, summary)
+    IndexOutOfRange {
+        cell: index.cell.id(),
+        provenance: facts.provenance_of(&index.cell),
+        value,
+        buffer: indexed.buffer,
+        valid: index.valid.clone(),
+        is_row: index.is_row,
+        bad_of_all: None,
+        pattern: None,
+    }
+}
+
+fn blaming(facts: &Facts, index: &DataIndex, mistake: IndexOutOfRange) -> Hypothesis {
+    Hypothesis::new(Standing::Fits, BadIndex::OutOfRange(mistake))
         .argument(facts.argument_behind(index.source))
-        .because("the replay's first bad access uses that index")
-        .note(facts.provenance(&index.cell))
-        .blame("that data is written here", facts.author(&index.cell))
-        .help(help)
+        .blame(CallRole::WroteData, facts.writer_stack(&index.cell))
 }
 
 /// The entries as the kernel reads them, with their sign.
-fn numbers(table: &Table, index: &Index) -> Vec<i64> {
+fn numbers(table: &LookupTable, index: &DataIndex) -> Vec<i64> {
     let unused = 64 - 8 * table.cell.load.size.clamp(1, 8);
     let signed = index.factor.value < 0 || unused < 48;
     let number =
@@ -137,20 +145,25 @@ fn numbers(table: &Table, index: &Index) -> Vec<i64> {
     table.entries.iter().map(number).collect()
 }
 
-fn loaded(facts: &Facts, extent: &Extent, indexed: &Indexed, index: &Index) -> Option<Hypothesis> {
-    let hypothesis = described(facts, indexed, index);
-    let Some(table) = Table::around(facts, index.cell) else { return Some(hypothesis) };
+fn loaded(
+    facts: &Facts,
+    extent: &Extent,
+    indexed: &Indexed,
+    index: &DataIndex,
+) -> Option<Hypothesis> {
+    let mistake = out_of_range(facts, indexed, index);
+    let Some(table) = LookupTable::around(facts, index.cell) else {
+        return Some(blaming(facts, index, mistake));
+    };
     let (entries, Range { start, end }) = (numbers(&table, index), index.valid.clone());
     let mut outside: Vec<_> =
         entries.iter().copied().filter(|entry| !index.valid.contains(entry)).collect();
-    let hypothesis = hypothesis.because(format!(
-        "{} of the {} that the launch reads lie out of range",
-        outside.len(),
-        count(entries.len() as u64, "index")
-    ));
-    let repaired = |hypothesis: Hypothesis, with: String, each: &dyn Fn(i64) -> i64| {
+    let bad_of_all = Some((outside.len() as u64, entries.len() as u64));
+    let repaired = |pattern, kind, each: &dyn Fn(i64) -> i64| {
         let entries: Vec<_> = entries.iter().map(|entry| each(*entry) as u64).collect();
-        Some(hypothesis.repair(with, vec![table.rewritten(facts, &entries)?], Prediction::Clean))
+        let hypothesis =
+            blaming(facts, index, IndexOutOfRange { bad_of_all, pattern, ..mistake.clone() });
+        Some(hypothesis.repair(kind, vec![table.rewritten(facts, &entries)?], Prediction::Clean))
     };
     outside.sort_unstable();
     outside.dedup();
@@ -162,13 +175,8 @@ fn loaded(facts: &Facts, extent: &Extent, indexed: &Indexed, index: &Index) -> O
         && highest / size < end
         && entries.iter().all(|entry| entry % size == 0)
     {
-        let note = format!("every index is a multiple of {size}: they are offsets in bytes");
-        let hypothesis = hypothesis
-            .note(note)
-            .help(format!("divide the offsets by {size}, or add them to a char pointer"));
-        return repaired(hypothesis, format!("the indexes divided by {size}"), &|entry| {
-            entry / size
-        });
+        let pattern = Some(IndexPattern::ByteOffsets { element: size });
+        return repaired(pattern, RepairKind::DivideIndexes(size), &|entry| entry / size);
     }
     // Many different indexes that carry on from the last valid one speak of the buffer, unless an
     // argument gives the length that it has.
@@ -176,16 +184,14 @@ fn loaded(facts: &Facts, extent: &Extent, indexed: &Indexed, index: &Index) -> O
     let continues = outside.len() > 1 && outside.iter().all(near);
     // The count that the threads are held to is the length of the indexes, whatever else it equals.
     let is_told = |length: &Length| {
-        facts.counts().iter().all(|count| count.label != length.words || !facts.is_limit(count))
+        facts.counts().iter().all(|count| !length.product.is(count.id) || !facts.is_limit(count))
     };
     if continues && !extent.stated_size().is_some_and(is_told) {
         return None;
     }
     let from_one = outside == [end] && lowest == start + 1;
-    let hypothesis = hypothesis.note(
-        from_one.then(|| format!("the indexes run from {lowest} to {end}, as if numbered from 1")),
-    );
-    let hypothesis = repaired(hypothesis, format!("those indexes set to {start}"), &|entry| {
+    let pattern = from_one.then_some(IndexPattern::FromOne { lowest });
+    let hypothesis = repaired(pattern, RepairKind::ReplaceIndexes(start), &|entry| {
         if index.valid.contains(&entry) { entry } else { start }
     })?;
     // The highest index may be meant, if an argument gives a length that has room for it.
@@ -194,16 +200,9 @@ fn loaded(facts: &Facts, extent: &Extent, indexed: &Indexed, index: &Index) -> O
     if allowed && extent.stated_size().is_none() {
         return None;
     }
-    let how = format!(
-        "{} should have {}",
-        extent.name,
-        count(highest.saturating_add(1) as u64, "element")
-    );
-    Some(if continues || allowed {
-        hypothesis.or_else(Cause::UndersizedAllocation, how)
-    } else {
-        hypothesis
-    })
+    let elements = highest.saturating_add(1) as u64;
+    let rival = Rival::NeedsElements { buffer: extent.buffer.id, elements };
+    Some(if continues || allowed { hypothesis.with_rival(rival) } else { hypothesis })
 }
 
 /// An index into a shared or local array. Where its size is the launch's to give, only an index
@@ -212,24 +211,16 @@ fn in_array<'a>(facts: &Facts<'a>, address: &'a Formula, window: &Window) -> Opt
     const MOST_SHARED: i64 = 1 << 18;
     let base =
         factors(address).into_iter().find(|factor| matches!(factor.atom, Atom::Variable { .. }));
-    let variable = window.variable.as_deref().map(demangle);
-    let name = match variable.as_deref().and_then(|name| name.rsplit("::").next()) {
-        Some(name) if name.starts_with("__local_depot") => "a local array".into(),
-        Some(name) => format!("the shared array `{name}`"),
-        None => "dynamic shared memory".into(),
-    };
-    let indexed = Indexed { name, room: window.size, address, base };
-    let index = culprit(facts, &indexed)?;
+    let indexed = Indexed { buffer: None, room: window.size, address, base };
+    let index = bad_index(facts, &indexed)?;
     let wild = !(0..MOST_SHARED).contains(&index.factor.value);
-    let hypothesis = described(facts, &indexed, &index);
-    match (wild, variable) {
-        (true, _) => Some(Hypothesis { standing: Standing::Seen, ..hypothesis }),
-        (false, Some(_)) => {
-            Some(hypothesis.or_else(
-                Cause::SharedMemoryOverrun,
-                "the index is right and the array is too small",
-            ))
+    let mut hypothesis = blaming(facts, &index, out_of_range(facts, &indexed, &index));
+    match (wild, &window.variable) {
+        (true, _) => {
+            hypothesis.standing = Standing::Seen;
+            Some(hypothesis)
         }
+        (false, Some(_)) => Some(hypothesis.with_rival(Rival::SharedArrayTooSmall)),
         (false, None) => None,
     }
 }
@@ -250,28 +241,22 @@ fn loaded_limit(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
         _ => None,
     })?;
     // Another buffer that the same loop fits shows that the limit is right.
-    let fits = |other: &&crate::capsule::Buffer| {
-        other.size.is_multiple_of((extent.reach() / extent.unit).max(1))
-    };
+    let fits = |other: &&Buffer| other.size.is_multiple_of((extent.reach() / extent.unit).max(1));
     if extent.others_that_fit(facts).iter().any(fits) {
         return None;
     }
-    let summary = format!(
-        "{} is {} and bounds a loop over {}, which has {}",
-        facts.cell_name(&cell, "value"),
-        facts.loaded(&cell, limit.value),
-        extent.name,
-        count(elements, "element")
-    );
+    let buffer = extent.buffer.id;
+    let mistake = BadIndex::LoopLimit {
+        cell: cell.id(),
+        limit: facts.loaded_value(&cell, Number::Integer(limit.value)),
+        provenance: facts.provenance_of(&cell),
+        buffer,
+        elements,
+    };
     Some(
-        Hypothesis::new(Cause::BadIndex, Standing::Fits, summary)
+        Hypothesis::new(Standing::Fits, mistake)
             .argument(facts.argument_behind(limit))
-            .because("the replay's first bad access is within that limit")
-            .note(facts.provenance(&cell))
-            .blame("that data is written here", facts.author(&cell))
-            .or_else(
-                Cause::UndersizedAllocation,
-                format!("the limit is right and {} is too small", extent.name),
-            ),
+            .blame(CallRole::WroteData, facts.writer_stack(&cell))
+            .with_rival(Rival::TooSmall { buffer, right: Exonerated::Limit }),
     )
 }

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
-use crate::capsule::{Buffer, bytes, count};
+use crate::capsule::Buffer;
 use crate::cuda::DeviceAddr;
 use crate::diagnose::facts::{Cell, Pointer};
-use crate::diagnose::table::Table;
-use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Cause, Edit, Prediction};
+use crate::diagnose::mistake::BadPointerTable;
+use crate::diagnose::table::LookupTable;
+use crate::diagnose::{CallRole, Facts, Hypothesis, Standing};
+use crate::finding::{Edit, Prediction, RepairKind};
 use crate::trace::AllocationId;
 
 /// The sizes of types by which an offset may have been scaled once too often.
@@ -18,10 +19,10 @@ const MOST_NARROW: u64 = 1 << 16;
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let pointer = *facts.pointers().first()?;
     let cell = pointer.cell.filter(|cell| cell.load.size == 8)?;
-    let table = Table::around(facts, cell)?;
+    let table = LookupTable::around(facts, cell)?;
     let finish = |hypothesis: Hypothesis| {
-        let writer = facts.author(&cell);
-        hypothesis.argument(pointer.argument).blame("the table is written here", writer)
+        let writer = facts.writer_stack(&cell);
+        hypothesis.argument(pointer.argument).blame(CallRole::WroteTable, writer)
     };
     found.extend(too_narrow(facts, &table).map(finish));
     found.extend(scaled(facts, &table).map(finish));
@@ -29,9 +30,9 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     Some(())
 }
 
-fn too_narrow(facts: &Facts, table: &Table) -> Option<Hypothesis> {
+fn too_narrow(facts: &Facts, table: &LookupTable) -> Option<Hypothesis> {
     let Cell { buffer, .. } = table.cell;
-    let resolves = |entry: &u64| facts.case.resolve(*entry).is_some();
+    let resolves = |entry: &u64| facts.is_known_address(*entry);
     if !table.is_dense() || table.entries.iter().take(MOST_NARROW as usize).any(resolves) {
         return None;
     }
@@ -43,15 +44,11 @@ fn too_narrow(facts: &Facts, table: &Table) -> Option<Hypothesis> {
             .map(|(_, whole)| whole)
             .collect::<Vec<_>>()
     };
-    let name = facts.case.buffer_name(buffer);
     let (packed, spaced) = (read(4), read(8));
-    let (whole, summary) = if packed.len() >= 2 && table.entries[0] >> 32 != 0xffff_ffff {
-        (
-            packed,
-            format!("{name} holds 4-byte entries, but the kernel reads 8-byte pointers from it"),
-        )
+    let (whole, packed) = if packed.len() >= 2 && table.entries[0] >> 32 != 0xffff_ffff {
+        (packed, true)
     } else if spaced.len() >= table.entries.len().min(2) {
-        (spaced, format!("the pointers in {name} have lost their upper 4 bytes"))
+        (spaced, false)
     } else {
         return None;
     };
@@ -61,13 +58,13 @@ fn too_narrow(facts: &Facts, table: &Table) -> Option<Hypothesis> {
         Edit::Resize { buffer: buffer.id, size },
         Edit::Memory { address: buffer.address, bytes },
     ];
-    let first = facts.case.live_at(whole[0])?.name();
-    Some(
-        Hypothesis::new(Cause::BadPointerTable, Standing::Fits, summary)
-            .because(format!("{} are the lower halves of pointers, the first into {first}", count(whole.len() as u64, "entry")))
-            .help("build the table from pointers or CUdeviceptr, and size it with sizeof of that type")
-            .repair("the entries widened to 8 bytes", edits, Prediction::Clean),
-    )
+    let (entries, first_into) = (whole.len() as u64, facts.case.live_at(whole[0])?.id);
+    let mistake = BadPointerTable::NarrowEntries { table: buffer.id, packed, entries, first_into };
+    Some(Hypothesis::new(Standing::Fits, mistake).repair(
+        RepairKind::WidenEntries,
+        edits,
+        Prediction::Clean,
+    ))
 }
 
 /// For each entry, the buffer that it was computed from. An entry that strays may land anywhere,
@@ -96,13 +93,13 @@ fn anchors<'a>(facts: &Facts<'a>, entries: &[u64]) -> Option<Vec<&'a Buffer>> {
 /// outside the buffer that it was computed from.
 pub fn strays(facts: &Facts) -> Option<(AllocationId, Vec<u64>)> {
     let cell = facts.pointers().first()?.cell.filter(|cell| cell.load.size == 8)?;
-    let table = Table::around(facts, cell)?;
+    let table = LookupTable::around(facts, cell)?;
     let entries = table.entries.iter().zip(anchors(facts, &table.entries)?).zip(table.offsets());
     let outside = entries.filter(|((entry, anchor), _)| !anchor.range().contains(entry));
     Some((cell.buffer.id, outside.map(|(_, offset)| offset).collect()))
 }
 
-fn scaled(facts: &Facts, table: &Table) -> Option<Hypothesis> {
+fn scaled(facts: &Facts, table: &LookupTable) -> Option<Hypothesis> {
     let anchors = anchors(facts, &table.entries)?;
     let offsets = table
         .entries
@@ -116,45 +113,40 @@ fn scaled(facts: &Facts, table: &Table) -> Option<Hypothesis> {
     let divides = |scale: u64| offsets.iter().all(|(offset, _)| offset % scale == 0);
     let scale =
         SCALES.into_iter().find(|&scale| divides(scale) && outside(scale).next().is_none())?;
-    let repaired: Vec<_> =
-        offsets.iter().map(|(offset, anchor)| anchor.address.0 + offset / scale).collect();
-    let name = facts.case.buffer_name(table.cell.buffer);
-    let summary = format!(
-        "the offsets in {name} are {scale} times too large: {} of its {} lie beyond their allocation",
-        outside(1).count(),
-        count(offsets.len() as u64, "entry"),
-    );
+    let repaired: Vec<_> = offsets
+        .iter()
+        .map(|(offset, anchor)| anchor.address.0.wrapping_add(offset / scale))
+        .collect();
     let step = offsets.iter().map(|(offset, _)| *offset).filter(|offset| *offset > 0).min()?;
-    let spacing = format!(
-        "entries are {} apart in {} {}",
-        bytes(step),
-        overrun.name(),
-        facts.case.particulars(overrun)
-    );
+    let mistake = BadPointerTable::Scaled {
+        table: table.cell.buffer.id,
+        buffer: overrun.id,
+        scale,
+        step,
+        entries: offsets.len() as u64,
+        outside: outside(1).count() as u64,
+    };
     let edits = vec![table.rewritten(facts, &repaired)?];
     // Each piece may have padding after it, but no more than it has data.
     let expect = Prediction::Fills { buffer: overrun.id, slack: step / scale / 2 };
-    Some(
-        Hypothesis::new(Cause::BadPointerTable, Standing::Fits, summary)
-            .because(format!("divided by {scale}, every offset falls inside its allocation"))
-            .note(spacing)
-            .help("scale an offset once, by the size of the element that it counts")
-            .repair(format!("the offsets divided by {scale}"), edits, expect),
-    )
+    Some(Hypothesis::new(Standing::Fits, mistake).repair(
+        RepairKind::DivideOffsets(scale),
+        edits,
+        expect,
+    ))
 }
 
 /// The entry is not null, freed or the host's, for each of which there is a better answer.
-fn leads_nowhere(facts: &Facts, pointer: &Pointer, table: &Table) -> Option<Hypothesis> {
-    let known = pointer.value == 0 || facts.case.resolve(pointer.value).is_some();
+fn leads_nowhere(facts: &Facts, pointer: &Pointer, table: &LookupTable) -> Option<Hypothesis> {
+    let known = pointer.value == 0 || facts.is_known_address(pointer.value);
     if known || facts.bad?.owner.is_some() || facts.is_setting(&table.cell) {
         return None;
     }
-    let summary =
-        format!("{} is {:#x}, which points to no allocation", facts.name(pointer), pointer.value);
-    Some(
-        Hypothesis::new(Cause::BadPointerTable, Standing::Fits, summary)
-            .because(super::through_it(facts))
-            .note(facts.provenance(&table.cell))
-            .help("check that every entry which the kernel reads was filled, and with a device pointer"),
-    )
+    let mistake = BadPointerTable::WildEntry {
+        pointer: pointer.id(),
+        value: DeviceAddr(pointer.value),
+        evidence: facts.pointer_evidence(),
+        provenance: facts.provenance_of(&table.cell),
+    };
+    Some(Hypothesis::new(Standing::Fits, mistake))
 }

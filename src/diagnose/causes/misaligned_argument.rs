@@ -1,9 +1,10 @@
 //! An argument is packed at the wrong offset of the parameter buffer.
 
-use crate::capsule::{Launch, Symptom, count, words};
-use crate::diagnose::input::Home;
-use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Cause, Edit, Prediction};
+use crate::capsule::{Launch, Symptom, words};
+use crate::diagnose::input::Storage;
+use crate::diagnose::mistake::{MisalignedArgument, StructId};
+use crate::diagnose::{CallRole, Facts, Hypothesis, Standing};
+use crate::finding::{Edit, Prediction, RepairKind};
 use crate::trace::{Packing, Span};
 
 /// A larger buffer is data and not a struct of settings, and is too costly to search at every offset.
@@ -15,14 +16,14 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     Some(())
 }
 
-/// Where the host put each argument, and how that is known.
-fn host_layout(facts: &Facts, launch: &Launch) -> Option<(Vec<Span>, &'static str)> {
+/// Where the host put each argument, and whether that is on record or only inferred.
+fn host_layout(facts: &Facts, launch: &Launch) -> Option<(Vec<Span>, bool)> {
     let expected: Vec<_> = launch.spans().collect();
     if let Packing::Legacy(writes) = &launch.call.packing {
         let mut written: Vec<_> = writes.iter().map(|write| write.span).collect();
         written.sort_by_key(|span| span.offset);
         if written.iter().map(|span| span.size).eq(expected.iter().map(|span| span.size)) {
-            return Some((written, "each cuParamSet call's offset is on record"));
+            return Some((written, true));
         }
     } else if launch.call.packing != Packing::Extra {
         return None;
@@ -32,32 +33,31 @@ fn host_layout(facts: &Facts, launch: &Launch) -> Option<(Vec<Span>, &'static st
         words.filter(|&&span| facts.case.live_at(launch.value(span)).is_some()).count()
     };
     let fits_length = |layout: &[Span]| {
-        let end = layout.last().map_or(0, |last| last.offset + last.size);
-        (end..=end.next_multiple_of(8)).contains(&(launch.call.buffer.len() as u32))
+        let end = layout.last().map_or(0, |last| last.range().end);
+        (end..=end.next_multiple_of(8)).contains(&launch.call.buffer.len())
     };
     // With no padding, with 4-byte alignment for everything, and with a slot of 8 for each.
     let packed = [1, 4, 8].map(|alignment| {
         let place = |end: &mut u32, span: &Span| {
-            let offset = end.next_multiple_of(alignment);
-            *end = offset + span.size;
+            let offset = end.checked_next_multiple_of(alignment)?;
+            *end = offset.checked_add(span.size)?;
             Some(Span { offset, size: span.size })
         };
         expected.iter().scan(0, place).collect::<Vec<_>>()
     });
     let score = |layout: &[Span]| (pointers(layout), fits_length(layout));
     let best = packed.into_iter().rev().max_by_key(|layout| score(layout))?;
-    let how = "the buffer's length and the pointers in it show how the host packed it";
     // One argument too many makes a buffer as long as wider slots would, but leaves no gaps.
     let gapless = best.windows(2).any(|pair| {
         let end = pair[0].offset + pair[0].size;
         !matches!(launch.value(Span { offset: end, size: pair[1].offset - end }), 0 | 0xffff_ffff)
     });
-    let telling = pointers(&best) > pointers(&expected) || !gapless;
-    (telling && score(&best) > score(&expected)).then_some((best, how))
+    let is_distinct = pointers(&best) > pointers(&expected) || !gapless;
+    (is_distinct && score(&best) > score(&expected)).then_some((best, false))
 }
 
 fn whole_arguments(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
-    let (layout, how) = host_layout(facts, launch)?;
+    let (layout, recorded) = host_layout(facts, launch)?;
     let moved: Vec<_> =
         launch.spans().zip(layout.iter().copied()).filter(|(read, put)| read != put).collect();
     let &(read, put) = moved.first()?;
@@ -66,29 +66,19 @@ fn whole_arguments(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
         let bytes = launch.call.buffer.iter().skip(put.offset as usize).take(put.size as usize);
         edits.push(Edit::Argument { offset: read.offset, bytes: bytes.copied().collect() });
     }
-    let name = launch.argument(read);
-    let summary = format!(
-        "{name} is written at offset {} of the parameter buffer, but the kernel reads it at offset {}",
-        put.offset, read.offset
-    );
     let write = match &launch.call.packing {
         Packing::Legacy(writes) => writes.iter().find(|write| write.span == put),
         _ => None,
     };
     let refused = matches!(facts.case.symptom, Symptom::Refused { .. });
     let standing = if refused && write.is_some() { Standing::Seen } else { Standing::Fits };
-    let more = (moved.len() > 1).then(|| {
-        let verb = if moved.len() == 2 { "is" } else { "are" };
-        format!("{} after it {verb} misplaced too", count(moved.len() as u64 - 1, "argument"))
-    });
-    let mut hypothesis = Hypothesis::new(Cause::MisalignedArgument, standing, summary)
+    let mistake =
+        MisalignedArgument::Argument { read, put, later: moved.len() as u64 - 1, recorded };
+    let mut hypothesis = Hypothesis::new(standing, mistake)
         .argument(read)
-        .because(how)
-        .note(more)
-        .blame("written here", write.and_then(|write| write.stack))
-        .help("round each offset up to its argument's alignment and no further, or pass kernelParams and let the driver pack them")
-        .repair("the arguments repacked", edits, Prediction::Clean);
-    hypothesis.finding.host_layout = Some(layout);
+        .blame(CallRole::Wrote, write.and_then(|write| write.stack))
+        .repair(RepairKind::RepackArguments, edits, Prediction::Clean);
+    hypothesis.host_layout = Some(layout);
     Some(hypothesis)
 }
 
@@ -97,38 +87,31 @@ fn whole_arguments(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
 fn struct_field(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
     let bad = facts.bad.filter(|bad| bad.owner.is_none())?;
     let input = facts.input(bad.base?).filter(|input| input.size == 8)?;
-    facts.case.resolve(input.value).is_none().then_some(())?;
-    let (name, bytes, read) = match input.home {
-        Home::Argument(span) => {
+    (!facts.is_known_address(input.value)).then_some(())?;
+    let (within, bytes, read) = match input.storage {
+        Storage::Argument(span) => {
             let param = launch.spans().nth(launch.signature.param_at(span.offset)?)?;
-            let bytes = launch.params()[param.offset as usize..][..param.size as usize].to_vec();
-            (launch.argument(param), bytes, (span.offset - param.offset) as usize)
+            let bytes = launch.params().get(param.range())?.to_vec();
+            (StructId::Argument(param), bytes, span.offset.checked_sub(param.offset)? as usize)
         }
-        Home::Memory(at) => {
+        Storage::Memory(at) => {
             let buffer = facts.case.live_at(at.0).filter(|buffer| buffer.size <= LARGEST_STRUCT)?;
             let mut bytes = vec![0; buffer.size as usize];
             facts.memory.read(buffer.id, 0, &mut bytes)?;
-            (facts.case.buffer_name(buffer), bytes, buffer.offset_of(at.0) as usize)
+            (StructId::Buffer(buffer.id), bytes, buffer.offset_of(at.0) as usize)
         }
     };
     let misplaced =
         |&(at, word): &(usize, u64)| at % 8 != read % 8 && facts.case.live_at(word).is_some();
     let (put, _) = words(&bytes, 1).filter(misplaced).min_by_key(|(at, _)| at.abs_diff(read))?;
-    let bytes = bytes.get(put..bytes.len() - read.saturating_sub(put))?.to_vec();
-    let edit = match input.home {
-        Home::Argument(span) => Edit::Argument { offset: span.offset, bytes },
-        Home::Memory(address) => Edit::Memory { address, bytes },
+    let bytes = bytes.get(put..bytes.len().checked_sub(read.saturating_sub(put))?)?.to_vec();
+    let edit = match input.storage {
+        Storage::Argument(span) => Edit::Argument { offset: span.offset, bytes },
+        Storage::Memory(address) => Edit::Memory { address, bytes },
     };
-    let summary = format!(
-        "the host put a pointer at offset {put} of {name}, but the kernel reads it at offset {read}"
-    );
     Some(
-        Hypothesis::new(Cause::MisalignedArgument, Standing::Fits, summary)
+        Hypothesis::new(Standing::Fits, MisalignedArgument::Field { within, read, put })
             .argument(input.argument)
-            .because(
-                "the bytes there point to an allocation, and those that the kernel reads do not",
-            )
-            .help("give the struct the same fields and packing on both sides")
-            .repair("the struct repacked", vec![edit], Prediction::Clean),
+            .repair(RepairKind::RepackStruct, vec![edit], Prediction::Clean),
     )
 }

@@ -2,13 +2,12 @@
 
 use crate::cuda::CuResult;
 use crate::diagnose::address::lone;
+use crate::diagnose::mistake::MisalignedPointer;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Cause, Confidence, ThreadFault};
+use crate::finding::{Confidence, ThreadFault};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let launch = facts.case.launch()?;
-    let hypothesis =
-        |standing, summary: String| Hypothesis::new(Cause::MisalignedPointer, standing, summary);
     let Some(ThreadFault::Access { access, address, .. }) = facts.fault() else {
         (facts.case.symptom.error() == Some(CuResult::MISALIGNED_ADDRESS)).then_some(())?;
         let lowest = launch
@@ -17,17 +16,10 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         let lowest = lowest
             .min_by_key(|span| launch.value(*span).trailing_zeros())
             .filter(|span| launch.value(*span) % 16 != 0);
-        let summary = lowest.map_or("an access is not aligned to its width".into(), |span| {
-            format!(
-                "an access is not aligned to its width, and {} is aligned to only {} bytes",
-                launch.argument(span),
-                1 << launch.value(span).trailing_zeros()
-            )
-        });
+        let aligned = lowest.map(|span| (span, 1 << launch.value(span).trailing_zeros()));
         found.push(
-            hypothesis(Standing::Fits, summary)
+            Hypothesis::new(Standing::Fits, MisalignedPointer::Untraced(aligned))
                 .argument(lowest)
-                .because("the driver says so, but with no PTX the access cannot be traced")
                 .at_most(if lowest.is_some() { Confidence::Likely } else { Confidence::Located }),
         );
         return Some(());
@@ -39,39 +31,21 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     }
     let term = address.terms.iter().find(|term| !(term.value() as u64).is_multiple_of(width))?;
     let base = facts.bad.and_then(|bad| bad.base).filter(|base| lone(term) == Some(base));
-    let wide = format!("the kernel accesses {width} bytes at a time there");
-    let (summary, argument, help) = match (base, facts.bad.and_then(|bad| bad.owner)) {
+    let excess = access.address % width;
+    let (mistake, argument) = match (base, facts.bad.and_then(|bad| bad.owner)) {
         (Some(_), Some(owner)) => {
-            let pointer = *facts.pointers().first()?;
-            let summary = format!(
-                "{} is {} bytes into {}, but {wide}",
-                facts.name(&pointer),
-                owner.offset_of(pointer.value),
-                owner.name()
-            );
+            let found = *facts.pointers().first()?;
+            let (pointer, offset) = (found.id(), owner.offset_of(found.value));
             (
-                summary,
-                pointer.argument,
-                "use the wide access only where the pointer is aligned to it, and a narrow one elsewhere",
+                MisalignedPointer::Base { pointer, buffer: owner.id, offset, width, excess },
+                found.argument,
             )
         }
-        _ => {
-            let offset = launch.render(&term.clone().into());
-            let value =
-                if term.factors.is_empty() { String::new() } else { format!("{}, ", term.value()) };
-            let summary =
-                format!("the offset {offset} is {value}not a multiple of {width}, but {wide}");
-            (
-                summary,
-                term.factors.iter().find_map(|factor| facts.input(factor)?.argument),
-                "pad each row or record to a multiple of the access's width",
-            )
-        }
+        _ => (
+            MisalignedPointer::Offset { term: term.clone(), width, excess },
+            term.factors.iter().find_map(|factor| facts.input(factor)?.argument),
+        ),
     };
-    let because = format!(
-        "the replay's first bad address is {} past a multiple of {width}",
-        access.address % width
-    );
-    found.push(hypothesis(Standing::Seen, summary).argument(argument).because(because).help(help));
+    found.push(Hypothesis::new(Standing::Seen, mistake).argument(argument));
     Some(())
 }

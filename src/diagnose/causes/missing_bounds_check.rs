@@ -1,11 +1,11 @@
-//! Threads beyond the data touch memory: there is no guard, or it is off by one.
+//! Threads beyond the data touch memory: there is no bounds check, or it is off by one.
 
-use crate::capsule::{bytes, count};
 use crate::diagnose::address::{Bound, factors, lone, step, varies};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::length::step_of;
-use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Atom, Cause, Factor, Relation, Term, ThreadFault};
+use crate::diagnose::mistake::{BoundsFlaw, MissingBoundsCheck, Quantity};
+use crate::diagnose::{Facts, Hypothesis, Rival, Standing};
+use crate::finding::{Atom, Factor, Relation, Term, ThreadFault};
 use crate::frameworks::is_library_kernel;
 
 /// How many entries are read to tell an array of offsets from data.
@@ -21,9 +21,9 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         (extent.overrun() > 0).then_some(())?;
         off_by_one(facts, &extent)
             .or_else(|| last_chunk(&extent))
-            .or_else(|| no_guard(facts, &extent))
-            .or_else(|| loose_guard(facts, &extent))
-            .or_else(|| beyond_the_guard(facts, &extent))
+            .or_else(|| no_check(facts, &extent))
+            .or_else(|| loose_check(facts, &extent))
+            .or_else(|| beyond_the_check(facts, &extent))
     })?;
     found.push(hypothesis.argument(extent.argument));
     Some(())
@@ -34,25 +34,26 @@ fn is_asked_for(extent: &Extent) -> bool {
     extent.stated_need().is_some_and(|need| !need.of_grid && need.bytes() > extent.room())
 }
 
-fn judged(extent: &Extent, summary: String) -> Hypothesis {
-    let hypothesis = |standing| Hypothesis::new(Cause::MissingBoundsCheck, standing, &summary);
-    let name = &extent.name;
-    let Some(length) = extent.stated_size() else {
-        let because = format!(
-            "the replay strays only at the edge of {name}, though no argument gives its length"
-        );
-        return too_small_instead(hypothesis(Standing::Fits).because(because), extent);
-    };
-    let hypothesis = hypothesis(Standing::Seen).because(format!(
-        "{name} has just the length that the launch is given ({}), and the replay's bad accesses lie outside that",
-        length.words
-    ));
-    if is_asked_for(extent) { too_small_instead(hypothesis, extent) } else { hypothesis }
+fn mistake(extent: &Extent, flaw: BoundsFlaw) -> MissingBoundsCheck {
+    let stated = extent.stated_size().map(|length| length.product.clone());
+    MissingBoundsCheck { buffer: extent.buffer.id, flaw, stated }
 }
 
-fn too_small_instead(hypothesis: Hypothesis, extent: &Extent) -> Hypothesis {
-    let needed = bytes(extent.wanted.end.max(0) as u64);
-    hypothesis.or_else(Cause::UndersizedAllocation, format!("{} should have {needed}", extent.name))
+/// The kernel is clearly to blame only if the launch's numbers give the length that the buffer has,
+/// and do not also ask for more.
+fn judged(extent: &Extent, flaw: BoundsFlaw) -> Hypothesis {
+    let is_stated = extent.stated_size().is_some();
+    let standing = if is_stated { Standing::Seen } else { Standing::Fits };
+    let hypothesis = Hypothesis::new(standing, mistake(extent, flaw));
+    if is_stated && !is_asked_for(extent) {
+        hypothesis
+    } else {
+        hypothesis.with_rival(too_small(extent))
+    }
+}
+
+fn too_small(extent: &Extent) -> Rival {
+    Rival::NeedsBytes { buffer: extent.buffer.id, bytes: extent.wanted.end.max(0) as u64 }
 }
 
 /// One more step of each index: how far a slip at the edge of the data can take the address.
@@ -78,22 +79,15 @@ fn before_the_start(extent: &Extent) -> Option<Hypothesis> {
     let inside = (0..=extent.buffer.size as i64).contains(&extent.start);
     (inside && offset < 0 && offset.unsigned_abs() <= allowed.min(extent.buffer.size))
         .then_some(())?;
-    let summary = format!(
-        "nothing keeps the index from going below zero, so the kernel goes {} before the start of {}",
-        bytes(offset.unsigned_abs()),
-        extent.name
-    );
-    let mut hypothesis = judged(extent, summary);
-    if hypothesis.finding.runner_up.is_some() {
-        let how = format!("{} should have a border, and the pointer start after it", extent.name);
-        hypothesis = hypothesis.or_else(Cause::UndersizedAllocation, how);
-    }
-    Some(hypothesis.help("leave the edge elements out, or clamp the neighbour's index"))
+    let hypothesis = judged(extent, BoundsFlaw::BelowZero { distance: offset.unsigned_abs() });
+    Some(match hypothesis.rival {
+        Some(_) => hypothesis.with_rival(Rival::NeedsBorder(extent.buffer.id)),
+        None => hypothesis,
+    })
 }
 
-/// A guard lets the index equal its limit, or a loop makes one round more than a count says.
+/// A bounds check lets the index equal its limit, or a loop makes one round more than a count says.
 fn off_by_one(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
-    let launch = extent.bad.launch;
     let stated = extent.stated_size();
     let is_at_limit = |bound: &Bound| {
         // `i <= last` is right where the buffer ends before `last`.
@@ -103,25 +97,24 @@ fn off_by_one(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
         let is_input = matches!(&bound.limit.terms[..], [term] if lone(term).is_some());
         bound.inclusive && is_input && plausible && bound.index.value() == bound.limit.value()
     };
-    let what = match (facts.bounds().find(is_at_limit), facts.fault()?) {
+    let overrun = extent.overrun();
+    let flaw = match (facts.bounds().find(is_at_limit), facts.fault()?) {
         (Some(bound), _) => {
             let limit = facts.input(lone(&bound.limit.terms[0])?);
-            let limit = limit.map_or_else(|| launch.render(bound.limit), |input| input.name);
-            format!("the guard lets the index equal {limit}")
+            let limit = limit.map_or_else(
+                || Quantity::Formula(bound.limit.clone()),
+                |input| Quantity::Input(input.id),
+            );
+            BoundsFlaw::Inclusive { limit, overrun }
         }
         (None, ThreadFault::Access { iterations: Some(rounds), .. }) => {
-            let length = stated.filter(|length| length.count + 1 == *rounds)?;
+            let length = stated.filter(|length| length.count.checked_add(1) == Some(*rounds))?;
             (!is_asked_for(extent) && extent.overrun() <= length.step).then_some(())?;
-            format!("a loop makes {rounds} rounds, one too many")
+            BoundsFlaw::ExtraIteration { iterations: *rounds, overrun }
         }
         _ => return None,
     };
-    let summary = format!(
-        "{what}, so the kernel goes {} past the end of {}",
-        bytes(extent.overrun()),
-        extent.name
-    );
-    Some(judged(extent, summary).help("compare with <, not <="))
+    Some(judged(extent, flaw))
 }
 
 /// The host works through a buffer in equal chunks, and does not shorten the last.
@@ -129,24 +122,18 @@ fn last_chunk(extent: &Extent) -> Option<Hypothesis> {
     let chunk = extent.stated_need().filter(|need| !need.of_grid)?;
     let start = u64::try_from(extent.start).ok().filter(|start| *start > 0)?;
     (start.is_multiple_of(chunk.bytes()) && start < extent.buffer.size).then_some(())?;
-    let summary = format!(
-        "the launch is given a whole chunk ({}), but only {} of {} remain after its pointer",
-        chunk.words,
-        bytes(extent.room()),
-        extent.name
-    );
-    let hypothesis = Hypothesis::new(Cause::MissingBoundsCheck, Standing::Fits, summary)
-        .because(format!(
-            "the pointer is {} into the buffer",
-            count(start / chunk.bytes(), "chunk")
-        ))
-        .help("shorten the last chunk to what remains");
-    Some(too_small_instead(hypothesis, extent))
+    let flaw = BoundsFlaw::LastChunk {
+        chunk: chunk.product.clone(),
+        room: extent.room(),
+        chunks_before: start / chunk.bytes(),
+    };
+    Some(Hypothesis::new(Standing::Fits, mistake(extent, flaw)).with_rival(too_small(extent)))
 }
 
 /// The most that the last block along an axis can add to the launch's reach.
 fn last_block(extent: &Extent, axis: char) -> u64 {
-    let blocks = extent.grid().into_iter().find(|along| along.0 == axis).map_or(1, |along| along.1);
+    let blocks =
+        extent.bad.grid().into_iter().find(|along| along.0 == axis).map_or(1, |along| along.1);
     match step(&extent.exact, |factor| factor.is_builtin("blockIdx", axis)).unsigned_abs() {
         // The block's number is taken apart, as into a tile's row and column.
         0 => {
@@ -161,23 +148,23 @@ fn last_block(extent: &Extent, axis: char) -> u64 {
 }
 
 /// Nothing stops the threads that rounding the grid up has added.
-fn no_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
-    // A limit that comes from data is a guard too.
+fn no_check(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
+    // A limit that comes from data is a bounds check too.
     let is_builtin = |factor: &&Factor| matches!(factor.atom, Atom::Builtin(_)) && varies(factor);
     let tests = facts.explanation()?.conditions.iter().filter(|test| {
         matches!(test.relation, Relation::Less | Relation::LessOrEqual)
             && !factors(&test.right).iter().any(is_builtin)
     });
-    let guarded: Vec<_> = tests.flat_map(|test| factors(&test.left)).collect();
+    let checked: Vec<_> = tests.flat_map(|test| factors(&test.left)).collect();
     let used = factors(&extent.exact);
     let has =
         |among: &[&Factor], name, axis| among.iter().any(|factor| factor.is_builtin(name, axis));
     let is_open = |&(axis, ..): &(char, u64, u64)| {
         ["blockIdx", "threadIdx"]
             .iter()
-            .any(|name| has(&used, name, axis) && !has(&guarded, name, axis))
+            .any(|name| has(&used, name, axis) && !has(&checked, name, axis))
     };
-    let open: Vec<_> = extent.grid().into_iter().filter(is_open).collect();
+    let open: Vec<_> = extent.bad.grid().into_iter().filter(is_open).collect();
     let rounding =
         open.iter().map(|(axis, ..)| last_block(extent, *axis)).fold(0, u64::saturating_add);
     let fitting = !extent.others_that_fit(facts).is_empty();
@@ -207,22 +194,15 @@ fn no_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
             (rounded || open.iter().any(is_idiom))
                 && !is_asked_for(extent)
                 && open.iter().any(|along| {
-                    has(&used, "threadIdx", along.0) && !has(&guarded, "threadIdx", along.0)
+                    has(&used, "threadIdx", along.0) && !has(&checked, "threadIdx", along.0)
                 })
                 && !matches_another(facts, extent)
         }
     };
     (suits && !open.is_empty()).then_some(())?;
-    let summary = format!(
-        "no guard stops the threads beyond the data: {} has {}, and the launch goes {} past its end",
-        extent.name,
-        count(extent.buffer.size / extent.unit, "element"),
-        count(extent.overrun().div_ceil(extent.unit), "element"),
-    );
-    Some(
-        judged(extent, summary)
-            .help("compare the index with the length first: if (i < n), or a mask in Triton"),
-    )
+    let (elements, excess) =
+        (extent.buffer.size / extent.unit, extent.overrun().div_ceil(extent.unit));
+    Some(judged(extent, BoundsFlaw::Absent { elements, excess }))
 }
 
 /// Whether another buffer has just the size that this one needs.
@@ -230,10 +210,10 @@ fn matches_another(facts: &Facts, extent: &Extent) -> bool {
     extent.others_that_fit(facts).iter().any(|other| other.size == extent.reach())
 }
 
-/// There is a guard, but its limit is beyond the grid, which ends within a block of the data.
-fn loose_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
+/// The bounds check's limit is beyond the grid, which ends within a block of the data.
+fn loose_check(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
     let is_loose = |bound: &Bound| {
-        extent.grid().into_iter().any(|(axis, blocks, threads)| {
+        extent.bad.grid().into_iter().any(|(axis, blocks, threads)| {
             let per_thread = step(bound.index, |factor| factor.is_builtin("threadIdx", axis));
             per_thread == 1
                 && step(bound.index, |factor| factor.is_builtin("blockIdx", axis)) <= threads as i64
@@ -243,22 +223,15 @@ fn loose_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
         })
     };
     let bound = facts.bounds().find(is_loose).filter(|_| !is_asked_for(extent))?;
-    let summary = format!(
-        "the guard compares the index with {}, which is {} and stops no thread, so the kernel goes {} past the end of {}",
-        extent.bad.launch.render(bound.limit),
-        bound.limit.value(),
-        bytes(extent.overrun()),
-        extent.name
-    );
-    Some(
-        judged(extent, summary)
-            .help("compare the index with this dimension's length, counted in elements"),
-    )
+    Some(judged(
+        extent,
+        BoundsFlaw::Loose { limit: bound.limit.clone(), overrun: extent.overrun() },
+    ))
 }
 
-/// The index passes its guard, but the access is a little further on: a neighbour, the rest of a
+/// The index passes its bounds check, but the access is further on: a neighbour, the rest of a
 /// vector, or an index that counts down from the length.
-fn beyond_the_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
+fn beyond_the_check(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
     let length = extent.stated_size().filter(|_| !is_asked_for(extent))?;
     let unrolled = match facts.fault()? {
         ThreadFault::Access { iterations: Some(rounds), address, .. } => {
@@ -272,14 +245,10 @@ fn beyond_the_guard(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
     if extent.overrun() > allowed.min(length.bytes() / 2) || holds_offsets(facts, extent) {
         return None;
     }
-    let summary = format!(
-        "the guard does not cover the whole access, which goes {} past the end of {}",
-        bytes(extent.overrun()),
-        extent.name
-    );
-    let hypothesis =
-        judged(extent, summary).help("test the index that is used, offset and all, or clamp it");
-    Some(too_small_instead(hypothesis, extent))
+    Some(
+        judged(extent, BoundsFlaw::Partial { overrun: extent.overrun() })
+            .with_rival(too_small(extent)),
+    )
 }
 
 /// Whether the buffer's integers rise from 0, as the starts of rows do. Such an array rightly has

@@ -29,10 +29,9 @@ mod unseen_memory;
 mod use_after_free;
 
 pub use bad_pointer_table::strays;
-pub use failed_call::earlier_refusals;
 pub use unseen_memory::lacks_memory;
 
-use super::{Facts, Hypothesis, Standing};
+use super::{Facts, Hypothesis};
 
 /// Adds the hypotheses that the facts support. The result only lets a rule give up with `?`.
 type Rule = fn(&Facts, &mut Vec<Hypothesis>) -> Option<()>;
@@ -67,20 +66,3 @@ pub const RULES: [Rule; 27] = [
     out_of_bounds::examine,
     unexplained::examine,
 ];
-
-/// A pointer that the interpreter saw the bad access go through is a fact. With only machine code
-/// it is one of the arguments that could be to blame.
-fn pointer_standing(facts: &Facts) -> Standing {
-    if facts.bad.is_some() { Standing::Seen } else { Standing::Fits }
-}
-
-/// What shows that a pointer is the bad one.
-fn through_it(facts: &Facts) -> &'static str {
-    match facts.bad {
-        Some(_) => "the replay's first bad access goes through that pointer",
-        None if facts.code.is_some() => {
-            "the launch faults again in a replay, but not at an access that can be traced"
-        }
-        None => "the launch faults again in a replay, but with no PTX the access cannot be traced",
-    }
-}

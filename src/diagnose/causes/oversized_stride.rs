@@ -1,12 +1,13 @@
 //! A stride, pitch or leading dimension is too large.
 
-use crate::capsule::{Buffer, BufferKind, bytes, count};
+use crate::capsule::{Buffer, BufferKind};
 use crate::diagnose::address::varies;
 use crate::diagnose::extent::Extent;
 use crate::diagnose::input::Input;
 use crate::diagnose::length::{Length, step_of};
-use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Cause, Prediction, Term, gcd};
+use crate::diagnose::mistake::OversizedStride;
+use crate::diagnose::{Exonerated, Facts, Hypothesis, Rival, Standing};
+use crate::finding::{Prediction, RepairKind, Term, gcd};
 use crate::trace::MemoryKind;
 
 /// The most values that are replayed for one failure.
@@ -64,9 +65,9 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             let doubtful = |hypothesis: Hypothesis| too_small_instead(hypothesis, &extent, stride);
             first.extend(in_bytes(&extent, stride, &rows, &[]).into_iter().map(doubtful));
         } else if !is_limit && !extent.stated_size().is_some_and(is_sized_for) {
-            let company = company(facts, &extent, stride, &strides);
-            if !company.is_empty() {
-                first.extend(in_bytes(&extent, stride, &rows, &company));
+            let others = other_byte_strides(facts, &extent, stride, &strides);
+            if !others.is_empty() {
+                first.extend(in_bytes(&extent, stride, &rows, &others));
             }
             first.extend(in_bytes(&extent, stride, &rows, &[]));
         }
@@ -77,7 +78,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     Some(())
 }
 
-/// How many bytes the address moves for each step of an index that `stride` multiplies, per 1 of it.
+/// The bytes that the address moves for one step of an index, if `stride` were 1.
 fn scale(extent: &Extent, stride: &Input) -> u64 {
     let scale = |term: &Term| {
         let at = term.factors.iter().position(|factor| stride.is(factor))?;
@@ -95,20 +96,22 @@ fn scale(extent: &Extent, stride: &Input) -> u64 {
 }
 
 fn too_small_instead(hypothesis: Hypothesis, extent: &Extent, stride: &Input) -> Hypothesis {
-    let how = format!("{} is right and {} is too small", stride.name, extent.name);
-    hypothesis.or_else(Cause::UndersizedAllocation, how)
+    hypothesis.with_rival(Rival::TooSmall {
+        buffer: extent.buffer.id,
+        right: Exonerated::Input(stride.id),
+    })
 }
 
 /// The inputs that are in bytes too if `stride` is, since the same slip is seldom made only once:
 /// the coarser strides of its address, and those of the other buffers that the launch overruns.
 /// Each of the latter comes with the size of its own buffer's elements.
-fn company<'i>(
+fn other_byte_strides<'i>(
     facts: &Facts,
     extent: &Extent,
     stride: &Input,
     counts: &'i [Input],
 ) -> Vec<(&'i Input, Option<u64>)> {
-    let free = || counts.iter().filter(|it| it.home != stride.home && !facts.is_limit(it));
+    let free = || counts.iter().filter(|it| it.storage != stride.storage && !facts.is_limit(it));
     let is_coarser = |other: &&Input| {
         let has = |term: &Term, input: &Input| term.factors.iter().any(|factor| input.is(factor));
         let multiplied =
@@ -117,9 +120,9 @@ fn company<'i>(
             && scale(extent, other) == scale(extent, stride)
             && other.value.is_multiple_of(stride.value)
     };
-    let mut company: Vec<_> = free().filter(is_coarser).map(|other| (other, None)).collect();
+    let mut others: Vec<_> = free().filter(is_coarser).map(|other| (other, None)).collect();
 
-    let own = company.iter().map(|(other, _)| *other).chain([stride]);
+    let own = others.iter().map(|(other, _)| *other).chain([stride]);
     let mut heights: Vec<_> = own.map(|own| extent.room() / own.value).collect();
     heights.extend(counts.iter().filter(|it| facts.is_limit(it)).map(|it| it.value));
     let overrun = extent.others_overrun(facts);
@@ -128,18 +131,18 @@ fn company<'i>(
             heights.iter().any(|height| height.checked_mul(other.value) == Some(buffer.size))
         };
         if let Some((buffer, needed)) = overrun.iter().find(is_its_pitch) {
-            let size = needed.div_ceil(buffer.size).checked_next_power_of_two();
-            company.push((other, size.filter(|_| !extent.partial)));
+            let size = needed.div_ceil(buffer.size.max(1)).checked_next_power_of_two();
+            others.push((other, size.filter(|_| !extent.partial)));
         }
     }
-    company
+    others
 }
 
 fn in_bytes(
     extent: &Extent,
     stride: &Input,
     rows: &Rows,
-    company: &[(&Input, Option<u64>)],
+    others: &[(&Input, Option<u64>)],
 ) -> Vec<Hypothesis> {
     let divided = |size: u64| {
         // Any smaller, and the rows would overlap.
@@ -151,7 +154,7 @@ fn in_bytes(
             BufferKind::Allocation(MemoryKind::Pitched { pitch, .. }) if row.is_multiple_of(pitch));
         // A stencil leaves a border out. In a framework's pool the buffer's end says nothing, but
         // rows that then touch do.
-        let bordered = extent.room().is_multiple_of(row) && 3 * spare <= rows.count;
+        let bordered = extent.room().is_multiple_of(row) && spare.saturating_mul(3) <= rows.count;
         let touching = meant == rows.used && meant >= SHORTEST_TELLING_ROW;
         // A part of a matrix lies in a buffer of whole rows, which those as given do not make up.
         let is_whole = |row: u64| extent.buffer.size.is_multiple_of(row);
@@ -164,23 +167,16 @@ fn in_bytes(
             _ => return None,
         };
 
-        let others = company.iter().map(|(other, own)| (*other, other.value / own.unwrap_or(size)));
-        let values: Vec<_> = [(stride, meant)].into_iter().chain(others).collect();
-        let with: Vec<_> =
-            values.iter().map(|(it, value)| format!("{} = {value}", it.label)).collect();
+        let alike = others.iter().map(|(other, own)| (*other, other.value / own.unwrap_or(size)));
+        let values: Vec<_> = [(stride, meant)].into_iter().chain(alike).collect();
+        let kind =
+            RepairKind::SetInputs(values.iter().map(|(it, value)| (it.id, *value)).collect());
         let edits = values.iter().map(|(input, value)| input.set(*value)).collect();
-        let names: Vec<_> = company.iter().map(|(other, _)| other.name.as_str()).collect();
-        let summary = format!(
-            "{} is {size} times too large: a size in bytes is used as a count of {size}-byte elements",
-            stride.name
-        );
-        let hypothesis = Hypothesis::new(Cause::OversizedStride, Standing::Conjecture, summary)
+        let others = others.iter().map(|(other, _)| other.id).collect();
+        let mistake = OversizedStride::InBytes { stride: stride.id, element: size, others };
+        let hypothesis = Hypothesis::new(Standing::Conjecture, mistake)
             .argument(stride.argument)
-            .note((!names.is_empty()).then(|| format!("the same goes for {}", names.join(", "))))
-            .help(format!(
-                "divide it by {size} on the host, or add it to a char pointer in the kernel"
-            ))
-            .repair(with.join(", "), edits, expect);
+            .repair(kind, edits, expect);
 
         let is_padding = |to: u64| rows.used > 1 && rows.used.next_multiple_of(to) == rows.stride;
         let padded = !touching && (0..=MOST_PADDING.ilog2()).any(|power| is_padding(1 << power));
@@ -231,22 +227,17 @@ fn offset_in_bytes(facts: &Facts) -> Option<Hypothesis> {
         .filter(|it| below(it.value).is_some_and(|own| own.offset_of(it.value) == offset as i64));
     let edits =
         alike.chain([pointer.clone()]).map(|it| it.set(it.value - offset + meant)).collect();
-    let summary = format!(
-        "{} is {} from the start of {} {}: an offset in bytes was added to a pointer to {size}-byte elements",
-        pointer.name,
-        bytes(offset),
-        buffer.name(),
-        facts.case.particulars(buffer)
-    );
+    let mistake = OversizedStride::OffsetInBytes {
+        pointer: pointer.id,
+        buffer: buffer.id,
+        offset,
+        element: size,
+    };
     Some(
-        Hypothesis::new(Cause::OversizedStride, Standing::Conjecture, summary)
+        Hypothesis::new(Standing::Conjecture, mistake)
             .argument(pointer.argument)
-            .help("step the pointer by a count of elements")
-            .repair(format!("an offset of {}", bytes(meant)), edits, Prediction::Clean)
-            .or_else(
-                Cause::UndersizedAllocation,
-                format!("the offset is right and {} is too small", buffer.name()),
-            ),
+            .repair(RepairKind::MovePointer(meant), edits, Prediction::Clean)
+            .with_rival(Rival::TooSmall { buffer: buffer.id, right: Exonerated::Offset }),
     )
 }
 
@@ -266,32 +257,28 @@ fn other_layout(
     if (whole_rows || is_limit) && !touching && named.is_none() {
         return None;
     }
-    let whence = named.map_or(String::new(), |other| format!(", the value of {}", other.name));
-    let summary = format!(
-        "{} is {}, but {} is laid out for a stride of {meant}{whence}",
-        stride.name, stride.value, extent.name
-    );
+    let mistake = OversizedStride::OtherLayout {
+        stride: stride.id,
+        value: stride.value,
+        buffer: extent.buffer.id,
+        meant,
+        meant_input: named.map(|other| other.id),
+        rows: rows.count,
+        is_limit,
+    };
     let hypothesis = |standing| {
-        let hypothesis = Hypothesis::new(Cause::OversizedStride, standing, summary);
+        let hypothesis = Hypothesis::new(standing, mistake);
         too_small_instead(hypothesis.argument(stride.argument), extent, stride)
     };
     // The kernel needs the value as a limit, so no argument can repair it.
     Some(if is_limit {
         hypothesis(Standing::Fits)
-            .because(format!(
-                "{} of {meant} make up {} exactly",
-                count(rows.count, "row"),
-                extent.name
-            ))
-            .help("multiply the index by the length of a row: the two dimensions may be transposed")
     } else {
-        hypothesis(Standing::Conjecture)
-            .help("pass the distance between rows that the buffer was allocated for")
-            .repair(
-                format!("{} = {meant}", stride.label),
-                vec![stride.set(meant)],
-                extent.fills(meant * rows.scale - 1),
-            )
+        hypothesis(Standing::Conjecture).repair(
+            RepairKind::SetInputs(vec![(stride.id, meant)]),
+            vec![stride.set(meant)],
+            extent.fills(meant * rows.scale - 1),
+        )
     })
 }
 
@@ -303,24 +290,16 @@ fn constant_stride(extent: &Extent) -> Option<Hypothesis> {
     let rows = rows.find(|rows| {
         rows.used >= SHORTEST_TELLING_ROW && rows.laid_out_for(extent) == Some(rows.used)
     })?;
-    let summary = format!(
-        "the kernel's rows are {} apart, but {} is laid out for {}",
-        count(rows.stride, "element"),
-        extent.name,
-        rows.used
-    );
+    let buffer = extent.buffer.id;
+    let mistake = OversizedStride::Constant {
+        value: rows.stride,
+        buffer,
+        meant: rows.used,
+        rows: rows.count,
+    };
     Some(
-        Hypothesis::new(Cause::OversizedStride, Standing::Fits, summary)
+        Hypothesis::new(Standing::Fits, mistake)
             .argument(extent.argument)
-            .because(format!(
-                "{} of that length make up {} exactly",
-                count(rows.count, "row"),
-                extent.name
-            ))
-            .help("use one row length in the kernel and in the allocation")
-            .or_else(
-                Cause::UndersizedAllocation,
-                format!("the stride is right and {} is too small", extent.name),
-            ),
+            .with_rival(Rival::TooSmall { buffer, right: Exonerated::Stride }),
     )
 }

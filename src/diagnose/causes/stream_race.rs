@@ -1,8 +1,9 @@
 //! The launch reads what another stream has not finished writing.
 
 use crate::capsule::{Buffer, Launch, Symptom, words};
-use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Cause, Outcome};
+use crate::diagnose::mistake::StreamRace;
+use crate::diagnose::{CallRole, Facts, Hypothesis, Standing};
+use crate::finding::Outcome;
 use crate::trace::{Event, Record};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
@@ -18,18 +19,12 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let (buffer, writer) =
         read.find_map(|buffer| Some((buffer, unordered_writer(facts, launch, buffer)?)))?;
 
-    let (name, work) = (case.buffer_name(buffer), case.work_name(writer));
-    let because = if vanished {
-        "no event or synchronisation orders the two, and the launch runs clean on the memory as both left it"
-    } else {
-        "the bad address depends on that buffer, and no event or synchronisation orders the two"
-    };
+    let mistake =
+        StreamRace { buffer: buffer.id, writer: facts.work_id(writer), replays_clean: vanished };
     found.push(
-        Hypothesis::new(Cause::StreamRace, Standing::Fits, format!("the launch reads {name} without waiting for {work} in another stream"))
+        Hypothesis::new(Standing::Fits, mistake)
             .argument(facts.argument_into(buffer))
-            .because(because)
-            .blame("written from here", writer.stack)
-            .help("record an event after the writer and pass it to cudaStreamWaitEvent, or put both in one stream"),
+            .blame(CallRole::WroteFromOtherStream, writer.stack),
     );
     Some(())
 }

@@ -4,9 +4,12 @@
 //! program, and a repair that avoids it would prove nothing.
 
 use crate::capsule::{Write, words};
+use crate::cuda::DeviceAddr;
 use crate::diagnose::facts::Pointer;
+use crate::diagnose::mistake::{Mistake, OutOfBounds, Unexplained};
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Cause, Confidence};
+use crate::finding::Confidence;
+use crate::trace::Span;
 
 /// The driver maps memory no further than this from the process's other mappings.
 const NEIGHBOURHOOD: u64 = 256 << 30;
@@ -31,30 +34,16 @@ pub fn lacks_memory(facts: &Facts) -> bool {
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let (pointer, unseen) = unseen(facts)?;
-    let (name, value) = (facts.name(&pointer), pointer.value);
-    let (cause, summary, note) = match unseen {
-        Unseen::Pageable => (
-            Cause::Unexplained,
-            format!("the launch cannot be replayed: {name} points into pageable host memory"),
-            "this GPU can use ordinary host memory, which cufault does not capture",
-        ),
-        Unseen::DeviceHeap => (
-            Cause::Unexplained,
-            format!("the launch cannot be replayed: {name} may point into the device's heap"),
-            "cufault does not capture what a kernel allocates with malloc or new",
-        ),
-        Unseen::Unrecorded => (
-            Cause::OutOfBounds,
-            format!("{name} is {value:#x}, which points to no allocation on record"),
-            "a stale or unset pointer would do this, and so would valid memory that cufault did not see being mapped",
-        ),
+    let (id, value) = (pointer.id(), DeviceAddr(pointer.value));
+    let mistake: Mistake = match unseen {
+        Unseen::Pageable => Unexplained::PageableMemory(id).into(),
+        Unseen::DeviceHeap => Unexplained::DeviceHeap(id).into(),
+        Unseen::Unrecorded => OutOfBounds::UnrecordedMemory { pointer: id, value }.into(),
     };
     found.push(
-        Hypothesis::new(cause, Standing::Fits, summary)
+        Hypothesis::new(Standing::Fits, mistake)
             .at_most(Confidence::Located)
-            .argument(pointer.argument)
-            .because("a replay has nothing at that address, so its fault need not be the program's")
-            .note(note.to_owned()),
+            .argument(pointer.argument),
     );
     Some(())
 }
@@ -69,7 +58,7 @@ fn unseen<'a>(facts: &Facts<'a>) -> Option<(Pointer<'a>, Unseen)> {
         (faulted && facts.explanation().is_none() && evidence.overrun.is_none()).then_some(())?;
         let (offset, value) = words(&case.launch()?.call.buffer, 8)
             .find(|&(_, word)| is_pageable(word) && !is_known(word))?;
-        let argument = Some(crate::trace::Span { offset: offset as u32, size: 8 });
+        let argument = Some(Span { offset: offset as u32, size: 8 });
         return Some((Pointer { value, cell: None, argument }, Unseen::Pageable));
     };
     let pointer = facts.pointers().pop().filter(|it| bad.owner.is_none() && !is_known(it.value))?;
@@ -123,7 +112,11 @@ mod tests {
             let memory = Reader::new(&capsule, Default::default());
             let facts = Facts::new(&capsule.case, &evidence, &memory);
             assert_eq!(lacks_memory(&facts), pageable);
-            assert_eq!(hypotheses(&facts)[0].finding.summary.contains("pageable"), pageable);
+            let first = hypotheses(&facts).remove(0).mistake;
+            assert_eq!(
+                matches!(first, Mistake::Unexplained(Unexplained::PageableMemory(_))),
+                pageable
+            );
         }
     }
 }

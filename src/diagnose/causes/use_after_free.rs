@@ -1,8 +1,8 @@
 //! The launch uses memory that has been freed.
 
-use super::{pointer_standing, through_it};
-use crate::diagnose::{Facts, Hypothesis};
-use crate::finding::{Cause, Edit, Prediction};
+use crate::diagnose::mistake::{StaleNode, UseAfterFree};
+use crate::diagnose::{CallRole, Facts, Hypothesis, Standing};
+use crate::finding::{Edit, Prediction, RepairKind};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let (case, launch) = (facts.case, facts.case.launch()?);
@@ -10,19 +10,13 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let (pointer, buffer) =
         pointers.iter().find_map(|pointer| Some((pointer, case.freed_at(pointer.value)?)))?;
     let freed = buffer.freed?;
-    let summary = format!(
-        "{} points into {} {}, which was freed{}",
-        facts.name(pointer),
-        buffer.name(),
-        case.particulars(buffer),
-        case.at(freed.stack)
-    );
-    let stale_graph = launch.node.as_ref().filter(|_| pointer.cell.is_none());
-    let help = match stale_graph {
-        Some(_) => {
-            "a graph keeps the addresses that it was made with: capture it again, or update the node"
-        }
-        None => "free the buffer only after the last launch that uses it",
+    let node = launch.node.as_ref().filter(|_| pointer.cell.is_none());
+    let mistake = UseAfterFree {
+        pointer: pointer.id(),
+        buffer: buffer.id,
+        evidence: facts.pointer_evidence(),
+        provenance: pointer.cell.map(|cell| facts.provenance_of(&cell)),
+        node: node.map(|node| StaleNode { stack: node.stack }),
     };
     // Its siblings in a table are usually gone too.
     let others = case.buffers.iter().filter(|other| case.freed_at(other.address.0) == Some(other));
@@ -32,18 +26,10 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     };
     let edits = others.filter(unused).map(|other| Edit::Revive(other.id)).collect();
     found.push(
-        Hypothesis::new(Cause::UseAfterFree, pointer_standing(facts), summary)
+        Hypothesis::new(Standing::of_pointer(facts), mistake)
             .argument(pointer.argument)
-            .because(through_it(facts))
-            .blame("freed here", freed.stack)
-            .note(
-                stale_graph.map(|node| {
-                    format!("the graph's node got that address{}", case.at(node.stack))
-                }),
-            )
-            .note(pointer.cell.map(|cell| facts.provenance(&cell)))
-            .help(help)
-            .repair("the memory not freed", edits, Prediction::Clean),
+            .blame(CallRole::Freed, freed.stack)
+            .repair(RepairKind::UndoFree, edits, Prediction::Clean),
     );
     Some(())
 }

@@ -1,8 +1,10 @@
 //! Why the driver refused a launch's thread block clusters.
 
+use super::attributes::{function_attribute, launch_attribute};
 use crate::capsule::Launch;
 use crate::code::ptx::{Function, Module};
 use crate::cuda::Dim3;
+use crate::diagnose::mistake::LaunchConfig;
 
 /// The most blocks that a cluster may have without asking.
 const PORTABLE: u64 = 8;
@@ -35,11 +37,11 @@ impl Clusters {
             let [x, y, z] = [0, 1, 2].map(|axis| sizes.get(axis).copied().unwrap_or(1));
             Some(Dim3::new(x, y, z)).filter(|shape| shape.count() > 0)
         };
-        let set = |id| super::function_attribute(launch, id);
-        let mode = super::launch_attribute(launch, PORTABILITY).map(|[mode]| mode);
+        let set = |id| function_attribute(launch, id);
+        let mode = launch_attribute(launch, PORTABILITY).map(|[mode]| mode);
         Self {
             grid: launch.call.shape.grid,
-            launched: super::launch_attribute::<3>(launch, DIMENSION).and_then(|it| shape(&it)),
+            launched: launch_attribute::<3>(launch, DIMENSION).and_then(|it| shape(&it)),
             required: shape(&REQUIRED_SIZES.map(|id| set(id).unwrap_or(0)))
                 .or_else(|| shape(&directive(".reqnctapercluster")?)),
             must_be_set: directive(".explicitcluster").is_some(),
@@ -52,46 +54,21 @@ impl Clusters {
         }
     }
 
-    /// The mistake, and how to mend it.
-    pub fn mistake(self) -> Option<(String, &'static str)> {
+    pub fn mistake(self) -> Option<LaunchConfig> {
         let Some(cluster) = self.launched.or(self.required) else {
-            let summary = "the kernel must run in clusters, and the launch gives them no size";
-            return self
-                .must_be_set
-                .then(|| (summary.into(), "set cudaLaunchAttributeClusterDimension"));
+            return self.must_be_set.then_some(LaunchConfig::ClusterUnset);
         };
         let (grid, blocks) = (self.grid, cluster.count());
         let axes = [('x', grid.x, cluster.x), ('y', grid.y, cluster.y), ('z', grid.z, cluster.z)];
         let ragged = axes.into_iter().find(|(_, grid, cluster)| !grid.is_multiple_of(*cluster));
-        let show = |Dim3 { x, y, z }| format!("({x}, {y}, {z})");
         Some(if let Some(required) = self.required.filter(|&required| required != cluster) {
-            (
-                format!(
-                    "the kernel requires clusters of {} blocks, not {}",
-                    show(required),
-                    show(cluster)
-                ),
-                "launch it with the cluster that it requires",
-            )
+            LaunchConfig::WrongCluster { cluster, required }
         } else if let Some((axis, grid, cluster)) = ragged {
-            (
-                format!(
-                    "gridDim.{axis} is {grid}, which is no multiple of the cluster's {cluster}"
-                ),
-                "round the grid up to whole clusters",
-            )
-        } else if let Some(most) = self.most.filter(|&most| blocks > most) {
-            (
-                format!(
-                    "a cluster of {blocks} blocks is over the {most} of the kernel's __launch_bounds__"
-                ),
-                "use smaller clusters",
-            )
+            LaunchConfig::PartialCluster { axis, grid, cluster }
+        } else if let Some(limit) = self.most.filter(|&most| blocks > most) {
+            LaunchConfig::ClusterOverLaunchBounds { blocks, limit }
         } else if blocks > PORTABLE && !self.may_exceed_portable {
-            (
-                format!("a cluster of {blocks} blocks is over the portable limit of {PORTABLE}"),
-                "use smaller clusters, or set cudaFuncAttributeNonPortableClusterSizeAllowed first",
-            )
+            LaunchConfig::ClusterNotPortable { blocks, limit: PORTABLE }
         } else {
             return None;
         })
@@ -100,6 +77,7 @@ impl Clusters {
 
 #[cfg(test)]
 mod tests {
+    use super::LaunchConfig::*;
     use super::*;
 
     #[test]
@@ -111,19 +89,29 @@ mod tests {
             (Clusters { required: row(8), most: Some(8), must_be_set: true, ..good }, None),
             (Clusters { launched: row(16), may_exceed_portable: true, ..good }, None),
             (Clusters { launched: None, ..good }, None),
-            (Clusters { launched: row(12), ..good }, Some("12 blocks is over the portable limit")),
-            (Clusters { launched: Some(Dim3::new(2, 2, 1)), ..good }, Some("gridDim.y is 3")),
-            (Clusters { launched: None, required: row(5), ..good }, Some("gridDim.x is 48")),
-            (Clusters { required: row(2), ..good }, Some("of (2, 1, 1) blocks, not (8, 1, 1)")),
-            (Clusters { most: Some(7), ..good }, Some("over the 7 of")),
-            (Clusters { launched: None, must_be_set: true, ..good }, Some("gives them no size")),
+            (
+                Clusters { launched: row(12), ..good },
+                Some(ClusterNotPortable { blocks: 12, limit: 8 }),
+            ),
+            (
+                Clusters { launched: Some(Dim3::new(2, 2, 1)), ..good },
+                Some(PartialCluster { axis: 'y', grid: 3, cluster: 2 }),
+            ),
+            (
+                Clusters { launched: None, required: row(5), ..good },
+                Some(PartialCluster { axis: 'x', grid: 48, cluster: 5 }),
+            ),
+            (
+                Clusters { required: row(2), ..good },
+                Some(WrongCluster { cluster: Dim3::new(8, 1, 1), required: Dim3::new(2, 1, 1) }),
+            ),
+            (
+                Clusters { most: Some(7), ..good },
+                Some(ClusterOverLaunchBounds { blocks: 8, limit: 7 }),
+            ),
+            (Clusters { launched: None, must_be_set: true, ..good }, Some(ClusterUnset)),
         ] {
-            let found = clusters.mistake().map(|(summary, _)| summary);
-            assert_eq!(found.is_some(), expected.is_some(), "{found:?}");
-            assert!(
-                found.unwrap_or_default().contains(expected.unwrap_or_default()),
-                "{expected:?}"
-            );
+            assert_eq!(clusters.mistake(), expected);
         }
     }
 }

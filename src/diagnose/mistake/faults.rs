@@ -1,0 +1,94 @@
+//! Faults that are not a pointer's or an index's doing, and those with no known cause.
+
+use super::subject::{CellId, LoadedValue, PointerId, Product, Provenance, WorkId};
+use crate::cuda::{CuResult, DeviceAddr};
+use crate::finding::{Condition, Overrun, Side};
+use crate::trace::AllocationId;
+
+/// The assertion's own text is in the evidence.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeviceAssert {
+    pub reproduced: bool,
+    /// The comparison that led to it.
+    pub comparison: Option<Condition>,
+    /// The data that went into that comparison.
+    pub data: Option<(CellId, LoadedValue, Provenance)>,
+}
+
+/// `--guard` aligned a buffer less than CUDA promises.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GuardAlignment;
+
+/// Sizes are in bytes for each thread.
+#[derive(Clone, Debug, PartialEq)]
+pub enum StackOverflow {
+    /// The interpreter counted the frames.
+    Counted { depth: u32, needed: u64, limit: u64 },
+    /// The kernel dies although every access is checked.
+    Inferred { limit: u64 },
+}
+
+/// What located a bad access.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Locator {
+    Checks,
+    Interpreter,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum OutOfBounds {
+    Beyond {
+        buffer: AllocationId,
+        side: Side,
+        bytes: u64,
+        /// How the launch's numbers give the buffer's length, if they do.
+        stated: Option<Product>,
+        by: Locator,
+    },
+    /// Found by moving the guard pages.
+    AtGuardPage(Overrun),
+    /// `--guard` found this byte of a buffer's padding changed.
+    Padding {
+        buffer: AllocationId,
+        offset: i64,
+        writer: Option<WorkId>,
+    },
+    WildPointer {
+        pointer: PointerId,
+        value: DeviceAddr,
+        by: Locator,
+    },
+    /// The pointer may be into memory that no hook saw being mapped.
+    UnrecordedMemory {
+        pointer: PointerId,
+        value: DeviceAddr,
+    },
+    WildAddress {
+        address: DeviceAddr,
+        by: Locator,
+    },
+    /// The compiler keeps only the size of all of a function's arrays together.
+    LocalArrays {
+        offset: i64,
+        size: u64,
+    },
+    LocalMemory,
+    Parameters,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unexplained {
+    /// The hardware, another device or the MPS server ended the work.
+    External(CuResult),
+    /// A replay lacks the host memory that this points to.
+    PageableMemory(PointerId),
+    /// A replay lacks what a kernel allocated.
+    DeviceHeap(PointerId),
+    Watchdog,
+    NoLaunch,
+    NoBadAccess,
+    ReplayClean,
+    ReplayTimedOut,
+    OtherError,
+    NotReplayed,
+}

@@ -1,0 +1,213 @@
+//! Mistakes in an index, a stride or a size. Sizes and distances are in bytes by default.
+
+use std::ops::Range;
+
+use super::subject::{CellId, LoadedValue, Product, Provenance, Quantity};
+use crate::finding::{Formula, InputId, Wrap};
+use crate::trace::AllocationId;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum BadIndex {
+    OutOfRange(IndexOutOfRange),
+    /// A loop over `buffer` runs to a limit that was loaded from `cell`.
+    LoopLimit {
+        cell: CellId,
+        limit: LoadedValue,
+        provenance: Provenance,
+        buffer: AllocationId,
+        elements: u64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct IndexOutOfRange {
+    pub cell: CellId,
+    pub provenance: Provenance,
+    pub value: IndexValue,
+    /// What it indexes; `None` for the shared or local array that the evidence has.
+    pub buffer: Option<AllocationId>,
+    pub valid: Range<i64>,
+    /// It counts rows, and not elements.
+    pub is_row: bool,
+    /// How many of the indexes that the launch reads are out of range, and how many it reads.
+    pub bad_of_all: Option<(u64, u64)>,
+    pub pattern: Option<IndexPattern>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum IndexValue {
+    Loaded(LoadedValue),
+    /// Computed from what was loaded, whose type may be unknown.
+    Computed {
+        index: i64,
+        from: Option<LoadedValue>,
+    },
+}
+
+/// What all the indexes in a table have in common.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum IndexPattern {
+    ByteOffsets { element: i64 },
+    FromOne { lowest: i64 },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum IndexOverflow {
+    InKernel {
+        wrap: Wrap,
+        exact: i64,
+        wrapped: i64,
+        buffer: AllocationId,
+        effect: WrapEffect,
+    },
+    /// The kernel was given a negative number which, read as unsigned, is inside `buffer`.
+    BeforeLaunch {
+        source: WrappedSource,
+        value: i64,
+        buffer: AllocationId,
+    },
+}
+
+/// What shows that the wrap is to blame.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WrapEffect {
+    /// Without it, the access is at this offset of the buffer.
+    LeavesBuffer(i64),
+    /// Without it, a bounds check with this limit stops the thread.
+    PassesCheck(Formula),
+    /// The negative result takes the access below the buffer.
+    GoesBelow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum WrappedSource {
+    Data(CellId, Provenance),
+    Input(InputId),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct MissingBoundsCheck {
+    pub buffer: AllocationId,
+    pub flaw: BoundsFlaw,
+    /// How the launch's numbers give the buffer's length, if they do.
+    pub stated: Option<Product>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum BoundsFlaw {
+    BelowZero {
+        distance: u64,
+    },
+    /// The check lets the index equal its limit.
+    Inclusive {
+        limit: Quantity,
+        overrun: u64,
+    },
+    ExtraIteration {
+        iterations: u64,
+        overrun: u64,
+    },
+    /// The host gives a whole chunk to the launch that has only `room` left.
+    LastChunk {
+        chunk: Product,
+        room: u64,
+        chunks_before: u64,
+    },
+    /// Both numbers count elements.
+    Absent {
+        elements: u64,
+        excess: u64,
+    },
+    /// The check's limit is beyond the grid.
+    Loose {
+        limit: Formula,
+        overrun: u64,
+    },
+    /// The access lies further on than the index that is checked.
+    Partial {
+        overrun: u64,
+    },
+}
+
+/// Strides are in the kernel's own units.
+#[derive(Clone, Debug, PartialEq)]
+pub enum OversizedStride {
+    /// `stride`, and `others` too, are in bytes, and used as counts of elements.
+    InBytes {
+        stride: InputId,
+        element: u64,
+        others: Vec<InputId>,
+    },
+    OffsetInBytes {
+        pointer: InputId,
+        buffer: AllocationId,
+        offset: u64,
+        element: u64,
+    },
+    /// The buffer holds just the launch's rows at a stride of `meant`.
+    OtherLayout {
+        stride: InputId,
+        value: u64,
+        buffer: AllocationId,
+        meant: u64,
+        /// An input that has that value.
+        meant_input: Option<InputId>,
+        rows: u64,
+        /// The kernel also uses the stride as a limit.
+        is_limit: bool,
+    },
+    /// The same, for a stride that was compiled in.
+    Constant {
+        value: u64,
+        buffer: AllocationId,
+        meant: u64,
+        rows: u64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SharedMemoryOverrun {
+    /// Of the array that the evidence has.
+    Static {
+        offset: i64,
+        size: u64,
+    },
+    Dynamic {
+        offset: i64,
+        size: u32,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum UndersizedAllocation {
+    Traced {
+        buffer: AllocationId,
+        needed: u64,
+        /// `needed` is a lower bound.
+        at_least: bool,
+        element: u64,
+        slip: Option<SizeSlip>,
+        witness: SizeWitness,
+        /// The other buffers whose end the launch passes.
+        others: Vec<AllocationId>,
+    },
+    /// The address could not be traced, but the launch fills the buffer and carries on.
+    Untraced { buffer: AllocationId, needed: u64 },
+}
+
+/// How the wrong size follows from the right one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SizeSlip {
+    CountAsBytes { element: u64 },
+    CutTo32Bits,
+}
+
+/// What speaks for the size that the launch needs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SizeWitness {
+    /// Another buffer has room for just those elements.
+    Sibling(AllocationId),
+    Stated(Product),
+    /// Only the launch's own accesses.
+    Accesses,
+}

@@ -1,0 +1,71 @@
+//! What a rule can find, as data: ids, spans, places in code and numbers.
+//!
+//! Each kind holds what shows the mistake as well as the mistake itself, so that its summary,
+//! evidence, notes and help all follow from it. `wording` makes those sentences.
+
+mod arguments;
+mod calls;
+mod faults;
+mod indexing;
+mod pointers;
+mod subject;
+
+pub use arguments::*;
+pub use calls::*;
+pub use faults::*;
+pub use indexing::*;
+pub use pointers::*;
+pub use subject::*;
+
+use crate::finding::Cause;
+
+/// Each line names a cause, and the type of the same name that holds its details.
+macro_rules! mistakes {
+    ($($cause:ident,)*) => {
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Mistake {
+            $($cause($cause),)*
+        }
+
+        impl Mistake {
+            pub fn cause(&self) -> Cause {
+                match self {
+                    $(Self::$cause(_) => Cause::$cause,)*
+                }
+            }
+        }
+
+        $(impl From<$cause> for Mistake {
+            fn from(details: $cause) -> Self {
+                Self::$cause(details)
+            }
+        })*
+    };
+}
+
+mistakes! {
+    ArgumentMismatch,
+    ArgumentSize,
+    BadIndex,
+    BadPointerTable,
+    DeviceAssert,
+    FailedCall,
+    GuardAlignment,
+    HostDereference,
+    HostPointer,
+    IgnoredError,
+    IndexOverflow,
+    LaunchConfig,
+    MisalignedArgument,
+    MisalignedPointer,
+    MissingBoundsCheck,
+    NullPointer,
+    OutOfBounds,
+    OversizedStride,
+    SharedMemoryOverrun,
+    StackOverflow,
+    StreamRace,
+    UndersizedAllocation,
+    Unexplained,
+    UseAfterFree,
+}

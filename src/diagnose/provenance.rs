@@ -1,0 +1,98 @@
+//! What wrote the memory that a kernel read, and whether a replay reads the same.
+
+use super::doubt::Doubt;
+use super::facts::{Cell, Facts};
+use super::mistake::{LoadedValue, Number, Provenance, WorkId};
+use crate::capsule::Write;
+use crate::trace::{Event, Record, StackId};
+
+impl<'a> Facts<'a> {
+    /// `record` is one of the case's own history.
+    pub fn work_id(&self, record: &Record) -> WorkId {
+        let index = self.case.history.iter().position(|own| std::ptr::eq(own, record));
+        WorkId(index.expect("the record is in the history"))
+    }
+
+    /// The last copy, fill or launch that may have written a cell.
+    pub fn writer(&self, cell: &Cell<'a>) -> Option<&'a Record> {
+        let start = cell.buffer.address.0 + cell.offset;
+        self.case.writers(cell.buffer, start..start.saturating_add(cell.load.size.into())).next()
+    }
+
+    /// The last copy into a cell's buffer, if it stopped short of the cell and nothing but a fill
+    /// came before; and how many bytes it wrote.
+    pub fn short_copy(&self, cell: &Cell<'a>) -> Option<(&'a Record, u64)> {
+        let (start, at) = (cell.buffer.address.0, cell.buffer.address.0 + cell.offset);
+        let last = self.case.writers(cell.buffer, cell.buffer.range()).next()?;
+        let range = Write::of(&last.event).filter(|_| matches!(last.event, Event::Copy(_)))?.range;
+        let unset = self.writer(cell).is_none_or(|it| matches!(it.event, Event::Fill(_)));
+        (unset && range.start == start && range.end <= at).then(|| (last, range.end - start))
+    }
+
+    /// The host's call that put a cell's value there, or that failed to.
+    pub fn writer_stack(&self, cell: &Cell<'a>) -> Option<StackId> {
+        self.short_copy(cell).map(|(copy, _)| copy).or_else(|| self.writer(cell))?.stack
+    }
+
+    pub fn provenance_of(&self, cell: &Cell<'a>) -> Provenance {
+        if let Some((copy, written)) = self.short_copy(cell) {
+            return Provenance::ShortCopy {
+                copy: self.work_id(copy),
+                buffer: cell.buffer.id,
+                written,
+            };
+        }
+        let Some(record) = self.writer(cell) else { return Provenance::Unwritten };
+        let work = self.work_id(record);
+        if Write::of(&record.event).is_none() {
+            Provenance::Launch(work)
+        } else if self.is_overwritten(cell) {
+            Provenance::Overwritten(work)
+        } else {
+            Provenance::Written(work)
+        }
+    }
+
+    /// Whether a cell differs from what the copy or fill that last wrote it put there.
+    fn is_overwritten(&self, cell: &Cell<'a>) -> bool {
+        let (size, address) = (cell.load.size, cell.buffer.address.0 + cell.offset);
+        let put =
+            self.writer(cell).and_then(|record| Write::of(&record.event)?.number(address, size));
+        let held = self.memory.number(cell.buffer.id, cell.offset, size);
+        let own_doing = self.usage(cell.buffer).is_some_and(|usage| usage.written);
+        put.zip(held).is_some_and(|(put, held)| put != held) && !own_doing
+    }
+
+    /// Whether a cell was captured after the launch had run, and the launch may have changed it.
+    pub fn is_from_afterwards(&self, cell: &Cell<'a>) -> bool {
+        self.case.symptom.is_a_kernels_doing()
+            && !self.memory.is_rebuilt(cell.buffer.id)
+            && self.usage(cell.buffer).is_some_and(|usage| usage.written)
+            && !self.writer(cell).is_some_and(|record| self.case.is_input(cell.buffer, record))
+    }
+
+    pub fn loaded_value(&self, cell: &Cell<'a>, number: Number) -> LoadedValue {
+        LoadedValue { number, after_fault: self.is_from_afterwards(cell) }
+    }
+
+    /// Why what the bad address was loaded from may not be what the launch found there.
+    pub fn memory_doubt(&self) -> Option<Doubt> {
+        let launch = self.case.launch()?;
+        self.cells().iter().find_map(|cell| {
+            let (buffer, writer) = (cell.buffer, self.writer(cell));
+            let by_kernel = writer.is_some_and(|record| Write::of(&record.event).is_none());
+            let by_sibling = buffer.variable().is_some() && launch.follows_sibling;
+            if writer.is_some_and(|record| self.case.is_input(buffer, record)) {
+                None
+            } else if self.usage(buffer).is_some_and(|usage| usage.written) {
+                Some(Doubt::WrittenByLaunch(buffer.id))
+            } else if self.is_overwritten(cell) {
+                Some(Doubt::Damaged(buffer.id))
+            } else if self.memory.is_rebuilt(buffer.id) && (by_kernel || by_sibling) {
+                Some(Doubt::Rebuilt(buffer.id))
+            } else {
+                None
+            }
+        })
+    }
+}

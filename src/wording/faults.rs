@@ -1,0 +1,228 @@
+//! Faults that are not a pointer's or an index's doing, and those with no known cause.
+
+use super::calls::SAME_SIZE;
+use super::cells::{loaded, provenance};
+use super::names::Names;
+use super::pointers::wild;
+use super::text::Text;
+use crate::capsule::bytes;
+use crate::diagnose::mistake::{DeviceAssert, Locator, OutOfBounds, StackOverflow, Unexplained};
+use crate::finding::{Condition, Evidence, Formula, Layout, Overrun, Relation, Side, ThreadFault};
+
+const NOT_IN_REPLAY: &str =
+    "a replay has nothing at that address, so its fault need not be the program's";
+
+pub fn device_assert(names: &Names, evidence: &Evidence, mistake: &DeviceAssert) -> Text {
+    let fault = evidence.explanation.as_ref().map(|explanation| &explanation.fault);
+    let summary = match (fault, &evidence.assertion) {
+        (Some(ThreadFault::Assert { message, file, line, .. }), _) => {
+            format!("the assertion `{message}` at {} failed", names.source_line(file, *line))
+        }
+        (Some(_), _) => "the kernel ran a trap instruction".into(),
+        (None, Some(printed)) => match printed.split_once("Assertion ") {
+            Some((_, rest)) => format!("the assertion {}", rest.trim_end_matches('.')),
+            None => printed.clone(),
+        },
+        (None, None) => "an assertion in the kernel failed".into(),
+    };
+    let data = mistake.data.map(|(cell, value, writer)| {
+        format!("{} is {}; {}", names.cell(cell, "value"), loaded(value), provenance(names, writer))
+    });
+    Text::new(summary)
+        .because(if mistake.reproduced {
+            "it fires again in a replay"
+        } else {
+            "the driver says so"
+        })
+        .notes(evidence.assertion.as_ref().filter(|_| fault.is_none()))
+        .notes(mistake.comparison.as_ref().map(|condition| comparison(names, condition)))
+        .notes(data)
+        .help(
+            "the kernel caught bad input: follow the value that it tested back to where it was \
+             made",
+        )
+}
+
+fn comparison(names: &Names, condition: &Condition) -> String {
+    let side = |formula: &Formula| match (names.formula(formula), formula.value().to_string()) {
+        (text, value) if text == value => value,
+        (text, value) => format!("{text} (which is {value})"),
+    };
+    let relation = match condition.relation {
+        Relation::Less => "<",
+        Relation::LessOrEqual => "<=",
+        Relation::Equal => "==",
+        Relation::NotEqual => "!=",
+    };
+    format!("the thread found {} {relation} {}", side(&condition.left), side(&condition.right))
+}
+
+pub fn guard_alignment() -> Text {
+    let promised = Layout::PROMISED_ALIGNMENT;
+    Text::new(format!(
+        "--guard caused this, and not the program: the kernel relies on CUDA's promise that an \
+         allocation is aligned to {promised} bytes"
+    ))
+    .because("with that alignment the same launch runs clean between guard pages")
+    .help(format!("run again with `--guard-align {promised}`"))
+}
+
+pub fn stack_overflow(names: &Names, mistake: &StackOverflow) -> Text {
+    let text = match *mistake {
+        StackOverflow::Counted { depth, needed, limit } => Text::new(format!(
+            "{} goes {depth} calls deep and needs at least {} of stack, but each thread has {}",
+            names.deepest_function(),
+            bytes(needed),
+            bytes(limit)
+        ))
+        .because("the interpreter counted the frames"),
+        StackOverflow::Inferred { limit } => Text::new(format!(
+            "the kernel needs more than the {} of stack that each thread has",
+            bytes(limit)
+        )),
+    };
+    text.help("raise cudaLimitStackSize with cudaDeviceSetLimit, or turn the recursion into a loop")
+}
+
+/// Completes "the launch goes 4 bytes ... of `out`".
+fn beyond(side: Side) -> &'static str {
+    match side {
+        Side::Before => "before the start",
+        Side::After => "past the end",
+    }
+}
+
+pub fn out_of_bounds(names: &Names, mistake: &OutOfBounds) -> Text {
+    let located = |summary: String, by| {
+        Text::new(summary).because(match by {
+            Locator::Checks => "a replay with a check before each access found it",
+            Locator::Interpreter => "the interpreter found it",
+        })
+    };
+    let any_cause = "a buffer that is too small, a count, stride or index that is too large, or a \
+                     missing bounds check would each do this";
+    match *mistake {
+        OutOfBounds::Beyond { buffer, side, bytes: distance, ref stated, by } => {
+            let name = names.buffer(buffer);
+            let note = stated.as_ref().map_or(any_cause.to_owned(), |length| {
+                let length = names.product(length);
+                format!(
+                    "{name} has just the length that the launch is given ({length}), so look at \
+                     the index"
+                )
+            });
+            let summary = format!("the launch goes {} {} of {name}", bytes(distance), beyond(side));
+            located(summary, by).note(note)
+        }
+        OutOfBounds::AtGuardPage(Overrun { buffer, side, ref reach }) => {
+            let reach = match reach.start {
+                0 => format!("up to {}", bytes(reach.end)),
+                least => format!("between {} and {}", bytes(least), bytes(reach.end)),
+            };
+            let name = names.buffer_in_full(buffer);
+            Text::new(format!("the launch goes {reach} {} of {name}", beyond(side)))
+                .because(
+                    "it faults with that buffer's guard page any nearer, and runs clean with it \
+                     further away",
+                )
+                .note(any_cause)
+        }
+        OutOfBounds::Padding { buffer, offset, writer } => {
+            let side = match offset.saturating_sub(names.size(buffer) as i64) {
+                _ if offset < 0 => format!("{} before its start", bytes(offset.unsigned_abs())),
+                ..=0 => "just past its end".into(),
+                past => format!("{} past its end", bytes(past as u64)),
+            };
+            let who = writer.map_or("something".into(), |writer| names.work(writer));
+            let help = match writer {
+                Some(_) => SAME_SIZE,
+                None => {
+                    "run again with a larger `--guard-budget`, so that the buffer gets a guard page"
+                }
+            };
+            let name = names.buffer_in_full(buffer);
+            Text::new(format!("{who} wrote byte {offset} of {name}, {side}"))
+                .because("the pattern that --guard put there has changed")
+                .help(help)
+        }
+        OutOfBounds::WildPointer { pointer, value, by } => located(wild(names, pointer, value), by)
+            .note(
+                "a variable that was never set, an offset added on the host, or another context's \
+                 pointer would each do this",
+            ),
+        OutOfBounds::UnrecordedMemory { pointer, value } => {
+            Text::new(wild(names, pointer, value) + " on record").because(NOT_IN_REPLAY).note(
+                "a stale or unset pointer would do this, and so would valid memory that cufault \
+                 did not see being mapped",
+            )
+        }
+        OutOfBounds::WildAddress { address, by } => {
+            located(format!("the kernel accesses {address}, which is in no allocation"), by)
+        }
+        OutOfBounds::LocalArrays { offset, size } => located(
+            format!(
+                "a thread accesses byte {offset} of its local arrays, which have {} in all",
+                bytes(size)
+            ),
+            Locator::Interpreter,
+        ),
+        OutOfBounds::LocalMemory => {
+            located("a thread indexes outside a local array".into(), Locator::Interpreter)
+        }
+        OutOfBounds::Parameters => {
+            located("a thread indexes outside its arguments".into(), Locator::Interpreter)
+        }
+    }
+}
+
+pub fn unexplained(names: &Names, mistake: &Unexplained) -> Text {
+    let unfinished =
+        |summary: &str| Text::new(summary).because("the launch's progress mark was never written");
+    let unreplayable = |pointer, why: &str| {
+        Text::new(format!("the launch cannot be replayed: {} {why}", names.pointer(pointer)))
+            .because(NOT_IN_REPLAY)
+    };
+    match *mistake {
+        Unexplained::External(error) => {
+            Text::new(format!("the GPU's work was ended from outside the program, with {error}"))
+                .because("no kernel can raise this error; the launch only happened to be in flight")
+                .help(format!("`cufault explain {}` says where to look", error.0))
+        }
+        Unexplained::PageableMemory(pointer) => {
+            unreplayable(pointer, "points into pageable host memory")
+                .note("this GPU can use ordinary host memory, which cufault does not capture")
+        }
+        Unexplained::DeviceHeap(pointer) => {
+            unreplayable(pointer, "may point into the device's heap")
+                .note("cufault does not capture what a kernel allocates with malloc or new")
+        }
+        Unexplained::Watchdog => {
+            unfinished("the display's watchdog ended a kernel that ran too long")
+        }
+        Unexplained::NoLaunch => {
+            unfinished("the GPU faulted while no recorded launch was unfinished").note(
+                "a copy, a library that bypasses the driver's public calls, or the hardware may \
+                 be at fault",
+            )
+        }
+        Unexplained::NoBadAccess => {
+            unfinished("the launch fails again in a replay, but no bad access was found")
+        }
+        Unexplained::ReplayClean => {
+            unfinished("the launch does not fail when it is replayed alone").note(
+                "a race, memory that has changed since, or an access that depends on timing \
+                 would each do this",
+            )
+        }
+        Unexplained::ReplayTimedOut => {
+            unfinished("the launch does not finish when it is replayed alone").note(
+                "a kernel that waits for the host, another stream or another GPU never ends \
+                 alone; a slow one needs a longer --time-limit",
+            )
+        }
+        Unexplained::OtherError => {
+            unfinished("the launch fails in a replay too, but with another error")
+        }
+        Unexplained::NotReplayed => unfinished("the launch could not be replayed"),
+    }
+}

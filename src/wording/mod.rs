@@ -1,0 +1,124 @@
+//! Puts a diagnosis into words. No other code words a finding.
+//!
+//! Every buffer, argument and place in a sentence is named by `Names`.
+
+mod arguments;
+mod calls;
+mod cells;
+mod faults;
+mod indexing;
+mod names;
+mod pointers;
+mod repair;
+mod rival;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub use calls::earlier_refusals;
+use names::Names;
+pub use repair::{announcement, trial};
+use text::Text;
+
+use crate::diagnose::mistake::Mistake;
+use crate::diagnose::{CallRole, Conclusion, Doubt, Facts, Rival};
+use crate::finding::{Blame, Finding};
+
+pub fn finding(facts: &Facts, conclusion: &Conclusion) -> Finding {
+    let Conclusion { hypothesis, confidence, proof, doubts } = conclusion;
+    let names = &Names::new(facts);
+    let Text { summary, evidence, mut notes, help } = text(facts, &hypothesis.mistake);
+    notes.extend(doubts.iter().map(|reason| doubt(names, *reason)));
+    let proven = hypothesis.repair.as_ref().zip(proof.as_ref());
+    let runner_up = hypothesis.rival.as_ref().map(|other| {
+        let how = match other {
+            Rival::Mistake(mistake) => Some(text(facts, mistake).summary),
+            _ => rival::rival(names, other),
+        };
+        (other.cause(), how.unwrap_or_default())
+    });
+    Finding {
+        cause: hypothesis.cause(),
+        confidence: *confidence,
+        summary,
+        proof: proven.map_or(evidence, |(repair, proof)| repair::proof(names, &repair.kind, proof)),
+        argument: hypothesis.argument_span(),
+        host_layout: hypothesis.host_layout.clone(),
+        host_field: None,
+        blame: hypothesis.blame.map(|(role, stack)| Blame { label: label(role).into(), stack }),
+        notes,
+        help,
+        runner_up,
+    }
+}
+
+/// Where a damaged capsule lacks what the mistake refers to, this gives only the cause's name.
+fn text(facts: &Facts, mistake: &Mistake) -> Text {
+    let names = &Names::new(facts);
+    let text = match mistake {
+        Mistake::ArgumentMismatch(it) => Some(arguments::mismatch(names, it)),
+        Mistake::ArgumentSize(it) => Some(arguments::size(names, it)),
+        Mistake::BadIndex(it) => Some(indexing::bad_index(names, it)),
+        Mistake::BadPointerTable(it) => Some(pointers::bad_table(names, it)),
+        Mistake::DeviceAssert(it) => Some(faults::device_assert(names, facts.evidence, it)),
+        Mistake::FailedCall(it) => Some(calls::failed_call(names, it)),
+        Mistake::GuardAlignment(_) => Some(faults::guard_alignment()),
+        Mistake::HostDereference(it) => Some(calls::host_dereference(names, it)),
+        Mistake::HostPointer(it) => Some(pointers::host_pointer(names, it)),
+        Mistake::IgnoredError(it) => calls::ignored_error(names, facts.evidence, it),
+        Mistake::IndexOverflow(it) => Some(indexing::overflow(names, it)),
+        Mistake::LaunchConfig(it) => calls::launch_config(names, *it),
+        Mistake::MisalignedArgument(it) => Some(arguments::misaligned(names, it)),
+        Mistake::MisalignedPointer(it) => Some(pointers::misaligned(names, it)),
+        Mistake::MissingBoundsCheck(it) => Some(indexing::missing_bounds_check(names, it)),
+        Mistake::NullPointer(it) => Some(pointers::null(names, it)),
+        Mistake::OutOfBounds(it) => Some(faults::out_of_bounds(names, it)),
+        Mistake::OversizedStride(it) => Some(indexing::oversized_stride(names, it)),
+        Mistake::SharedMemoryOverrun(it) => Some(indexing::shared_memory_overrun(names, it)),
+        Mistake::StackOverflow(it) => Some(faults::stack_overflow(names, it)),
+        Mistake::StreamRace(it) => Some(calls::stream_race(names, it)),
+        Mistake::UndersizedAllocation(it) => Some(indexing::undersized(names, it)),
+        Mistake::Unexplained(it) => Some(faults::unexplained(names, it)),
+        Mistake::UseAfterFree(it) => Some(pointers::use_after_free(names, it)),
+    };
+    text.unwrap_or_else(|| Text::new(mistake.cause().name()))
+}
+
+fn label(role: CallRole) -> &'static str {
+    match role {
+        CallRole::Allocated => "allocated here",
+        CallRole::Freed => "freed here",
+        CallRole::Failed => "this call failed",
+        CallRole::Wrote => "written here",
+        CallRole::WroteLast => "last written here",
+        CallRole::WroteData => "that data is written here",
+        CallRole::WroteTable => "the table is written here",
+        CallRole::WroteFromOtherStream => "written from here",
+        CallRole::Copied => "copied here",
+        CallRole::CopiedToDevice => "its device copy is made here",
+    }
+}
+
+fn doubt(names: &Names, doubt: Doubt) -> String {
+    match doubt {
+        Doubt::RepairRefuted => {
+            "repairing this alone did not make the launch run as predicted".into()
+        }
+        Doubt::WrittenByLaunch(id) => {
+            format!("the address depends on {}, which this launch also writes", names.buffer(id))
+        }
+        Doubt::Damaged(id) => format!(
+            "an earlier overrun may have damaged {}: `--guard` would catch it",
+            names.buffer(id)
+        ),
+        Doubt::Rebuilt(id) => format!(
+            "{} was rebuilt from copies, and an earlier launch could have written it",
+            names.buffer(id)
+        ),
+        Doubt::NotReproduced => "the replay did not end in the program's own error".into(),
+        Doubt::OpaqueCalls => format!(
+            "what {} did may have changed memory or the order of work, and is not on record",
+            names.opaque_calls().join(" and ")
+        ),
+    }
+}
