@@ -30,12 +30,9 @@ pub fn finding(facts: &Facts, conclusion: &Conclusion) -> Finding {
     let Text { summary, evidence, mut notes, help } = text(facts, &hypothesis.mistake);
     notes.extend(doubts.iter().map(|reason| doubt(names, *reason)));
     let proven = hypothesis.repair.as_ref().zip(proof.as_ref());
-    let runner_up = hypothesis.rival.as_ref().map(|other| {
-        let how = match other {
-            Rival::Mistake(mistake) => Some(text(facts, mistake).summary),
-            _ => rival::rival(names, other),
-        };
-        (other.cause(), how.unwrap_or_default())
+    let rival = hypothesis.rival.as_ref().and_then(|other| match other {
+        Rival::Mistake(mistake) => Some(text(facts, mistake).summary),
+        _ => rival::rival(names, other),
     });
     Finding {
         cause: hypothesis.cause(),
@@ -48,7 +45,7 @@ pub fn finding(facts: &Facts, conclusion: &Conclusion) -> Finding {
         blame: hypothesis.blame.map(|(role, stack)| Blame { label: label(role).into(), stack }),
         notes,
         help,
-        runner_up,
+        runner_up: hypothesis.rival_cause().zip(rival),
     }
 }
 
