@@ -13,10 +13,11 @@ pub use again::{Attempt, Rigour, attempt};
 
 use crate::capsule::{Capsule, Diagnosis, Reader, Symptom};
 use crate::code::Program;
-use crate::diagnose::{Facts, earlier_refusals, hypotheses};
+use crate::diagnose::{Facts, hypotheses};
 use crate::finding::{Confidence, Evidence, Finding, Layout, Trial};
 use crate::replay::{Experiment, Interpreter, Replayed, Replayer, obstacle};
 use crate::trace::LaunchId;
+use crate::wording::earlier_refusals;
 
 /// How many replays run side by side. Each has a process and a context of its own.
 const SIDE_BY_SIDE: usize = 6;
@@ -76,7 +77,7 @@ impl<'a> Inquiry<'a> {
 
     /// The finding that the evidence so far supports, and the repairs that were tried for it.
     fn decide(&self) -> (Finding, Vec<Trial>) {
-        self.with_facts(|facts| judge::decide(self, facts, &hypotheses(facts)))
+        self.with_facts(|facts| judge::decide(self, &self.repairs, facts, &hypotheses(facts)))
     }
 
     fn with_facts<T>(&self, ask: impl FnOnce(&Facts) -> T) -> T {
@@ -126,6 +127,23 @@ impl<'a> Inquiry<'a> {
     fn note(&mut self, what: impl Into<String>, replayed: &Replayed) {
         self.evidence.device = self.evidence.device.take().or(replayed.device.clone());
         self.evidence.trials.push(Trial { what: what.into(), outcome: replayed.outcome.clone() });
+    }
+}
+
+impl judge::RepairRunner for Inquiry<'_> {
+    fn replayable(&self) -> Option<&Capsule> {
+        (self.can_run && self.code.is_some()).then_some(&self.capsule)
+    }
+
+    fn replay(&self, runs: &[&judge::RepairRun], layout: Layout, brief: bool) -> Vec<Replayed> {
+        side_by_side(runs, |run| {
+            self.replayer.announce(&run.announcement);
+            self.replayer.run(&run.capsule, &Experiment { brief, ..self.experiment(layout, true) })
+        })
+    }
+
+    fn substitute_ptx(&self) -> Option<String> {
+        self.stand_in()
     }
 }
 
