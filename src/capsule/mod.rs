@@ -10,6 +10,8 @@ mod edit;
 mod file;
 mod memory;
 mod narrow;
+mod program_cache;
+mod reach;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,11 +24,12 @@ pub use case::*;
 pub use contents::{CHUNK, Contents, Data, Extent};
 pub use describe::{bytes, count, own_frame, place};
 pub use memory::{Reader, words};
+pub use program_cache::ProgramCache;
 pub use writes::Write;
 
 use crate::code::Program;
 use crate::finding::{Cause, Evidence, Explanation, Finding};
-use crate::trace::{AllocationId, Event, ModuleId};
+use crate::trace::{AllocationId, ModuleId};
 
 #[derive(Clone, Debug)]
 pub struct Capsule {
@@ -38,6 +41,8 @@ pub struct Capsule {
     pub memory: BTreeMap<AllocationId, Contents>,
     /// For a captured launch that did not fail, the buffers that it changed, as it left them.
     pub outputs: Option<BTreeMap<AllocationId, Contents>>,
+    /// What `program` has parsed. It is not stored.
+    pub programs: ProgramCache,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,8 +54,8 @@ pub struct Diagnosis {
 impl Capsule {
     /// With no code, memory or diagnosis yet.
     pub fn new(case: Case) -> Self {
-        let (diagnosis, images, memory, outputs) = Default::default();
-        Self { case, diagnosis, images, memory, outputs }
+        let (diagnosis, images, memory, outputs, programs) = Default::default();
+        Self { case, diagnosis, images, memory, outputs, programs }
     }
 
     /// Whether it holds a launch that did not fail, in the program or in a replay.
@@ -94,7 +99,8 @@ impl Capsule {
         self.images.get(&self.case.launch()?.kernel.module?)
     }
 
-    /// The PTX of the launch's module, to which every PTX line in the evidence refers.
+    /// The PTX of the launch's module, to which every PTX line in the evidence refers. It serves the
+    /// driver, which may accept what `program` cannot parse.
     pub fn ptx(&self) -> Result<Option<String>> {
         let (Some(launch), Some(image)) = (self.case.launch(), self.image()) else {
             return Ok(None);
@@ -104,48 +110,12 @@ impl Capsule {
         image.ptx(&launch.kernel.name, self.case.device.architecture)
     }
 
-    /// The launch's code, if its module has PTX.
+    /// The launch's code, if its module has PTX. It is parsed once for a capsule and its copies.
     pub fn program(&self) -> Result<Option<Arc<Program>>> {
-        self.ptx()?.map(|text| Program::parse(&text).map(Arc::new)).transpose()
-    }
-
-    /// The words through which `launches` can reach memory: those in their arguments, at any
-    /// offset, their modules' variables, and what was copied to the device between them.
-    pub fn roots(&self, launches: &[Launch]) -> BTreeSet<u64> {
-        let arguments = launches.iter().flat_map(|launch| words(&launch.call.buffer, 1));
-        let modules: BTreeSet<_> = launches.iter().filter_map(|it| it.kernel.module).collect();
-        let used = |buffer: &&Buffer| match &buffer.kind {
-            BufferKind::Variable { module, .. } => modules.contains(module),
-            BufferKind::Allocation(_) => false,
+        let (Some(launch), Some(image)) = (self.case.launch(), self.image()) else {
+            return Ok(None);
         };
-        let variables = self.case.buffers.iter().filter(used).map(|buffer| buffer.address.0);
-        let span = launches.first().zip(launches.last());
-        let between = self.case.history.iter().filter(|record| {
-            span.is_some_and(|(first, last)| (first.made.seq..last.made.seq).contains(&record.seq))
-        });
-        let copied = between.filter_map(|record| match &record.event {
-            Event::Copy(copy) => Some(words(copy.contents.as_ref()?, 8)),
-            _ => None,
-        });
-        arguments.chain(copied.flatten()).map(|(_, word)| word).chain(variables).collect()
-    }
-
-    /// The buffers that the launch can reach, through any number of pointers. Freed ones count.
-    pub fn reachable(&self) -> BTreeSet<AllocationId> {
-        self.reachable_from(self.case.suspects.get(..1).unwrap_or_default())
-    }
-
-    pub fn reachable_from(&self, launches: &[Launch]) -> BTreeSet<AllocationId> {
-        let map = self.case.address_map();
-        let mut waiting: Vec<_> =
-            self.roots(launches).iter().flat_map(|&word| map.near(word)).collect();
-        let mut reached = BTreeSet::new();
-        while let Some(id) = waiting.pop() {
-            if reached.insert(id) {
-                let pointers = self.memory.get(&id).map(|contents| &contents.pointers);
-                waiting.extend(pointers.into_iter().flatten().flat_map(|&word| map.near(word)));
-            }
-        }
-        reached
+        let parse = || self.ptx()?.map(|text| Program::parse(&text)).transpose();
+        self.programs.get_or_parse(image, &launch.kernel.name, self.case.device.architecture, parse)
     }
 }

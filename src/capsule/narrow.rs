@@ -83,6 +83,7 @@ impl Capsule {
             images: self.images.clone(),
             memory: self.memory.clone(),
             outputs: self.outputs.clone(),
+            programs: self.programs.clone(),
         }
     }
 }

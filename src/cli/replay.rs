@@ -10,7 +10,7 @@ use super::output::{print, tell};
 use super::progress::ProgressLine;
 use crate::capsule::Capsule;
 use crate::finding::Outcome;
-use crate::investigate::Rigour;
+use crate::investigate::PlainReplay;
 use crate::record::{Failure, Report};
 use crate::regress::{Changes, Rerun, rerun};
 use crate::replay::{self, Replayer};
@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (workers, progress) = (args.replaying.workers()?, ProgressLine::default());
     let on_step = |step: &str| progress.step(step);
     let replayer = Replayer::new(&workers, args.replaying.time_limit).announcing_to(&on_step);
-    let replayed = rerun(&recorded, &args.changes, &replayer, Rigour::Proof)?;
+    let replayed = rerun(&recorded, &args.changes, &replayer, PlainReplay::Always)?;
     progress.done();
     match replayed {
         Rerun::Failed { capsule, from_record } => {

@@ -1,12 +1,12 @@
-//! A kernel's code: the containers that it comes in, and the PTX inside them.
+//! A kernel's code: the containers that it comes in, the PTX inside them, and the parsed program.
 
 #[cfg(feature = "tool")]
 pub mod container;
-mod location;
 #[cfg(feature = "tool")]
+mod listing;
+mod location;
 mod program;
 pub mod ptx;
 
 pub use location::CodeLoc;
-#[cfg(feature = "tool")]
 pub use program::Program;

@@ -5,10 +5,11 @@ use std::ffi::CString;
 
 use super::heap::Kind;
 use super::limits::BLOCK_THREADS;
-use super::modules::{Function, Legacy, Program};
+use super::modules::{Function, Legacy, LoadedModule};
 use super::space::AddressSpace;
 use super::state::Driver;
 use super::{Handle, Outcome, unsupported};
+use crate::code::Program;
 use crate::code::ptx::{Module, Space};
 use crate::cuda::{CuResult, DeviceAddr, Shape};
 use crate::interpreter;
@@ -29,15 +30,16 @@ impl Driver {
             let log = "the CPU device loads PTX text, and no cubin or fatbin".into();
             return Err(Refusal { code: CuResult::NO_BINARY_FOR_GPU, log });
         }
-        let module = Module::parse(&String::from_utf8_lossy(image)).map_err(invalid_ptx)?;
+        let code = Program::parse(&String::from_utf8_lossy(image)).map_err(invalid_ptx)?;
+        let module = code.ptx();
         if module.address_size() != 64 {
             return Err(invalid_ptx("32-bit PTX cannot be loaded: use `.address_size 64`"));
         }
         let handle = self.new_handle();
-        let variables = self.place_variables(&module, handle).inspect_err(|_| {
+        let variables = self.place_variables(module, handle).inspect_err(|_| {
             let _ = self.heap.free_all_of(handle);
         })?;
-        self.programs.insert(handle, Program { context, module, variables });
+        self.programs.insert(handle, LoadedModule { context, code, variables });
         Ok(handle)
     }
 
@@ -68,7 +70,7 @@ impl Driver {
         self.heap.free_all_of(program)
     }
 
-    pub fn program(&self, handle: Handle) -> Outcome<&Program> {
+    pub fn program(&self, handle: Handle) -> Outcome<&LoadedModule> {
         self.programs.get(&handle).ok_or(CuResult::INVALID_HANDLE)
     }
 
@@ -90,7 +92,7 @@ impl Driver {
         if let Some((&handle, _)) = known {
             return Ok(handle);
         }
-        let module = &self.program(program)?.module;
+        let module = self.program(program)?.code.ptx();
         let kernel = module.kernel(symbol).ok_or(CuResult::NOT_FOUND)?;
         let required_threads = module.threads(kernel, ".reqntid");
         let bound = required_threads.or(module.threads(kernel, ".maxntid"));
@@ -118,9 +120,9 @@ impl Driver {
         if params.len() > function.signature.size() as usize {
             return Err(CuResult::LAUNCH_OUT_OF_RESOURCES);
         }
-        let Program { module, variables, .. } = &self.programs[&function.program];
+        let LoadedModule { code: program, variables, .. } = &self.programs[&function.program];
         let (kernel, stack_limit) = (&function.signature.symbol, stack_limit as u64);
-        let launch = Launch { module, kernel, shape, params: &params, variables, stack_limit };
+        let launch = Launch { program, kernel, shape, params: &params, variables, stack_limit };
         match interpreter::run(&launch, &mut self.heap.space) {
             Ok(()) => {}
             Err(Stop::Fault(code)) => self.fail(code),

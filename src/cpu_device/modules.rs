@@ -5,7 +5,8 @@ use std::ffi::CString;
 
 use super::limits::*;
 use super::{Handle, Outcome, require, unsupported};
-use crate::code::ptx::{Module, Signature};
+use crate::code::Program;
+use crate::code::ptx::Signature;
 use crate::cuda::{DeviceAddr, Dim3, Shape};
 
 /// Values of `CUfunction_attribute`.
@@ -18,10 +19,10 @@ const SETTABLE: std::ops::RangeInclusive<u32> = MAX_DYNAMIC_SHARED..=15;
 const CLUSTER_SHAPE: std::ops::RangeInclusive<u32> = 11..=13;
 
 /// A module or a library.
-pub struct Program {
+pub struct LoadedModule {
     /// `None` for a library, which belongs to no context.
     pub context: Option<Handle>,
-    pub module: Module,
+    pub code: Program,
     pub variables: HashMap<String, u64>,
 }
 
@@ -48,10 +49,10 @@ pub struct Legacy {
     pub size: usize,
 }
 
-impl Program {
+impl LoadedModule {
     /// The address and size of a variable.
     pub fn global(&self, name: &str) -> Option<(DeviceAddr, u64)> {
-        let variable = self.module.variables().iter().rfind(|variable| variable.name == name)?;
+        let variable = self.code.ptx().variables().iter().rfind(|variable| variable.name == name)?;
         Some((DeviceAddr(*self.variables.get(name)?), variable.size))
     }
 }

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use super::capture::Captures;
 use super::heap::Heap;
-use super::modules::{Function, Program};
+use super::modules::{Function, LoadedModule};
 use super::nodes::Node;
 use super::pages::{Pages, Reservation};
 use super::{Handle, Outcome, unsupported};
@@ -87,7 +87,7 @@ pub struct Driver {
     pub events: HashMap<Handle, Option<Instant>>,
     pub graphs: BTreeMap<Handle, Vec<Node>>,
     pub captures: Captures,
-    pub programs: HashMap<Handle, Program>,
+    pub programs: HashMap<Handle, LoadedModule>,
     pub functions: HashMap<Handle, Function>,
     pub heap: Heap,
     pub reservations: BTreeMap<DeviceAddr, Reservation>,

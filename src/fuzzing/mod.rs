@@ -17,7 +17,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::capsule::{Capsule, Case, Diagnosis, Reader};
 use crate::code::container;
 use crate::code::container::name_params;
-use crate::code::ptx;
+use crate::checks::bounds;
+use crate::code::Program;
 use crate::cuda::{Dim3, Shape};
 use crate::diagnose::{Conclusion, Facts, hypotheses};
 use crate::interpreter;
@@ -56,22 +57,28 @@ impl interpreter::Memory for AllOnes {
     }
 }
 
+/// How far a damaged kernel is interpreted. Few, so that the fuzzer tries many kernels.
+const INSTRUCTIONS: u64 = 50_000;
+
 fn ptx(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let Ok(module) = &ptx::Module::parse(&text) else { return };
+    let Ok(program) = &Program::parse(&text) else { return };
+    let module = program.ptx();
     let variables = &module.variables().iter().map(|it| (it.name.clone(), 4096)).collect();
     for variable in module.variables().iter().take(4) {
         _ = interpreter::initial_bytes(module, &variable.name, variables);
     }
     for mut signature in module.signatures().into_iter().take(2) {
         let kernel = &signature.symbol.clone();
-        _ = (module.kernel_source(kernel), crate::checks::bounds::instrument(module, kernel));
+        _ = (module.kernel_source(kernel), bounds::instrument(program, kernel));
         name_params(&mut signature, &text, None);
         let shape = Shape { grid: Dim3::new(2, 1, 1), block: Dim3::new(2, 1, 1), shared: 64 };
         let params = &8u64.to_le_bytes().repeat(8);
         let launch =
-            interpreter::Launch { module, kernel, shape, params, variables, stack_limit: 256 };
-        _ = interpreter::explain(&launch, &mut AllOnes, Target::FirstIn(Dim3::default()));
+            interpreter::Launch { program, kernel, shape, params, variables, stack_limit: 256 };
+        let Ok(decoded) = interpreter::decode(&launch) else { continue };
+        let target = Target::FirstIn(Dim3::default());
+        _ = interpreter::explain(&launch, &decoded, &mut AllOnes, target, INSTRUCTIONS);
     }
 }
 
@@ -129,7 +136,7 @@ fn mutated_capsule(mutations: &[u8]) -> Option<NamedTempFile> {
     let file = NamedTempFile::new().unwrap();
     let (images, memory, outputs) =
         (sample.images.clone(), sample.memory.clone(), sample.outputs.clone());
-    Capsule { case, diagnosis, images, memory, outputs }.save(file.path()).unwrap();
+    Capsule { diagnosis, images, memory, outputs, ..Capsule::new(case) }.save(file.path()).unwrap();
     Some(file)
 }
 
@@ -201,7 +208,7 @@ fn diagnose(capsule: &Capsule, interpret: bool) {
         && let (Some(launch), Some(failed_check)) = (capsule.case.launch(), failed_check)
         && let Ok(Some(code)) = &capsule.program()
     {
-        let explained = Interpreter::new(capsule, launch, code.ptx())
+        let explained = Interpreter::new(capsule, launch, code)
             .explain(Target::FailedCheck(failed_check));
         evidence.explanation = explained.ok();
     }

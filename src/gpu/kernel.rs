@@ -5,6 +5,7 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 
 use anyhow::{Context as _, Result, ensure};
+use byteorder::{ByteOrder, LittleEndian};
 use cudarc::driver::sys::{self, CUjit_option as Jit};
 
 use super::Context;
@@ -64,7 +65,7 @@ impl LoadedModule {
     /// Loads a fatbin, a cubin or PTX. PTX is compiled so that `threads` of it fit in one block.
     pub fn load(context: &Context, image: &[u8], threads: Option<u32>) -> Result<Self, LoadError> {
         // Words keep an ELF aligned, and the zero after them ends PTX.
-        let word = |chunk: &[u8]| chunk.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        let word = |chunk: &[u8]| LittleEndian::read_uint(chunk, chunk.len());
         let image: Vec<u64> = image.chunks(8).map(word).chain([0]).collect();
         let mut log = vec![0u8; 8192];
         let mut options = vec![

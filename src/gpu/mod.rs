@@ -13,6 +13,8 @@ mod worker;
 
 pub use abilities::Abilities;
 pub use context::{Context, caught};
-pub use kernel::{LoadedModule, decisive_function_attributes, decisive_launch_attributes};
+pub use kernel::{
+    LoadError, LoadedModule, decisive_function_attributes, decisive_launch_attributes,
+};
 pub use pages::{AddressTaken, PAGE, Pages, Shared};
 pub use worker::{Backend, Cancel, Channel, Job, Worker, Workers, inherited, scratch};

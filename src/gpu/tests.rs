@@ -5,8 +5,8 @@ use std::fs;
 
 use super::{Abilities, Context, LoadedModule, PAGE, Pages};
 use crate::checks::bounds::Checked;
-use crate::code::ptx;
 use crate::code::ptx::Space;
+use crate::code::{Program, ptx};
 use crate::cuda::{Dim3, Shape};
 use crate::interpreter;
 use crate::interpreter::Absent;
@@ -56,7 +56,8 @@ fn params(start: u64) -> Vec<u8> {
     [start, start + INPUT_BYTES as u64].map(u64::to_le_bytes).concat()
 }
 
-fn interpreted(module: &ptx::Module, kernel: &str) -> Vec<u8> {
+fn interpreted(program: &Program, kernel: &str) -> Vec<u8> {
+    let module = program.ptx();
     let mut memory = Flat([input(), vec![0; OUTPUT_BYTES]].concat());
     let mut addresses = HashMap::new();
     for variable in variables(module) {
@@ -69,7 +70,7 @@ fn interpreted(module: &ptx::Module, kernel: &str) -> Vec<u8> {
     }
     let params = &params(Flat::START);
     let launch = interpreter::Launch {
-        module,
+        program,
         kernel,
         shape: SHAPE,
         params,
@@ -80,9 +81,10 @@ fn interpreted(module: &ptx::Module, kernel: &str) -> Vec<u8> {
     memory.0[INPUT_BYTES..][..OUTPUT_BYTES].to_vec()
 }
 
-/// With `checked`, the instrumented copy, which must find no stray.
-fn on_gpu(context: &Context, module: &ptx::Module, kernel: &str, checked: bool) -> Vec<u8> {
-    let checked = checked.then(|| crate::checks::bounds::instrument(module, kernel).unwrap());
+/// With `checked`, the instrumented copy, which must find no failed.
+fn on_gpu(context: &Context, program: &Program, kernel: &str, checked: bool) -> Vec<u8> {
+    let module = program.ptx();
+    let checked = checked.then(|| crate::checks::bounds::instrument(program, kernel).unwrap());
     let text = checked.as_ref().map_or(module.text(), |checked| &checked.text);
     let loaded = LoadedModule::load(context, text.as_bytes(), None).unwrap();
     let mut pages = Pages::new(context);
@@ -115,7 +117,7 @@ fn on_gpu(context: &Context, module: &ptx::Module, kernel: &str, checked: bool) 
     context.synchronize().unwrap_or_else(|error| panic!("{kernel}: {error}"));
     if let Some(checked) = &checked {
         context.download(start + PAGE, &mut control).unwrap();
-        assert_eq!(checked.survey(&control, SHAPE).unwrap().first, None, "{kernel}");
+        assert_eq!(checked.results(&control, SHAPE).unwrap().first, None, "{kernel}");
     }
     let mut output = vec![0; OUTPUT_BYTES];
     context.download(start + INPUT_BYTES as u64, &mut output).unwrap();
@@ -149,13 +151,13 @@ fn the_interpreter_and_the_checked_copy_compute_what_the_gpu_does() {
         folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|it| it.unwrap().path());
     let (mut compared, mut wrong) = (0, Vec::new());
     for path in files.filter(|path| path.extension().is_some_and(|extension| extension == "ptx")) {
-        let module = ptx::Module::parse(&fs::read_to_string(path).unwrap()).unwrap();
-        for kernel in module.signatures().into_iter().map(|signature| signature.symbol) {
-            let expected = on_gpu(&context, &module, &kernel, false);
+        let program = Program::parse(&fs::read_to_string(path).unwrap()).unwrap();
+        for kernel in program.ptx().signatures().into_iter().map(|signature| signature.symbol) {
+            let expected = on_gpu(&context, &program, &kernel, false);
             assert!(expected.iter().any(|byte| *byte != 0), "{kernel} wrote nothing");
             let others = [
-                ("interpreted", interpreted(&module, &kernel)),
-                ("checked", on_gpu(&context, &module, &kernel, true)),
+                ("interpreted", interpreted(&program, &kernel)),
+                ("checked", on_gpu(&context, &program, &kernel, true)),
             ];
             for (how, output) in others {
                 let differing = differences(&kernel, &output, &expected);

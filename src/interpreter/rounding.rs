@@ -138,7 +138,7 @@ impl Format {
     pub const SINGLE: Self = Self { exponent: 8, fraction: 23 };
     pub const TENSOR: Self = Self { exponent: 8, fraction: 10 };
     pub const HALF: Self = Self { exponent: 5, fraction: 10 };
-    pub const BRAIN: Self = Self { exponent: 8, fraction: 7 };
+    pub const BF16: Self = Self { exponent: 8, fraction: 7 };
     pub const E5M2: Self = Self { exponent: 5, fraction: 2 };
     /// It has no infinity, and one NaN of each sign.
     pub const E4M3: Self = Self { exponent: 4, fraction: 3 };
@@ -149,7 +149,7 @@ impl Format {
             (Class::Float, 64) => Some(Self::DOUBLE),
             (Class::Float, 32) => Some(Self::SINGLE),
             (Class::Float, 16) => Some(Self::HALF),
-            (Class::Bfloat, _) => Some(Self::BRAIN),
+            (Class::Bfloat, _) => Some(Self::BF16),
             _ => None,
         }
     }
@@ -185,7 +185,7 @@ impl Format {
         match self {
             Self::SINGLE => f32::from_bits(bits as u32).into(),
             Self::HALF => f16::from_bits(bits as u16).into(),
-            Self::BRAIN => bf16::from_bits(bits as u16).into(),
+            Self::BF16 => bf16::from_bits(bits as u16).into(),
             Self::TENSOR => Self::SINGLE.decode(bits << 13),
             Self::E5M2 => Self::HALF.decode(bits << 8),
             Self::E4M3 if bits & 0x7f == 0x7f => f64::NAN,
@@ -232,7 +232,7 @@ mod tests {
             prop_assume!(!value.is_nan());
             let narrow = |format: Format| format.encode(f64::from(value).into(), Mode::Nearest);
             prop_assert_eq!(narrow(Format::HALF), u64::from(f16::from_f32(value).to_bits()));
-            prop_assert_eq!(narrow(Format::BRAIN), u64::from(bf16::from_f32(value).to_bits()));
+            prop_assert_eq!(narrow(Format::BF16), u64::from(bf16::from_f32(value).to_bits()));
         }
 
         #[test]

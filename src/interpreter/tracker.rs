@@ -1,7 +1,7 @@
-//! What the machine tells whoever is watching it, and the watcher that a plain run uses.
+//! The hooks through which a run follows values, and decides what a fault means.
 
-use super::Stop;
-use super::code::{Dst, Inst, Meaning, Routine, Special, Symbol};
+use super::ir::{Dst, Inst, Meaning, Routine, Special, Symbol};
+use super::launch::Stop;
 use crate::code::ptx::Access;
 use crate::cuda::{CuResult, Dim3};
 use crate::finding::ThreadFault;
@@ -70,8 +70,8 @@ pub trait Tracker<'p> {
         address: &Value<Self::Origin>,
         fault: CuResult,
     ) -> Result<Self::Origin, Halt>;
-    /// The result is beyond the interpreter. `what` completes "PTX line N ...".
-    fn lacking(&mut self, at: At<'p>, what: &str) -> Result<Self::Origin, Halt>;
+    /// The result is beyond the interpreter. `what` follows the location in a sentence.
+    fn unsupported(&mut self, at: At<'p>, what: &str) -> Result<Self::Origin, Halt>;
     /// An assertion failed, or the thread trapped.
     fn failed(&mut self, at: At<'p>, thread: Dim3, fault: ThreadFault) -> Halt;
     fn called(&mut self, at: At<'p>, call: Call<'p>) -> Result<(), Halt>;
@@ -139,53 +139,4 @@ pub trait Tracker<'p> {
     fn ran(&mut self, _thread: usize, _steps: u32, _ended: bool) -> Result<(), Halt> {
         Ok(())
     }
-}
-
-/// Behaves as a GPU does, or says that it cannot.
-#[cfg_attr(feature = "tool", allow(dead_code, reason = "it serves the CPU driver"))]
-pub struct Plain;
-
-impl<'p> Tracker<'p> for Plain {
-    type Origin = ();
-    type Byte = u8;
-    const EXAMINES: bool = false;
-
-    fn split(value: &Value<()>, into: &mut [u8]) {
-        into.copy_from_slice(&value.bits.to_le_bytes()[..into.len()]);
-    }
-
-    fn join(&mut self, _: At, bytes: &[u8], _: Dst) -> Value<()> {
-        Value { bits: little_endian(bytes), origin: () }
-    }
-
-    fn refused(&mut self, _: At, _: Access, _: &Value<()>, fault: CuResult) -> Result<(), Halt> {
-        Err(Halt::Launch(Stop::Fault(fault)))
-    }
-
-    fn lacking(&mut self, at: At, what: &str) -> Result<(), Halt> {
-        Err(Halt::unsupported(format!("PTX line {} {what}", at.inst.line)))
-    }
-
-    fn failed(&mut self, at: At, thread: Dim3, fault: ThreadFault) -> Halt {
-        let ThreadFault::Assert { message, file, line, function } = fault else {
-            return Halt::Launch(Stop::Fault(CuResult::LAUNCH_FAILED));
-        };
-        let [block, thread] = [at.block, thread].map(|Dim3 { x, y, z }| format!("[{x},{y},{z}]"));
-        eprintln!(
-            "{file}:{line}: {function}: block: {block}, thread: {thread} \
-             Assertion `{message}` failed."
-        );
-        Halt::Launch(Stop::Fault(CuResult::ASSERT))
-    }
-
-    fn called(&mut self, _: At, call: Call) -> Result<(), Halt> {
-        if call.overflows {
-            return Err(Halt::Launch(Stop::Fault(CuResult::ILLEGAL_ADDRESS)));
-        }
-        Ok(())
-    }
-}
-
-pub fn little_endian(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }

@@ -5,16 +5,19 @@
 
 use std::collections::HashSet;
 
-use super::Inquiry;
+use super::inquiry::Inquiry;
+use super::sequence::{CheckedReplay, PlainLayouts, PlainReplay, Policy};
 use crate::capsule::{Candidates, Capsule, Symptom, count};
-use crate::finding::Outcome;
-use crate::replay::Replayer;
+use crate::finding::{Layout, Outcome};
+use crate::replay::{Replayed, Replayer};
 
 /// More suspects than this are tried in groups of as many, so that the cost of setting one up does
 /// not grow with their number.
 const GROUP: usize = 64;
-/// How many replays may fault for want of memory that no hook saw. Each costs a worker its life.
+/// How many replays may fault for want of memory that no hook saw. Each kills a worker.
 const MOST_INCONCLUSIVE: usize = 16;
+
+const REPRODUCING: &str = "reproducing the fault";
 
 /// A suspect by its place in the capsule, under investigation.
 type Tried<'a> = (usize, Inquiry<'a>);
@@ -126,7 +129,7 @@ fn each<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> impl Iterator<Item
 fn first_to_fail<'a>(inquiries: impl Iterator<Item = Tried<'a>>) -> Option<Tried<'a>> {
     let mut inconclusive: Vec<Tried> = Vec::new();
     for (n, mut inquiry) in inquiries {
-        inquiry.reproduce();
+        reproduce(&mut inquiry);
         if inquiry.evidence.reproduced {
             inquiry.check();
             inquiry.discount_unseen_memory();
@@ -150,13 +153,7 @@ fn check_each<'a>(inquiries: impl IntoIterator<Item = Tried<'a>>) -> Option<Trie
     };
     let mut best: Option<Tried> = None;
     for (n, mut inquiry) in inquiries {
-        inquiry.check();
-        // A real fault kills the worker, and a new one takes longer to start than most replays take
-        // to run. So the repairs, whose results are remembered, go first.
-        if inquiry.evidence.explanation.is_some() {
-            inquiry.decide();
-        }
-        inquiry.reproduce();
+        check_and_reproduce(&mut inquiry);
         inquiry.discount_unseen_memory();
         if inquiry.evidence.reproduced {
             return Some((n, inquiry));
@@ -166,4 +163,32 @@ fn check_each<'a>(inquiries: impl IntoIterator<Item = Tried<'a>>) -> Option<Trie
         }
     }
     best
+}
+
+/// Runs the launch as it is, to see it fail as the program did.
+fn reproduce(inquiry: &mut Inquiry) {
+    inquiry.replayer.announce(REPRODUCING);
+    let plain = inquiry.replay_plain(PlainLayouts::UntilReproduced, None);
+    note_reproduction(inquiry, &plain);
+}
+
+fn check_and_reproduce(inquiry: &mut Inquiry) {
+    let policy = Policy {
+        checked: CheckedReplay::Explained,
+        plain: PlainReplay::Always,
+        layouts: PlainLayouts::UntilReproduced,
+    };
+    let replayer = inquiry.replayer;
+    let replays = inquiry.replay(policy, || replayer.announce(REPRODUCING));
+    note_reproduction(inquiry, &replays.plain);
+}
+
+/// The replay at the recorded addresses is listed first, whenever it ran.
+fn note_reproduction(inquiry: &mut Inquiry, plain: &[(Layout, Replayed)]) {
+    for (layout, replayed) in plain {
+        inquiry.note_plain(*layout, replayed);
+        if *layout == Layout::Recorded {
+            inquiry.evidence.trials.rotate_right(1);
+        }
+    }
 }

@@ -1,6 +1,8 @@
 //! Replays the unrepaired launch: whether it fails, at which access, and how it got there.
 
-use super::{Inquiry, describe, guards};
+use super::guards;
+use super::inquiry::Inquiry;
+use crate::wording::placement;
 use crate::capsule::Symptom;
 use crate::code::ptx::AccessKind;
 use crate::cuda::CuResult;
@@ -19,12 +21,13 @@ pub fn alike(one: CuResult, other: CuResult) -> bool {
 }
 
 impl Inquiry<'_> {
-    /// Runs the launch with a check before each access, if it has PTX.
-    pub fn check(&mut self) {
-        if self.can_run && self.code.is_some() {
+    /// Runs the launch with a check before each access, if it has PTX. Gives the replay that the
+    /// evidence now rests on.
+    pub fn check(&mut self) -> Option<Replayed> {
+        (self.can_run && self.code.is_some()).then(|| {
             self.replayer.announce("replaying with a check before each access");
-            self.note_checked(GUARDED, self.run(GUARDED, true));
-        }
+            self.note_checked(GUARDED, self.run_checked(GUARDED))
+        })
     }
 
     /// Learns what more it can of a fault that has been reproduced.
@@ -34,26 +37,9 @@ impl Inquiry<'_> {
             self.interpret_blocks();
         }
         let coverage = self.evidence.coverage.as_ref();
-        let strayed = coverage.is_some_and(|(_, coverage)| coverage.first.is_some());
-        if !strayed && self.evidence.explanation.is_none() {
+        let failed_a_check = coverage.is_some_and(|(_, coverage)| coverage.first.is_some());
+        if !failed_a_check && self.evidence.explanation.is_none() {
             guards::locate(self);
-        }
-    }
-
-    /// Runs the launch as it is, to see it fail as the program did.
-    pub fn reproduce(&mut self) {
-        if !self.can_run {
-            return;
-        }
-        self.replayer.announce("reproducing the fault");
-        let checked = std::mem::take(&mut self.evidence.trials);
-        let plain = self.run(Layout::Recorded, false);
-        self.note_plain(Layout::Recorded, &plain);
-        self.evidence.trials.extend(checked);
-        // The program's neighbours may have been what it faulted on, or its addresses taken.
-        let strayed = self.evidence.explanation.is_some();
-        if !self.evidence.reproduced && (strayed || matches!(plain.outcome, Outcome::NotRun(_))) {
-            self.note_plain(GUARDED, &self.run(GUARDED, false));
         }
     }
 
@@ -70,7 +56,7 @@ impl Inquiry<'_> {
         let (size, is_before) = (damaged.size as i64, damaged.offset_of(address.0) < 0);
         self.check();
         if let Some((_, coverage)) = &self.evidence.coverage {
-            let first = coverage.first.and_then(|stray| stray.access);
+            let first = coverage.first.and_then(|failed| failed.access);
             let writes = first.is_some_and(|access| access.kind != AccessKind::Read);
             let usage = coverage.buffers.get(&buffer).filter(|usage| writes || usage.written);
             let strayed = usage.and_then(|usage| usage.strayed.as_ref());
@@ -79,8 +65,8 @@ impl Inquiry<'_> {
             return;
         }
         let layout = Layout::Guarded(if is_before { Side::Before } else { Side::After });
-        let plain = self.run(layout, false);
-        self.note(describe(layout), &plain);
+        let plain = self.run_plain(layout);
+        self.note(placement(layout), &plain);
         if matches!(plain.outcome, Outcome::Failed(error) if error.may_be_unmapped()) {
             guards::locate(self);
             self.evidence.overrun.take_if(|overrun| overrun.buffer != buffer);
@@ -103,36 +89,41 @@ impl Inquiry<'_> {
         // Aligning a buffer leaves room after it, where only the checks still see an overrun.
         let checked = self.code.is_some();
         if is_shifted && (checked || case.symptom.error() != Some(CuResult::ILLEGAL_ADDRESS)) {
-            let aligned = self.run(Layout::Aligned, checked);
-            if aligned.outcome == Outcome::Clean && self.run(GUARDED, checked).outcome.is_failure()
-            {
-                self.note(describe(Layout::Aligned), &aligned);
+            let run =
+                |layout| if checked { self.run_checked(layout) } else { self.run_plain(layout) };
+            let aligned = run(Layout::Aligned);
+            if aligned.outcome == Outcome::Clean && run(GUARDED).outcome.is_failure() {
+                self.note(placement(Layout::Aligned), &aligned);
                 self.evidence.needs_alignment = true;
             }
         }
     }
 
-    pub fn note_plain(&mut self, layout: Layout, replayed: &Replayed) {
-        self.note(describe(layout), replayed);
+    /// Whether a plain replay failed as the program did.
+    pub fn reproduces(&self, outcome: &Outcome) -> bool {
         let error = self.capsule.case.symptom.error();
-        self.evidence.reproduced = matches!(replayed.outcome,
-            Outcome::Failed(again) if error.is_some_and(|error| alike(error, again)));
+        matches!(*outcome, Outcome::Failed(again) if error.is_some_and(|error| alike(error, again)))
+    }
+
+    pub fn note_plain(&mut self, layout: Layout, replayed: &Replayed) {
+        self.note(placement(layout), replayed);
+        self.evidence.reproduced = self.reproduces(&replayed.outcome);
         if replayed.outcome == Outcome::Failed(CuResult::ASSERT) {
             self.evidence.assertion = replayed.printed.clone();
         }
     }
 
-    fn note_checked(&mut self, layout: Layout, replayed: Replayed) {
-        self.note(format!("{}, with a check before each access", describe(layout)), &replayed);
-        let Some(coverage) = replayed.coverage else { return };
-        let explained = coverage.first.and_then(|stray| {
-            self.interpreter().map(|block| block.explain(Target::FailedCheck(stray)))
+    fn note_checked(&mut self, layout: Layout, replayed: Replayed) -> Replayed {
+        self.note(format!("{}, with a check before each access", placement(layout)), &replayed);
+        let Some(coverage) = replayed.coverage.clone() else { return replayed };
+        let explained = coverage.first.and_then(|failed| {
+            self.interpreter().map(|block| block.explain(Target::FailedCheck(failed)))
         });
         let only_when_moved =
             matches!(explained, Some(Err(Unexplained::NotReached))) || self.left_behind(&coverage);
         if layout != Layout::Recorded && only_when_moved {
             // Which buffer some pointer belongs to was unclear, so the buffers stay where they were.
-            let again = self.run(Layout::Recorded, true);
+            let again = self.run_checked(Layout::Recorded);
             if again.coverage.as_ref().is_some_and(|again| again.first.is_some())
                 || self.left_behind(&coverage)
             {
@@ -152,11 +143,12 @@ impl Inquiry<'_> {
             }
             None => {}
         }
+        replayed
     }
 
-    /// Whether the first stray is a good access through a pointer that did not move with its buffer.
+    /// Whether the first failed check is a good access through a pointer that did not move with its buffer.
     fn left_behind(&self, coverage: &Coverage) -> bool {
-        let Some(access) = coverage.first.and_then(|stray| stray.access) else { return false };
+        let Some(access) = coverage.first.and_then(|failed| failed.access) else { return false };
         let unattributed = self.capsule.case.live().all(|buffer| {
             let strayed = coverage.buffers.get(&buffer.id).and_then(|usage| usage.strayed.as_ref());
             strayed.is_none_or(|strayed| !strayed.contains(&buffer.offset_of(access.address)))
@@ -183,10 +175,6 @@ impl Inquiry<'_> {
     }
 
     fn interpreter(&self) -> Option<Interpreter<'_>> {
-        Some(Interpreter::new(
-            &self.capsule,
-            self.capsule.case.launch()?,
-            self.code.as_ref()?.ptx(),
-        ))
+        Some(Interpreter::new(&self.capsule, self.capsule.case.launch()?, self.code.as_ref()?))
     }
 }

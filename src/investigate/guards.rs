@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Inquiry;
+use super::inquiry::Inquiry;
 use crate::capsule::bytes;
 use crate::finding::{Layout, Outcome, Overrun, Side};
 use crate::replay::{Experiment, Replayed, Room};
@@ -45,7 +45,7 @@ pub fn locate(inquiry: &mut Inquiry) -> Option<()> {
         let layout = Layout::Guarded(tight.map_or(Side::After, |(_, side, _)| side));
         inquiry
             .replayer
-            .run(&inquiry.capsule, &Experiment { room, ..inquiry.experiment(layout, false) })
+            .run(&inquiry.capsule, &Experiment { room, ..inquiry.experiment(layout, &[]) })
     };
     inquiry.replayer.announce("moving the guard pages, to find the buffer and the reach");
     let roomy = probe(inquiry, None);

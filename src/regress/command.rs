@@ -17,7 +17,8 @@ use tempfile::TempDir;
 
 use super::add::file_name;
 use super::manifest::Wrapped;
-use super::suite::{Runner, Seen};
+use super::runner::Runner;
+use super::tested::Seen;
 use crate::capsule::count;
 use crate::finding::{Cause, Side};
 use crate::gpu::Backend;

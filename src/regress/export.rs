@@ -52,8 +52,8 @@ fn header(capsule: &Capsule) -> Result<String> {
         writeln!(text, "// {}: {}", diagnosis.finding.cause, comment(&diagnosis.finding.summary))?;
     }
     if !case.blocks.is_empty() {
-        let code = capsule.ptx()?.context("the capsule has no PTX")?;
-        image = ptx::only_blocks(&code, shape.grid, &case.blocks)?.into_bytes();
+        let program = capsule.program()?.context("the capsule has no PTX")?;
+        image = ptx::only_blocks(program.ptx(), shape.grid, &case.blocks)?.into_bytes();
         image_grid = Dim3::new(case.blocks.len() as u32, 1, 1);
         text += "// The capsule was shrunk. Of `image`, only the blocks in `__cufault_blocks` run, each\n\
                  // as if in the whole grid. Dropped memory is zero.\n";

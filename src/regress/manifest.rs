@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use super::Changes;
+use super::changes::Changes;
 use crate::finding::{Cause, Side};
 use crate::record::Guard;
 
@@ -189,7 +189,7 @@ impl Entry {
                 let changes = Changes {
                     module: self.module.map(|module| folder.join(module)),
                     set: self.set.unwrap_or_default(),
-                    tolerance: self.tolerance.map_or(Ok(0.0), super::tolerance)?,
+                    tolerance: self.tolerance.map_or(Ok(0.0), super::changes::tolerance)?,
                 };
                 Subject::Capsule { path: folder.join(capsule), changes }
             }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::capsule::{Buffer, CHUNK, Capsule, Contents, Reader, count};
 use crate::finding::{Layout, Outcome};
-use crate::replay::{Experiment, Replayer};
+use crate::replay::{Experiment, Replayer, UnexpectedOutcome};
 use crate::trace::AllocationId;
 
 /// What a buffer is an array of, as far as the kernel's signature says.
@@ -23,7 +23,7 @@ enum Element {
 pub fn differences(capsule: &Capsule, tolerance: f64, replayer: &Replayer) -> Result<Vec<String>> {
     let ptx = capsule.ptx()?;
     let replayed = replayer.run(capsule, &Experiment::plain(Layout::Recorded, ptx.as_deref()));
-    ensure!(replayed.outcome == Outcome::Clean, "the replay {}", replayed.outcome);
+    ensure!(replayed.outcome == Outcome::Clean, UnexpectedOutcome(replayed.outcome));
     let holding = |memory: BTreeMap<AllocationId, Contents>| Capsule { memory, ..capsule.clone() };
     let mut captured = capsule.memory.clone();
     captured.extend(capsule.outputs.clone().unwrap_or_default());

@@ -49,8 +49,8 @@ fn replace(recorded: &Capsule, images: &[Image]) -> Result<Capsule> {
     }
     launch.source = image.kernel_source(&new.symbol, architecture);
     (launch.kernel.name, launch.signature.symbol) = (new.symbol.clone(), new.symbol);
-    if let Some(text) = capsule.ptx()? {
-        adopt_variables(&mut capsule, id, &ptx::Module::parse(&text)?)?;
+    if let Some(program) = capsule.program()? {
+        adopt_variables(&mut capsule, id, program.ptx())?;
     }
     Ok(capsule)
 }

@@ -43,10 +43,9 @@ pub fn redacted(recorded: &Capsule, root: &Path) -> Capsule {
     let (mut capsule, mut paths) = (recorded.clone(), Paths { root, given: HashMap::new() });
     if let Some(launch) = recorded.case.launch()
         && let Some(module) = launch.kernel.module
-        && let Ok(Some(text)) = recorded.ptx()
-        && let Ok(code) = ptx::Module::parse(&text)
+        && let Ok(Some(program)) = recorded.program()
     {
-        let excerpt = ptx::excerpt(&code, &launch.kernel.name, |path| paths.short(path));
+        let excerpt = ptx::excerpt(program.ptx(), &launch.kernel.name, |path| paths.short(path));
         capsule.images.insert(module, excerpt.as_bytes().into());
     }
     let case = &mut capsule.case;
@@ -81,10 +80,10 @@ fn pointers(capsule: &Capsule) -> BTreeSet<u64> {
         Event::Copy(copy) => copy.contents.as_ref(),
         _ => None,
     });
-    let strayed =
+    let bad_address =
         || Some(capsule.diagnosis.as_ref()?.evidence.coverage.as_ref()?.1.first?.access?.address);
     let mut all = capsule.roots(&capsule.case.suspects);
-    all.extend(copies.flat_map(|bytes| words(bytes, 8)).map(|(_, word)| word).chain(strayed()));
+    all.extend(copies.flat_map(|bytes| words(bytes, 8)).map(|(_, word)| word).chain(bad_address()));
     all
 }
 

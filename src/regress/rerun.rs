@@ -6,10 +6,9 @@ use anyhow::{Result, bail, ensure};
 
 use super::{Changes, outputs};
 use crate::capsule::{Buffer, Capsule, count};
-use crate::code::ptx;
 use crate::finding::{Cause, Evidence};
 use crate::gpu::Backend;
-use crate::investigate::{Attempt, Rigour, attempt, investigate};
+use crate::investigate::{Attempt, PlainReplay, attempt, investigate};
 use crate::record::quote_evidence;
 use crate::replay::{Interpreter, Replayer, unchecked};
 
@@ -37,7 +36,7 @@ pub fn rerun(
     recorded: &Capsule,
     changes: &Changes,
     replayer: &Replayer,
-    rigour: Rigour,
+    plain: PlainReplay,
 ) -> Result<Rerun> {
     let on_record = || {
         let capsule = Box::new(investigate(recorded, replayer));
@@ -51,7 +50,7 @@ pub fn rerun(
             culprit.case.suspects.len() == 1,
             "none of the launches that may have failed can be replayed here"
         );
-        return rerun(&culprit, changes, replayer, rigour);
+        return rerun(&culprit, changes, replayer, plain);
     }
     let failed = |mut capsule: Box<Capsule>| {
         if let (Some(diagnosis), Some(_)) = (&capsule.diagnosis, &changes.module) {
@@ -60,7 +59,7 @@ pub fn rerun(
         Ok(Rerun::Failed { capsule, from_record: false })
     };
     let capsule = changes.applied(recorded)?;
-    let evidence = match attempt(&capsule, replayer, rigour)? {
+    let evidence = match attempt(&capsule, replayer, plain)? {
         Attempt::Failed(capsule) => return failed(capsule),
         Attempt::Clean(evidence) => evidence,
     };
@@ -76,7 +75,7 @@ pub fn rerun(
     let mut blocks = capsule.case.blocks.clone();
     if !blocks.is_empty() && !changes.is_empty() {
         let wide = widened(&capsule, replayer.backend())?;
-        match attempt(&wide, replayer, rigour) {
+        match attempt(&wide, replayer, plain) {
             Ok(Attempt::Failed(traced)) if traced.explanation().is_some() => return failed(traced),
             Ok(Attempt::Clean(evidence)) => {
                 incomplete |= reads_missing(&wide, &evidence);
@@ -145,15 +144,14 @@ pub fn reads_missing(capsule: &Capsule, evidence: &Evidence) -> bool {
 fn ensure_unaffected(capsule: &Capsule) -> Result<()> {
     const ADVICE: &str = "replay the capsule that this one was shrunk from";
     let (case, launch) = (&capsule.case, capsule.sole_launch()?);
-    let Some(text) = capsule.ptx()? else {
+    let Some(program) = capsule.program()? else {
         ensure!(
             !case.shrunk,
             "the kernel may read dropped memory, and has no PTX to tell: {ADVICE}"
         );
         return Ok(());
     };
-    let code = ptx::Module::parse(&text)?;
-    let followed = Interpreter::new(capsule, launch, &code).follow(&capsule.telling_blocks());
+    let followed = Interpreter::new(capsule, launch, &program).follow(&capsule.telling_blocks());
     let Some(doubt) = followed.doubts.first() else { return Ok(()) };
     let names = followed.missed.iter().filter_map(|id| Some(case.buffer_name(case.buffer(*id)?)));
     match (names.collect::<Vec<_>>().join(", ").as_str(), case.shrunk) {

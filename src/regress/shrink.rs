@@ -12,11 +12,9 @@ use anyhow::{Context, Result, bail, ensure};
 use super::redact::redacted;
 use super::{Changes, Rerun, rerun};
 use crate::capsule::{Capsule, Contents, Data, Extent, Reader, Symptom, Write};
-use crate::code::ptx;
 use crate::finding::{Confidence, Finding};
-use crate::gpu::decisive_launch_attributes;
-use crate::investigate::{Rigour, investigate};
-use crate::replay::{Interpreter, Replayer, runs};
+use crate::investigate::{PlainReplay, investigate};
+use crate::replay::{Interpreter, Replayer, is_divisible, runs};
 use crate::trace::{AllocationId, Event};
 
 /// Where only replay can tell which buffers matter, this many of the largest are tried without.
@@ -47,7 +45,7 @@ pub fn shrink(recorded: &Capsule, root: &Path, replayer: &Replayer) -> Result<Ca
     }
     smallest(recorded, root, |cut| {
         replayer.announce("replaying a smaller capsule");
-        match rerun(cut, &Changes::default(), replayer, Rigour::Proof)? {
+        match rerun(cut, &Changes::default(), replayer, PlainReplay::Always)? {
             Rerun::Failed { capsule, .. } => Ok(*capsule),
             Rerun::Ran { .. } => bail!("the launch runs clean"),
         }
@@ -109,30 +107,25 @@ fn likeness(capsule: Capsule, wanted: &Finding) -> Result<(Likeness, Capsule)> {
     Ok((likeness, capsule))
 }
 
-/// Whether the launch's blocks can run without each other.
-pub fn is_divisible(capsule: &Capsule) -> bool {
-    let (Some(launch), Ok(Some(text))) = (capsule.case.launch(), capsule.ptx()) else {
-        return false;
-    };
-    decisive_launch_attributes(&launch.call).all(|set| set.value.iter().all(|&byte| byte == 0))
-        && crate::replay::stand_in(capsule, &text).is_none()
-        && ptx::only_blocks(&text, launch.call.shape.grid, &[0]).is_ok()
-}
-
 /// From the deepest to the lightest.
 fn cuts(capsule: &Capsule) -> Result<Vec<Cut>> {
     let case = &capsule.case;
     let ran = case.launch().filter(|_| matches!(case.symptom, Symptom::Fault { .. }));
-    let (Some(launch), Ok(Some(text))) = (ran, capsule.ptx()) else {
+    // A damaged module has no PTX to go by, but PTX that cannot be parsed is an error.
+    let program = match capsule.program() {
+        Err(error) if ran.is_some() && capsule.ptx().is_ok() => return Err(error),
+        program => program.ok().flatten(),
+    };
+    let (Some(launch), Some(program)) = (ran, program) else {
         return Ok(vec![
             Cut { blocks: Vec::new(), memory: BTreeMap::new() },
             Cut::nothing(capsule),
         ]);
     };
-    let (code, grid) = (ptx::Module::parse(&text)?, launch.call.shape.grid);
+    let grid = launch.call.shape.grid;
     let divisible = is_divisible(capsule);
     let cut = |blocks: &[u64]| {
-        let follow = |capsule: &Capsule| Interpreter::new(capsule, launch, &code).follow(blocks);
+        let follow = |capsule: &Capsule| Interpreter::new(capsule, launch, &program).follow(blocks);
         let whole = follow(capsule);
         let all = whole.read.iter().map(|(id, ranges)| (*id, Some(ranges.clone())));
         let some = divisible && (blocks.len() as u64) < grid.count();

@@ -1,80 +1,21 @@
 //! Runs tests side by side, and holds each against its expectation.
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 
 use super::manifest::{Expect, Subject, Test};
+use super::runner::Runner;
+use super::tested::{Seen, Tested};
 use super::{Changes, Mismatch, Rerun, command, quoted_path, rerun};
 use crate::capsule::Capsule;
-use crate::finding::Cause;
-use crate::gpu::Workers;
-use crate::investigate::Rigour;
+use crate::investigate::PlainReplay;
 use crate::replay::Replayer;
 use crate::trace::Trace;
-
-pub struct Runner<'a> {
-    pub workers: &'a Workers,
-    pub jobs: usize,
-    /// For one replayed kernel.
-    pub time_limit: Duration,
-    /// For a command that has no limit of its own.
-    pub timeout: Duration,
-    /// Where the trace of a command is kept if its test fails.
-    pub traces: &'a Path,
-    /// Whether a command that is expected to be clean may pass without having been checked.
-    pub allows_unchecked: bool,
-    /// Once it is set, commands are killed and no more tests start.
-    pub interrupted: &'a AtomicBool,
-}
-
-pub enum Seen {
-    /// With how much was run, as in "in 3 launches".
-    Clean(String),
-    Failure {
-        cause: Cause,
-        /// No kernel failed here: the capsule's record shows the mistake.
-        from_record: bool,
-    },
-    /// No finding, yet not clean, for this reason.
-    Wrong(String),
-    /// The command succeeded with no finding, but some of its work was not checked.
-    Unchecked {
-        reasons: Vec<String>,
-        /// The user takes that for clean.
-        allowed: bool,
-    },
-}
-
-pub struct Tested<'a> {
-    pub test: &'a Test,
-    pub expected: Expect,
-    /// An error if the test could not run.
-    pub seen: Result<Seen>,
-    /// What a reader needs to see if it failed.
-    pub output: String,
-    pub time: Duration,
-}
-
-impl Tested<'_> {
-    pub fn passed(&self) -> bool {
-        match self.seen {
-            Ok(Seen::Clean(_)) => self.expected == Expect::Clean,
-            Ok(Seen::Failure { cause, .. }) => self.expected == Expect::Cause(cause),
-            Ok(Seen::Unchecked { allowed, .. }) => allowed && self.expected == Expect::Clean,
-            Ok(Seen::Wrong(_)) | Err(_) => false,
-        }
-    }
-
-    /// Whether it did not pass only because some of its work was not checked.
-    pub fn is_unchecked(&self) -> bool {
-        matches!(self.seen, Ok(Seen::Unchecked { allowed: false, .. }))
-    }
-}
 
 impl Runner<'_> {
     /// `done` sees each result as it comes. They are returned in the order of the tests.
@@ -142,7 +83,7 @@ fn replay(
         *expected = Expect::Cause(cause);
     }
     *output = format!("to see more: cufault replay {}{}\n", quoted_path(path), changes.options());
-    Ok(match rerun(&capsule, changes, replayer, Rigour::Cause)? {
+    Ok(match rerun(&capsule, changes, replayer, PlainReplay::UnlessExplained)? {
         Rerun::Failed { capsule, from_record } => {
             let finding = capsule.diagnosis.context("there is no finding")?.finding;
             output.insert_str(0, &format!("error[{}]: {}\n", finding.cause, finding.summary));

@@ -5,18 +5,22 @@
 
 use anyhow::{Context as _, Result};
 
-use super::scene::LaunchSetup;
+use super::protocol::LaunchSetup;
 use crate::capsule::Capsule;
-use crate::checks::bounds::Checked;
+use crate::checks::CheckKind;
+use crate::checks::bounds::{Checked, instrument};
 use crate::code::container::Image;
-use crate::code::ptx;
 use crate::code::ptx::{Module, Target};
-use crate::gpu::{Context, LoadedModule};
+use crate::code::{Program, ptx};
+use crate::gpu::{Context, LoadedModule, decisive_launch_attributes};
 
 /// Says so if the capsule's PTX is not what the kernel's machine code was compiled from.
-pub fn stand_in(capsule: &Capsule, ptx: &str) -> Option<String> {
+pub fn stand_in(capsule: &Capsule, program: &Program) -> Option<String> {
     let image = Image::parse(capsule.image()?).ok()?;
-    mismatch(image.compiled_from(capsule.case.device.architecture), Target::of(ptx))
+    mismatch(
+        image.compiled_from(capsule.case.device.architecture),
+        Target::of(program.ptx().text()),
+    )
 }
 
 fn mismatch(wanted: Option<Target>, found: Option<Target>) -> Option<String> {
@@ -26,16 +30,23 @@ fn mismatch(wanted: Option<Target>, found: Option<Target>) -> Option<String> {
 
 /// The accesses of the capsule's kernel that a checked replay does not check.
 pub fn unchecked(capsule: &Capsule) -> Option<String> {
-    let ptx = capsule.ptx().ok()??;
-    if let Some(stand_in) = stand_in(capsule, &ptx) {
+    let program = capsule.program().ok()??;
+    if let Some(stand_in) = stand_in(capsule, &program) {
         return Some(format!("with only guard pages for its machine code ({stand_in})"));
     }
-    let checked = crate::checks::bounds::instrument(
-        &Module::parse(&ptx).ok()?,
-        &capsule.case.launch()?.kernel.name,
-    );
+    let checked = instrument(&program, &capsule.case.launch()?.kernel.name);
     let kinds = Vec::from_iter(checked.ok()?.unchecked);
     (!kinds.is_empty()).then(|| format!("with no check of {}", kinds.join(" or ")))
+}
+
+/// Whether the launch's blocks can run without each other.
+pub fn is_divisible(capsule: &Capsule) -> bool {
+    let (Some(launch), Ok(Some(program))) = (capsule.case.launch(), capsule.program()) else {
+        return false;
+    };
+    decisive_launch_attributes(&launch.call).all(|set| set.value.iter().all(|&byte| byte == 0))
+        && stand_in(capsule, &program).is_none()
+        && ptx::only_blocks(program.ptx(), launch.call.shape.grid, &[0]).is_ok()
 }
 
 pub struct Loaded {
@@ -45,37 +56,37 @@ pub struct Loaded {
     pub doubt: Option<String>,
 }
 
-pub fn load(context: &Context, scene: &LaunchSetup) -> Result<Loaded> {
+pub fn load(context: &Context, setup: &LaunchSetup) -> Result<Loaded> {
     let (driver, gpu) = (context.driver_version()?, context.architecture()?);
-    let threads = u32::try_from(scene.call.shape.block.count()).ok();
+    let threads = u32::try_from(setup.call.shape.block.count()).ok();
     let compile = |text: &str| {
-        let part = (!scene.blocks.is_empty())
-            .then(|| ptx::only_blocks(text, scene.call.shape.grid, &scene.blocks))
+        let part = (!setup.blocks.is_empty())
+            .then(|| ptx::only_blocks(&Module::parse(text)?, setup.call.shape.grid, &setup.blocks))
             .transpose()?;
         let text = ptx::relabelled(part.as_deref().unwrap_or(text), driver, gpu);
         anyhow::Ok(LoadedModule::load(context, text.as_bytes(), threads)?)
     };
-    if scene.checked {
-        let text = scene.ptx.as_ref().context("the kernel has no PTX to check")?;
-        let checked = crate::checks::bounds::instrument(&Module::parse(text)?, &scene.kernel.name)?;
+    if setup.checks.contains(&CheckKind::Bounds) {
+        let text = setup.ptx.as_ref().context("the kernel has no PTX to check")?;
+        let checked = instrument(&Program::parse(text)?, &setup.kernel.name)?;
         return Ok(Loaded { module: compile(&checked.text)?, checked: Some(checked), doubt: None });
     }
 
-    let image = Image::parse(&scene.image).ok();
+    let image = Image::parse(&setup.image).ok();
     let compiled_from = |gpu| image.as_ref()?.compiled_from(gpu);
-    let wanted = compiled_from(scene.architecture);
+    let wanted = compiled_from(setup.architecture);
     let from_ptx = || {
-        let text = scene.ptx.as_ref().context("the kernel has no PTX")?;
+        let text = setup.ptx.as_ref().context("the kernel has no PTX")?;
         let doubt = mismatch(wanted, Target::of(text));
         Ok(Loaded { module: compile(text)?, checked: None, doubt })
     };
-    let doubt = (gpu != scene.architecture).then(|| mismatch(wanted, compiled_from(gpu))).flatten();
+    let doubt = (gpu != setup.architecture).then(|| mismatch(wanted, compiled_from(gpu))).flatten();
     let as_it_is = || {
-        let module = LoadedModule::load(context, &scene.image, None)?;
+        let module = LoadedModule::load(context, &setup.image, None)?;
         anyhow::Ok(Loaded { module, checked: None, doubt: doubt.clone() })
     };
-    match &scene.ptx {
-        _ if !scene.blocks.is_empty() => from_ptx(),
+    match &setup.ptx {
+        _ if !setup.blocks.is_empty() => from_ptx(),
         None => as_it_is(),
         // This GPU would pick another of the image's targets than the program's GPU did.
         Some(_) if doubt.is_some() => from_ptx().or_else(|_| as_it_is()),

@@ -1,17 +1,18 @@
 //! Runs one block of a capsule's launch in the interpreter, to explain a bad access.
 //!
-//! It runs at the recorded addresses. So it also checks the replay: an access that strayed only
+//! It runs at the recorded addresses. So it also checks the replay: an access that went wrong only
 //! because the buffers were moved never happens here.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
-use super::runs;
+use super::placement::runs;
 use crate::capsule::{Buffer, Capsule, Launch, Reader};
-use crate::code::ptx;
+use crate::code::Program;
 use crate::finding::Explanation;
 use crate::interpreter;
-use crate::interpreter::{Absent, Target, Unexplained};
+use crate::interpreter::{Absent, BUDGET, DecodedKernel, Target, Unexplained};
 use crate::trace::AllocationId;
 
 /// What some blocks, run to their ends, need of a capsule's memory.
@@ -28,22 +29,25 @@ pub struct Followed {
 pub struct Interpreter<'a> {
     capsule: &'a Capsule,
     launch: &'a Launch,
-    module: &'a ptx::Module,
+    program: &'a Program,
     variables: HashMap<String, u64>,
+    /// Made for the first block that is run, and kept for the others.
+    decoded: OnceCell<Result<DecodedKernel, String>>,
 }
 
 impl<'a> Interpreter<'a> {
-    pub fn new(capsule: &'a Capsule, launch: &'a Launch, module: &'a ptx::Module) -> Self {
+    pub fn new(capsule: &'a Capsule, launch: &'a Launch, program: &'a Program) -> Self {
         let buffers = capsule.case.buffers.iter().filter(|buffer| buffer.is_variable_of(launch));
         let address = |buffer: &Buffer| Some((buffer.variable()?.to_owned(), buffer.address.0));
-        Self { capsule, launch, module, variables: buffers.filter_map(address).collect() }
+        let variables = buffers.filter_map(address).collect();
+        Self { capsule, launch, program, variables, decoded: OnceCell::new() }
     }
 
     /// The capsule's memory, with the variables' initial values from the PTX.
     pub fn reader(&self) -> Reader<'a> {
         let initial = self.capsule.case.buffers.iter().filter_map(|buffer| {
             let bytes =
-                interpreter::initial_bytes(self.module, buffer.variable()?, &self.variables);
+                interpreter::initial_bytes(self.program.ptx(), buffer.variable()?, &self.variables);
             Some((buffer.id, bytes.ok()?))
         });
         Reader::new(self.capsule, initial.collect())
@@ -67,17 +71,19 @@ impl<'a> Interpreter<'a> {
 
     fn run(&self, target: Target, log: Option<&mut Followed>) -> Result<Explanation, Unexplained> {
         let launch = interpreter::Launch {
-            module: self.module,
+            program: self.program,
             kernel: &self.launch.kernel.name,
             shape: self.launch.call.shape,
             params: &self.launch.params(),
             variables: &self.variables,
             stack_limit: self.launch.stack_limit,
         };
+        let decoded = self.decoded.get_or_init(|| interpreter::decode(&launch));
+        let kernel = decoded.as_ref().map_err(|why| Unexplained::Unknown(why.clone()))?;
         let mut live: Vec<_> = self.capsule.case.live().collect();
         live.sort_by_key(|buffer| buffer.address);
         let mut memory = Overlay { live, captured: self.reader(), written: HashMap::new(), log };
-        interpreter::explain(&launch, &mut memory, target)
+        interpreter::explain(&launch, kernel, &mut memory, target, BUDGET)
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::scene::Room;
+use super::experiment::Room;
 use crate::code::ptx::{CheckResults, Space};
+use crate::cuda::DeviceAddr;
 use crate::finding::{Coverage, Layout, Side};
 use crate::gpu::PAGE;
 use crate::trace::AllocationId;
@@ -11,7 +12,7 @@ use crate::trace::AllocationId;
 /// A moved buffer keeps its address modulo this, so that an access is aligned in the replay exactly
 /// if it was in the program.
 const ALIGNMENT: u64 = Layout::PROMISED_ALIGNMENT;
-/// A 32-bit index into 16-byte elements reaches 64 GiB, so with slots this far apart a stray
+/// A 32-bit index into 16-byte elements reaches 64 GiB, so with slots this far apart a bad
 /// access is still nearest to the buffer that it came from.
 const WIDEST_GAP: u64 = 256 << 30;
 /// The most address space that the gaps take together.
@@ -31,8 +32,8 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub fn new(recorded: u64, size: u64, room: Room, flush: Side) -> Self {
-        let shift = recorded % ALIGNMENT;
+    pub fn new(recorded: DeviceAddr, size: u64, room: Room, flush: Side) -> Self {
+        let shift = recorded.0 % ALIGNMENT;
         let before = room.before.next_multiple_of(ALIGNMENT) + shift;
         let used = (before + size.max(1) + room.after).next_multiple_of(ALIGNMENT);
         let slot = used.next_multiple_of(PAGE);
@@ -63,10 +64,11 @@ pub fn runs(ranges: impl Iterator<Item = Range<u64>>, unit: u64) -> Vec<Range<u6
 #[derive(Clone, Copy, Debug)]
 pub struct Placed {
     pub id: AllocationId,
-    pub recorded: u64,
+    pub recorded: DeviceAddr,
+    /// In the worker's address space.
     pub at: u64,
     pub size: u64,
-    /// How far outside it an access may be and still count as a stray from it.
+    /// How far outside it an access may be and still be attributed to it.
     pub claim: u64,
 }
 
@@ -105,11 +107,11 @@ impl Placement {
         let unaligned = (address.next_multiple_of(8) - address).min(bytes.len() as u64);
         for word in bytes[unaligned as usize..].as_chunks_mut::<8>().0 {
             let pointer = u64::from_le_bytes(*word);
-            let started = self.by_recorded.partition_point(|placed| placed.recorded <= pointer);
+            let started = self.by_recorded.partition_point(|placed| placed.recorded.0 <= pointer);
             if let Some(placed) = self.by_recorded[..started].last()
-                && pointer - placed.recorded <= placed.size
+                && pointer - placed.recorded.0 <= placed.size
             {
-                *word = (placed.at + (pointer - placed.recorded)).to_le_bytes();
+                *word = (placed.at + (pointer - placed.recorded.0)).to_le_bytes();
             }
         }
     }
@@ -120,17 +122,18 @@ impl Placement {
         near.min_by_key(|placed| placed.distance(address))
     }
 
-    /// Restates a survey of `allowed` in terms of the recorded program.
-    pub fn coverage(&self, survey: CheckResults) -> Coverage {
-        let (mut first, partial) = (survey.first, survey.cut_short || survey.timed_out);
-        if let Some(access) = first.as_mut().and_then(|stray| stray.access.as_mut())
+    /// Restates the results for `allowed` in terms of the recorded program.
+    pub fn coverage(&self, results: CheckResults) -> Coverage {
+        let (mut first, partial) = (results.first, results.cut_short || results.timed_out);
+        if let Some(access) = first.as_mut().and_then(|failed| failed.access.as_mut())
             && access.space == Space::Global
             && let Some(owner) = self.owner(access.address)
         {
-            access.address = owner.recorded.wrapping_add(access.address.wrapping_sub(owner.at));
+            access.address = owner.recorded.0.wrapping_add(access.address.wrapping_sub(owner.at));
         }
-        let mut coverage = Coverage { first, strays: survey.strays, partial, ..Default::default() };
-        for (placed, touched) in self.by_replayed.iter().zip(survey.touched) {
+        let mut coverage =
+            Coverage { first, strays: results.failures, partial, ..Default::default() };
+        for (placed, touched) in self.by_replayed.iter().zip(results.touched) {
             if let Some(touched) = touched {
                 let usage = coverage.buffers.entry(placed.id).or_default();
                 usage.touched =
@@ -138,9 +141,9 @@ impl Placement {
                 usage.written = touched.written;
             }
         }
-        // One instruction may stray from two buffers, so each end of its reach is placed alone.
+        // One instruction may overrun two buffers, so each end of its reach is placed alone.
         let ends =
-            survey.reach.iter().flat_map(|(_, reach)| [reach.start, reach.end.wrapping_sub(1)]);
+            results.reach.iter().flat_map(|(_, reach)| [reach.start, reach.end.wrapping_sub(1)]);
         for (byte, owner) in ends.filter_map(|byte| Some((byte, self.owner(byte)?))) {
             let offset = byte.wrapping_sub(owner.at) as i64;
             let usage = coverage.buffers.entry(owner.id).or_default();
@@ -158,17 +161,17 @@ mod tests {
     #[test]
     fn a_slot_is_flush_on_one_side_and_keeps_the_alignment() {
         let none = Room::default();
-        assert_eq!(Slot::new(0x7000, 1024, none, Side::After).buffer, PAGE - 1024);
-        assert_eq!(Slot::new(0x7060, 4000, none, Side::After).buffer, PAGE - 4000);
-        assert_eq!(Slot::new(0x7000, 1000, none, Side::After).buffer, PAGE - 1024);
-        assert_eq!(Slot::new(0x7010, 1000, none, Side::Before).buffer, 16);
+        assert_eq!(Slot::new(DeviceAddr(0x7000), 1024, none, Side::After).buffer, PAGE - 1024);
+        assert_eq!(Slot::new(DeviceAddr(0x7060), 4000, none, Side::After).buffer, PAGE - 4000);
+        assert_eq!(Slot::new(DeviceAddr(0x7000), 1000, none, Side::After).buffer, PAGE - 1024);
+        assert_eq!(Slot::new(DeviceAddr(0x7010), 1000, none, Side::Before).buffer, 16);
     }
 
     #[test]
     fn room_moves_the_guard_page_and_not_the_memory() {
         let room = Room { before: 0, after: 3 * PAGE + 256 };
         let expected = Slot { buffer: PAGE - 768, pages: 0..PAGE, size: 4 * PAGE };
-        assert_eq!(Slot::new(0, 512, room, Side::After), expected);
+        assert_eq!(Slot::new(DeviceAddr(0), 512, room, Side::After), expected);
     }
 
     #[test]
@@ -179,8 +182,13 @@ mod tests {
 
     #[test]
     fn only_pointers_into_a_buffer_or_just_past_it_move() {
-        let placed =
-            |id, recorded, at| Placed { id: AllocationId(id), recorded, at, size: 64, claim: 0 };
+        let placed = |id, recorded, at| Placed {
+            id: AllocationId(id),
+            recorded: DeviceAddr(recorded),
+            at,
+            size: 64,
+            claim: 0,
+        };
         let placement = Placement::new(vec![placed(1, 1000, 9000), placed(2, 1064, 5000)]);
         let mut bytes = [999u64, 1008, 1064, 1128, 1129].map(u64::to_le_bytes).concat();
         placement.relocate(&mut bytes, 0);

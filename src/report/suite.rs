@@ -6,7 +6,9 @@ use anyhow::Result;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::style::{BAD, BOLD, GOOD, PLAIN, Page, printable, printable_lines};
+use crate::finding::Outcome;
 use crate::regress::{Expect, Seen, Subject, Tested};
+use crate::replay::UnexpectedOutcome;
 
 /// It always says `reproduced` or `clean`, since a pass may mean that a bug is still there.
 fn verdict(tested: &Tested) -> String {
@@ -17,11 +19,10 @@ fn verdict(tested: &Tested) -> String {
         Ok(Seen::Wrong(how)) => how.clone(),
         Ok(Seen::Unchecked { reasons, .. }) => format!("unchecked: {}", reasons.join("; ")),
         Err(error) => {
-            let why = format!("{error:#}");
-            return format!(
-                "could not run: {}",
-                why.trim_start_matches("the replay could not run: ")
-            );
+            return match error.downcast_ref() {
+                Some(UnexpectedOutcome(not_run @ Outcome::NotRun(_))) => not_run.to_string(),
+                _ => format!("could not run: {error:#}"),
+            };
         }
     };
     match tested.passed() || tested.is_unchecked() {

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use addr2line::Loader;
 use serde::{Deserialize, Serialize};
 
-use crate::code::container::base_name;
-use crate::code::container::demangle;
+use crate::code::container::{base_name, demangle};
 use crate::frameworks::{
     is_library_function, is_library_object, is_library_source, is_test_harness,
 };
@@ -43,7 +42,7 @@ impl Symbolizer {
                 None => frames.push(bare(String::new(), address, false)),
             }
         }
-        disown_host_stubs(&mut frames);
+        mark_host_stubs_as_generated(&mut frames);
         frames
     }
 
@@ -127,7 +126,7 @@ fn function_name(symbol: &str) -> String {
 /// nvcc turns `kernel<<<...>>>` into a call of a host function named like the kernel, which calls
 /// `__device_stub_<the kernel's symbol>`. The host function has the line of the kernel's
 /// definition, and may be optimised away, so only its name tells it from the launch.
-fn disown_host_stubs(frames: &mut [Frame]) {
+fn mark_host_stubs_as_generated(frames: &mut [Frame]) {
     let mut kernel = None;
     for frame in frames {
         let name = frame.function.as_deref().unwrap_or_default();
@@ -152,7 +151,7 @@ mod tests {
             ..bare(String::new(), 0, !is_library_function(Some(name), None))
         };
         let mut frames: Vec<_> = functions.iter().map(frame).collect();
-        disown_host_stubs(&mut frames);
+        mark_host_stubs_as_generated(&mut frames);
         frames.iter().map(|frame| frame.user).collect()
     }
 
@@ -207,7 +206,7 @@ mod tests {
         let (stack, object) = own_stack();
         let frames = Symbolizer::default().frames(&stack, &[object]);
         assert_eq!((frames[0].line, frames[0].user), (Some(7), true));
-        assert_eq!(frames[1].function.as_deref(), Some("cufault::module::stack::tests::landmark"));
+        assert_eq!(frames[1].function.as_deref(), Some("cufault::symbols::stack::tests::landmark"));
         if cfg!(debug_assertions) {
             assert!(frames[1].line.unwrap().abs_diff(landmark()) <= 1);
         }

@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use crate::capsule::Capsule;
-use crate::finding::{Layout, Outcome};
+use crate::finding::Layout;
 use crate::gpu::{Cancel, Workers};
-use crate::replay::{Experiment, Replayed, Replayer};
+use crate::investigate::{WhatIfStage, what_if};
+use crate::replay::{Replayed, Replayer};
 
 /// Touches no device until the first replay.
 pub struct Lab<'a> {
@@ -41,7 +42,7 @@ impl<'a> Lab<'a> {
     }
 
     pub(super) fn run(&self, job: &Job, tell: impl Fn(News)) {
-        let not_run = |error| crate::replay::not_run(&error);
+        let not_run = |error| Replayed::not_run(&error);
         tell(News::Done(Box::new(self.replay(job, &tell).unwrap_or_else(not_run))));
     }
 
@@ -49,18 +50,11 @@ impl<'a> Lab<'a> {
         let workers = self.workers.get_or_init(self.start).as_ref();
         let workers = workers.map_err(|error| anyhow!("{error:#}"))?;
         let replayer = Replayer::new(workers, self.time_limit).cancelled_by(job.cancel.clone());
-        let ptx = job.capsule.ptx()?;
-        let run = |stage, checked| {
-            tell(News::Stage(stage));
-            let (layout, ptx, room) = (job.layout, ptx.as_deref(), Default::default());
-            replayer.run(&job.capsule, &Experiment { layout, ptx, checked, room, brief: false })
-        };
-        Ok(match ptx.is_some().then(|| run(1, true)) {
-            Some(checked) if checked.outcome != Outcome::Clean => checked,
-            // The checks do not see a thread's stack, so a clean run is repeated without them.
-            checked => {
-                Replayed { coverage: checked.and_then(|clean| clean.coverage), ..run(2, false) }
-            }
+        what_if(&job.capsule, job.layout, &replayer, |stage| {
+            tell(News::Stage(match stage {
+                WhatIfStage::Checked => 1,
+                WhatIfStage::Plain => 2,
+            }))
         })
     }
 }

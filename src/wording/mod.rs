@@ -17,7 +17,7 @@ mod text;
 
 pub use calls::earlier_refusals;
 use names::Names;
-pub use repair::{announcement, trial};
+pub use repair::{announcement, placement, trial};
 use text::Text;
 
 use crate::diagnose::mistake::Mistake;

@@ -32,7 +32,7 @@ pub fn proof(names: &Names, kind: &RepairKind, proof: &RepairProof) -> String {
     )
 }
 
-fn placement(layout: Layout) -> &'static str {
+pub fn placement(layout: Layout) -> &'static str {
     match layout {
         Layout::Recorded => "at the recorded addresses",
         Layout::Guarded(_) => "between guard pages",

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Checked, Site};
+use super::kernel::{Checked, Site};
 use crate::code::CodeLoc;
 use crate::code::ptx::{Access, CheckResults, FailedCheck, Space, Touched};
 use crate::cuda::Shape;
@@ -28,13 +28,13 @@ constants! {
     DEADLINE = 8;
     /// How many entries the table has.
     RANGES = 16;
-    /// The lowest key of a thread that strayed, then the stray's address and its details in four
+    /// The lowest key of a thread that failed a check, then that access's address and its details in four
     /// words each. It has a cache line apart from the words above, which every check reads.
     FIRST = 128;
     CUT_SHORT = 200;
     TIMED_OUT = 208;
     /// A count for each lane.
-    STRAYS = 256;
+    FAILURES = 256;
     REACH = 512;
     SPAN = 512;
     SPAN_LAST = 256;
@@ -45,7 +45,7 @@ constants! {
     /// A thread's key is its block's index times this, plus its own.
     BLOCK_KEY = 1024;
     SHARED = 1 << 16;
-    MOST_STRAYS = 256;
+    MOST_FAILURES = 256;
 }
 
 const LANES: usize = 32;
@@ -77,8 +77,8 @@ impl Checked {
         let mut sorted: Vec<_> = allowed.iter().enumerate().collect();
         sorted.sort_by_key(|(_, range)| (range.start, range.end));
         let mut end = 0;
-        for (place, (number, range)) in sorted.into_iter().enumerate() {
-            let entry = table(self.sites.len()) + (place + 1) * ENTRY;
+        for (index, (number, range)) in sorted.into_iter().enumerate() {
+            let entry = table(self.sites.len()) + (index + 1) * ENTRY;
             // So that a range within another does not hide the rest of that one.
             end = range.end.max(end);
             put(entry, range.start);
@@ -100,26 +100,27 @@ impl Checked {
     }
 
     /// Reads the control block as a launch of this shape left it.
-    pub fn survey(&self, block: &[u8], shape: Shape) -> Result<CheckResults> {
-        self.read(Block(block), shape).context("the checked kernel's control block is damaged")
+    pub fn results(&self, block: &[u8], shape: Shape) -> Result<CheckResults> {
+        self.read(ControlBlock(block), shape)
+            .context("the checked kernel's control block is damaged")
     }
 
-    fn read(&self, block: Block, shape: Shape) -> Option<CheckResults> {
+    fn read(&self, block: ControlBlock, shape: Shape) -> Option<CheckResults> {
         let entries = u32::try_from(block.word(RANGES)?).ok()? as usize;
         let spans = self.spans(entries);
         (block.0.len() == spans + entries.checked_sub(1)? * SPAN).then_some(())?;
         let mut touched = vec![None; entries - 1];
-        for entry in (1..entries).map(|place| table(self.sites.len()) + place * ENTRY) {
+        for entry in (1..entries).map(|index| table(self.sites.len()) + index * ENTRY) {
             let span = block.word(entry + ENTRY_SPAN)? as usize;
             let written = block.word(entry + ENTRY_WRITTEN)? != 0;
             let slot = touched.get_mut(span.checked_sub(spans)? / SPAN)?;
             *slot = block.span(span).map(|range| Touched { range, written });
         }
 
-        let mut reach = BTreeMap::<u32, Range<u64>>::new();
+        let mut reach = BTreeMap::<CodeLoc, Range<u64>>::new();
         for (number, site) in self.sites.iter().enumerate() {
             if let Some(range) = block.span(REACH + number * SPAN) {
-                let known = reach.entry(site.ptx_line).or_insert(range.clone());
+                let known = reach.entry(site.at).or_insert(range.clone());
                 *known = known.start.min(range.start)..known.end.max(range.end);
             }
         }
@@ -131,7 +132,7 @@ impl Checked {
             } else {
                 Some(self.first(block, key >> 16, shape)?)
             },
-            strays: block.lanes(STRAYS).fold(0, u64::saturating_add),
+            failures: block.lanes(FAILURES).fold(0, u64::saturating_add),
             touched,
             reach: reach.into_iter().collect(),
             cut_short: block.word(CUT_SHORT)? != 0,
@@ -139,7 +140,7 @@ impl Checked {
         })
     }
 
-    fn first(&self, block: Block, key: u64, shape: Shape) -> Option<FailedCheck> {
+    fn first(&self, block: ControlBlock, key: u64, shape: Shape) -> Option<FailedCheck> {
         let assemble = |at: usize| {
             (0..4).rev().try_fold(0, |whole: u64, piece| {
                 let word = block.word(at + 8 * piece).filter(|word| word >> 16 == key)?;
@@ -147,14 +148,14 @@ impl Checked {
             })
         };
         let (address, details) = (assemble(FIRST + 8)?, assemble(FIRST + 40)?);
-        let Site { ptx_line, access } = *self.sites.get(details as u32 as usize)?;
+        let Site { at, access } = *self.sites.get(details as u32 as usize)?;
         let (shared, size) =
             ((details >> 32) / SHARED as u64, (details >> 32) as u32 % SHARED as u32);
         let space = if shared == 0 { Space::Global } else { Space::Shared };
         Some(FailedCheck {
             block: shape.grid.position(key / BLOCK_KEY as u64),
             thread: shape.block.position(key % BLOCK_KEY as u64),
-            at: CodeLoc::PtxLine(ptx_line),
+            at,
             access: access.map(|(kind, element)| Access {
                 kind,
                 space,
@@ -167,9 +168,9 @@ impl Checked {
 }
 
 #[derive(Clone, Copy)]
-struct Block<'a>(&'a [u8]);
+struct ControlBlock<'a>(&'a [u8]);
 
-impl Block<'_> {
+impl ControlBlock<'_> {
     fn word(self, at: usize) -> Option<u64> {
         self.0.get(at..)?.first_chunk().copied().map(u64::from_le_bytes)
     }

@@ -1,48 +1,28 @@
-//! Makes a copy of a kernel that reports its stray accesses instead of faulting on them.
+//! Makes a copy of a kernel that reports its bad accesses instead of faulting on them.
 
 mod control;
+mod kernel;
 mod rewrite;
 mod unchecked;
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
+pub use kernel::Checked;
 
+use crate::code::Program;
 use crate::code::ptx::token::Tokens;
 use crate::code::ptx::{
-    AccessKind, Declaration, Function, Instruction, Kind, Module, Operand, Reach,
+    Declaration, Edit, Function, Instruction, Kind, Module, Operand, Reach, apply,
 };
-use crate::code::ptx::{Edit, apply};
-
-/// A module in which one kernel, and all that it calls, checks each access and its running time.
-#[derive(Debug, Default)]
-pub struct Checked {
-    pub text: String,
-    /// The kinds of instruction in it that have an address and no check, as in "`ld.local`".
-    pub unchecked: BTreeSet<String>,
-    sites: Vec<Site>,
-}
-
-impl Checked {
-    /// The `.global .u64` that must hold the control block's address when the kernel starts.
-    pub const SYMBOL: &str = "__cufault_control";
-}
-
-/// A place at which a thread can go wrong.
-#[derive(Clone, Copy, Debug)]
-struct Site {
-    ptx_line: u32,
-    /// With the size of an element. `None` for a trap or an assertion.
-    access: Option<(AccessKind, u32)>,
-}
 
 /// A grid-wide barrier counts in eight bytes of the driver's, to which two special registers point.
 const SKIP_WORKSPACE: &str = "mov.u32 half, %envreg1; mov.u32 word, %envreg2;
     mov.b64 start, {word, half}; sub.u64 last, address, start;
     setp.ne.u64 more, start, 0; setp.lt.and.u64 more, last, 8, more; @more ret;";
 
-pub fn instrument(module: &Module, kernel: &str) -> Result<Checked> {
+pub fn instrument(program: &Program, kernel: &str) -> Result<Checked> {
+    let module = program.ptx();
     let number = (module.kernel(kernel).and(module.function_number(kernel)))
         .with_context(|| format!("the module has no kernel `{kernel}`"))?;
     ensure!(module.address_size() == 64, "only PTX with 64-bit addresses can be checked");
@@ -58,7 +38,7 @@ pub fn instrument(module: &Module, kernel: &str) -> Result<Checked> {
 
     let mut edits = raise_versions(module);
     let mut checked = Checked::default();
-    functions().for_each(|function| rewrite::function(module, function, &mut checked, &mut edits));
+    functions().for_each(|function| rewrite::function(program, function, &mut checked, &mut edits));
 
     let (give_up, end) = if instructions().any(|i| needs_every_warp(&i)) {
         ("ret", "trap")

@@ -1,45 +1,49 @@
 //! Puts the checks into one function.
 //!
-//! They add calls and guards but no branches, so threads that were converged stay so.
+//! They add calls and predicates but no branches, so threads that were converged stay so.
 
-use super::{Checked, Edit, Site, unchecked};
+use super::kernel::{Checked, Site};
+use super::unchecked;
 use crate::code::ptx::{
-    AccessKind, Bulk, Function, Instruction, Kind, Literal, Module, Operand, Scopes, Single, Space,
-    Statement, Tile, Type,
+    AccessKind, AsyncCopy, Bulk, Edit, Function, Instruction, Kind, MemoryEffect, Module, Operand,
+    Scopes, Single, Space, Statement, Tile, Type, memory_effects,
 };
+use crate::code::{CodeLoc, Program};
 
 /// The bits in the mask of a multicast copy.
 const RECEIVERS: u32 = 16;
 
 const REGISTERS: &str = "
     .reg .b64 %cufault_address, %cufault_beyond, %cufault_last, %cufault_zero;
-    .reg .b32 %cufault_strays, %cufault_before, %cufault_size, %cufault_laps, %cufault_word;
+    .reg .b32 %cufault_failures, %cufault_before, %cufault_size, %cufault_laps, %cufault_word;
     .reg .pred %cufault_go, %cufault_bad, %cufault_owed;
-    mov.u32 %cufault_strays, 0;
+    mov.u32 %cufault_failures, 0;
     mov.u32 %cufault_laps, 0;
     mov.u64 %cufault_zero, 0;\n";
 
 const CLOCK: &str = "call __cufault_clock, ();\n";
 
 /// Reads the clock, which is slow, at every 64th backward branch.
-const LAP: &str = "add.u32 %cufault_laps, %cufault_laps, 0x4000000;
+const BACKWARD_BRANCH: &str = "add.u32 %cufault_laps, %cufault_laps, 0x4000000;
     setp.eq.u32 %cufault_go, %cufault_laps, 0;
     @%cufault_go call __cufault_clock, ();\n";
 
 pub fn function(
-    module: &Module,
+    program: &Program,
     function: &Function,
     checked: &mut Checked,
     edits: &mut Vec<Edit>,
 ) {
+    let module = program.ptx();
     let body = module.body(function);
     let Some(open) = body.first() else { return };
     let (scopes, sites) = (Scopes::new(module, function), &mut checked.sites);
-    let mut rewriter = Rewriter { module, scopes, sites, line: 0 };
+    let mut rewriter = Rewriter { module, scopes, sites, at: program.location(open) };
     // A function that neither loops nor calls is over in no time.
     let mut may_last = function.header.is_kernel;
     for (number, statement) in body.iter().enumerate() {
         rewriter.scopes.visit(number);
+        rewriter.at = program.location(statement);
         if !matches!(statement.kind, Kind::Instruction) {
             continue;
         }
@@ -47,7 +51,7 @@ pub fn function(
         may_last |= instruction.as_ref().is_some_and(|i| i.opcode() == "call");
         if instruction.as_ref().is_some_and(|i| rewriter.may_go_back(i, number)) {
             may_last = true;
-            edits.push((span.start..span.start, LAP.to_owned()));
+            edits.push((span.start..span.start, BACKWARD_BRANCH.to_owned()));
         } else if let Some(i) = &instruction
             && let Some(text) = rewriter.rewrite(i, statement)
         {
@@ -68,11 +72,12 @@ struct Rewriter<'a> {
     module: &'a Module,
     scopes: Scopes<'a>,
     sites: &'a mut Vec<Site>,
-    line: u32,
+    /// The instruction being rewritten.
+    at: CodeLoc,
 }
 
 /// One access to check.
-struct Check<'a> {
+struct AccessCheck<'a> {
     address: &'a Operand<'a>,
     space: Option<Space>,
     kind: AccessKind,
@@ -89,16 +94,17 @@ impl Rewriter<'_> {
     }
 
     fn site(&mut self, access: Option<(AccessKind, u32)>) -> usize {
-        self.sites.push(Site { ptx_line: self.line, access });
+        self.sites.push(Site { at: self.at, access });
         self.sites.len() - 1
     }
 
     /// What takes the place of an instruction that can go wrong.
     fn rewrite(&mut self, i: &Instruction, statement: &Statement) -> Option<String> {
-        self.line = statement.line;
-        let start = match i.guard {
-            Some(guard) if guard.negated => format!("not.pred %cufault_go, {};\n", guard.predicate),
-            Some(guard) => format!("mov.pred %cufault_go, {};\n", guard.predicate),
+        let start = match i.predicate {
+            Some(predicate) if predicate.negated => {
+                format!("not.pred %cufault_go, {};\n", predicate.register)
+            }
+            Some(predicate) => format!("mov.pred %cufault_go, {};\n", predicate.register),
             None => "setp.eq.u32 %cufault_go, 0, 0;\n".to_owned(),
         };
         if i.opcode() == "trap" || i.callee() == Some("__assertfail") {
@@ -107,35 +113,32 @@ impl Rewriter<'_> {
                 self.site(None)
             ));
         }
-        let checks = match i.opcode() {
-            "wmma" => self.tile(&i.tile()?, i.space())?,
-            _ if i.has("bulk") => self.bulk(&i.bulk()?)?,
-            "cp" => self.copy(i)?,
-            _ => self.access(i, &i.single()?)?,
+        let checks = match memory_effects(i)? {
+            MemoryEffect::Single(single) => self.access(&single)?,
+            MemoryEffect::AsyncCopy(copy) => self.copy(&copy)?,
+            MemoryEffect::Tile(tile) => self.tile(&tile)?,
+            MemoryEffect::Bulk(bulk) => self.bulk(&bulk)?,
+            // Only some lanes' addresses count, and a warp cannot skip the instruction in part.
+            MemoryEffect::Matrices(_) => return None,
         };
-        // The mnemonic is a slice of the module's text, and the guard is all that comes before it.
+        // The mnemonic is a slice of the module's text, and the predicate is all that comes before it.
         let text = self.module.text();
-        let unguarded =
+        let unpredicated =
             &text[i.mnemonic.as_ptr().addr() - text.as_ptr().addr()..statement.span.end];
-        Some(format!("{start}{checks}@%cufault_go {unguarded}"))
+        Some(format!("{start}{checks}@%cufault_go {unpredicated}"))
     }
 
-    fn access(&mut self, i: &Instruction, single: &Single) -> Option<String> {
-        let &Single { address, kind, element, results } = single;
-        let alignment = element * i.vector();
-        let (space, size) = (i.space(), alignment.to_string());
-        let check = self.check(Check { address, space, kind, size, alignment, element })?;
-        let registers = results.iter().flat_map(Operand::members);
+    fn access(&mut self, single: &Single) -> Option<String> {
+        let &Single { address, space, kind, element, result, .. } = single;
+        let (size, alignment) = (single.size().to_string(), single.size());
+        let check = self.check(AccessCheck { address, space, kind, size, alignment, element })?;
+        let registers = result.into_iter().flat_map(Operand::members);
         Some(check + &registers.filter_map(|result| self.zero(result.name()?)).collect::<String>())
     }
 
-    fn copy(&mut self, i: &Instruction) -> Option<String> {
-        let [to, from, Operand::Literal(Literal::Integer(size @ (4 | 8 | 16))), ..] =
-            &i.operands[..]
-        else {
-            return None;
-        };
-        let length = match i.copy_limit() {
+    fn copy(&mut self, copy: &AsyncCopy) -> Option<String> {
+        let &AsyncCopy { to, from, size, limit } = copy;
+        let length = match limit {
             None => format!("mov.u32 %cufault_size, {size};\n"),
             Some(Operand::Literal(length)) => {
                 format!("mov.u32 %cufault_size, {};\n", length.bits(Type::U32))
@@ -149,8 +152,15 @@ impl Rewriter<'_> {
             },
         };
         let mut check = |address, space, kind, length: String| {
-            let (space, alignment) = (Some(space), *size as u32);
-            self.check(Check { address, space, kind, size: length, alignment, element: alignment })
+            let (space, alignment) = (Some(space), size);
+            self.check(AccessCheck {
+                address,
+                space,
+                kind,
+                size: length,
+                alignment,
+                element: alignment,
+            })
         };
         let target = check(to, Space::Shared, AccessKind::Write, size.to_string())?;
         let source = check(from, Space::Global, AccessKind::Read, "%cufault_size".to_owned())?;
@@ -163,9 +173,9 @@ impl Rewriter<'_> {
         Some(format!("{target}{length}{source}{back}@%cufault_bad st.shared.{zeros};\n"))
     }
 
-    /// If any lane's row strays, the whole warp skips the instruction.
-    fn tile(&mut self, tile: &Tile, space: Option<Space>) -> Option<String> {
-        let &Tile { address, kind, rows, length, element, packing, .. } = tile;
+    /// If any lane's row is out of bounds, the whole warp skips the instruction.
+    fn tile(&mut self, tile: &Tile) -> Option<String> {
+        let &Tile { address, space, kind, rows, length, element, packing, .. } = tile;
         let stride = tile.stride.map_or(Some((length << packing).to_string()), number)?;
         let mut code = format!(
             "mov.u32 %cufault_size, %laneid;\n\
@@ -231,26 +241,26 @@ impl Rewriter<'_> {
         let mut check = || {
             let (size, alignment) = (element.to_string(), element);
             let step = "add.s64 %cufault_address, %cufault_address, %cufault_beyond;\n";
-            self.check_after(Check { address, space, kind, size, alignment, element }, step)
+            self.check_after(AccessCheck { address, space, kind, size, alignment, element }, step)
         };
         Some(format!(
-            "mov.u32 %cufault_size, %cufault_strays;\n\
+            "mov.u32 %cufault_size, %cufault_failures;\n\
              {}xor.pred %cufault_go, %cufault_go, %cufault_bad;\n\
              add.u64 %cufault_beyond, %cufault_beyond, {last};\n\
-             {}setp.ne.u32 %cufault_bad, %cufault_strays, %cufault_size;\n\
-             setp.eq.and.u32 %cufault_go, %cufault_strays, %cufault_size, %cufault_go;\n",
+             {}setp.ne.u32 %cufault_bad, %cufault_failures, %cufault_size;\n\
+             setp.eq.and.u32 %cufault_go, %cufault_failures, %cufault_size, %cufault_go;\n",
             check()?,
             check()?
         ))
     }
 
-    fn check(&mut self, check: Check) -> Option<String> {
+    fn check(&mut self, check: AccessCheck) -> Option<String> {
         self.check_after(check, "")
     }
 
     /// Leaves `%cufault_bad` set, and `%cufault_go` clear, if the access is to be skipped.
-    fn check_after(&mut self, check: Check, step: &str) -> Option<String> {
-        let Check { address, space, kind, size, alignment, element } = check;
+    fn check_after(&mut self, check: AccessCheck, step: &str) -> Option<String> {
+        let AccessCheck { address, space, kind, size, alignment, element } = check;
         let (address, variable_space) = self.address(address)?;
         let function = match variable_space.or(space) {
             None => "generic",
@@ -261,10 +271,10 @@ impl Rewriter<'_> {
         let site = self.site(Some((kind, element)));
         let (unaligned, writes) = (alignment - 1, u8::from(kind != AccessKind::Read));
         Some(format!(
-            "{address}{step}mov.u32 %cufault_before, %cufault_strays;\n\
-             @%cufault_go call (%cufault_strays), __cufault_{function}, \
+            "{address}{step}mov.u32 %cufault_before, %cufault_failures;\n\
+             @%cufault_go call (%cufault_failures), __cufault_{function}, \
              (%cufault_before, %cufault_address, {size}, {site}, {unaligned}, {writes});\n\
-             setp.ne.u32 %cufault_bad, %cufault_strays, %cufault_before;\n\
+             setp.ne.u32 %cufault_bad, %cufault_failures, %cufault_before;\n\
              xor.pred %cufault_go, %cufault_go, %cufault_bad;\n"
         ))
     }

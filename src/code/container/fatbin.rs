@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
+use byteorder::{ByteOrder, LittleEndian};
 
 use crate::code::ptx::{Features, Target};
 
@@ -165,5 +166,5 @@ fn split(bytes: &[u8], at: u64) -> Option<(&[u8], &[u8])> {
 
 /// A little-endian field of a header whose length has been checked.
 pub fn field(header: &[u8], offset: usize, size: usize) -> u64 {
-    header[offset..offset + size].iter().rfold(0, |value, &byte| value << 8 | u64::from(byte))
+    LittleEndian::read_uint(&header[offset..], size)
 }

@@ -46,15 +46,15 @@ pub struct SourceLine {
 /// What the checks in an instrumented kernel saw over a whole launch.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CheckResults {
-    /// The first stray of the lowest failing thread of the lowest failing block.
+    /// The first failed check of the lowest failing thread of the lowest failing block.
     pub first: Option<FailedCheck>,
     /// How many accesses were refused.
-    pub strays: u64,
+    pub failures: u64,
     /// For each range that was allowed, from the lowest byte touched to just past the highest.
     pub touched: Vec<Option<Touched>>,
-    /// For each instruction that strayed, from its lowest stray byte to just past its highest.
-    pub reach: Vec<(u32, Range<u64>)>,
-    /// Some thread was ended for straying too often, so `strays` and `reach` are lower bounds.
+    /// For each instruction that failed a check, from its lowest bad byte to just past its highest.
+    pub reach: Vec<(CodeLoc, Range<u64>)>,
+    /// Some thread was ended for failing too many checks, so `failures` and `reach` are lower bounds.
     pub cut_short: bool,
     /// Some thread was ended because the time limit passed.
     pub timed_out: bool,

@@ -10,8 +10,8 @@ use crate::cuda::Dim3;
 
 /// PTX to launch with a row of `blocks.len()` blocks. Each takes the position in `grid` that has
 /// its linear index in `blocks`.
-pub fn only_blocks(text: &str, grid: Dim3, blocks: &[u64]) -> Result<String> {
-    let module = Module::parse(text)?;
+pub fn only_blocks(module: &Module, grid: Dim3, blocks: &[u64]) -> Result<String> {
+    let text = module.text();
     let mut prologue = String::from(
         "{
     .reg .b32 %cufault_row, %cufault_block_<3>, %cufault_grid_<3>;

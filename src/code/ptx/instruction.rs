@@ -1,4 +1,4 @@
-//! An instruction's guard, opcode, modifiers and operands.
+//! An instruction's predicate, opcode, modifiers and operands.
 
 use super::token::{self, Tokens};
 use super::types::vector_length;
@@ -6,15 +6,16 @@ use super::{Literal, Space, Type, constant};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction<'a> {
-    pub guard: Option<Guard<'a>>,
+    pub predicate: Option<Predicate<'a>>,
     /// As in `ld.global.u32`.
     pub mnemonic: &'a str,
     pub operands: Vec<Operand<'a>>,
 }
 
+/// The `@p` or `@!p` before an instruction.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Guard<'a> {
-    pub predicate: &'a str,
+pub struct Predicate<'a> {
+    pub register: &'a str,
     pub negated: bool,
 }
 
@@ -43,13 +44,13 @@ pub enum Operand<'a> {
 impl<'a> Instruction<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let tokens = &mut Tokens::new(text);
-        let mut guard = None;
+        let mut predicate = None;
         if tokens.eat("@") {
             let negated = tokens.eat("!");
-            guard = Some(Guard { predicate: tokens.next()?, negated });
+            predicate = Some(Predicate { register: tokens.next()?, negated });
         }
         let mnemonic = tokens.next().filter(|word| token::is_name(word))?;
-        Some(Self { guard, mnemonic, operands: operands(tokens, ";", false)? })
+        Some(Self { predicate, mnemonic, operands: operands(tokens, ";", false)? })
     }
 
     pub fn opcode(&self) -> &'a str {
@@ -68,6 +69,12 @@ impl<'a> Instruction<'a> {
         self.modifiers().filter_map(Type::parse)
     }
 
+    /// The first type that it names, at twice the width for a `.wide` multiplication.
+    pub fn result_type(&self) -> Option<Type> {
+        let ty = self.types().next()?;
+        Some(if self.has("wide") { Type { bits: ty.bits.saturating_mul(2), ..ty } } else { ty })
+    }
+
     /// The first state space that it names.
     pub fn space(&self) -> Option<Space> {
         self.modifiers().find_map(Space::parse)
@@ -76,12 +83,6 @@ impl<'a> Instruction<'a> {
     /// How many elements it moves.
     pub fn vector(&self) -> u32 {
         self.modifiers().find_map(vector_length).unwrap_or(1)
-    }
-
-    /// For a `cp.async`: its `src-size` or `ignore-src` operand, if it has one.
-    pub fn copy_limit(&self) -> Option<&Operand<'a>> {
-        let policies = usize::from(self.has("L2::cache_hint"));
-        self.operands.get(3).filter(|_| self.operands.len() > 3 + policies)
     }
 
     /// For a call: the name of the function, or of the register that holds its address.

@@ -4,27 +4,27 @@ use std::collections::HashMap;
 
 use super::{Kind, SourceLine, Statement};
 
-/// A longer chain of inlined calls keeps its outer calls and its innermost place.
+/// A longer chain of inlined calls keeps its outer calls and its innermost position.
 const DEEPEST_INLINING: u32 = 256;
 
 #[derive(Debug, Default)]
 pub struct LineTable {
     files: HashMap<u64, String>,
     /// In the order of the text.
-    rows: Vec<Row>,
-    /// The places that rows refer to. A place comes after the one at which it is inlined.
-    places: Vec<Place>,
+    rows: Vec<LineRow>,
+    /// The positions that rows refer to. A position comes after the one at which it is inlined.
+    positions: Vec<SourcePosition>,
 }
 
-/// From `ptx_line` on, code comes from this place.
+/// From `ptx_line` on, code comes from this position.
 #[derive(Debug)]
-struct Row {
+struct LineRow {
     ptx_line: u32,
-    place: Option<usize>,
+    position: Option<usize>,
 }
 
 #[derive(Debug)]
-struct Place {
+struct SourcePosition {
     file: u64,
     line: u64,
     inlined_at: Option<usize>,
@@ -42,17 +42,17 @@ impl LineTable {
                 Kind::File(number, ref path) => _ = table.files.insert(number, path.clone()),
                 Kind::Header(_) => {
                     latest.clear();
-                    table.rows.push(Row { ptx_line, place: None });
+                    table.rows.push(LineRow { ptx_line, position: None });
                 }
                 Kind::Loc { at, inlined_at } => {
                     let outer = inlined_at.map(|outer| {
                         *latest.entry(outer).or_insert_with(|| table.add(outer, None))
                     });
-                    let place = table.add(at, outer);
-                    latest.insert(at, place);
+                    let position = table.add(at, outer);
+                    latest.insert(at, position);
                     // Line 0 marks code that the compiler made up; the line before is the best guide.
                     if at[1] != 0 {
-                        table.rows.push(Row { ptx_line, place: Some(place) });
+                        table.rows.push(LineRow { ptx_line, position: Some(position) });
                     }
                 }
                 _ => {}
@@ -62,22 +62,22 @@ impl LineTable {
     }
 
     fn add(&mut self, [file, line, _]: [u64; 3], inlined_at: Option<usize>) -> usize {
-        let inlined_at = inlined_at.and_then(|outer| match self.places[outer] {
-            Place { depth: DEEPEST_INLINING, inlined_at, .. } => inlined_at,
+        let inlined_at = inlined_at.and_then(|outer| match self.positions[outer] {
+            SourcePosition { depth: DEEPEST_INLINING, inlined_at, .. } => inlined_at,
             _ => Some(outer),
         });
-        let depth = inlined_at.map_or(1, |outer| self.places[outer].depth + 1);
-        self.places.push(Place { file, line, inlined_at, depth });
-        self.places.len() - 1
+        let depth = inlined_at.map_or(1, |outer| self.positions[outer].depth + 1);
+        self.positions.push(SourcePosition { file, line, inlined_at, depth });
+        self.positions.len() - 1
     }
 
     /// Innermost first.
     pub fn lookup(&self, ptx_line: u32) -> Vec<SourceLine> {
         let before = &self.rows[..self.rows.partition_point(|row| row.ptx_line <= ptx_line)];
-        let innermost = before.last().and_then(|row| row.place);
-        std::iter::successors(innermost, |&place| self.places[place].inlined_at)
-            .filter_map(|place| {
-                let Place { file, line, .. } = self.places[place];
+        let innermost = before.last().and_then(|row| row.position);
+        std::iter::successors(innermost, |&position| self.positions[position].inlined_at)
+            .filter_map(|position| {
+                let SourcePosition { file, line, .. } = self.positions[position];
                 let line = u32::try_from(line).ok().filter(|&line| line != 0)?;
                 Some(SourceLine { file: self.files.get(&file)?.clone(), line })
             })

@@ -128,28 +128,18 @@ impl Module {
 
     /// The numbers after one of a kernel's directives, if it has that one.
     pub fn directive(&self, kernel: &Function, directive: &str) -> Option<Vec<u32>> {
-        let header = self.statements.get(kernel.body.start.checked_sub(1)?)?;
-        let mut tokens = Tokens::new(&self.text[header.span.clone()]);
+        let mut tokens = Tokens::new(&self.text[self.header(kernel).span.clone()]);
         tokens.skip_past(directive).then_some(())?;
         Some(tokens.filter(|&word| word != ",").map_while(|size| size.parse().ok()).collect())
     }
 
-    /// The bytes of shared memory that a kernel and the functions that it calls declare.
-    pub fn static_shared(&self, kernel: &Function) -> u64 {
-        let reach =
-            self.function_number(&kernel.header.name).map(|number| super::Reach::new(self, number));
-        let shared = reach
-            .iter()
-            .flat_map(|reach| &reach.variables)
-            .filter(|it| it.space == super::Space::Shared);
-        shared.fold(0, |end: u64, variable| {
-            let start = end.checked_next_multiple_of(variable.alignment.into()).unwrap_or(end);
-            start.saturating_add(variable.size)
-        })
-    }
-
     pub fn statements(&self) -> &[Statement] {
         &self.statements
+    }
+
+    /// The statement that declares a function.
+    pub fn header(&self, function: &Function) -> &Statement {
+        &self.statements[function.body.start - 1]
     }
 
     pub fn body(&self, function: &Function) -> &[Statement] {

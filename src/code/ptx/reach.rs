@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{Declaration, Kind, Module, Operand, Variable};
+use super::{Declaration, Function, Kind, Module, Operand, Space, Variable};
 
 pub struct Reach<'a> {
     /// By their numbers in `Module::functions`, the kernel among them.
@@ -51,5 +51,19 @@ impl<'a> Reach<'a> {
                 && module.variable(&variable.name).is_some_and(|last| std::ptr::eq(last, variable))
         });
         Self { functions, variables: used.chain(declared).collect() }
+    }
+}
+
+impl Module {
+    /// The bytes of shared memory that a kernel and the functions that it calls declare.
+    pub fn static_shared(&self, kernel: &Function) -> u64 {
+        let reach =
+            self.function_number(&kernel.header.name).map(|number| Reach::new(self, number));
+        let shared =
+            reach.iter().flat_map(|reach| &reach.variables).filter(|it| it.space == Space::Shared);
+        shared.fold(0, |end: u64, variable| {
+            let start = end.checked_next_multiple_of(variable.alignment.into()).unwrap_or(end);
+            start.saturating_add(variable.size)
+        })
     }
 }

@@ -1,20 +1,13 @@
-//! What an instruction moves: one value, a warp's `wmma` tile, or a bulk of bytes.
+//! The instructions that move whole rows of memory: a warp's `wmma` tile, and a bulk copy.
 //!
-//! The checks and the interpreter both stand in for the last two with an access to each end of a row.
+//! The bounds check and the interpreter both treat a row as two accesses, one at each of its ends.
 
 use super::{AccessKind, Instruction, Operand, Space, Type};
 
-/// A load, a store or an atomic, of one element or a vector.
-pub struct Single<'a> {
-    pub address: &'a Operand<'a>,
-    pub kind: AccessKind,
-    pub element: u32,
-    pub results: &'a [Operand<'a>],
-}
-
-/// A tile in memory. Each lane answers for one row: its own number modulo `rows`.
+/// A tile in memory. Each lane stands for one row: its own number modulo `rows`.
 pub struct Tile<'a> {
     pub address: &'a Operand<'a>,
+    pub space: Option<Space>,
     pub kind: AccessKind,
     /// A power of two.
     pub rows: u32,
@@ -43,30 +36,7 @@ pub struct Bulk<'a> {
 }
 
 impl Instruction<'_> {
-    pub fn single(&self) -> Option<Single<'_>> {
-        let verb = match self.opcode() {
-            "multimem" => self.modifiers().next()?,
-            opcode => opcode,
-        };
-        let (kind, results) = match verb {
-            "ld" | "ldu" | "ld_reduce" => (AccessKind::Read, 1),
-            "st" => (AccessKind::Write, 0),
-            "atom" => (AccessKind::Atomic, 1),
-            "red" => (AccessKind::Atomic, 0),
-            _ => return None,
-        };
-        // Whatever signals a barrier writes to another block's shared memory.
-        let is_remote = self.has("shared::cluster") || self.signals_barrier();
-        (!is_remote && !self.has("bulk")).then_some(())?;
-        let (address, element) = (self.operands.get(results)?, self.types().next()?.size());
-        Some(Single { address, kind, element, results: &self.operands[..results] })
-    }
-
-    fn signals_barrier(&self) -> bool {
-        self.modifiers().any(|modifier| modifier.starts_with("mbarrier"))
-    }
-
-    pub fn tile(&self) -> Option<Tile<'_>> {
+    pub(super) fn tile(&self) -> Option<Tile<'_>> {
         let (address, kind) = match (self.opcode(), self.modifiers().next()?) {
             ("wmma", "load") => (self.operands.get(1)?, AccessKind::Read),
             ("wmma", "store") => (self.operands.first()?, AccessKind::Write),
@@ -93,12 +63,21 @@ impl Instruction<'_> {
             && rows <= 32
             && (1..=32).contains(&length)
             && (1..=8).contains(&element))
-        .then_some(Tile { address, kind, rows, length, element, stride, packing })
+        .then_some(Tile {
+            address,
+            space: self.space(),
+            kind,
+            rows,
+            length,
+            element,
+            stride,
+            packing,
+        })
     }
 
-    /// A copy by a tensor map is none, since the hardware keeps it within the tensor. Nor is one
+    /// `None` for a copy by a tensor map, which the hardware keeps within the tensor, and for one
     /// with a mask of bytes, whose ends may rightly lie outside the buffer.
-    pub fn bulk(&self) -> Option<Bulk<'_>> {
+    pub(super) fn bulk(&self) -> Option<Bulk<'_>> {
         let others = ["tensor", "prefetch", "cp_mask", "multicast::cluster::32b"];
         (self.has("bulk") && !others.iter().any(|other| self.has(other))).then_some(())?;
         let write = |address, space, size, unit| {

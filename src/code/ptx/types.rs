@@ -25,6 +25,7 @@ pub struct Type {
 
 impl Type {
     pub const PREDICATE: Self = Self::new(Class::Predicate, 1);
+    pub const S32: Self = Self::new(Class::Signed, 32);
     pub const U32: Self = Self::new(Class::Unsigned, 32);
     pub const U64: Self = Self::new(Class::Unsigned, 64);
 

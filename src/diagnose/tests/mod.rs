@@ -36,9 +36,8 @@ fn check<const N: usize>(cause: Cause, rows: [Row; N]) {
 
 /// The cause, the argument that is blamed, the rival, and the highest confidence that it can earn.
 fn read(hypothesis: &Hypothesis) -> (Cause, Option<Span>, Option<Cause>, Confidence) {
-    let finding = &hypothesis.finding;
-    let rival = finding.runner_up.as_ref().map(|(cause, _)| *cause);
-    (finding.cause, finding.argument, rival, finding.confidence)
+    let (cause, argument) = (hypothesis.cause(), hypothesis.argument_span());
+    (cause, argument, hypothesis.rival_cause(), hypothesis.highest_confidence())
 }
 
 /// A hypothesis without its sentences, as in "Fits on n, likely, or bad-index: n = 8 -> clean": the

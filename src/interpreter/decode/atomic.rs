@@ -1,20 +1,21 @@
 //! `atom` and `red`.
 
+use super::decoder::{Decoder, lanewise, sole_type};
 use super::float::{Style, pick};
 use super::memory::is_plain;
-use super::{Decoder, lanewise, sole_type};
-use crate::code::ptx::{Instruction, Space};
-use crate::interpreter::code::{Eval, Op, Reduction};
+use crate::code::ptx::{Instruction, MemoryEffect, Space, memory_effects};
+use crate::interpreter::ir::{Eval, Op, Reduction};
 use crate::interpreter::rounding::{Format, Real};
 
 pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
+    let Some(MemoryEffect::Single(access)) = memory_effects(i) else { return None };
     let ty = sole_type(i)?;
     let mut operations = i.modifiers().filter(|&found| !is_plain(found) && found != "noftz");
     let operation = operations.next().filter(|_| operations.next().is_none())?;
     let update: Eval = match (Format::of(ty), operation) {
         (Some(format), _) => {
             // Single precision flushes subnormals, except in shared memory.
-            let flushes = format == Format::SINGLE && i.space() != Some(Space::Shared);
+            let flushes = format == Format::SINGLE && access.space != Some(Space::Shared);
             let style = Style { flushes, ..Style::new(i, format) };
             let how = Reduction::parse(operation)?;
             Box::new(lanewise(ty, move |[old, b, ..]| {
@@ -37,16 +38,14 @@ pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
         }
     };
 
-    let count = i.vector() as usize;
-    let mut operands = i.operands.iter();
-    let dsts = match i.opcode() {
-        "atom" => d.dsts(operands.next()?)?,
-        _ => (0..count).map(|_| d.temporary(64)).collect(),
+    let (count, mut operands) = (access.count as usize, access.inputs.iter());
+    let dsts = match access.result {
+        Some(result) => d.dsts(result)?,
+        None => (0..count).map(|_| d.temporary(64)).collect(),
     };
-    let at = d.address(operands.next()?, i.space())?;
+    let at = d.address(access.address, access.space)?;
     let mut srcs = d.srcs(operands.next()?, ty)?;
-    (dsts.len() == count && srcs.len() == count && count * ty.size() as usize <= 16)
-        .then_some(())?;
+    (dsts.len() == count && srcs.len() == count && access.size() <= 16).then_some(())?;
     if operation == "cas" {
         srcs.push(d.src(operands.next()?, ty)?);
     }

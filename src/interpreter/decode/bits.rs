@@ -1,8 +1,8 @@
 //! Logic, shifts and bit fields.
 
-use super::{Decoder, only, sole_type};
+use super::decoder::{Decoder, only, sole_type};
 use crate::code::ptx::{Instruction, Type};
-use crate::interpreter::code::{Meaning, mask};
+use crate::interpreter::ir::{Meaning, mask};
 
 const U32: Type = Type::U32;
 

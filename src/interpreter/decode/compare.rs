@@ -1,10 +1,10 @@
 //! `setp` and `set`.
 
+use super::decoder::{Decoder, lanewise};
 use super::float::Style;
-use super::{Decoder, lanewise};
 use crate::code::ptx::{Instruction, Type};
 use crate::finding::Relation;
-use crate::interpreter::code::{Dst, Meaning, Reduction, Src, mask};
+use crate::interpreter::ir::{Dst, Meaning, Reduction, Src, mask};
 use crate::interpreter::rounding::{Format, Mode};
 
 /// Whether a comparison holds for operands that are less, equal, greater and unordered.

@@ -1,8 +1,8 @@
 //! Branches, calls and the ways in which a thread ends.
 
-use super::Decoder;
+use super::decoder::Decoder;
 use crate::code::ptx::{Instruction, Kind, Operand, Type};
-use crate::interpreter::code::{Op, Passed};
+use crate::interpreter::ir::{Op, Passed};
 
 /// Each `brx` gets a copy of its table, so many of them with one long table would cost its square.
 const MOST_BRANCH_TARGETS: usize = 1 << 20;
@@ -14,7 +14,7 @@ pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
         ("brx", [index, table]) => {
             srcs.push(d.src(index, Type::U32)?);
             let after_label = d.scopes.label(table.name()?)? + 1;
-            let body = d.launch.module.body(d.function);
+            let body = d.launch.program.ptx().body(d.function);
             let Kind::BranchTargets(labels) = &body.get(after_label)?.kind else { return None };
             d.branch_targets += labels.len();
             (d.branch_targets <= MOST_BRANCH_TARGETS).then_some(())?;

@@ -1,10 +1,10 @@
 //! `cvt`, between integers and floats of every width.
 
+use super::decoder::{Decoder, only};
 use super::float::Style;
 use super::integer::saturate;
-use super::{Decoder, only};
 use crate::code::ptx::{Class, Instruction, Type};
-use crate::interpreter::code::{Meaning, mask};
+use crate::interpreter::ir::{Meaning, mask};
 use crate::interpreter::rounding::{Format, Real};
 
 /// One side of a conversion: its type, and its format if it is a float.

@@ -2,9 +2,9 @@
 //!
 //! An `.approx` instruction gives the correctly rounded result, which is within its error bound.
 
-use super::{Decoder, lanewise, only, sole_type};
+use super::decoder::{Decoder, lanewise, only, sole_type};
 use crate::code::ptx::{Instruction, Type};
-use crate::interpreter::code::Meaning;
+use crate::interpreter::ir::Meaning;
 use crate::interpreter::rounding::{Format, Mode, Real};
 
 type Operation = fn([f64; 3], Mode) -> Real;

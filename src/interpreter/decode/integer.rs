@@ -1,8 +1,8 @@
 //! Integer arithmetic.
 
-use super::{Decoder, lanewise, only, sole_type};
+use super::decoder::{Decoder, lanewise, only, sole_type};
 use crate::code::ptx::{Instruction, Type};
-use crate::interpreter::code::{Meaning, Reduction, Src, mask};
+use crate::interpreter::ir::{Meaning, Reduction, Src, mask};
 
 pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
     match i.opcode() {

@@ -1,8 +1,10 @@
 //! Loads, stores and asynchronous copies.
 
-use super::{Decoder, only};
-use crate::code::ptx::{Class, Instruction, Literal, Operand, Space, Type};
-use crate::interpreter::code::{Meaning, Op, Src, WarpKind};
+use super::decoder::{Decoder, only};
+use crate::code::ptx::{
+    AccessKind, AsyncCopy, Class, Instruction, MemoryEffect, Operand, Space, Type, memory_effects,
+};
+use crate::interpreter::ir::{Meaning, Op, Src, WarpKind};
 
 /// Whether a modifier only names the space or the shape, or tunes caching and ordering, which mean
 /// nothing where one thread runs at a time.
@@ -29,20 +31,20 @@ pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
         "cp" => return copy(d, i),
         _ => i.modifiers().all(is_plain).then_some(())?,
     }
+    let Some(MemoryEffect::Single(access)) = memory_effects(i) else { return None };
     let whole = i.types().next()?;
     let ty = if whole.bits > 64 { Type::new(Class::Bits, 64) } else { whole };
-    let count = (i.vector() * whole.size() / ty.size()) as usize;
+    let count = (access.size() / ty.size()) as usize;
     (count <= 8 && count * ty.size() as usize <= 32).then_some(())?;
     let in_frame = !d.function.header.is_kernel && !i.has("param::entry");
-    let space = i.space().map(|s| if s == Space::Param && in_frame { Space::Local } else { s });
-    let [first, second, ..] = &i.operands[..] else { return None };
-    if i.opcode() == "st" {
-        let srcs = d.srcs(second, ty).filter(|srcs| srcs.len() == count)?;
-        let to = d.address(first, space)?;
+    let space = access.space.map(|s| if s == Space::Param && in_frame { Space::Local } else { s });
+    if access.kind == AccessKind::Write {
+        let srcs = d.srcs(access.inputs.first()?, ty).filter(|srcs| srcs.len() == count)?;
+        let to = d.address(access.address, space)?;
         d.emit(Op::Store { to, volatile: i.has("volatile") }, ty, [], srcs);
     } else {
-        let dsts = d.dsts(first).filter(|dsts| dsts.len() == count)?;
-        let from = d.address(second, space)?;
+        let dsts = d.dsts(access.result?).filter(|dsts| dsts.len() == count)?;
+        let from = d.address(access.address, space)?;
         let polls = ["volatile", "relaxed", "acquire", "cv", "cg"].iter().any(|order| i.has(order));
         d.emit(Op::Load { from, polls }, ty, dsts, []);
     }
@@ -55,14 +57,14 @@ fn copy(d: &mut Decoder, i: &Instruction) -> Option<()> {
         return Some(());
     }
     i.modifiers().all(|modifier| modifier == "async" || is_plain(modifier)).then_some(())?;
-    let [to, from, Operand::Literal(Literal::Integer(size @ (4 | 8 | 16))), ..] = &i.operands[..]
+    let Some(MemoryEffect::AsyncCopy(AsyncCopy { to, from, size, limit })) = memory_effects(i)
     else {
         return None;
     };
     let (to, from) = (d.address(to, Some(Space::Shared))?, d.address(from, Some(Space::Global))?);
-    let size = *size;
+    let size = u64::from(size);
     let mut length = Src::Constant(size);
-    if let Some(limit) = i.copy_limit() {
+    if let Some(limit) = limit {
         length = d.src(limit, Type::U32)?;
         let register = limit.name().and_then(|name| d.scopes.register(name));
         if matches!(limit, Operand::Not(_)) || register == Some((Type::PREDICATE, 1)) {
@@ -81,13 +83,13 @@ fn copy(d: &mut Decoder, i: &Instruction) -> Option<()> {
 
 pub fn matrices(d: &mut Decoder, i: &Instruction) -> Option<()> {
     only(i, &["sync", "aligned", "m8n8", "x1", "x2", "x4", "trans", "shared", "shared::cta"])?;
-    let (dsts, address, stored) = match (i.opcode(), &i.operands[..]) {
-        ("ldmatrix", [registers, address]) => (d.dsts(registers)?, address, Vec::new()),
-        (_, [address, registers]) => (Vec::new(), address, d.srcs(registers, Type::U32)?),
-        _ => return None,
+    let Some(MemoryEffect::Matrices(access)) = memory_effects(i) else { return None };
+    let (dsts, stored) = match access.kind {
+        AccessKind::Read => (d.dsts(access.registers)?, Vec::new()),
+        _ => (Vec::new(), d.srcs(access.registers, Type::U32)?),
     };
     (1..=4).contains(&(dsts.len() + stored.len())).then_some(())?;
-    let (address, row) = (d.address(address, i.space())?, d.temporary(64));
+    let (address, row) = (d.address(access.address, access.space)?, d.temporary(64));
     let srcs = [address.base, Src::Constant(address.offset as u64)];
     d.assign((Type::U64, Meaning::Add), row, srcs, |[a, b, ..]| a.wrapping_add(b));
     let op = Op::Warp { kind: WarpKind::Matrices { transposed: i.has("trans") }, unmasked: true };

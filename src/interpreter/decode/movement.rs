@@ -1,9 +1,9 @@
 //! Moves, selections, and conversions between address spaces.
 
+use super::decoder::{Decoder, only, sole_type};
 use super::float::Style;
-use super::{Decoder, only, sole_type};
 use crate::code::ptx::{Class, Instruction, Space, Type};
-use crate::interpreter::code::{Meaning, mask};
+use crate::interpreter::ir::{Meaning, mask};
 use crate::interpreter::layout;
 use crate::interpreter::rounding::Format;
 
@@ -83,7 +83,7 @@ fn by_sign(d: &mut Decoder, i: &Instruction) -> Option<()> {
 
 fn is_in_space(d: &mut Decoder, i: &Instruction) -> Option<()> {
     let space = i.space()?;
-    let constants: Vec<_> = (d.launch.module.variables().iter())
+    let constants: Vec<_> = (d.launch.program.ptx().variables().iter())
         .filter(|variable| space == Space::Const && variable.space == space)
         .filter_map(|variable| Some((*d.launch.variables.get(&variable.name)?, variable.size)))
         .collect();

@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{Decoder, special};
+use super::decoder::Decoder;
+use super::special;
 use crate::code::ptx::{Declaration, Instruction, Operand, Space, Type, Variable};
-use crate::interpreter::code::{Address, Dst, Passed, Src, Symbol};
+use crate::interpreter::ir::{Address, Dst, Passed, Src, Symbol};
 use crate::interpreter::layout;
 
 impl From<Dst> for Src {
@@ -19,8 +20,8 @@ impl<'a> Decoder<'a> {
         Dst { register: self.routine.registers.len() as u32 - 1, bits }
     }
 
-    /// The places of a register: one, or more for a vector or for 128 bits.
-    fn places(&mut self, name: &str) -> Option<Vec<Dst>> {
+    /// The slots of a register: one, or more for a vector or for 128 bits.
+    fn slots(&mut self, name: &str) -> Option<Vec<Dst>> {
         let (whole, element) = name.split_once('.').map_or((name, None), |(v, e)| (v, Some(e)));
         let (declaration, number) = self.scopes.find(whole)?;
         let Declaration::Register { ty, vector, .. } = *declaration else { return None };
@@ -31,10 +32,9 @@ impl<'a> Decoder<'a> {
             names.len() as u32 - count
         });
         let bits = ty.bits.saturating_mul(ty.lanes).min(64);
-        let places: Vec<_> =
-            (first..first + count).map(|register| Dst { register, bits }).collect();
-        let Some(element) = element else { return Some(places) };
-        Some(vec![*places.get("xyzw".find(element).or("rgba".find(element))?)?])
+        let slots: Vec<_> = (first..first + count).map(|register| Dst { register, bits }).collect();
+        let Some(element) = element else { return Some(slots) };
+        Some(vec![*slots.get("xyzw".find(element).or("rgba".find(element))?)?])
     }
 
     pub(super) fn dsts(&mut self, operand: &Operand) -> Option<Vec<Dst>> {
@@ -42,7 +42,7 @@ impl<'a> Decoder<'a> {
         for member in operand.members() {
             match member.name()? {
                 "_" => dsts.push(self.temporary(64)),
-                name => dsts.extend(self.places(name)?),
+                name => dsts.extend(self.slots(name)?),
             }
         }
         Some(dsts)
@@ -57,9 +57,9 @@ impl<'a> Decoder<'a> {
         for member in operand.members() {
             match *member {
                 Operand::Literal(literal) => srcs.push(Src::Constant(literal.bits(ty))),
-                Operand::Not(name) => srcs.push(Src::Not(self.places(name)?.pop()?.register)),
-                Operand::Name(name, addend) => match self.places(name) {
-                    Some(places) if addend == 0 => srcs.extend(places.into_iter().map(Src::from)),
+                Operand::Not(name) => srcs.push(Src::Not(self.slots(name)?.pop()?.register)),
+                Operand::Name(name, addend) => match self.slots(name) {
+                    Some(slots) if addend == 0 => srcs.extend(slots.into_iter().map(Src::from)),
                     Some(_) => return None,
                     None => srcs.push(self.named(name, addend)?),
                 },
@@ -87,7 +87,7 @@ impl<'a> Decoder<'a> {
     fn variable(&self, name: &str) -> Option<&'a Variable> {
         match self.scopes.find(name) {
             Some((declaration, _)) => declaration.variable(),
-            None => self.launch.module.variable(name),
+            None => self.launch.program.ptx().variable(name),
         }
     }
 
@@ -113,7 +113,8 @@ impl<'a> Decoder<'a> {
     /// The address of a variable or a function, or a special register.
     fn named(&mut self, name: &str, addend: i64) -> Option<Src> {
         let Some(variable) = self.variable(name) else {
-            let function = self.launch.module.function_number(name).map(layout::function_address);
+            let function =
+                self.launch.program.ptx().function_number(name).map(layout::function_address);
             return function.map(Src::Constant).or_else(|| special::decode(self, name));
         };
         let (space, address) = self.locate(variable)?;

@@ -1,7 +1,7 @@
 //! Special registers.
 
-use super::Decoder;
-use crate::interpreter::code::{Special, Src};
+use super::decoder::Decoder;
+use crate::interpreter::ir::{Special, Src};
 
 pub fn decode(d: &Decoder, name: &str) -> Option<Src> {
     if let Some((vector, axis)) = name.split_once('.') {

@@ -1,8 +1,8 @@
 //! Barriers, and the instructions that a warp's lanes run together.
 
-use super::{Decoder, only, sole_type};
+use super::decoder::{Decoder, only, sole_type};
 use crate::code::ptx::{Instruction, Type};
-use crate::interpreter::code::{BarrierKind, Op, Reduction, Src, WarpKind};
+use crate::interpreter::ir::{BarrierKind, Op, Reduction, Src, WarpKind};
 
 pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
     let (kind, inputs) = match i.opcode() {

@@ -1,11 +1,8 @@
 //! Lets threads past a block's barriers.
 
-use super::{Machine, State, Thread, WARP};
-use crate::interpreter::code::{BarrierKind, Op};
+use super::state::{BARRIERS, Machine, State, Thread, WARP};
+use crate::interpreter::ir::{BarrierKind, Op};
 use crate::interpreter::tracker::Tracker;
-
-/// How many barriers a block has.
-pub const COUNT: usize = 16;
 
 impl<'p, T: Tracker<'p>> Machine<'p, T> {
     /// A barrier counts whole warps: one arrives when all its lanes that have not ended are there.
@@ -13,8 +10,8 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         if !threads.iter().any(|thread| thread.state == State::AtBarrier) {
             return;
         }
-        let mut waiting: [Vec<&mut Thread<'p, T>>; COUNT] = Default::default();
-        let mut counts = [0; COUNT];
+        let mut waiting: [Vec<&mut Thread<'p, T>>; BARRIERS] = Default::default();
+        let mut counts = [0; BARRIERS];
         let mut everyone = 0;
         for warp in threads.chunks_mut(WARP) {
             let mut lanes: Vec<_> = warp.iter_mut().filter(|t| t.state != State::Ended).collect();
@@ -44,7 +41,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
 }
 
 fn barrier_of<'p, T: Tracker<'p>>(thread: &Thread<'p, T>) -> Option<usize> {
-    (thread.state == State::AtBarrier).then(|| thread.offered[0].bits as usize % COUNT)
+    (thread.state == State::AtBarrier).then(|| thread.offered[0].bits as usize % BARRIERS)
 }
 
 fn release<'p, T: Tracker<'p>>(threads: &mut [&mut Thread<'p, T>]) {

@@ -1,11 +1,12 @@
 //! Calls and returns, and the functions that the driver provides.
 
-use super::{Frame, Machine, Thread};
+use super::state::{Frame, Machine, Thread};
 use crate::cuda::CuResult;
 use crate::finding::ThreadFault;
-use crate::interpreter::code::{Dst, Op, Passed, Routine, Src};
+use crate::interpreter::ir::{Dst, Op, Passed, Routine, Src};
+use crate::interpreter::launch::Stop;
+use crate::interpreter::layout;
 use crate::interpreter::tracker::{At, Call, Halt, Tracker, Value};
-use crate::interpreter::{Stop, layout};
 
 /// What a call takes of the stack besides its variables, at the least: the return address.
 const CALL_SIZE: u64 = 8;
@@ -29,14 +30,14 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
     ) -> Result<(), Halt> {
         let address = self.deciding(thread, at, at.inst.srcs[0])?;
         let callee = layout::function_at(address)
-            .filter(|&number| number != self.program.kernel)
-            .and_then(|number| self.program.routines.get(number)?.as_ref())
+            .filter(|&number| number != self.kernel.entry)
+            .and_then(|number| self.kernel.routines.get(number)?.as_ref())
             .ok_or(Halt::Launch(Stop::Fault(CuResult::INVALID_PC)))?;
-        let carried = self.pick_up(thread, args);
+        let carried = self.read_passed(thread, args);
         if callee.code.is_empty() {
             let args: Vec<_> = carried.into_iter().map(|arg| self.scalar(at, arg).bits).collect();
             let result = self.external(thread, at, &callee.name, &args)?;
-            self.put_down(thread, at, returns, vec![Carried::Value(result)]);
+            self.write_passed(thread, at, returns, vec![Carried::Value(result)]);
             return Ok(());
         }
 
@@ -48,7 +49,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         self.tracker.called(at, Call { callee, depth, stack: frame.stack, overflows })?;
         thread.callers.push(std::mem::replace(&mut thread.frame, frame));
         thread.registers.resize(frame.registers + callee.registers.len(), Value::default());
-        self.put_down(thread, at, &callee.params, carried);
+        self.write_passed(thread, at, &callee.params, carried);
         Ok(())
     }
 
@@ -70,17 +71,17 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
 
     pub(super) fn leave(&mut self, thread: &mut Thread<'p, T>, at: At<'p>) -> Result<(), Halt> {
         let caller = thread.callers.pop().ok_or(Halt::Thread)?;
-        let results = self.pick_up(thread, &at.routine.returns);
+        let results = self.read_passed(thread, &at.routine.returns);
         thread.registers.truncate(thread.frame.registers);
         thread.frame = caller;
         self.tracker.returned(at);
         if let Op::Call { returns, .. } = &thread.waiting_at().op {
-            self.put_down(thread, at, returns, results);
+            self.write_passed(thread, at, returns, results);
         }
         Ok(())
     }
 
-    fn pick_up(
+    fn read_passed(
         &mut self,
         thread: &mut Thread<'p, T>,
         places: &[Passed],
@@ -94,7 +95,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         places.iter().map(pick).collect()
     }
 
-    fn put_down(
+    fn write_passed(
         &mut self,
         thread: &mut Thread<'p, T>,
         at: At<'p>,
@@ -154,7 +155,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             }
             _ => {
                 let what = format!("calls `{name}`, which the interpreter does not have");
-                Ok(Value { bits: 0, origin: self.tracker.lacking(at, &what)? })
+                Ok(Value { bits: 0, origin: self.tracker.unsupported(at, &what)? })
             }
         }
     }

@@ -1,7 +1,7 @@
 //! `ldmatrix` and `stmatrix`, which move 8x8 matrices of 16-bit elements between shared memory and
 //! a warp's registers. Each group of eight lanes gives the addresses of one matrix's rows.
 
-use super::{Machine, Thread, WARP};
+use super::state::{Machine, Thread, WARP};
 use crate::code::ptx::{Access, AccessKind, Space};
 use crate::cuda::CuResult;
 use crate::interpreter::tracker::{Halt, Tracker, Value};
@@ -22,12 +22,12 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             let rows = lanes[..8 * loads.max(stores)].iter().map(|lane| self.row(lane));
             rows.collect::<Result<Result<Vec<_>, _>, _>>()?
         } else {
-            Err(self.tracker.lacking(at, "needs a whole warp")?)
+            Err(self.tracker.unsupported(at, "needs a whole warp")?)
         };
         let rows = match rows {
             Ok(rows) => rows,
             Err(origin) => {
-                group.iter().for_each(|&lane| lanes[lane].spoil(at.inst, &origin));
+                group.iter().for_each(|&lane| lanes[lane].poison(at.inst, &origin));
                 if stores > 0 {
                     self.shared.fill(T::Byte::default());
                 }
@@ -67,9 +67,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         let fault = match self.tracker.accessing(at, access, base)? {
             Some(origin) => return Ok(Err(origin)),
             None if !address.is_multiple_of(ROW.into()) => CuResult::MISALIGNED_ADDRESS,
-            None if address + u64::from(ROW) > self.program.shared_size => {
-                CuResult::ILLEGAL_ADDRESS
-            }
+            None if address + u64::from(ROW) > self.kernel.shared_size => CuResult::ILLEGAL_ADDRESS,
             None => return Ok(Ok(address as usize)),
         };
         self.tracker.refused(at, access, base, fault).map(Err)

@@ -1,11 +1,13 @@
 //! Loads and stores in each address space, and the faults that they can raise.
 
+use byteorder::{ByteOrder, LittleEndian};
+
+use super::state::{Machine, Thread};
 use super::step::Pace;
-use super::{Machine, Thread};
 use crate::code::ptx::{Access, AccessKind, Space};
 use crate::cuda::CuResult;
-use crate::interpreter::code::{Address, Dst, Eval, mask};
-use crate::interpreter::tracker::{At, Halt, Tracker, Value, little_endian};
+use crate::interpreter::ir::{Address, Dst, Eval, mask};
+use crate::interpreter::tracker::{At, Halt, Tracker, Value};
 use crate::interpreter::{Absent, layout};
 
 /// The most bytes, and the most elements, in one access.
@@ -13,7 +15,7 @@ const WIDEST: usize = 32;
 const LONGEST: usize = 8;
 
 /// An access with its address worked out.
-struct Place<Origin> {
+struct ResolvedAccess<Origin> {
     access: Access,
     alignment: u32,
     /// The base that the instruction's offset was added to, with the bits of `access.address`.
@@ -21,7 +23,7 @@ struct Place<Origin> {
 }
 
 /// An access that was not made gives the origin of the values that it failed to load.
-type Outcome<Origin> = Result<Result<(), Origin>, Halt>;
+type AccessResult<Origin> = Result<Result<(), Origin>, Halt>;
 
 impl<'p, T: Tracker<'p>> Machine<'p, T> {
     pub(super) fn load(
@@ -32,13 +34,13 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         polls: bool,
     ) -> Result<Pace, Halt> {
         let dsts = &at.inst.dsts;
-        let place = self.place(thread, at, from, AccessKind::Read, dsts.len());
+        let resolved = self.resolve_access(thread, at, from, AccessKind::Read, dsts.len());
         let mut values: [Value<T::Origin>; LONGEST] = Default::default();
-        self.fetch(thread, at, &place, dsts, &mut values)?.ok();
+        self.fetch(thread, at, &resolved, dsts, &mut values)?.ok();
         for (&dst, value) in dsts.iter().zip(values) {
             thread.set(dst, at.inst.ty.extend(value.bits), value.origin);
         }
-        Ok(match (polls, place.access.space) {
+        Ok(match (polls, resolved.access.space) {
             (false, _) | (_, Space::Local) => Pace::Alone,
             (_, Space::Shared) => Pace::Yields,
             _ => Pace::Polls,
@@ -55,15 +57,19 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         volatile: bool,
     ) -> Result<Pace, Halt> {
         let srcs = &at.inst.srcs;
-        let place = self.place(thread, at, to, AccessKind::Write, srcs.len());
+        let resolved = self.resolve_access(thread, at, to, AccessKind::Write, srcs.len());
         let mut values: [Value<T::Origin>; LONGEST] = Default::default();
         for (value, &src) in values.iter_mut().zip(srcs) {
             *value = self.value(thread, src);
         }
-        if self.admit(thread, at, &place)?.is_ok() {
-            self.put(thread, at, &place, &values[..srcs.len()])?;
+        if self.admit(thread, at, &resolved)?.is_ok() {
+            self.put(thread, at, &resolved, &values[..srcs.len()])?;
         }
-        Ok(if volatile && place.access.space == Space::Shared { Pace::Yields } else { Pace::Alone })
+        Ok(if volatile && resolved.access.space == Space::Shared {
+            Pace::Yields
+        } else {
+            Pace::Alone
+        })
     }
 
     pub(super) fn atomic(
@@ -74,9 +80,9 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         update: &Eval,
     ) -> Result<Pace, Halt> {
         let (dsts, srcs) = (&at.inst.dsts, &at.inst.srcs);
-        let place = self.place(thread, at, address, AccessKind::Atomic, dsts.len());
+        let resolved = self.resolve_access(thread, at, address, AccessKind::Atomic, dsts.len());
         let mut old: [Value<T::Origin>; LONGEST] = Default::default();
-        if self.fetch(thread, at, &place, dsts, &mut old)?.is_ok() {
+        if self.fetch(thread, at, &resolved, dsts, &mut old)?.is_ok() {
             let mut new = old.clone();
             // Only `cas` has one more operand than results.
             let last = self.value(thread, srcs[srcs.len() - 1]);
@@ -86,7 +92,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
                 value.bits = update([value.bits, operand.bits, last.bits, 0]);
                 value.origin = T::mixed(inputs.into_iter());
             }
-            self.put(thread, at, &place, &new[..dsts.len()])?;
+            self.put(thread, at, &resolved, &new[..dsts.len()])?;
         }
         for (&dst, value) in dsts.iter().zip(old) {
             thread.set(dst, value.bits, value.origin);
@@ -105,12 +111,12 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         let length = self.deciding(thread, at, at.inst.srcs[0])?.min(size.into()) as u32;
         let mut values: [Value<T::Origin>; LONGEST] = Default::default();
         if length > 0 {
-            let mut source = self.place(thread, at, from, AccessKind::Read, count);
+            let mut source = self.resolve_access(thread, at, from, AccessKind::Read, count);
             (source.access.size, source.access.element) = (length, length);
             let dsts = [Dst { register: u32::MAX, bits: at.inst.ty.bits }; 2];
             self.fetch(thread, at, &source, &dsts[..count], &mut values)?.ok();
         }
-        let mut target = self.place(thread, at, to, AccessKind::Write, count);
+        let mut target = self.resolve_access(thread, at, to, AccessKind::Write, count);
         target.access.element = size;
         if self.admit(thread, at, &target)?.is_ok() {
             self.put(thread, at, &target, &values[..count])?;
@@ -125,25 +131,25 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         address: Address,
         kind: AccessKind,
     ) -> Result<(), Halt> {
-        let place = self.place(thread, at, address, kind, at.inst.dsts.len());
+        let resolved = self.resolve_access(thread, at, address, kind, at.inst.dsts.len());
         let mut ignored: [Value<T::Origin>; LONGEST] = Default::default();
-        self.fetch(thread, at, &place, &at.inst.dsts, &mut ignored).map(drop)
+        self.fetch(thread, at, &resolved, &at.inst.dsts, &mut ignored).map(drop)
     }
 
-    fn place(
+    fn resolve_access(
         &mut self,
         thread: &Thread<'p, T>,
         at: At<'p>,
         address: Address,
         kind: AccessKind,
         count: usize,
-    ) -> Place<T::Origin> {
+    ) -> ResolvedAccess<T::Origin> {
         let base = self.value(thread, address.base);
         let (space, address) =
             resolve(address.space, base.bits.wrapping_add_signed(address.offset));
         let element = at.inst.ty.size();
         let size = element * count as u32;
-        Place {
+        ResolvedAccess {
             access: Access { kind, space, address, size, element },
             alignment: size,
             address: Value { bits: address, origin: base.origin },
@@ -155,23 +161,23 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         &mut self,
         thread: &Thread<'p, T>,
         at: At<'p>,
-        place: &Place<T::Origin>,
-    ) -> Outcome<T::Origin> {
-        let Access { space, address, size, kind, .. } = place.access;
-        if let Some(origin) = self.tracker.accessing(at, place.access, &place.address)? {
+        resolved: &ResolvedAccess<T::Origin>,
+    ) -> AccessResult<T::Origin> {
+        let Access { space, address, size, kind, .. } = resolved.access;
+        if let Some(origin) = self.tracker.accessing(at, resolved.access, &resolved.address)? {
             return Ok(Err(origin));
         }
         let fits = |end: u64| address + u64::from(size) <= end;
         let legal = match space {
             Space::Global | Space::Const => true,
-            Space::Shared => fits(self.program.shared_size),
+            Space::Shared => fits(self.kernel.shared_size),
             Space::Local => fits(thread.frame.base + thread.frame.routine.frame_size),
             Space::Param => kind == AccessKind::Read,
         };
-        if !address.is_multiple_of(place.alignment.into()) {
-            self.refuse(at, place, CuResult::MISALIGNED_ADDRESS)
+        if !address.is_multiple_of(resolved.alignment.into()) {
+            self.refuse(at, resolved, CuResult::MISALIGNED_ADDRESS)
         } else if !legal {
-            self.refuse(at, place, CuResult::ILLEGAL_ADDRESS)
+            self.refuse(at, resolved, CuResult::ILLEGAL_ADDRESS)
         } else {
             Ok(Ok(()))
         }
@@ -180,10 +186,10 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
     fn refuse(
         &mut self,
         at: At<'p>,
-        place: &Place<T::Origin>,
+        resolved: &ResolvedAccess<T::Origin>,
         fault: CuResult,
-    ) -> Outcome<T::Origin> {
-        self.tracker.refused(at, place.access, &place.address, fault).map(Err)
+    ) -> AccessResult<T::Origin> {
+        self.tracker.refused(at, resolved.access, &resolved.address, fault).map(Err)
     }
 
     /// Fills `values`, whether or not the access could be made.
@@ -191,13 +197,13 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         &mut self,
         thread: &mut Thread<'p, T>,
         at: At<'p>,
-        place: &Place<T::Origin>,
+        resolved: &ResolvedAccess<T::Origin>,
         dsts: &[Dst],
         values: &mut [Value<T::Origin>],
-    ) -> Outcome<T::Origin> {
-        let mut outcome = self.admit(thread, at, place)?;
+    ) -> AccessResult<T::Origin> {
+        let mut outcome = self.admit(thread, at, resolved)?;
         if outcome.is_ok() {
-            outcome = self.read(thread, at, place, dsts, values)?;
+            outcome = self.read(thread, at, resolved, dsts, values)?;
         }
         if let Err(origin) = &outcome {
             values.fill(Value { bits: 0, origin: origin.clone() });
@@ -209,11 +215,11 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         &mut self,
         thread: &mut Thread<'p, T>,
         at: At<'p>,
-        place: &Place<T::Origin>,
+        resolved: &ResolvedAccess<T::Origin>,
         dsts: &[Dst],
         values: &mut [Value<T::Origin>],
-    ) -> Outcome<T::Origin> {
-        let Access { space, address, size, .. } = place.access;
+    ) -> AccessResult<T::Origin> {
+        let Access { space, address, size, .. } = resolved.access;
         let (size, element) = (size as usize, at.inst.ty.size() as usize);
         let mut buffer = [0; WIDEST];
         match space {
@@ -234,17 +240,22 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             }
             Space::Global | Space::Const => match self.memory.read(address, &mut buffer[..size]) {
                 Ok(()) => {}
-                Err(Absent::Unmapped) => return self.refuse(at, place, CuResult::ILLEGAL_ADDRESS),
+                Err(Absent::Unmapped) => {
+                    return self.refuse(at, resolved, CuResult::ILLEGAL_ADDRESS);
+                }
                 Err(Absent::Unknown) => {
-                    return self.tracker.lacking(at, "reads memory that was not captured").map(Err);
+                    return self
+                        .tracker
+                        .unsupported(at, "reads memory that was not captured")
+                        .map(Err);
                 }
             },
         }
         for (number, (value, &dst)) in values.iter_mut().zip(dsts).enumerate() {
             let offset = number * element;
-            let bits = little_endian(&buffer[offset..][..element]);
+            let bits = LittleEndian::read_uint(&buffer[offset..], element);
             let element = (offset as u32, dst, bits);
-            let origin = self.tracker.fetched(at, place.access, &place.address, element);
+            let origin = self.tracker.fetched(at, resolved.access, &resolved.address, element);
             *value = Value { bits, origin };
         }
         Ok(Ok(()))
@@ -255,10 +266,10 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         &mut self,
         thread: &mut Thread<'p, T>,
         at: At<'p>,
-        place: &Place<T::Origin>,
+        resolved: &ResolvedAccess<T::Origin>,
         values: &[Value<T::Origin>],
     ) -> Result<(), Halt> {
-        let Access { space, address, size, .. } = place.access;
+        let Access { space, address, size, .. } = resolved.access;
         let (size, element) = (size as usize, at.inst.ty.size() as usize);
         let bytes = match space {
             Space::Shared => &mut self.shared[address as usize..][..size],
@@ -270,11 +281,11 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
                 }
                 match self.memory.write(address, &buffer[..size]) {
                     Err(Absent::Unmapped) => {
-                        _ = self.refuse(at, place, CuResult::ILLEGAL_ADDRESS)?
+                        _ = self.refuse(at, resolved, CuResult::ILLEGAL_ADDRESS)?
                     }
                     // Memory that was not captured stays unknown.
                     Err(Absent::Unknown) => {}
-                    Ok(()) => self.tracker.stored(place.access, values),
+                    Ok(()) => self.tracker.stored(resolved.access, values),
                 }
                 return Ok(());
             }
@@ -298,7 +309,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             _ => {
                 let mut bytes = [0; 8];
                 self.memory.read(address, &mut bytes[..size]).ok()?;
-                return Some(little_endian(&bytes));
+                return Some(u64::from_le_bytes(bytes));
             }
         };
         let bytes = area.get(address as usize..)?.get(..size)?;

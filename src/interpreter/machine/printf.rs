@@ -5,7 +5,7 @@
 use std::ffi::CString;
 use std::io::Write;
 
-use super::{Machine, Thread};
+use super::state::{Machine, Thread};
 use crate::interpreter::tracker::{At, Tracker};
 
 enum Argument {

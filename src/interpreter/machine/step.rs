@@ -3,18 +3,18 @@
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use super::{Machine, State, Thread, WARP};
+use super::state::{Machine, State, Thread, WARP};
 use crate::code::ptx::Space;
 use crate::cuda::Dim3;
 use crate::finding::ThreadFault;
-use crate::interpreter::code::{Effect, Op, Special, Src, mask};
+use crate::interpreter::ir::{Effect, Op, Special, Src, mask};
 use crate::interpreter::tracker::{At, Halt, Tracker, Value};
 
 /// The most instructions in a turn, so that even a loop that waits on plain loads lets others run.
 const LONGEST_TURN: u32 = 1 << 18;
 
 /// How often a thread may poll memory before it is taken to be waiting for another.
-const PATIENCE: u32 = 64;
+const MOST_POLLS: u32 = 64;
 
 /// What an instruction says about the thread's need of the others.
 #[derive(PartialEq)]
@@ -28,7 +28,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
     /// Runs a thread for a while, and says whether it stopped of its own accord.
     pub(super) fn turn(&mut self, thread: &mut Thread<'p, T>) -> Result<bool, Halt> {
         let (mut steps, mut polls) = (0, 0);
-        while steps < LONGEST_TURN && polls < PATIENCE {
+        while steps < LONGEST_TURN && polls < MOST_POLLS {
             steps += 1;
             match self.step(thread) {
                 Ok(Pace::Alone) => {}
@@ -50,15 +50,16 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         let at = self.at(thread, thread.frame.pc);
         let inst = at.inst;
         thread.frame.pc += 1;
-        if let Some(guard) = inst.guard {
-            let guard = self.value(thread, guard);
-            if T::is_unknown(&guard.origin) && matches!(inst.op, Op::Compute(..) | Op::Load { .. })
+        if let Some(predicate) = inst.predicate {
+            let predicate = self.value(thread, predicate);
+            if T::is_unknown(&predicate.origin)
+                && matches!(inst.op, Op::Compute(..) | Op::Load { .. })
             {
-                thread.spoil(inst, &guard.origin);
+                thread.poison(inst, &predicate.origin);
                 return Ok(Pace::Alone);
             }
-            self.tracker.decided(at, &guard.origin)?;
-            if guard.bits & 1 == 0 {
+            self.tracker.decided(at, &predicate.origin)?;
+            if predicate.bits & 1 == 0 {
                 return Ok(Pace::Alone);
             }
         }
@@ -83,7 +84,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             Op::BranchTable(targets) => {
                 let index = self.deciding(thread, at, inst.srcs[0])?;
                 thread.frame.pc = *targets.get(index as usize).ok_or_else(|| {
-                    Halt::unsupported(format!("PTX line {} has no target {index}", inst.line))
+                    Halt::unsupported(format!("{} has no target {index}", inst.loc))
                 })?;
             }
             Op::Call { args, returns } => self.call(thread, at, args, returns)?,
@@ -95,18 +96,20 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
                 let mut offered = std::mem::take(&mut thread.offered);
                 offered.clear();
                 offered.extend(inst.srcs.iter().map(|&src| self.value(thread, src)));
-                let (state, company) = match inst.op {
+                let (state, participants) = match inst.op {
                     Op::Warp { unmasked: true, .. } => (State::AtWarp, &[][..]),
                     Op::Warp { .. } => (State::AtWarp, &offered[offered.len() - 1..]),
                     _ => (State::AtBarrier, &offered[..2]),
                 };
-                company.iter().try_for_each(|value| self.tracker.decided(at, &value.origin))?;
+                participants
+                    .iter()
+                    .try_for_each(|value| self.tracker.decided(at, &value.origin))?;
                 (thread.state, thread.offered) = (state, offered);
                 return Ok(Pace::Yields);
             }
-            Op::Lacking { what, effect } => {
+            Op::Unsupported { what, effect } => {
                 let what = format!("has {what}, which the interpreter cannot run");
-                thread.spoil(inst, &self.tracker.lacking(at, &what)?);
+                thread.poison(inst, &self.tracker.unsupported(at, &what)?);
                 match effect {
                     Effect::Results => {}
                     Effect::WritesMemory => self.shared.fill(T::Byte::default()),

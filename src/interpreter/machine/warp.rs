@@ -1,14 +1,14 @@
 //! Shuffles, votes and the other instructions that a warp's lanes run together.
 
-use super::{Machine, State, Thread, WARP};
-use crate::interpreter::code::{Op, WarpKind};
+use super::state::{Machine, State, Thread, WARP};
+use crate::interpreter::ir::{Op, WarpKind};
 use crate::interpreter::tracker::{Halt, Tracker, Value};
 
 impl<'p, T: Tracker<'p>> Machine<'p, T> {
     /// Completes each instruction for which all the lanes that take part have arrived.
     pub(super) fn release_warp(&mut self, lanes: &mut [Thread<'p, T>]) -> Result<(), Halt> {
         for lane in 0..lanes.len() {
-            let Some((kind, group)) = company(lanes, lane) else { continue };
+            let Some((kind, group)) = ready_group(lanes, lane) else { continue };
             if let WarpKind::Matrices { transposed } = kind {
                 self.move_matrices(lanes, &group, transposed)?;
                 group.iter().for_each(|&lane| lanes[lane].state = State::Ready);
@@ -30,19 +30,19 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
 }
 
 /// What a lane waits to do, and its mask if the instruction has one.
-fn wish<'p, T: Tracker<'p>>(lane: &Thread<'p, T>) -> Option<(WarpKind, Option<u32>)> {
+fn pending_operation<'p, T: Tracker<'p>>(lane: &Thread<'p, T>) -> Option<(WarpKind, Option<u32>)> {
     let inst = (lane.state == State::AtWarp).then(|| lane.waiting_at())?;
     let Op::Warp { kind, unmasked } = inst.op else { return None };
     Some((kind, lane.offered.last().filter(|_| !unmasked).map(|mask| mask.bits as u32)))
 }
 
 /// The lanes that go on together with `lane`, if they can now.
-fn company<'p, T: Tracker<'p>>(
+fn ready_group<'p, T: Tracker<'p>>(
     lanes: &[Thread<'p, T>],
     lane: usize,
 ) -> Option<(WarpKind, Vec<usize>)> {
-    let wanted @ (kind, mask) = wish(&lanes[lane])?;
-    let agrees = |other: &usize| wish(&lanes[*other]) == Some(wanted);
+    let wanted @ (kind, mask) = pending_operation(&lanes[lane])?;
+    let agrees = |other: &usize| pending_operation(&lanes[*other]) == Some(wanted);
     let Some(mask) = mask else {
         // Lanes are as converged as they can be: all that are going to get here have.
         let here =

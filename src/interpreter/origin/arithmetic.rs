@@ -2,14 +2,15 @@
 
 use std::rc::Rc;
 
-use super::loops::{self, Loop};
+use super::loop_range::Loop;
+use super::loops::{self};
 use super::poly::{Overflow, Poly, Term};
 use super::trail::{Mark, Trail};
 use super::value::{Comparison, Misfit, Node, Origin, Value, leaf, operation, signed, unsigned};
 use super::{division, pieces};
 use crate::code::ptx::{Class, Type};
 use crate::finding::Relation;
-use crate::interpreter::code::{Meaning, mask};
+use crate::interpreter::ir::{Meaning, mask};
 
 /// One run of a computing instruction.
 pub struct Computation<'a> {
@@ -96,7 +97,7 @@ impl Computation<'_> {
                         Meaning::Sub => Some('-'),
                         _ => None,
                     };
-                    Rc::new(Overflow { line: self.mark.line, operands, operator })
+                    Rc::new(Overflow { loc: self.mark.loc, operands, operator })
                 })
         })
     }
@@ -112,7 +113,7 @@ impl Computation<'_> {
     }
 
     fn wraps(&self) -> Misfit {
-        Misfit::Wraps(self.mark.line)
+        Misfit::Wraps(self.mark.loc)
     }
 
     fn poly(&self) -> Poly {
@@ -199,7 +200,7 @@ impl Computation<'_> {
             return self.named(">>", u64::MAX);
         };
         let value = self.arg(0);
-        // Signed division corrects for the sign, which is no part of the story where it is clear.
+        // Signed division corrects for the sign. For a value that is not negative that adds nothing.
         if shift + 1 == u64::from(self.ty.bits) && self.mark.value == 0 {
             return Poly::default();
         }
@@ -266,8 +267,8 @@ impl Computation<'_> {
         if matches!(relation, Relation::Less | Relation::LessOrEqual) && swapped == held {
             std::mem::swap(&mut left, &mut right);
         }
-        let Mark { line, time, .. } = self.mark;
-        Origin::Truth(Rc::new(vec![Comparison { left, relation: turned, right, line, time }]))
+        let Mark { loc, time, .. } = self.mark;
+        Origin::Truth(Rc::new(vec![Comparison { left, relation: turned, right, loc, time }]))
     }
 
     /// An operand that settles an `and` or an `or` by itself is the whole reason for the result.

@@ -2,30 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::loop_range::Loop;
 use super::poly::{Kind, Leaf, Poly};
 use crate::finding::gcd;
-use crate::interpreter::code::{Meaning, Op, Routine, Src};
-
-/// The instructions from a label to the last branch back to it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Loop {
-    /// The routine's first PTX line, to tell it from the others.
-    routine: u32,
-    first: usize,
-    last: usize,
-}
-
-impl Loop {
-    /// For a loop that was unrolled away, or that is in a caller.
-    pub const ELSEWHERE: Self = Self { routine: 0, first: 0, last: 0 };
-
-    pub fn encloses(self, inner: Self) -> bool {
-        self != inner
-            && self.routine == inner.routine
-            && self.first <= inner.first
-            && inner.last <= self.last
-    }
-}
+use crate::interpreter::ir::{Meaning, Op, Routine, Src};
 
 /// How control and values flow in one routine.
 pub struct Flow<'p> {
@@ -49,8 +29,8 @@ impl<'p> Flow<'p> {
             }
             inst.dsts.iter().for_each(|dst| writers.entry(dst.register).or_default().push(pc));
         }
-        let line = routine.code[0].line;
-        let loops = lasts.into_iter().map(|(first, last)| Loop { routine: line, first, last });
+        let start = Some(routine.code[0].loc);
+        let loops = lasts.into_iter().map(|(first, last)| Loop { routine: start, first, last });
         Self { routine, loops: loops.collect(), targets, writers, carried: HashMap::new() }
     }
 
@@ -105,7 +85,7 @@ impl<'p> Flow<'p> {
         let Src::Register(register) = self.routine.code[pc].srcs[operand] else { return vec![] };
         let writers = self.writers.get(&register).map_or(&[][..], Vec::as_slice);
         let certain = writers.iter().rfind(|&&writer| writer < pc).filter(|&&writer| {
-            self.routine.code[writer].guard.is_none()
+            self.routine.code[writer].predicate.is_none()
                 && !(writer + 1..=pc).any(|between| self.targets.contains(&between))
         });
         certain.map_or_else(|| writers.to_vec(), |&writer| vec![writer])

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::poly::{Kind, Leaf, Poly};
 use super::value::{Misfit, Node, Origin, Value, leaf, operation, unsigned};
-use crate::interpreter::code::mask;
+use crate::interpreter::ir::mask;
 
 /// A byte of shared or local memory: which byte it is of which value.
 #[derive(Clone, Default)]
@@ -52,10 +52,10 @@ pub fn piece(whole: &Value, size: u32, start: u32, length: u32) -> Value {
             &Kind::Param { offset, size: had } if had == size => {
                 Some(Kind::Param { offset: offset.wrapping_add(start), size: length })
             }
-            Kind::Load { address, size: had, line } if *had == size => Some(Kind::Load {
+            Kind::Load { address, size: had, loc } if *had == size => Some(Kind::Load {
                 address: address.plus(&i64::from(start).into()),
                 size: length,
-                line: *line,
+                loc: *loc,
             }),
             _ => None,
         });
@@ -96,7 +96,7 @@ pub fn pack(pieces: &[(Value, u32)]) -> Value {
     Value { bits, origin }
 }
 
-/// Of the loads behind the inputs it keeps the one with the longest story: data, not a constant.
+/// Of the loads behind the inputs it keeps the one with the largest formula: data, not a constant.
 pub fn mixed(inputs: impl Iterator<Item = Origin>) -> Origin {
     let mut source: Option<Rc<Leaf>> = None;
     for input in inputs {

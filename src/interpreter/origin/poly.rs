@@ -8,11 +8,11 @@ use std::rc::Rc;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::loops::Loop;
+use super::loop_range::Loop;
 use crate::code::CodeLoc;
 use crate::code::ptx::Space;
 use crate::finding::{self, Atom, Factor, Formula, Load, Window, Wrap};
-use crate::interpreter::code::mask;
+use crate::interpreter::ir::mask;
 
 const MOST_TERMS: usize = 24;
 const MOST_FACTORS: usize = 6;
@@ -38,24 +38,24 @@ pub enum Kind {
     Builtin(String),
     Variable { name: Rc<str>, space: Space, size: u64, dynamic: bool },
     Iteration(Loop),
-    Load { address: Poly, size: u32, line: Line },
+    Load { address: Poly, size: u32, loc: UnhashedLoc },
     Op { name: &'static str, operands: Vec<Poly> },
     Wrapped { exact: Poly, bits: u8, overflow: Rc<Overflow> },
     Opaque,
 }
 
-/// A PTX line that plays no part in identity: a value loaded twice is one value.
+/// A location that plays no part in identity: a value loaded twice is one value.
 #[derive(Clone, Copy)]
-pub struct Line(pub u32);
+pub struct UnhashedLoc(pub CodeLoc);
 
-impl Hash for Line {
+impl Hash for UnhashedLoc {
     fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 /// An instruction whose result did not fit.
 #[derive(Hash)]
 pub struct Overflow {
-    pub line: u32,
+    pub loc: CodeLoc,
     pub operands: Vec<i64>,
     pub operator: Option<char>,
 }
@@ -88,10 +88,9 @@ impl Leaf {
                 Atom::Variable { name: name.to_string(), space: *space }
             }
             Kind::Iteration(_) => Atom::Iteration,
-            Kind::Load { address, size, line } => Atom::Load(
-                Load { address: address.formula(), size: *size, at: CodeLoc::PtxLine(line.0) }
-                    .into(),
-            ),
+            Kind::Load { address, size, loc } => {
+                Atom::Load(Load { address: address.formula(), size: *size, at: loc.0 }.into())
+            }
             Kind::Op { name, operands } => Atom::Op {
                 name: (*name).to_owned(),
                 operands: operands.iter().map(Poly::formula).collect(),
@@ -99,7 +98,7 @@ impl Leaf {
             Kind::Wrapped { exact, bits, overflow } => Atom::Wrapped(Box::new(Wrap {
                 exact: exact.formula(),
                 bits: (*bits).into(),
-                at: CodeLoc::PtxLine(overflow.line),
+                at: overflow.loc,
                 operands: overflow.operands.clone(),
                 operator: overflow.operator,
             })),

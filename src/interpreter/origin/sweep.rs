@@ -3,8 +3,10 @@
 //! Unrolling spreads one statement of the source over several instructions, each of which takes
 //! every second or fourth address. Together they show the source's own step, and how many it took.
 
-use super::loops::{self, Loop, along};
+use super::loop_range::Loop;
+use super::loops::{self, along};
 use super::poly::{Leaf, Poly};
+use crate::code::CodeLoc;
 use crate::code::ptx::Access;
 
 /// The most copies of a statement that an unrolled loop is expected to have.
@@ -17,7 +19,7 @@ const FEWEST_COPIES: usize = 4;
 #[derive(Clone)]
 pub struct Sweep {
     pub access: Access,
-    pub line: u32,
+    pub loc: CodeLoc,
     within: Option<Loop>,
     first: Poly,
     previous: Option<Poly>,
@@ -25,8 +27,8 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub fn new(access: Access, line: u32, within: Option<Loop>, address: Poly) -> Self {
-        Self { access, line, within, first: address.clone(), previous: None, latest: address }
+    pub fn new(access: Access, loc: CodeLoc, within: Option<Loop>, address: Poly) -> Self {
+        Self { access, loc, within, first: address.clone(), previous: None, latest: address }
     }
 
     pub fn extend(&mut self, address: Poly) {
@@ -142,11 +144,11 @@ pub fn as_loop(address: &Poly, own: &Sweep, siblings: &[&Sweep]) -> Option<(Poly
 /// enough to go by, since the fields of a struct have one too.
 fn unrolled_away(here: &Poly, own: &Sweep, siblings: &[&Sweep]) -> Option<Poly> {
     let offsets =
-        siblings.iter().map(|sibling| (sibling.line, own.flat(&sibling.first).minus(here)));
+        siblings.iter().map(|sibling| (sibling.loc, own.flat(&sibling.first).minus(here)));
     let offsets: Vec<_> = offsets.filter(|(_, offset)| !offset.is_constant()).collect();
     let nearest =
-        offsets.iter().min_by_key(|(line, offset)| (offset.value().unsigned_abs(), *line))?;
-    let unit = nearest.1.scaled(if nearest.0 < own.line { -1 } else { 1 });
+        offsets.iter().min_by_key(|(loc, offset)| (offset.value().unsigned_abs(), *loc))?;
+    let unit = nearest.1.scaled(if nearest.0 < own.loc { -1 } else { 1 });
     let lead = i128::from(unit.terms().first()?.coefficient);
     let mut places: Vec<_> = offsets
         .iter()

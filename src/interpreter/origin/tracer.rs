@@ -1,39 +1,40 @@
-//! The tracker that gives values their origins, and tells an `Inquiry` what each thread does.
+//! The tracker that gives values their origins, and tells an `Observer` what each thread does.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use super::access::{address_of, unknown};
 use super::arithmetic::Computation;
-use super::inquiry::Inquiry;
 use super::loops::Flow;
+use super::observer::Observer;
 use super::pieces::{self, Byte};
-use super::poly::{HEAVIEST, Kind, Leaf, Line, Poly};
+use super::poly::{HEAVIEST, Kind, Leaf, Poly, UnhashedLoc};
 use super::trail::{Mark, Trail};
 use super::value::{Misfit, Node, Origin, Value, leaf};
 use crate::code::ptx::{Access, Space};
 use crate::cuda::{CuResult, Dim3};
 use crate::finding::ThreadFault;
 use crate::interpreter::Launch;
-use crate::interpreter::code::{Dst, Meaning, Routine, Special, Symbol, mask};
+use crate::interpreter::ir::{Dst, Meaning, Routine, Special, Symbol, mask};
 use crate::interpreter::tracker::{At, Call, Halt, Tracker};
 
 /// The most words of global memory that are remembered to hold unknown values.
-const MOST_SPOILED: usize = 1 << 22;
+const MOST_POISONED: usize = 1 << 22;
 
 pub struct Tracer<'p> {
     launch: &'p Launch<'p>,
-    pub inquiry: Inquiry<'p>,
+    pub observer: Observer<'p>,
     flows: HashMap<*const Routine, Flow<'p>>,
     time: u64,
     /// The words of global memory in which an unknown value was stored, and one such value.
-    spoiled: HashSet<u64>,
-    spoiler: Origin,
+    poisoned: HashSet<u64>,
+    poison: Origin,
 }
 
 impl<'p> Tracer<'p> {
-    pub fn new(launch: &'p Launch<'p>, inquiry: Inquiry<'p>) -> Self {
-        let (flows, spoiled, spoiler) = Default::default();
-        Self { launch, inquiry, flows, time: 0, spoiled, spoiler }
+    pub fn new(launch: &'p Launch<'p>, observer: Observer<'p>) -> Self {
+        let (flows, poisoned, poison) = Default::default();
+        Self { launch, observer, flows, time: 0, poisoned, poison }
     }
 
     fn flow(&mut self, at: At<'p>) -> &mut Flow<'p> {
@@ -43,27 +44,12 @@ impl<'p> Tracer<'p> {
     fn mark(&mut self, at: At, dst: Dst, value: u64) -> Mark {
         self.time += 1;
         let register = at.routine.registers.get(dst.register as usize).cloned().unwrap_or_default();
-        Mark { time: self.time, line: at.inst.line, register, value }
+        Mark { time: self.time, loc: at.inst.loc, register, value }
     }
 }
 
 fn traced(poly: Poly, trail: Trail) -> Origin {
     Origin::Traced(Rc::new(Node { poly, trail, ..Node::default() }))
-}
-
-pub fn unknown(at: At, what: &str) -> Origin {
-    Origin::Unknown(Rc::new(format!("PTX line {} {what}", at.inst.line)))
-}
-
-/// The base of an access with the instruction's offset added, and any generic window taken off.
-pub fn address_of(access: Access, base: &Value) -> Poly {
-    let poly = base.poly(64);
-    let offset = (access.address as i64).wrapping_sub(poly.value());
-    if matches!(access.space, Space::Global | Space::Const) {
-        return if offset == 0 { poly } else { poly.plus(&offset.into()) };
-    }
-    let constant = poly.coefficient(0);
-    poly.plus(&i64::from(constant.wrapping_add(offset) as i32).wrapping_sub(constant).into())
 }
 
 fn words(address: u64, size: u32) -> std::ops::RangeInclusive<u64> {
@@ -88,7 +74,7 @@ impl<'p> Tracker<'p> for Tracer<'p> {
         };
         let ty = at.inst.ty;
         if let Some(node) = value.node().filter(|_| dst.bits > ty.bits && ty.lanes == 1) {
-            let misfit = if ty.bits < 32 { Misfit::Casts } else { Misfit::Wraps(at.inst.line) };
+            let misfit = if ty.bits < 32 { Misfit::Casts } else { Misfit::Wraps(at.inst.loc) };
             let node = Node { poly: value.exactly(ty, misfit), ..node.clone() };
             value.origin = Origin::Traced(Rc::new(node));
         }
@@ -147,9 +133,10 @@ impl<'p> Tracker<'p> for Tracer<'p> {
         let (ty, address) = (at.inst.ty, access.address.wrapping_add(offset.into()));
         let size = ty.size();
         let in_params = access.space == Space::Param;
-        let is_spoiled = |word| self.spoiled.len() >= MOST_SPOILED || self.spoiled.contains(&word);
-        if !in_params && !self.spoiled.is_empty() && words(address, size).any(is_spoiled) {
-            return self.spoiler.clone();
+        let is_poisoned =
+            |word| self.poisoned.len() >= MOST_POISONED || self.poisoned.contains(&word);
+        if !in_params && !self.poisoned.is_empty() && words(address, size).any(is_poisoned) {
+            return self.poison.clone();
         }
         if ty.is_float() && in_params {
             return Origin::Opaque;
@@ -159,7 +146,7 @@ impl<'p> Tracker<'p> for Tracer<'p> {
         } else {
             let from = address_of(Access { address, ..access }, base);
             let address = if from.weight() < HEAVIEST { from } else { from.blurred() };
-            Kind::Load { address, size, line: Line(at.inst.line) }
+            Kind::Load { address, size, loc: UnhashedLoc(at.inst.loc) }
         };
         if ty.is_float() {
             return Origin::Computed(Leaf::new(kind, bits as i64).into());
@@ -178,20 +165,20 @@ impl<'p> Tracker<'p> for Tracer<'p> {
     fn stored(&mut self, access: Access, values: &[Value]) {
         let words = words(access.address, access.size);
         match values.iter().find(|value| Self::is_unknown(&value.origin)) {
-            _ if self.spoiled.len() >= MOST_SPOILED => {}
+            _ if self.poisoned.len() >= MOST_POISONED => {}
             Some(value) => {
-                self.spoiler = value.origin.clone();
-                self.spoiled.extend(words);
+                self.poison = value.origin.clone();
+                self.poisoned.extend(words);
             }
-            None if access.size >= 4 && !self.spoiled.is_empty() => {
-                words.for_each(|word| _ = self.spoiled.remove(&word))
+            None if access.size >= 4 && !self.poisoned.is_empty() => {
+                words.for_each(|word| _ = self.poisoned.remove(&word))
             }
             None => {}
         }
     }
 
     fn decided(&mut self, at: At<'p>, origin: &Origin) -> Result<(), Halt> {
-        self.inquiry.decided(at, origin)
+        self.observer.decided(at, origin)
     }
 
     fn accessing(
@@ -201,12 +188,12 @@ impl<'p> Tracker<'p> for Tracer<'p> {
         base: &Value,
     ) -> Result<Option<Origin>, Halt> {
         if let Origin::Unknown(reason) = &base.origin {
-            self.inquiry.doubt(at, "the address", reason);
+            self.observer.doubt(at, "the address", reason);
             return Ok(Some(base.origin.clone()));
         }
-        if self.inquiry.watches(at.thread) && access.space != Space::Param {
+        if self.observer.watches(at.thread) && access.space != Space::Param {
             let within = self.flow(at).innermost(at.pc);
-            return self.inquiry.accessing(at, access, base, within);
+            return self.observer.accessing(at, access, base, within);
         }
         Ok(None)
     }
@@ -218,27 +205,27 @@ impl<'p> Tracker<'p> for Tracer<'p> {
         base: &Value,
         _: CuResult,
     ) -> Result<Origin, Halt> {
-        self.inquiry.strayed(at)?;
-        Ok(self.inquiry.refused(at, access, base))
+        self.observer.count_failure(at)?;
+        Ok(self.observer.refused(at, access, base))
     }
 
-    fn lacking(&mut self, at: At<'p>, what: &str) -> Result<Origin, Halt> {
+    fn unsupported(&mut self, at: At<'p>, what: &str) -> Result<Origin, Halt> {
         Ok(unknown(at, what))
     }
 
     fn failed(&mut self, at: At<'p>, _: Dim3, fault: ThreadFault) -> Halt {
-        self.inquiry.failed(at, fault)
+        self.observer.failed(at, fault)
     }
 
     fn called(&mut self, at: At<'p>, call: Call<'p>) -> Result<(), Halt> {
-        self.inquiry.called(at, call)
+        self.observer.called(at, call)
     }
 
     fn returned(&mut self, at: At<'p>) {
-        self.inquiry.returned(at);
+        self.observer.returned(at);
     }
 
     fn ran(&mut self, thread: usize, steps: u32, ended: bool) -> Result<(), Halt> {
-        self.inquiry.ran(thread, steps, ended)
+        self.observer.ran(thread, steps, ended)
     }
 }

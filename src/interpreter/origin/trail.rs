@@ -6,7 +6,7 @@ use std::rc::Rc;
 use crate::code::CodeLoc;
 use crate::finding::Step;
 
-/// How many links a trail may have before it is boiled down to its latest steps, and how many of
+/// How many links a trail may have before it is cut down to its latest steps, and how many of
 /// those it keeps.
 const LONGEST: u32 = 512;
 const MOST_STEPS: usize = 64;
@@ -15,7 +15,7 @@ const MOST_STEPS: usize = 64;
 pub struct Mark {
     /// Counts the instructions run in the block.
     pub time: u64,
-    pub line: u32,
+    pub loc: CodeLoc,
     pub register: Rc<str>,
     pub value: u64,
 }
@@ -25,7 +25,7 @@ pub struct Trail(Option<Rc<Link>>);
 
 enum Link {
     After { mark: Mark, earlier: [Trail; 3], length: u32 },
-    Boiled(Vec<Mark>),
+    Compacted(Vec<Mark>),
 }
 
 impl Trail {
@@ -34,20 +34,20 @@ impl Trail {
         let earlier: [Self; 3] = std::array::from_fn(|_| inputs.next().unwrap_or_default());
         let length = 1 + earlier.iter().map(Self::length).sum::<u32>();
         let trail = Self(Some(Rc::new(Link::After { mark, earlier, length })));
-        if length > LONGEST { Self(Some(Rc::new(Link::Boiled(trail.latest())))) } else { trail }
+        if length > LONGEST { Self(Some(Rc::new(Link::Compacted(trail.latest())))) } else { trail }
     }
 
     fn length(&self) -> u32 {
         match self.0.as_deref() {
             Some(Link::After { length, .. }) => *length,
-            Some(Link::Boiled(marks)) => marks.len() as u32,
+            Some(Link::Compacted(marks)) => marks.len() as u32,
             None => 0,
         }
     }
 
     /// The latest run of each instruction, oldest first.
     fn latest(&self) -> Vec<Mark> {
-        let mut latest = HashMap::<u32, &Mark>::new();
+        let mut latest = HashMap::<CodeLoc, &Mark>::new();
         let mut pending = vec![self];
         while let Some(trail) = pending.pop() {
             let marks = match trail.0.as_deref() {
@@ -55,11 +55,11 @@ impl Trail {
                     pending.extend(earlier);
                     std::slice::from_ref(mark)
                 }
-                Some(Link::Boiled(marks)) => marks,
+                Some(Link::Compacted(marks)) => marks,
                 None => &[],
             };
             for mark in marks.iter().filter(|mark| !mark.register.is_empty()) {
-                let known = latest.entry(mark.line).or_insert(mark);
+                let known = latest.entry(mark.loc).or_insert(mark);
                 *known = std::cmp::max_by_key(*known, mark, |mark| mark.time);
             }
         }
@@ -69,8 +69,8 @@ impl Trail {
     }
 
     pub fn steps(&self) -> Vec<Step> {
-        let step = |Mark { line, register, value, .. }| Step {
-            at: CodeLoc::PtxLine(line),
+        let step = |Mark { loc, register, value, .. }| Step {
+            at: loc,
             register: register.to_string(),
             value,
         };

@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use super::poly::{HEAVIEST, Kind, Leaf, Overflow, Poly, Term};
 use super::trail::Trail;
+use crate::code::CodeLoc;
 use crate::code::ptx::{Class, Type};
 use crate::finding::{Atom, Relation};
-use crate::interpreter::code::mask;
+use crate::interpreter::ir::mask;
 use crate::interpreter::tracker;
 
 pub type Value = tracker::Value<Origin>;
@@ -43,15 +44,15 @@ pub struct Comparison {
     pub left: Poly,
     pub relation: Relation,
     pub right: Poly,
-    pub line: u32,
+    pub loc: CodeLoc,
     pub time: u64,
 }
 
 /// What to call a value that does not fit the type that it is read as.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Misfit {
-    /// An overflow, noticed at this line.
-    Wraps(u32),
+    /// An overflow, noticed at this instruction.
+    Wraps(CodeLoc),
     /// Arithmetic that is meant to be modular, as in a hash.
     Casts,
 }
@@ -136,12 +137,12 @@ impl Value {
         let cuts_pointer = poly.terms().iter().any(|term| term.is_base() && is_wide(term));
         let kind = match misfit {
             _ if poly.leaves().all(|leaf| matches!(leaf.kind, Kind::Opaque)) => Kind::Opaque,
-            Misfit::Wraps(line) if !cuts_pointer && poly.weight() < HEAVIEST => {
+            Misfit::Wraps(loc) if !cuts_pointer && poly.weight() < HEAVIEST => {
                 let known = self
                     .node()
                     .and_then(|node| node.overflows[usize::from(ty.is_signed())].clone());
                 let overflow = known.unwrap_or_else(|| {
-                    Overflow { line, operands: vec![poly.value()], operator: None }.into()
+                    Overflow { loc, operands: vec![poly.value()], operator: None }.into()
                 });
                 Kind::Wrapped { exact: poly, bits: ty.bits, overflow }
             }

@@ -9,30 +9,30 @@ use crate::code::ptx::{Access, AccessKind, CheckResults, FailedCheck, Space, Tou
 
 impl Bench {
     /// Runs a checked copy of the kernel, allowing each buffer. The copy's variables come last.
-    pub fn survey_within(&mut self, limit: Duration) -> CheckResults {
-        let (ended, survey) = self.run_checked(limit);
+    pub fn check_within(&mut self, limit: Duration) -> CheckResults {
+        let (ended, results) = self.run_checked(limit);
         assert_eq!(ended, Ok(()));
-        survey
+        results
     }
 
     fn run_checked(&mut self, limit: Duration) -> (Result<(), Stop>, CheckResults) {
-        let checked = crate::checks::bounds::instrument(&self.module, &self.kernel).unwrap();
-        let original = std::mem::replace(&mut self.module, Module::parse(&checked.text).unwrap());
+        let checked = crate::checks::bounds::instrument(&self.program, &self.kernel).unwrap();
+        let original = std::mem::replace(&mut self.program, Program::parse(&checked.text).unwrap());
         self.place_variables();
         let mut allowed = self.memory.ranges();
         allowed.reverse();
         let control = self.memory.add(checked.control_block(&allowed, limit));
         self.memory.write(self.variables[Checked::SYMBOL], &control.to_le_bytes()).unwrap();
         let ended = self.run();
-        self.module = original;
+        self.program = original;
         let block = self.memory.0.pop().flatten().unwrap();
-        let mut survey = checked.survey(&block, self.shape).unwrap();
-        survey.touched.reverse();
-        (ended, survey)
+        let mut results = checked.results(&block, self.shape).unwrap();
+        results.touched.reverse();
+        (ended, results)
     }
 
-    pub fn survey(&mut self) -> CheckResults {
-        self.survey_within(Duration::MAX)
+    pub fn check(&mut self) -> CheckResults {
+        self.check_within(Duration::MAX)
     }
 }
 
@@ -48,45 +48,46 @@ fn reports_the_lowest_thread_and_what_was_touched() {
         add.u64 %d2, %b, %d1; st.global.u32 [%d2], %r1;";
     let mut bench = Bench::new("", body).shaped(3, 4);
     let (a, b) = (bench.memory.add_words(0..8), bench.memory.add_words([7; 11]));
-    let survey = bench.pass(&[a, b]).survey();
+    let results = bench.pass(&[a, b]).check();
     let (kind, space) = (AccessKind::Read, Space::Global);
     let access = Some(Access { kind, space, address: a + 32, size: 4, element: 4 });
     let expected = CheckResults {
         first: Some(FailedCheck { block: x(1), thread: x(2), at: CodeLoc::PtxLine(11), access }),
-        strays: 7,
+        failures: 7,
         touched: vec![
             Some(Touched { range: a + 12..a + 32, written: false }),
             Some(Touched { range: b..b + 44, written: true }),
             None,
             None,
         ],
-        reach: vec![(11, a + 32..a + 56), (12, b + 44..b + 48)],
+        reach: vec![(CodeLoc::PtxLine(11), a + 32..a + 56), (CodeLoc::PtxLine(12), b + 44..b + 48)],
         cut_short: false,
         timed_out: false,
     };
-    assert_eq!(survey, expected);
+    assert_eq!(results, expected);
     assert_eq!(bench.memory.words(b), [9, 3, 4, 5, 6, 7, 0, 0, 0, 0, 0]);
 }
 
 #[test]
-fn a_lower_thread_that_strays_later_still_comes_first() {
+fn a_lower_thread_that_fails_later_still_comes_first() {
     let body = "setp.eq.u32 %p1, %t, 5; @%p1 st.u32 [%a+-4], 1; bar.sync 0;
         st.u8 [%a+99], 1; st.u8 [%a+98], 1;";
     let mut bench = Bench::new("", body).shaped(1, 8);
     let a = bench.memory.add_words([0]);
-    let first = bench.pass(&[a]).survey().first.unwrap();
+    let first = bench.pass(&[a]).check().first.unwrap();
     assert_eq!((first.thread, first.access.unwrap().address), (x(0), a + 99));
 }
 
 #[test]
-fn catches_each_kind_of_mishap() {
+fn catches_each_kind_of_fault() {
     let before =
         ".shared .align 16 .u32 s[4]; .func get(.reg .b64 p) { .reg .u8 c; ld.u8 c, [p]; }";
     let first = |body| {
         let mut bench = Bench::new(before, body);
         let a = bench.memory.add_words([0; 5]);
-        let first = bench.pass(&[a]).survey().first;
-        first.map(|stray| stray.access.map(|found| (found.space, found.address % 256, found.size)))
+        let first = bench.pass(&[a]).check().first;
+        first
+            .map(|failed| failed.access.map(|found| (found.space, found.address % 256, found.size)))
     };
     let global = |offset, size| Some(Some((Space::Global, offset, size)));
     assert_eq!(first("ld.global.v2.u32 {%r1, %r2}, [%a+4];"), global(4, 8));
@@ -107,10 +108,10 @@ fn catches_each_kind_of_mishap() {
 
 #[test]
 fn endless_kernels_end() {
-    let survey = Bench::new("", "AGAIN: bra AGAIN;").shaped(2, 2).survey_within(Duration::ZERO);
-    assert!(survey.timed_out && survey.first.is_none());
-    let survey = Bench::new("", "AGAIN: st.u32 [%a], 1; bra AGAIN;").shaped(1, 2).survey();
-    assert_eq!((survey.strays, survey.cut_short, survey.timed_out), (512, true, false));
+    let results = Bench::new("", "AGAIN: bra AGAIN;").shaped(2, 2).check_within(Duration::ZERO);
+    assert!(results.timed_out && results.first.is_none());
+    let results = Bench::new("", "AGAIN: st.u32 [%a], 1; bra AGAIN;").shaped(1, 2).check();
+    assert_eq!((results.failures, results.cut_short, results.timed_out), (512, true, false));
 }
 
 #[test]
@@ -119,9 +120,9 @@ fn a_tile_is_checked_to_the_end_of_its_last_row() {
     let mut bench = Bench::new("", body).shaped(1, 32);
     // Eight columns of 32 halves, 40 apart, and room for all but the last half.
     let a = bench.memory.add(vec![0; 2 * (7 * 40 + 31)]);
-    let survey = bench.pass(&[a, 0, 40]).survey();
-    let (first, end) = (survey.first.unwrap(), a + 2 * (7 * 40 + 32));
-    assert_eq!((first.thread, survey.reach), (x(7), vec![(10, end - 2..end)]));
+    let results = bench.pass(&[a, 0, 40]).check();
+    let (first, end) = (results.first.unwrap(), a + 2 * (7 * 40 + 32));
+    assert_eq!((first.thread, results.reach), (x(7), vec![(CodeLoc::PtxLine(10), end - 2..end)]));
     assert_eq!(bench.address_of(first), "a + 2*n*(laneid & 7) + 62");
 }
 
@@ -130,18 +131,18 @@ fn a_bulk_copy_is_checked_at_both_ends() {
     let body = "cp.async.bulk.global.shared::cta.bulk_group [%a+16], [s], %n;";
     let mut bench = Bench::new(".shared .align 16 .b8 s[256];", body);
     let a = bench.memory.add(vec![0; 256]);
-    let survey = bench.pass(&[a, 0, 256]).survey();
-    assert_eq!(survey.reach, [(10, a + 256..a + 272)]);
-    assert_eq!(bench.address_of(survey.first.unwrap()), "a + n");
+    let results = bench.pass(&[a, 0, 256]).check();
+    assert_eq!(results.reach, [(CodeLoc::PtxLine(10), a + 256..a + 272)]);
+    assert_eq!(bench.address_of(results.first.unwrap()), "a + n");
 }
 
-/// The bytes past the start of a buffer of 256 at which `body` strays, and the formula of the first.
-fn strays(body: &str, n: u64) -> Option<(Range<u64>, String)> {
+/// The bytes past the start of a buffer of 256 at which `body` goes out of bounds, and the formula of the first.
+fn bad_bytes(body: &str, n: u64) -> Option<(Range<u64>, String)> {
     let mut bench = Bench::new("", body).shaped(1, if body.contains("wmma") { 32 } else { 1 });
     let a = bench.memory.add(vec![0; 256]);
-    let (_, survey) = bench.pass(&[a, 0, n]).run_checked(Duration::MAX);
-    let (_, reach) = survey.reach.first()?;
-    Some((reach.start - a..reach.end - a, bench.address_of(survey.first?)))
+    let (_, results) = bench.pass(&[a, 0, n]).run_checked(Duration::MAX);
+    let (_, reach) = results.reach.first()?;
+    Some((reach.start - a..reach.end - a, bench.address_of(results.first?)))
 }
 
 #[test]
@@ -154,18 +155,18 @@ fn every_kind_of_global_access_is_checked() {
         ("multimem.st.relaxed.gpu.b32 [%a+256], %n;", 260),
         ("multimem.red.relaxed.gpu.add.u32 [%a+256], %n;", 260),
     ] {
-        assert_eq!(strays(body, 0), Some((256..end, "a + 256".into())), "{body}");
+        assert_eq!(bad_bytes(body, 0), Some((256..end, "a + 256".into())), "{body}");
     }
     // Eight rows of 16 bytes, the last of which starts at 7 * 48.
     for (shape, stride) in [("m8n8k32.global.s4", 96), ("m8n8k128.global.b1", 384)] {
         let body = format!("wmma.load.a.sync.aligned.row.{shape} {{%r1}}, [%a], %n;");
-        assert_eq!(strays(&body, stride).unwrap().0, 288..352, "{body}");
+        assert_eq!(bad_bytes(&body, stride).unwrap().0, 288..352, "{body}");
     }
 }
 
 #[test]
 fn bytes_that_a_bulk_copy_does_not_read_may_lie_outside() {
-    // The interpreter cannot run the copy, so the launch ends early and only the survey tells.
+    // The interpreter cannot run the copy, so the launch ends early and only the results tells.
     let passes = |operands: &str| {
         let body = format!("cp.async.bulk.shared::cta.global.{operands};");
         let mut bench = Bench::new(".shared .align 16 .b8 s[512];", &body);
@@ -185,15 +186,15 @@ fn bytes_that_a_bulk_copy_does_not_read_may_lie_outside() {
 fn clearing_shared_memory_in_bulk_is_checked() {
     let mut bench =
         Bench::new(".shared .align 8 .b8 s[64];", "st.bulk.weak.shared::cta [s], %b, 0;");
-    let access = bench.pass(&[0, 72]).survey().first.unwrap().access.unwrap();
+    let access = bench.pass(&[0, 72]).check().first.unwrap().access.unwrap();
     assert_eq!((access.space, access.address, access.size), (Space::Shared, 64, 8));
 }
 
 #[test]
 fn an_address_with_no_check_is_named() {
     let unchecked = |body| {
-        let module = Module::parse(&Bench::text(".local .u32 depot[4];", body)).unwrap();
-        Vec::from_iter(crate::checks::bounds::instrument(&module, "k").unwrap().unchecked)
+        let program = Program::parse(&Bench::text(".local .u32 depot[4];", body)).unwrap();
+        Vec::from_iter(crate::checks::bounds::instrument(&program, "k").unwrap().unchecked)
             .join(", ")
     };
     for (body, expected) in [
@@ -220,8 +221,8 @@ fn an_address_with_no_check_is_named() {
 fn a_kernel_that_gets_memory_from_the_driver_is_refused() {
     let refusal = |result: &str, name: &str| {
         let before = format!(".extern .func (.param {result} out) {name}(.param .b64 size);");
-        let module = Module::parse(&Bench::text(&before, &format!("call (%d1), {name}, (%a);")));
-        crate::checks::bounds::instrument(&module.unwrap(), "k")
+        let program = Program::parse(&Bench::text(&before, &format!("call (%d1), {name}, (%a);")));
+        crate::checks::bounds::instrument(&program.unwrap(), "k")
             .err()
             .map(|error| error.to_string())
     };

@@ -1,6 +1,7 @@
 //! What nvcc emits for the kernels in `tests/kernels`, whole and damaged.
 
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -24,7 +25,7 @@ pub fn exercise(text: &str, kernel: &str) -> (Bench, u64) {
 #[test]
 fn checking_or_tracing_a_kernel_does_not_change_its_results() {
     for text in MODULES {
-        for kernel in Module::parse(text).unwrap().signatures() {
+        for kernel in Program::parse(text).unwrap().ptx().signatures() {
             let outcome = |action: &dyn Fn(&mut Bench)| {
                 let (mut bench, output) = exercise(text, &kernel.symbol);
                 bench.shape.grid.x = 1;
@@ -33,7 +34,7 @@ fn checking_or_tracing_a_kernel_does_not_change_its_results() {
             };
             let name = &kernel.symbol;
             let plain = outcome(&|bench| assert_eq!(bench.run(), Ok(()), "{name}"));
-            let checked = outcome(&|bench| assert_eq!(bench.survey().first, None, "{name}"));
+            let checked = outcome(&|bench| assert_eq!(bench.check().first, None, "{name}"));
             let traced = outcome(&|bench| {
                 assert_eq!(bench.first_in(0), Err(Unexplained::NotReached), "{name}")
             });
@@ -64,7 +65,11 @@ const BEFORE: &str = ".shared .align 16 .b8 s[32]; .global .u64 g[2] = {generic(
     .file 1 \"a.cu\" .loc 1 2 3, function_name x, inlined_at 1 2 3";
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        failure_persistence: None,
+        rng_seed: RngSeed::Fixed(1),
+        ..Default::default()
+    })]
 
     #[test]
     fn damaged_ptx_never_panics(
@@ -77,17 +82,19 @@ proptest! {
             let new = if kind % 2 == 0 { *source.get(&pieces) } else { *source.get(&odd) };
             *place.get_mut(&mut pieces) = new;
         }
-        let Ok(module) = Module::parse(&pieces.concat()) else { return Ok(()) };
+        let Ok(program) = Program::parse(&pieces.concat()) else { return Ok(()) };
         let mut memory = Buffers::default();
         let buffer = memory.add_words([0; 8]);
         let variables = HashMap::from([("g".to_owned(), buffer)]);
         let shape = Shape { grid: Dim3::new(1, 1, 1), block: Dim3::new(32, 1, 1), shared: 128 };
         let params = &buffer.to_le_bytes();
-        let launch = Launch { module: &module, kernel: "k", shape, params, variables: &variables, stack_limit: 64 };
-        _ = (module.signatures(), initial_bytes(&module, "g", &variables), run(&launch, &mut memory));
-        _ = explain(&launch, &mut memory, Target::FirstIn(Dim3::default()));
-        if let Ok(checked) = crate::checks::bounds::instrument(&module, "k") {
-            prop_assert!(checked.survey(&[0; 600], shape).is_err());
+        let launch = Launch { program: &program, kernel: "k", shape, params, variables: &variables, stack_limit: 64 };
+        _ = (program.ptx().signatures(), initial_bytes(program.ptx(), "g", &variables), run(&launch, &mut memory));
+        if let Ok(kernel) = decode(&launch) {
+            _ = explain(&launch, &kernel, &mut memory, Target::FirstIn(Dim3::default()), BUDGET);
+        }
+        if let Ok(checked) = crate::checks::bounds::instrument(&program, "k") {
+            prop_assert!(checked.results(&[0; 600], shape).is_err());
         }
     }
 }

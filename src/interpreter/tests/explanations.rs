@@ -6,11 +6,13 @@ use crate::finding::{Atom, Explanation, Formula, Relation, ThreadFault, Window};
 
 impl Bench {
     pub fn explain(&mut self, target: Target) -> Result<Explanation, Unexplained> {
-        self.with(|launch, memory| explain(launch, memory, target))
+        self.with(|launch, memory| {
+            explain(launch, &decode(launch).unwrap(), memory, target, BUDGET)
+        })
     }
 
-    pub fn address_of(&mut self, stray: ptx::FailedCheck) -> String {
-        match self.explain(Target::FailedCheck(stray)).unwrap().fault {
+    pub fn address_of(&mut self, failed: ptx::FailedCheck) -> String {
+        match self.explain(Target::FailedCheck(failed)).unwrap().fault {
             ThreadFault::Access { address, .. } => show(&address),
             other => panic!("{other:?}"),
         }
@@ -186,13 +188,13 @@ fn gives_the_conditions_and_the_steps() {
 }
 
 #[test]
-fn a_stray_is_explained_even_where_memory_allows_it() {
+fn a_failed_check_is_explained_even_where_memory_allows_it() {
     let mut bench = bench("", "mad.wide.u32 %d1, %i, 4, %b; ld.u32 %r1, [%d1+212];", 0);
-    let stray = bench.survey().first.unwrap();
+    let failed = bench.check().first.unwrap();
     bench.memory.0[1] = Some(vec![0; 4096]);
-    let found = bench.explain(Target::FailedCheck(stray)).unwrap();
+    let found = bench.explain(Target::FailedCheck(failed)).unwrap();
     assert_eq!((found.block.x, found.thread.x), (1, 3));
-    let elsewhere = ptx::FailedCheck { thread: Dim3::new(4, 0, 0), ..stray };
+    let elsewhere = ptx::FailedCheck { thread: Dim3::new(4, 0, 0), ..failed };
     assert_eq!(bench.explain(Target::FailedCheck(elsewhere)), Err(Unexplained::NotReached));
 }
 
@@ -222,9 +224,9 @@ fn what_was_not_captured_is_not_taken_for_zero() {
 }
 
 #[test]
-fn a_thread_that_strays_elsewhere_without_end_is_given_up() {
+fn a_thread_that_fails_elsewhere_without_end_is_given_up() {
     let mut bench = bench("", "AGAIN: st.u32 [%a+-4], 1; bra AGAIN;", 0);
-    let mut stray = bench.survey().first.unwrap();
-    stray.access.as_mut().unwrap().address -= 4;
-    assert_eq!(bench.explain(Target::FailedCheck(stray)), Err(Unexplained::NotReached));
+    let mut failed = bench.check().first.unwrap();
+    failed.access.as_mut().unwrap().address -= 4;
+    assert_eq!(bench.explain(Target::FailedCheck(failed)), Err(Unexplained::NotReached));
 }

@@ -10,8 +10,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::*;
-use crate::code::ptx::Module;
-use crate::cuda::Dim3;
+use crate::code::{Program, ptx};
+use crate::cuda::{CuResult, Dim3, Shape};
 
 /// Buffers far apart, with nothing mapped between them.
 #[derive(Default)]
@@ -68,7 +68,7 @@ impl Memory for Buffers {
 
 /// A loaded module and its memory.
 struct Bench {
-    module: Module,
+    program: Program,
     kernel: String,
     shape: Shape,
     params: Vec<u8>,
@@ -97,7 +97,7 @@ impl Bench {
     fn load(text: &str, kernel: &str) -> Self {
         let one = Dim3::new(1, 1, 1);
         let mut bench = Self {
-            module: Module::parse(text).unwrap(),
+            program: Program::parse(text).unwrap(),
             kernel: kernel.to_owned(),
             shape: Shape { grid: one, block: one, shared: 0 },
             params: Vec::new(),
@@ -109,13 +109,14 @@ impl Bench {
     }
 
     fn place_variables(&mut self) {
-        let in_memory = self.module.variables().iter().filter(|v| v.space != ptx::Space::Shared);
+        let in_memory =
+            self.program.ptx().variables().iter().filter(|v| v.space != ptx::Space::Shared);
         for variable in in_memory.clone() {
             let add = || self.memory.add(vec![0; variable.size as usize]);
             self.variables.entry(variable.name.clone()).or_insert_with(add);
         }
         for variable in in_memory {
-            let bytes = initial_bytes(&self.module, &variable.name, &self.variables).unwrap();
+            let bytes = initial_bytes(self.program.ptx(), &variable.name, &self.variables).unwrap();
             self.memory.write(self.variables[&variable.name], &bytes).unwrap();
         }
     }
@@ -126,7 +127,7 @@ impl Bench {
     }
 
     fn pass(&mut self, args: &[u64]) -> &mut Self {
-        let signature = self.module.signature(&self.kernel).unwrap();
+        let signature = self.program.ptx().signature(&self.kernel).unwrap();
         self.params = vec![0; signature.size() as usize];
         for (param, arg) in signature.params.iter().zip(args) {
             let size = param.size as usize;
@@ -137,9 +138,9 @@ impl Bench {
     }
 
     fn with<R>(&mut self, action: impl FnOnce(&Launch, &mut dyn Memory) -> R) -> R {
-        let Self { module, kernel, shape, params, variables, memory } = self;
+        let Self { program, kernel, shape, params, variables, memory } = self;
         action(
-            &Launch { module, kernel, shape: *shape, params, variables, stack_limit: 1024 },
+            &Launch { program, kernel, shape: *shape, params, variables, stack_limit: 1024 },
             memory,
         )
     }

@@ -86,7 +86,7 @@ impl SelectedCall {
         let initial = |launch| {
             extents.clone().find(|extent| extent.data == Data::Initial)?;
             Some(
-                Interpreter::new(capsule, launch, self.program().as_ref().ok()?.as_ref()?.ptx())
+                Interpreter::new(capsule, launch, self.program().as_ref().ok()?.as_ref()?)
                     .reader(),
             )
         };

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Region, Subject};
 use crate::capsule::Launch;
-use crate::code::ptx::{Module, SourceLine, Type};
+use crate::code::ptx::{SourceLine, Type};
+use crate::code::{CodeLoc, Program};
 use crate::diagnose::address;
 use crate::finding::{Atom, Condition, Explanation, Factor, Relation, ThreadFault};
 use crate::frameworks::is_library_source;
@@ -12,7 +13,7 @@ use crate::tui::numbers::integer;
 
 #[derive(Default)]
 pub struct Listing {
-    pub ptx: Vec<Instruction>,
+    pub ptx: Vec<ListingRow>,
     /// The rows that formed the address, in the order in which they ran, and then the fault.
     pub steps: Vec<usize>,
     /// The same rows, from the top down.
@@ -22,7 +23,7 @@ pub struct Listing {
     pub lack: String,
 }
 
-pub struct Instruction {
+pub struct ListingRow {
     pub line: u32,
     pub text: String,
     /// The user's own line, where it was inlined from a library's.
@@ -38,7 +39,7 @@ impl Listing {
             return lacking("This call launches no kernel.".into());
         };
         match subject.program() {
-            Ok(Some(program)) => Self::new(program.ptx(), launch, subject),
+            Ok(Some(program)) => Self::new(program, launch, subject),
             Ok(None) => lacking(
                 "No PTX is on record for this kernel. Build it with a `compute_` target, as \
                  `-arch=sm_90` includes, to see its instructions."
@@ -48,86 +49,61 @@ impl Listing {
         }
     }
 
-    fn new(module: &Module, launch: &Launch, subject: &Subject) -> Self {
+    fn new(program: &Program, launch: &Launch, subject: &Subject) -> Self {
         let explanation = subject.evidence().explanation.as_ref();
-        let (lines, mut ptx) = (module.text().lines().collect::<Vec<_>>(), Vec::new());
-        let (mut results, mut ran) = (HashMap::new(), Vec::new());
-        if let Some(explanation) = explanation {
-            let held = |condition: &Condition| {
-                (condition.at.ptx_line().unwrap_or(0), comparison(condition))
-            };
-            results.extend(explanation.conditions.iter().map(held));
-            let wraps = wraps(explanation);
-            for step in &explanation.steps {
-                let text = lines
-                    .get((step.at.ptx_line().unwrap_or(0) as usize).wrapping_sub(1))
-                    .unwrap_or(&"");
-                let is_signed = text.split_whitespace().any(gives_an_int);
-                let bits = if is_signed { i64::from(step.value as i32) as u64 } else { step.value };
-                let remark =
-                    if wraps.contains(&step.at.ptx_line().unwrap_or(0)) { ", wrapped" } else { "" };
-                results.insert(
-                    step.at.ptx_line().unwrap_or(0),
-                    format!("= {}{remark}", value(subject, bits)),
-                );
-                ran.push(step.at.ptx_line().unwrap_or(0));
-            }
-            ran.push(explanation.at.ptx_line().unwrap_or(0));
+        let mut results = explanation.map(|it| results(it, program, subject)).unwrap_or_default();
+        let fault = explanation.map(|explanation| explanation.at);
+        let steps = explanation.iter().flat_map(|explanation| &explanation.steps);
+        let ran: Vec<_> = steps.map(|step| step.at).chain(fault).collect();
+
+        let param_name = |index| Some(launch.label(launch.spans().nth(index)?));
+        let (mut ptx, mut rows) = (Vec::new(), HashMap::new());
+        for line in program.listing(&launch.kernel.name, &ran, param_name) {
+            let mut sources = program.source(line.at);
+            let own = sources.iter().position(|source| !is_library_source(&source.file));
+            let source = (!sources.is_empty()).then(|| sources.swap_remove(own.unwrap_or(0)));
+            let result = results.remove(&line.at);
+            rows.insert(line.at, ptx.len());
+            ptx.push(ListingRow { line: line.number, text: line.text, source, result });
         }
-        for function in module.functions() {
-            let body = module.body(function);
-            let Some((first, last)) = body.first().zip(body.last()) else { continue };
-            let numbers = first.line..=last.line;
-            if function.header.name != launch.kernel.name
-                && !ran.iter().any(|line| numbers.contains(line))
-            {
-                continue;
-            }
-            for line in numbers {
-                let mut text = tidy(lines.get(line as usize - 1).unwrap_or(&""), launch);
-                if line == first.line && text == "{" {
-                    text =
-                        format!("{} {{", crate::code::container::demangle(&function.header.name));
-                }
-                let noise = [".loc ", ".reg ", "//", ".pragma "];
-                if text.is_empty() || noise.iter().any(|start| text.starts_with(start)) {
-                    continue;
-                }
-                let mut places = module.source_line(line);
-                let own = places.iter().position(|place| !is_library_source(&place.file));
-                let source = (!places.is_empty()).then(|| places.swap_remove(own.unwrap_or(0)));
-                ptx.push(Instruction { line, text, source, result: results.remove(&line) });
-            }
-        }
-        let row = |line: &u32| ptx.binary_search_by_key(line, |found| found.line).ok();
-        let fault =
-            explanation.and_then(|explanation| row(&explanation.at.ptx_line().unwrap_or(0)));
+        let row = |at: &CodeLoc| rows.get(at).copied();
         let steps: Vec<_> = ran.iter().filter_map(row).collect();
-        let slice = Vec::from_iter(BTreeSet::from_iter(steps.clone()));
         Self {
             ptx,
+            slice: Vec::from_iter(BTreeSet::from_iter(steps.clone())),
             steps,
-            slice,
-            fault,
+            fault: fault.as_ref().and_then(row),
             lack: "The module's PTX does not have this kernel.".into(),
         }
     }
 }
 
-/// The lines at which the address's arithmetic overflowed.
-fn wraps(explanation: &Explanation) -> Vec<u32> {
-    let ThreadFault::Access { address, .. } = &explanation.fault else { return Vec::new() };
-    let line = |factor: &Factor| match &factor.atom {
-        Atom::Wrapped(wrap) => Some(wrap.at.ptx_line().unwrap_or(0)),
-        _ => None,
-    };
-    address::sources(address).into_iter().filter_map(line).collect()
+/// What to show beside each instruction that the explanation names.
+fn results(
+    explanation: &Explanation,
+    program: &Program,
+    subject: &Subject,
+) -> HashMap<CodeLoc, String> {
+    let wraps = wraps(explanation);
+    let held = explanation.conditions.iter().map(|condition| (condition.at, comparison(condition)));
+    let computed = explanation.steps.iter().map(|step| {
+        let is_signed =
+            program.instructions_at(step.at).any(|it| it.result_type() == Some(Type::S32));
+        let bits = if is_signed { Type::S32.extend(step.value) } else { step.value };
+        let remark = if wraps.contains(&step.at) { ", wrapped" } else { "" };
+        (step.at, format!("= {}{remark}", value(subject, bits)))
+    });
+    held.chain(computed).collect()
 }
 
-/// Whether this is an opcode whose result is a signed 32-bit number.
-fn gives_an_int(word: &str) -> bool {
-    let types = word.split('.').filter(|part| Type::parse(part).is_some());
-    !word.contains(".wide") && types.take(1).eq(["s32"])
+/// The instructions at which the address's arithmetic overflowed.
+fn wraps(explanation: &Explanation) -> Vec<CodeLoc> {
+    let ThreadFault::Access { address, .. } = &explanation.fault else { return Vec::new() };
+    let location = |factor: &Factor| match &factor.atom {
+        Atom::Wrapped(wrap) => Some(wrap.at),
+        _ => None,
+    };
+    address::sources(address).into_iter().filter_map(location).collect()
 }
 
 /// An address is told by its buffer, as in `in + 4096`, even where it has run into the next one.
@@ -151,18 +127,6 @@ fn value(subject: &Subject, bits: u64) -> String {
         Some((_, name, behind)) => format!("{name} - {}", behind.unsigned_abs()),
         None => integer(bits as i64),
     }
-}
-
-/// Single spaces, and the source's name for a parameter in place of `kernel_param_3`.
-fn tidy(line: &str, launch: &Launch) -> String {
-    let text = line.split_whitespace().collect::<Vec<_>>().join(" ");
-    let renamed = || {
-        let (before, after) = text.split_once(&format!("{}_param_", launch.kernel.name))?;
-        let rest = after.trim_start_matches(|c: char| c.is_ascii_digit());
-        let span = launch.spans().nth(after[..after.len() - rest.len()].parse().ok()?)?;
-        Some(format!("{before}{}{rest}", launch.label(span)))
-    };
-    renamed().unwrap_or(text)
 }
 
 fn comparison(Condition { left, relation, right, .. }: &Condition) -> String {

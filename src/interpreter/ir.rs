@@ -2,13 +2,15 @@
 
 use std::rc::Rc;
 
+use crate::code::CodeLoc;
 use crate::code::ptx::{AccessKind, Space, Type};
 use crate::finding::Relation;
 
 /// The functions that a kernel can reach, by their numbers in the module.
-pub struct Program {
+pub struct DecodedKernel {
     pub routines: Vec<Option<Routine>>,
-    pub kernel: usize,
+    /// The number of the kernel itself.
+    pub entry: usize,
     /// Static and dynamic together.
     pub shared_size: u64,
 }
@@ -44,11 +46,11 @@ pub struct Symbol {
 /// One PTX instruction, or one part of an instruction that has several results.
 pub struct Inst {
     pub op: Op,
-    pub guard: Option<Src>,
+    pub predicate: Option<Src>,
     pub ty: Type,
     pub dsts: Box<[Dst]>,
     pub srcs: Box<[Src]>,
-    pub line: u32,
+    pub loc: CodeLoc,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -134,7 +136,7 @@ pub enum Op {
         unmasked: bool,
     },
     /// An instruction that the interpreter does not have. `dsts` is what it seems to write.
-    Lacking {
+    Unsupported {
         what: String,
         effect: Effect,
     },

@@ -5,38 +5,39 @@
 
 use std::collections::BTreeMap;
 
-use super::loops::Loop;
+use super::access::{address_of, unknown};
+use super::loop_range::Loop;
 use super::poly::{Leaf, Poly};
 use super::sweep::{self, Sweep};
-use super::tracer::{address_of, unknown};
+use super::target::{Target, Unexplained};
 use super::value::{Comparison, Origin, Value};
-use super::{Target, Unexplained};
 use crate::code::CodeLoc;
 use crate::code::ptx::{Access, FailedCheck, Space};
 use crate::finding::{Condition, Explanation, Relation, ThreadFault, Window};
 use crate::interpreter::Launch;
-use crate::interpreter::code::{Op, Program};
+use crate::interpreter::ir::{DecodedKernel, Op};
 use crate::interpreter::tracker::{At, Call, Halt};
 
-/// How many instructions the block may run before the moment comes, and after it.
-const BUDGET: u64 = if cfg!(fuzzing) { 50_000 } else { 24_000_000 };
+/// How many instructions the block may run after the moment has come.
 const RUN_ON: u64 = 1_000_000;
 
 /// How far a stack that has overflowed is followed, in calls and in bytes.
 const DEEPEST: (u32, u64) = (1 << 16, 4 << 20);
 
-const MOST_STRAYS: u32 = 256;
+/// As many as the bounds check allows one thread.
+const MOST_FAILURES: u32 = 256;
 
 /// The most calls whose lines are given.
 const MOST_CALLERS: usize = 32;
 
-pub struct Inquiry<'p> {
+pub struct Observer<'p> {
     launch: &'p Launch<'p>,
     shared_size: u64,
     target: Target,
     /// The one thread that matters, once that is known.
     watched: Option<usize>,
     histories: Vec<History>,
+    budget: u64,
     steps_left: u64,
     /// Why a thread that matters could not be followed everywhere.
     doubt: Option<String>,
@@ -46,15 +47,15 @@ pub struct Inquiry<'p> {
 /// What one thread has done.
 #[derive(Default)]
 struct History {
-    /// By line.
-    conditions: BTreeMap<u32, Comparison>,
-    /// What guarded its latest access, and that access's line.
-    mask: (u32, Vec<Comparison>),
-    /// The lines of the calls that are open.
-    calls: Vec<u32>,
-    /// By line and space.
-    sweeps: BTreeMap<(u32, u8), Sweep>,
-    strays: u32,
+    /// By the instruction that compared.
+    conditions: BTreeMap<CodeLoc, Comparison>,
+    /// Its latest predicated access, and the comparisons behind that predicate.
+    mask: (Option<CodeLoc>, Vec<Comparison>),
+    /// The calls that are open.
+    calls: Vec<CodeLoc>,
+    /// By instruction and space.
+    sweeps: BTreeMap<(CodeLoc, u8), Sweep>,
+    failures: u32,
 }
 
 struct Found {
@@ -76,20 +77,22 @@ impl Found {
     }
 }
 
-impl<'p> Inquiry<'p> {
+impl<'p> Observer<'p> {
     pub fn new(
         launch: &'p Launch<'p>,
-        program: &Program,
+        kernel: &DecodedKernel,
         target: Target,
         watched: Option<usize>,
+        budget: u64,
     ) -> Self {
         Self {
             launch,
-            shared_size: program.shared_size,
+            shared_size: kernel.shared_size,
             target,
             watched,
             histories: (0..launch.shape.block.count()).map(|_| History::default()).collect(),
-            steps_left: BUDGET,
+            budget,
+            steps_left: budget,
             doubt: None,
             found: None,
         }
@@ -99,12 +102,10 @@ impl<'p> Inquiry<'p> {
         self.watched.is_none_or(|watched| watched == thread)
     }
 
-    /// Whether a fault here is the one wanted, given that `matches` says so of a stray.
+    /// Whether a fault here is the one wanted, given that `matches` says so of a failed check.
     fn wants(&self, at: At, matches: impl Fn(&FailedCheck) -> bool) -> bool {
         let fits = match &self.target {
-            Target::FailedCheck(stray) => {
-                stray.at == CodeLoc::PtxLine(at.inst.line) && matches(stray)
-            }
+            Target::FailedCheck(failed) => failed.at == at.inst.loc && matches(failed),
             Target::FirstIn(_) => true,
             Target::Nothing(_) => false,
         };
@@ -112,10 +113,10 @@ impl<'p> Inquiry<'p> {
     }
 
     pub fn doubt(&mut self, at: At, what: &str, reason: &str) {
-        let on_target = matches!(self.target, Target::FailedCheck(stray) if stray.at == CodeLoc::PtxLine(at.inst.line));
+        let on_target =
+            matches!(self.target, Target::FailedCheck(failed) if failed.at == at.inst.loc);
         if self.watches(at.thread) && (self.doubt.is_none() || on_target) {
-            self.doubt =
-                Some(format!("{what} at PTX line {} is not known: {reason}", at.inst.line));
+            self.doubt = Some(format!("{what} at {} is not known: {reason}", at.inst.loc));
         }
     }
 
@@ -130,29 +131,28 @@ impl<'p> Inquiry<'p> {
             Origin::Truth(comparisons) if watched && self.found.is_none() => {
                 let history = &mut self.histories[at.thread];
                 match at.inst.op {
-                    Op::Compute(..) | Op::Barrier(_) | Op::Warp { .. } | Op::Lacking { .. } => {}
+                    Op::Compute(..) | Op::Barrier(_) | Op::Warp { .. } | Op::Unsupported { .. } => {
+                    }
                     Op::Load { .. }
                     | Op::Store { .. }
                     | Op::Atomic { .. }
                     | Op::Copy { .. }
                     | Op::Probe { .. } => {
-                        history.mask = (at.inst.line, comparisons.to_vec());
+                        history.mask = (Some(at.inst.loc), comparisons.to_vec());
                     }
                     _ => history
                         .conditions
-                        .extend(comparisons.iter().rev().map(|c| (c.line, c.clone()))),
+                        .extend(comparisons.iter().rev().map(|c| (c.loc, c.clone()))),
                 }
             }
             // Of a test in floating point, all that is kept is the value that went into it.
             Origin::Computed(load) if watched && self.found.is_none() => {
-                let (left, line) = (Leaf::clone(load).into(), at.inst.line);
+                let (left, loc) = (Leaf::clone(load).into(), at.inst.loc);
                 let conditions = &mut self.histories[at.thread].conditions;
                 let time = conditions.values().map(|held| held.time).max().unwrap_or(0);
                 let right = load.value.into();
-                conditions.insert(
-                    line,
-                    Comparison { left, relation: Relation::Equal, right, line, time },
-                );
+                conditions
+                    .insert(loc, Comparison { left, relation: Relation::Equal, right, loc, time });
             }
             _ => {}
         }
@@ -168,7 +168,7 @@ impl<'p> Inquiry<'p> {
     ) -> Result<Option<Origin>, Halt> {
         let address = address_of(access, base);
         self.sweep(at, access, &address, within)?;
-        let matches = |stray: &FailedCheck| match stray.access {
+        let matches = |failed: &FailedCheck| match failed.access {
             Some(wanted) if wanted.space == Space::Shared => {
                 let overruns = |window: Window| {
                     access.address.wrapping_sub(window.start).saturating_add(access.size.into())
@@ -179,8 +179,8 @@ impl<'p> Inquiry<'p> {
             Some(wanted) => wanted.address == access.address && wanted.kind == access.kind,
             None => false,
         };
-        let is_stray = matches!(self.target, Target::FailedCheck(_)) && self.wants(at, matches);
-        Ok(is_stray.then(|| self.refused(at, access, base)))
+        let is_target = matches!(self.target, Target::FailedCheck(_)) && self.wants(at, matches);
+        Ok(is_target.then(|| self.refused(at, access, base)))
     }
 
     fn sweep(
@@ -190,22 +190,22 @@ impl<'p> Inquiry<'p> {
         address: &Poly,
         within: Option<Loop>,
     ) -> Result<(), Halt> {
-        let line = at.inst.line;
+        let loc = at.inst.loc;
         let sweeps = &mut self.histories[at.thread].sweeps;
-        let known = sweeps.get_mut(&(line, access.space as u8));
+        let known = sweeps.get_mut(&(loc, access.space as u8));
         let Some(found) = &mut self.found else {
             match known.filter(|sweep| sweep.continues(address)) {
                 Some(sweep) => sweep.extend(address.clone()),
                 None => {
                     _ = sweeps.insert(
-                        (line, access.space as u8),
-                        Sweep::new(access, line, within, address.clone()),
+                        (loc, access.space as u8),
+                        Sweep::new(access, loc, within, address.clone()),
                     )
                 }
             }
             return Ok(());
         };
-        let is_own = CodeLoc::PtxLine(line) == found.explanation.at;
+        let is_own = loc == found.explanation.at;
         if let (true, Some((counted, furthest))) = (is_own, &mut found.furthest) {
             *furthest = sweep::count_of(*counted, address).unwrap_or(0).max(*furthest);
         }
@@ -218,25 +218,25 @@ impl<'p> Inquiry<'p> {
             Some(_) => {}
             None => {
                 _ = sweeps.insert(
-                    (line, access.space as u8),
-                    Sweep::new(access, line, within, address.clone()),
+                    (loc, access.space as u8),
+                    Sweep::new(access, loc, within, address.clone()),
                 )
             }
         }
         Ok(())
     }
 
-    /// Ends a thread that keeps straying before the moment comes, as the checked kernel does.
-    pub fn strayed(&mut self, at: At) -> Result<(), Halt> {
-        let strays = &mut self.histories[at.thread].strays;
-        *strays += 1;
-        if *strays > MOST_STRAYS && self.found.is_none() { Err(Halt::Thread) } else { Ok(()) }
+    /// Ends a thread that keeps making bad accesses before the moment comes, as the checked kernel does.
+    pub fn count_failure(&mut self, at: At) -> Result<(), Halt> {
+        let failures = &mut self.histories[at.thread].failures;
+        *failures += 1;
+        if *failures > MOST_FAILURES && self.found.is_none() { Err(Halt::Thread) } else { Ok(()) }
     }
 
     /// Gives the origin of what the access fails to load.
     pub fn refused(&mut self, at: At, access: Access, base: &Value) -> Origin {
-        let matches = |stray: &FailedCheck| {
-            stray.access.is_some_and(|wanted| {
+        let matches = |failed: &FailedCheck| {
+            failed.access.is_some_and(|wanted| {
                 wanted.address == access.address
                     || [wanted.space, access.space] == [Space::Shared; 2]
             })
@@ -266,7 +266,7 @@ impl<'p> Inquiry<'p> {
     }
 
     pub fn failed(&mut self, at: At, fault: ThreadFault) -> Halt {
-        if !self.wants(at, |stray| stray.access.is_none()) {
+        if !self.wants(at, |failed| failed.access.is_none()) {
             return Halt::Thread;
         }
         self.find(at, fault);
@@ -293,7 +293,7 @@ impl<'p> Inquiry<'p> {
             self.found.iter_mut().for_each(|found| found.lost |= watched);
             return Err(Halt::Thread);
         }
-        self.histories[at.thread].calls.push(at.inst.line);
+        self.histories[at.thread].calls.push(at.inst.loc);
         Ok(())
     }
 
@@ -310,16 +310,16 @@ impl<'p> Inquiry<'p> {
             self.histories[thread] = History::default();
         }
         self.steps_left = self.steps_left.checked_sub(steps.into()).ok_or_else(|| {
-            Halt::unsupported(format!("the block runs more than {BUDGET} instructions"))
+            Halt::unsupported(format!("the block runs more than {} instructions", self.budget))
         })?;
         Ok(())
     }
 
     fn find(&mut self, at: At, fault: ThreadFault) -> &mut Found {
         let history = &mut self.histories[at.thread];
-        let line = at.inst.line;
-        if history.mask.0 == line {
-            history.conditions.extend(history.mask.1.drain(..).rev().map(|c| (c.line, c)));
+        let loc = at.inst.loc;
+        if history.mask.0 == Some(loc) {
+            history.conditions.extend(history.mask.1.drain(..).rev().map(|c| (c.loc, c)));
         }
         let mut comparisons: Vec<_> = history.conditions.values().collect();
         comparisons.sort_by_key(|comparison| comparison.time);
@@ -327,17 +327,17 @@ impl<'p> Inquiry<'p> {
             left: held.left.formula(),
             relation: held.relation,
             right: held.right.formula(),
-            at: CodeLoc::PtxLine(held.line),
+            at: held.loc,
         };
         // Recursion makes the same call over and over.
-        let mut lines: Vec<_> = history.calls.iter().copied().chain([line]).rev().collect();
-        lines.dedup();
-        let lines = lines.into_iter().take(1 + MOST_CALLERS);
+        let mut locs: Vec<_> = history.calls.iter().copied().chain([loc]).rev().collect();
+        locs.dedup();
+        let locs = locs.into_iter().take(1 + MOST_CALLERS);
         let explanation = Explanation {
             block: at.block,
             thread: self.launch.shape.block.position(at.thread as u64),
-            at: CodeLoc::PtxLine(line),
-            source: lines.flat_map(|line| self.launch.module.source_line(line)).collect(),
+            at: loc,
+            source: locs.flat_map(|loc| self.launch.program.source(loc)).collect(),
             fault,
             conditions: comparisons.into_iter().map(condition).collect(),
             steps: Vec::new(),
@@ -355,17 +355,17 @@ impl<'p> Inquiry<'p> {
                 .or(trouble)
                 .map_or(Unexplained::NotReached, Unexplained::Unknown));
         };
-        let line = found.explanation.at.ptx_line().unwrap_or(0);
+        let loc = found.explanation.at;
         let sweeps = &self.histories[thread].sweeps;
         if let ThreadFault::Access { access, .. } = found.explanation.fault
-            && let Some(own) = sweeps.get(&(line, access.space as u8))
+            && let Some(own) = sweeps.get(&(loc, access.space as u8))
         {
-            let source = self.launch.module.source_line(line);
+            let source = self.launch.program.source(loc);
             let is_sibling = |other: &&Sweep| {
                 let Access { kind, space, size, .. } = other.access;
                 (kind, space, size) == (access.kind, access.space, access.size)
-                    && other.line != line
-                    && self.launch.module.source_line(other.line) == source
+                    && other.loc != loc
+                    && self.launch.program.source(other.loc) == source
             };
             let siblings: Vec<_> = sweeps.values().filter(is_sibling).collect();
             let (looped, total) = match found.outer(own) {

@@ -1,22 +1,27 @@
 //! The accesses of the instructions whose data the interpreter does not move.
 
-use super::Decoder;
-use crate::code::ptx::{AccessKind, Bulk, Class, Instruction, Space, Tile, Type};
-use crate::interpreter::code::{Address, Meaning, Op, Special, Src};
+use super::decoder::Decoder;
+use crate::code::ptx::{
+    AccessKind, Bulk, Class, Instruction, MemoryEffect, Single, Tile, Type, memory_effects,
+};
+use crate::interpreter::ir::{Address, Meaning, Op, Special, Src};
 
 const WIDE: (Type, Meaning) = (Type::U32, Meaning::Multiply { wide: true });
 
-/// Emits what the checked kernel checks, so that a stray of any kind can be explained.
-pub fn probe(d: &mut Decoder, i: &Instruction) -> Option<()> {
-    if let Some(found) = i.tile() {
-        return tile(d, &found, i.space());
-    } else if let Some(found) = i.bulk() {
-        return bulk(d, &found);
+/// Emits the accesses that the bounds check checks, so that any failed check can be explained.
+pub fn emit(d: &mut Decoder, i: &Instruction) -> Option<()> {
+    match memory_effects(i)? {
+        MemoryEffect::Single(found) if found.size() <= 32 => single(d, &found),
+        MemoryEffect::Tile(found) => tile(d, &found),
+        MemoryEffect::Bulk(found) => bulk(d, &found),
+        MemoryEffect::Single(_) | MemoryEffect::AsyncCopy(_) | MemoryEffect::Matrices(_) => None,
     }
-    let single = i.single().filter(|it| it.element * i.vector() <= 32)?;
-    let at = d.address(single.address, i.space())?;
+}
+
+fn single(d: &mut Decoder, single: &Single) -> Option<()> {
+    let at = d.address(single.address, single.space)?;
     let ty = Type::new(Class::Bits, 8 * single.element.min(8) as u8);
-    let count = single.element.div_ceil(8) * i.vector();
+    let count = single.element.div_ceil(8) * single.count;
     let dsts: Vec<_> = (0..count).map(|_| d.temporary(ty.bits)).collect();
     d.emit(Op::Probe { at, kind: single.kind }, ty, dsts, []);
     Some(())
@@ -26,8 +31,8 @@ fn multiply_add([a, b, c, _]: [u64; 4]) -> u64 {
     (u64::from(a as u32) * u64::from(b as u32)).wrapping_add(c)
 }
 
-fn tile(d: &mut Decoder, tile: &Tile, space: Option<Space>) -> Option<()> {
-    let first = d.address(tile.address, space)?;
+fn tile(d: &mut Decoder, tile: &Tile) -> Option<()> {
+    let first = d.address(tile.address, tile.space)?;
     let dense = Src::Constant((tile.length << tile.packing).into());
     let mut stride = tile.stride.map_or(Some(dense), |it| d.src(it, Type::U32))?;
     if tile.packing > 0 {
@@ -57,18 +62,18 @@ fn bulk(d: &mut Decoder, bulk: &Bulk) -> Option<()> {
         (start, end) = (d.src(left, Type::U32)?, kept.into());
     }
     // An empty copy touches nothing.
-    let (guard, copies) = (d.guard.take(), d.temporary(1));
-    let srcs = [start, end, guard.unwrap_or(Src::Constant(1))];
+    let (predicate, copies) = (d.predicate.take(), d.temporary(1));
+    let srcs = [start, end, predicate.unwrap_or(Src::Constant(1))];
     d.assign((Type::U32, Meaning::Opaque), copies, srcs, |[start, end, runs, _]| {
         u64::from(runs != 0 && (start as i32) < end as i32)
     });
-    d.guard = Some(copies.into());
+    d.predicate = Some(copies.into());
     for (bytes, back) in [(start, 0), (end, bulk.unit)] {
         let (moved, offset) = (d.temporary(64), first.offset.wrapping_sub(back.into()));
         d.assign(WIDE, moved, [bytes, Src::Constant(1), first.base], multiply_add);
         touch(d, Address { base: moved.into(), offset, ..first }, bulk.kind, bulk.unit);
     }
-    d.guard = guard;
+    d.predicate = predicate;
     Some(())
 }
 

@@ -1,42 +1,18 @@
 //! What a replay worker is sent, and what it answers.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use super::error::WorkerError;
+use super::experiment::{Experiment, Replayed, Room};
 use crate::capsule::{Capsule, Contents};
-use crate::finding::{Coverage, Layout, Outcome};
+use crate::checks::Checks;
+use crate::cuda::DeviceAddr;
+use crate::finding::Layout;
 use crate::gpu::Abilities;
 use crate::trace::{AllocationId, Kernel, KernelCall, Span};
-
-#[derive(Clone, Debug)]
-pub struct Experiment<'a> {
-    pub layout: Layout,
-    /// The kernel's PTX, if it has any.
-    pub ptx: Option<&'a str>,
-    /// Whether to run that PTX with a check before each access, and not the program's own code.
-    pub checked: bool,
-    /// Moves the guard pages away from these buffers.
-    pub room: BTreeMap<AllocationId, Room>,
-    /// Stops the kernel after a moment, and not at the time limit.
-    pub brief: bool,
-}
-
-impl<'a> Experiment<'a> {
-    /// The program's own code, with no more room than it had.
-    pub fn plain(layout: Layout, ptx: Option<&'a str>) -> Self {
-        Self { layout, ptx, checked: false, room: BTreeMap::new(), brief: false }
-    }
-}
-
-/// Accessible bytes around a buffer.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Room {
-    pub before: u64,
-    pub after: u64,
-}
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
@@ -53,25 +29,7 @@ pub enum Reply {
     Log(String),
     Abilities(Abilities),
     AddressTaken,
-    Error(String),
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Replayed {
-    pub outcome: Outcome,
-    /// From an experiment with checks that ran to its end.
-    pub coverage: Option<Coverage>,
-    /// The first line that the driver printed, as it does of a failed assertion.
-    pub printed: Option<String>,
-    pub device: Option<String>,
-    /// The regions that were to be read back.
-    pub memory: BTreeMap<AllocationId, Contents>,
-}
-
-impl From<Outcome> for Replayed {
-    fn from(outcome: Outcome) -> Self {
-        Self { outcome, coverage: None, printed: None, device: None, memory: BTreeMap::new() }
-    }
+    Error(WorkerError),
 }
 
 /// One launch with all that it needs, at the recorded addresses.
@@ -82,7 +40,7 @@ pub struct LaunchSetup {
     pub architecture: u32,
     pub image: Vec<u8>,
     pub ptx: Option<String>,
-    pub checked: bool,
+    pub checks: Checks,
     pub kernel: Kernel,
     pub call: KernelCall,
     /// Where each argument lies in the call's buffer.
@@ -91,14 +49,14 @@ pub struct LaunchSetup {
     pub blocks: Vec<u64>,
     pub stack_limit: u64,
     pub layout: Layout,
-    pub regions: Vec<Region>,
+    pub regions: Vec<BufferSetup>,
     pub time_limit: Duration,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Region {
+pub struct BufferSetup {
     pub id: AllocationId,
-    pub address: u64,
+    pub address: DeviceAddr,
     pub size: u64,
     /// Set for a variable, which lies wherever the driver loads it.
     pub symbol: Option<String>,
@@ -117,10 +75,10 @@ impl LaunchSetup {
         // Only at the recorded addresses can the pointers among the outputs be compared.
         let compared = capsule.outputs.is_some()
             && experiment.layout == Layout::Recorded
-            && !experiment.checked;
-        let regions = buffers.map(|buffer| Region {
+            && experiment.checks.is_empty();
+        let regions = buffers.map(|buffer| BufferSetup {
             id: buffer.id,
-            address: buffer.address.0,
+            address: buffer.address,
             size: buffer.size,
             symbol: buffer.variable().map(String::from),
             contents: capsule.memory.get(&buffer.id).cloned().unwrap_or_default(),
@@ -132,7 +90,7 @@ impl LaunchSetup {
             architecture: capsule.case.device.architecture,
             image: image.to_vec(),
             ptx: experiment.ptx.map(String::from),
-            checked: experiment.checked,
+            checks: experiment.checks.clone(),
             kernel: launch.kernel.clone(),
             call: KernelCall { buffer: launch.params(), ..launch.call.clone() },
             spans: launch.spans().collect(),

@@ -1,4 +1,4 @@
-//! The replay worker: sets a scene up on the device, and runs it.
+//! The replay worker: sets a launch up on the device, and runs it.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -8,15 +8,18 @@ use anyhow::{Context as _, Result, bail, ensure};
 use rustix::fs::MemfdFlags;
 
 use super::code::{Loaded, load};
+use super::error::WorkerError;
+use super::experiment::{Experiment, Replayed};
+use super::obstacle::repeatable;
 use super::placement::{Placed, Placement, Slot, gap_between, runs};
-use super::scene::{Experiment, LaunchSetup, Region, Replayed, Reply, Request};
+use super::protocol::{BufferSetup, LaunchSetup, Reply, Request};
 use crate::capsule::{CHUNK, Capsule, Contents, Data};
 use crate::checks::bounds::Checked;
-use crate::cuda::{CuResult, Dim3};
+use crate::cuda::{CuResult, DeviceAddr, Dim3};
 use crate::finding::{Layout, Outcome, Side};
 use crate::gpu::{Abilities, AddressTaken, Channel, Context, LoadedModule, PAGE, Pages, caught};
 
-/// How far outside a variable an access still counts as a stray from it.
+/// How far outside a variable an access is still attributed to it.
 const VARIABLE_CLAIM: u64 = 1 << 20;
 /// The driver takes addresses from the system in aligned blocks of this size.
 pub const RESERVATION: u64 = 32 << 20;
@@ -28,14 +31,14 @@ pub fn serve(channel: &Channel) -> Result<()> {
         let request = channel.request()?;
         let reply = caught(|| answer(channel, request)).unwrap_or_else(|error| {
             let taken = error.is::<AddressTaken>();
-            if taken { Reply::AddressTaken } else { Reply::Error(format!("{error:#}")) }
+            if taken { Reply::AddressTaken } else { Reply::Error(WorkerError::of(&error)) }
         });
         channel.reply(&reply)?;
     }
 }
 
 fn answer(channel: &Channel, request: Request) -> Result<Reply> {
-    let uuid = if let Request::Run(scene) = &request { scene.device } else { [0; 16] };
+    let uuid = if let Request::Run(setup) = &request { setup.device } else { [0; 16] };
     let context = &Context::open(uuid)?;
     Ok(match request {
         Request::Abilities => Reply::Abilities(Abilities::of(context)?),
@@ -43,10 +46,10 @@ fn answer(channel: &Channel, request: Request) -> Result<Reply> {
             let refusal = LoadedModule::load(context, &image, None).err();
             Reply::Log(refusal.map(|refusal| refusal.log).unwrap_or_default())
         }
-        Request::Run(scene) => {
+        Request::Run(setup) => {
             let printed = divert_stderr()?;
             let replayed =
-                run(context, *scene, || channel.reply(&Reply::Name(context.name().into())))?;
+                run(context, *setup, || channel.reply(&Reply::Name(context.name().into())))?;
             if replayed.outcome == Outcome::Failed(CuResult::NOT_SUPPORTED) {
                 bail!(printed().unwrap_or(CuResult::NOT_SUPPORTED.to_string()))
             }
@@ -58,17 +61,17 @@ fn answer(channel: &Channel, request: Request) -> Result<Reply> {
 /// Launches the program's own code once, with no worker and no time limit, so that a debugger or a
 /// sanitizer that watches this process sees it.
 pub fn in_process(capsule: &Capsule) -> Result<Outcome> {
-    super::repeatable(capsule)?;
+    repeatable(capsule)?;
     let (capsule, ptx) = (&capsule.narrowed(0), capsule.ptx()?);
     caught(|| {
         let context = &Context::open(capsule.case.device.uuid)?;
         let launch = |layout| {
-            let scene = LaunchSetup::new(
+            let setup = LaunchSetup::new(
                 capsule,
                 &Experiment::plain(layout, ptx.as_deref()),
                 Duration::MAX,
             )?;
-            run(context, scene, || Ok(())).map(|replayed| replayed.outcome)
+            run(context, setup, || Ok(())).map(|replayed| replayed.outcome)
         };
         match launch(Layout::Recorded) {
             Err(error) if error.is::<AddressTaken>() => launch(Layout::Guarded(Side::After)),
@@ -79,35 +82,35 @@ pub fn in_process(capsule: &Capsule) -> Result<Outcome> {
 
 fn run(
     context: &Context,
-    mut scene: LaunchSetup,
+    mut setup: LaunchSetup,
     starting: impl Fn() -> Result<()>,
 ) -> Result<Replayed> {
     context.ensure_isolated()?;
-    let sane = |region: &Region| region.size < LARGEST_REGION && region.address < 1 << 62;
-    ensure!(scene.regions.iter().all(sane), "a buffer's address or size is impossible");
+    let sane = |region: &BufferSetup| region.size < LARGEST_REGION && region.address.0 < 1 << 62;
+    ensure!(setup.regions.iter().all(sane), "a buffer's address or size is impossible");
     // Before the module, whose code could otherwise take the recorded addresses.
     let mut pages = Pages::new(context);
-    let mut placed = match scene.layout {
-        Layout::Recorded => place_as_recorded(&mut pages, &scene)?,
-        Layout::Guarded(side) => place_between_guards(&mut pages, &scene, side)?,
-        Layout::Aligned => place_between_guards(&mut pages, &scene, Side::After)?,
+    let mut placed = match setup.layout {
+        Layout::Recorded => place_as_recorded(&mut pages, &setup)?,
+        Layout::Guarded(side) => place_between_guards(&mut pages, &setup, side)?,
+        Layout::Aligned => place_between_guards(&mut pages, &setup, Side::After)?,
     };
-    let Loaded { module, checked, doubt } = load(context, &scene)?;
-    placed.extend(scene.regions.iter().filter_map(|region| {
+    let Loaded { module, checked, doubt } = load(context, &setup)?;
+    placed.extend(setup.regions.iter().filter_map(|region| {
         let (at, size) = module.variable(region.symbol.as_ref()?)?;
         Some(Placed { id: region.id, recorded: region.address, at, size, claim: VARIABLE_CLAIM })
     }));
     let placement = Placement::new(placed);
-    for region in &scene.regions {
+    for region in &setup.regions {
         if let Some(placed) = placement.get(region.id) {
             load_contents(context, region, placed, &placement)?;
         }
     }
-    placement.relocate(&mut scene.call.buffer, 0);
+    placement.relocate(&mut setup.call.buffer, 0);
 
     let mut control = None;
     if let Some(checked) = &checked {
-        let block = checked.control_block(&placement.allowed(), scene.time_limit);
+        let block = checked.control_block(&placement.allowed(), setup.time_limit);
         let size = (block.len() as u64).next_multiple_of(PAGE);
         let address = pages.reserve(size, None)?;
         pages.map(address..address + size)?;
@@ -116,15 +119,15 @@ fn run(
         context.upload(pointer, &address.to_le_bytes())?;
         control = Some((checked, address, block));
     }
-    context.set_stack_limit(scene.stack_limit)?;
-    let kernel = module.kernel(&scene.kernel.name, &scene.kernel.attributes)?;
+    context.set_stack_limit(setup.stack_limit)?;
+    let kernel = module.kernel(&setup.kernel.name, &setup.kernel.attributes)?;
 
-    let mut call = scene.call.clone();
-    if !scene.blocks.is_empty() {
-        call.shape.grid = Dim3::new(scene.blocks.len() as u32, 1, 1);
+    let mut call = setup.call.clone();
+    if !setup.blocks.is_empty() {
+        call.shape.grid = Dim3::new(setup.blocks.len() as u32, 1, 1);
     }
     starting()?;
-    let launched = kernel.launch(&call, &scene.spans);
+    let launched = kernel.launch(&call, &setup.spans);
     let (outcome, coverage) = match launched.and_then(|()| context.synchronize()) {
         Err(error) => {
             // The process is about to end, and after a fault each release would be one more error.
@@ -138,17 +141,17 @@ fn run(
             },
             Some((checked, address, mut block)) => {
                 context.download(address, &mut block)?;
-                let survey = checked.survey(&block, scene.call.shape)?;
-                let outcome = match survey.first {
-                    Some(_) => Outcome::Strayed(survey.strays.max(1)),
-                    None if survey.timed_out => Outcome::TimedOut,
+                let results = checked.results(&block, setup.call.shape)?;
+                let outcome = match results.first {
+                    Some(_) => Outcome::Strayed(results.failures.max(1)),
+                    None if results.timed_out => Outcome::TimedOut,
                     None => Outcome::Clean,
                 };
-                (outcome, Some(placement.coverage(survey)))
+                (outcome, Some(placement.coverage(results)))
             }
         },
     };
-    let wanted = scene.regions.iter().filter(|region| region.read_back);
+    let wanted = setup.regions.iter().filter(|region| region.read_back);
     let memory = wanted.filter_map(|region| placement.get(region.id));
     let memory = memory.map(|placed| Ok((placed.id, read_back(context, placed)?)));
     Ok(Replayed { coverage, memory: memory.collect::<Result<_>>()?, ..outcome.into() })
@@ -175,37 +178,39 @@ fn divert_stderr() -> Result<impl Fn() -> Option<String>> {
     })
 }
 
-fn allocations(scene: &LaunchSetup) -> impl Iterator<Item = &Region> + Clone {
-    scene.regions.iter().filter(|region| region.symbol.is_none())
+fn allocations(setup: &LaunchSetup) -> impl Iterator<Item = &BufferSetup> + Clone {
+    setup.regions.iter().filter(|region| region.symbol.is_none())
 }
 
-fn place_as_recorded(pages: &mut Pages, scene: &LaunchSetup) -> Result<Vec<Placed>> {
-    let ranges = allocations(scene).map(|region| region.address..region.address + region.size);
+fn place_as_recorded(pages: &mut Pages, setup: &LaunchSetup) -> Result<Vec<Placed>> {
+    let ranges = allocations(setup).map(|region| region.address.0..region.address.0 + region.size);
     for run in runs(ranges.clone(), RESERVATION) {
         pages.reserve(run.end - run.start, Some(run.start))?;
     }
     runs(ranges, PAGE).into_iter().try_for_each(|run| pages.map(run))?;
     let claim = gap_between(1) / 2;
-    let place = |&Region { id, address, size, .. }: &Region| Placed {
+    let place = |&BufferSetup { id, address, size, .. }: &BufferSetup| Placed {
         id,
         recorded: address,
-        at: address,
+        at: address.0,
         size,
         claim,
     };
-    Ok(allocations(scene).map(place).collect())
+    Ok(allocations(setup).map(place).collect())
 }
 
-fn place_between_guards(pages: &mut Pages, scene: &LaunchSetup, side: Side) -> Result<Vec<Placed>> {
-    let aligned_as =
-        |region: &Region| if scene.layout == Layout::Aligned { 0 } else { region.address };
-    let slot_of = |region: &Region| Slot::new(aligned_as(region), region.size, region.room, side);
-    let slots: Vec<_> = allocations(scene).map(slot_of).collect();
+fn place_between_guards(pages: &mut Pages, setup: &LaunchSetup, side: Side) -> Result<Vec<Placed>> {
+    let aligned_as = |region: &BufferSetup| {
+        if setup.layout == Layout::Aligned { DeviceAddr(0) } else { region.address }
+    };
+    let slot_of =
+        |region: &BufferSetup| Slot::new(aligned_as(region), region.size, region.room, side);
+    let slots: Vec<_> = allocations(setup).map(slot_of).collect();
     let gap = gap_between(slots.len());
     let total = slots.iter().map(|slot| slot.size + gap).sum::<u64>() + gap;
     let mut start = pages.reserve(total, None)? + gap;
     let mut placed = Vec::new();
-    for (&Region { id, address, size, .. }, slot) in allocations(scene).zip(slots) {
+    for (&BufferSetup { id, address, size, .. }, slot) in allocations(setup).zip(slots) {
         pages.map_filler(start..start + slot.pages.start)?;
         pages.map(start + slot.pages.start..start + slot.pages.end)?;
         pages.map_filler(start + slot.pages.end..start + slot.size)?;
@@ -223,7 +228,12 @@ fn place_between_guards(pages: &mut Pages, scene: &LaunchSetup, side: Side) -> R
 
 /// The device has no way to hold an unknown byte, so those become zeros. The interpreter, on which
 /// every conclusion about a value rests, still knows them as unknown.
-fn load_contents(context: &Context, region: &Region, to: &Placed, all: &Placement) -> Result<()> {
+fn load_contents(
+    context: &Context,
+    region: &BufferSetup,
+    to: &Placed,
+    all: &Placement,
+) -> Result<()> {
     if region.symbol.is_none() && region.contents.known_bytes() < to.size {
         context.fill(to.at, to.size, [0; 4])?;
     }

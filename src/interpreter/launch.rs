@@ -1,0 +1,41 @@
+//! What the interpreter is given, and how a run can end early.
+
+use std::collections::HashMap;
+
+use crate::code::Program;
+use crate::cuda::{CuResult, Shape};
+
+/// Global and constant memory.
+pub trait Memory {
+    fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Absent>;
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Absent>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absent {
+    Unmapped,
+    /// The memory exists but was not captured, so what it holds is unknown.
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    pub program: &'a Program,
+    pub kernel: &'a str,
+    pub shape: Shape,
+    /// What lies past its end reads as zeros.
+    pub params: &'a [u8],
+    /// The address in `Memory` of each `.global` and `.const` variable.
+    pub variables: &'a HashMap<String, u64>,
+    /// The bytes of stack that each thread has for recursion.
+    pub stack_limit: u64,
+}
+
+/// Why a launch did not run to its end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// A GPU would have ended it with this error.
+    Fault(CuResult),
+    /// The interpreter cannot tell what a GPU would have done, for this reason.
+    Unsupported(String),
+}

@@ -1,0 +1,77 @@
+//! A block and its threads, as they are between two instructions.
+
+use crate::cuda::Dim3;
+use crate::interpreter::ir::{DecodedKernel, Dst, Inst, Routine, mask};
+use crate::interpreter::launch::{Launch, Memory};
+use crate::interpreter::tracker::{Tracker, Value};
+
+pub(super) const WARP: usize = 32;
+
+/// How many barriers a block has.
+pub(super) const BARRIERS: usize = 16;
+
+pub struct Machine<'p, T: Tracker<'p>> {
+    pub(super) launch: &'p Launch<'p>,
+    pub(super) kernel: &'p DecodedKernel,
+    pub(super) memory: &'p mut dyn Memory,
+    pub tracker: T,
+    pub(super) block: Dim3,
+    pub(super) shared: Vec<T::Byte>,
+    /// For each barrier, how many threads have arrived without waiting.
+    pub(super) arrived: [u64; BARRIERS],
+    /// Kept from block to block for their allocations.
+    pub(super) threads: Vec<Thread<'p, T>>,
+}
+
+pub(super) struct Thread<'p, T: Tracker<'p>> {
+    /// Its linear index in the block.
+    pub(super) number: usize,
+    pub(super) position: Dim3,
+    pub(super) state: State,
+    pub(super) frame: Frame<'p>,
+    pub(super) callers: Vec<Frame<'p>>,
+    pub(super) registers: Vec<Value<T::Origin>>,
+    /// Local memory, as far as it has been touched.
+    pub(super) stack: Vec<T::Byte>,
+    /// The operands of the instruction at which it waits.
+    pub(super) offered: Vec<Value<T::Origin>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Frame<'p> {
+    pub(super) routine: &'p Routine,
+    /// The next instruction.
+    pub(super) pc: usize,
+    /// Where its registers start in `Thread::registers`.
+    pub(super) registers: usize,
+    /// Where its variables start in local memory.
+    pub(super) base: u64,
+    /// Lower estimates of the stack that a GPU would have in use, and of recursion's part of that.
+    pub(super) stack: u64,
+    pub(super) recursion: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum State {
+    Ready,
+    AtBarrier,
+    AtWarp,
+    Ended,
+}
+
+impl<'p, T: Tracker<'p>> Thread<'p, T> {
+    pub(super) fn set(&mut self, dst: Dst, bits: u64, origin: T::Origin) {
+        self.registers[self.frame.registers + dst.register as usize] =
+            Value { bits: bits & mask(dst.bits), origin };
+    }
+
+    /// Gives each result of `inst` an unknown value of this origin.
+    pub(super) fn poison(&mut self, inst: &Inst, origin: &T::Origin) {
+        inst.dsts.iter().for_each(|&dst| self.set(dst, 0, origin.clone()));
+    }
+
+    /// The instruction at which it waits.
+    pub(super) fn waiting_at(&self) -> &'p Inst {
+        &self.frame.routine.code[self.frame.pc - 1]
+    }
+}

@@ -1,0 +1,129 @@
+//! One launch under investigation, with the evidence gathered so far.
+
+use std::sync::Arc;
+
+use super::judge;
+use super::parallel::side_by_side;
+use crate::capsule::{Capsule, Diagnosis, Reader};
+use crate::checks::{CheckKind, Checks};
+use crate::code::Program;
+use crate::diagnose::{Facts, hypotheses};
+use crate::finding::{Confidence, Evidence, Finding, Layout, Trial};
+use crate::replay::{Experiment, Interpreter, Replayed, Replayer, obstacle};
+use crate::trace::LaunchId;
+use crate::wording::earlier_refusals;
+
+pub struct Inquiry<'a> {
+    pub capsule: Capsule,
+    /// The launch's PTX, if it has any.
+    pub code: Option<Arc<Program>>,
+    /// Whether a replay would mean anything.
+    pub can_run: bool,
+    pub replayer: &'a Replayer<'a>,
+    pub evidence: Evidence,
+    pub repairs: judge::Repairs,
+    /// An earlier suspect that no replay could show to be at fault or not.
+    pub rival: Option<LaunchId>,
+}
+
+impl<'a> Inquiry<'a> {
+    pub fn new(capsule: Capsule, replayer: &'a Replayer<'a>) -> Self {
+        let mut evidence = Evidence::default();
+        let named = capsule.case.launch().is_some_and(|launch| !launch.kernel.name.is_empty());
+        let parse = || capsule.program();
+        let code = named.then(parse).transpose().unwrap_or_else(|error| {
+            evidence.limits.push(format!("the kernel's PTX cannot be read: {error:#}"));
+            None
+        });
+        let code = code.flatten();
+        let reason = capsule.case.launch().and_then(|launch| obstacle(launch, code.as_deref()));
+        let can_run = reason.is_none();
+        evidence.limits.extend(reason.map(|reason| format!("it cannot be replayed: {reason}")));
+        Self {
+            code,
+            can_run,
+            capsule,
+            replayer,
+            evidence,
+            repairs: Default::default(),
+            rival: None,
+        }
+    }
+
+    /// The finding that the evidence so far supports, and the repairs that were tried for it.
+    pub fn decide(&self) -> (Finding, Vec<Trial>) {
+        self.with_facts(|facts| judge::decide(self, &self.repairs, facts, &hypotheses(facts)))
+    }
+
+    pub fn with_facts<T>(&self, ask: impl FnOnce(&Facts) -> T) -> T {
+        let Self { capsule, code, evidence, .. } = self;
+        let memory = match (capsule.case.launch(), code) {
+            (Some(launch), Some(code)) => Interpreter::new(capsule, launch, code).reader(),
+            _ => Reader::new(capsule, Default::default()),
+        };
+        ask(&Facts { code: code.as_deref(), ..Facts::new(&capsule.case, evidence, &memory) })
+    }
+
+    pub fn concluded(self) -> Capsule {
+        let (mut finding, trials) = self.decide();
+        let case = &self.capsule.case;
+        let left_out = case.candidates.and_then(|all| all.first_left_out);
+        let left_out = left_out.filter(|id| case.launch().is_some_and(|it| *id < it.id)).map(|id| {
+            format!("too many launches were in flight to replay all: one from {id} on may have failed first")
+        });
+        let rival = self.rival.map(|id| {
+            format!("launch {id} may have failed first: it uses memory that is not on record")
+        });
+        for doubt in left_out.into_iter().chain(rival).filter(|_| self.evidence.reproduced) {
+            finding.confidence = finding.confidence.min(Confidence::Likely);
+            finding.notes.push(doubt);
+        }
+        finding.notes.extend(earlier_refusals(case));
+        let Self { mut capsule, mut evidence, .. } = self;
+        evidence.trials.extend(trials);
+        capsule.diagnosis = Some(Diagnosis { evidence, finding });
+        capsule
+    }
+
+    /// A replay of this launch with these checks.
+    pub fn experiment(&self, layout: Layout, checks: &[CheckKind]) -> Experiment<'_> {
+        let ptx = self.code.as_ref().map(|code| code.ptx().text());
+        let checks = Checks::from_iter(checks.iter().copied());
+        Experiment { checks, ..Experiment::plain(layout, ptx) }
+    }
+
+    /// Says so if `code` is not the PTX that the launch's machine code came from.
+    pub fn stand_in(&self) -> Option<String> {
+        crate::replay::stand_in(&self.capsule, self.code.as_ref()?)
+    }
+
+    pub fn run_checked(&self, layout: Layout) -> Replayed {
+        self.replayer.run(&self.capsule, &self.experiment(layout, &[CheckKind::Bounds]))
+    }
+
+    pub fn run_plain(&self, layout: Layout) -> Replayed {
+        self.replayer.run(&self.capsule, &self.experiment(layout, &[]))
+    }
+
+    pub fn note(&mut self, what: impl Into<String>, replayed: &Replayed) {
+        self.evidence.device = self.evidence.device.take().or(replayed.device.clone());
+        self.evidence.trials.push(Trial { what: what.into(), outcome: replayed.outcome.clone() });
+    }
+}
+
+impl judge::RepairRunner for Inquiry<'_> {
+    fn replayable(&self) -> Option<&Capsule> {
+        (self.can_run && self.code.is_some()).then_some(&self.capsule)
+    }
+
+    fn replay(&self, runs: &[&judge::RepairRun], layout: Layout, brief: bool) -> Vec<Replayed> {
+        side_by_side(runs, |run| {
+            self.replayer.announce(&run.announcement);
+            self.replayer.run(&run.capsule, &Experiment { brief, ..self.experiment(layout, &[CheckKind::Bounds]) })
+        })
+    }
+
+    fn substitute_ptx(&self) -> Option<String> {
+        self.stand_in()
+    }
+}
