@@ -19,6 +19,9 @@ fn side(name: &str) -> Option<(Type, Option<Format>)> {
 }
 
 pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
+    if i.has("pack") {
+        return pack(d, i);
+    }
     const KNOWN: [&str; 16] = [
         "rn",
         "rna",
@@ -66,6 +69,18 @@ pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
         }),
         (Some(output), Some(input)) => between_floats(d, i, (to, output), (from, input)),
     }
+}
+
+/// `cvt.pack` to 16 bits: two integers, each saturated, with the first in the upper half.
+fn pack(d: &mut Decoder, i: &Instruction) -> Option<()> {
+    only(i, &["pack", "sat"])?;
+    let [to @ Type { bits: 16, .. }, Type::S32] = i.types().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let half = move |value| saturate(to, Type::S32.number(value)) & mask(to.bits);
+    let (dst, srcs) = d.operands(i, &[Type::S32; 2])?;
+    d.assign((Type::U32, Meaning::Opaque), dst, srcs, move |[a, b, ..]| half(a) << 16 | half(b));
+    Some(())
 }
 
 fn between_floats(

@@ -73,6 +73,8 @@ fn conversions() {
         ("cvt.rz.f32.u64 %r1, -1", 0x5f7f_ffff),
         ("cvt.s32.s8 %r1, 0x180", 0xffff_ff80),
         ("cvt.sat.u8.s32 %r1, 300", 255),
+        ("cvt.pack.sat.s16.s32 %r1, 70000, -2", 0x7fff_fffe),
+        ("cvt.pack.sat.u16.s32 %r1, -2, 70000", 0x0000_ffff),
         ("cvt.rn.f16x2.f32 %r1, 1.0, 65520.0", 0x3c00_7c00),
         ("cvt.rna.tf32.f32 %r1, 0f3F801000", 0x3f80_2000),
         ("cvt.rn.satfinite.e4m3x2.f32 %h1, 1000.0, -1.5; cvt.u32.u16 %r1, %h1", 0x7ebc),
