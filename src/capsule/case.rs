@@ -100,11 +100,11 @@ pub enum Symptom {
 impl Symptom {
     /// Whether a kernel started, so that a replay has something to repeat.
     pub fn ran(&self) -> bool {
-        self.is_a_kernels_doing() || *self == Self::Healthy
+        self.is_caused_by_a_kernel() || *self == Self::Healthy
     }
 
     /// Whether a running kernel caused it. Replays then find out which one.
-    pub fn is_a_kernels_doing(&self) -> bool {
+    pub fn is_caused_by_a_kernel(&self) -> bool {
         matches!(self, Self::Fault { .. } | Self::Overwritten { .. })
     }
 

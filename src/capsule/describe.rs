@@ -196,7 +196,7 @@ impl Case {
     }
 
     /// As in "(320 MiB, vector.cu:31)".
-    pub fn particulars(&self, buffer: &Buffer) -> String {
+    pub fn size_and_site(&self, buffer: &Buffer) -> String {
         let site = self.frame(buffer.made.stack).filter(|frame| frame.line.is_some());
         let site = site.map_or(String::new(), |frame| format!(", {}", frame.site()));
         format!("({}{site})", bytes(buffer.size))
@@ -206,7 +206,7 @@ impl Case {
     pub fn resolve(&self, pointer: u64) -> Option<String> {
         let inside = |buffer: &Buffer| {
             let offset = buffer.offset_of(pointer);
-            format!("{} + {offset} {}", buffer.name(), self.particulars(buffer))
+            format!("{} + {offset} {}", buffer.name(), self.size_and_site(buffer))
         };
         let freed = self.freed_at(pointer).map(|buffer| format!("freed {}", inside(buffer)));
         let host = || self.host_at(pointer).map(|host| format!("{pointer:#x}, in {}", host.name));

@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use super::options::ReplayOptions;
 use super::traces::or_latest;
 use crate::timeline::Timeline;
-use crate::tui::{self, Lab};
+use crate::tui::{self, WhatIfRunner};
 
 #[derive(clap::Args)]
 #[command(after_help = "Press ? in it for the keys. Only its What if view runs anything.")]
@@ -30,7 +30,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let timeline = Timeline::open(&or_latest(args.path)?)?;
     // Each replay's result names its device, so there is no need to say which was chosen.
     let start = || args.replaying.workers_or_cpu(|| ());
-    let signal = tui::inspect(timeline, &Lab::new(&start, args.replaying.time_limit))?;
+    let signal = tui::inspect(timeline, &WhatIfRunner::new(&start, args.replaying.time_limit))?;
     Ok(ExitCode::from(signal.map_or(args.status, |signal| 128 + signal as u8)))
 }
 

@@ -18,8 +18,8 @@ use crate::capsule::Capsule;
 use crate::finding::Side;
 use crate::gpu::{Backend, Workers};
 use crate::record::{
-    CaptureLimits, Chosen, Failure, Finished, Guard, NotStarted, Program, Report, Supervisor,
-    Unsaved,
+    CaptureLimits, Failure, Finished, Guard, LaunchSelector, NotStarted, Program, Report,
+    Supervisor, Unsaved,
 };
 use crate::replay::Replayer;
 use crate::report;
@@ -49,7 +49,7 @@ pub struct Args {
     keep_pools: bool,
     /// Save launch N, or the first launch of each kernel that matches, with its inputs and outputs
     #[arg(long, value_name = "N|REGEX")]
-    capture: Option<Chosen>,
+    capture: Option<LaunchSelector>,
     /// Where the program's kernels run; the CPU device serves driver-API programs with PTX
     #[arg(long, value_enum, default_value = "gpu")]
     device: Backend,

@@ -52,7 +52,8 @@ pub struct Legacy {
 impl LoadedModule {
     /// The address and size of a variable.
     pub fn global(&self, name: &str) -> Option<(DeviceAddr, u64)> {
-        let variable = self.code.ptx().variables().iter().rfind(|variable| variable.name == name)?;
+        let variable =
+            self.code.ptx().variables().iter().rfind(|variable| variable.name == name)?;
         Some((DeviceAddr(*self.variables.get(name)?), variable.size))
     }
 }

@@ -65,7 +65,7 @@ impl<'a> Facts<'a> {
 
     /// Whether a cell was captured after the launch had run, and the launch may have changed it.
     pub fn is_from_afterwards(&self, cell: &Cell<'a>) -> bool {
-        self.case.symptom.is_a_kernels_doing()
+        self.case.symptom.is_caused_by_a_kernel()
             && !self.memory.is_rebuilt(cell.buffer.id)
             && self.usage(cell.buffer).is_some_and(|usage| usage.written)
             && !self.writer(cell).is_some_and(|record| self.case.is_input(cell.buffer, record))

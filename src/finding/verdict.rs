@@ -2,13 +2,10 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use super::Cause;
 use crate::trace::{Span, StackId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Confidence {
     /// Where, but not why.
     Located,
@@ -28,7 +25,7 @@ impl fmt::Display for Confidence {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     pub cause: Cause,
     pub confidence: Confidence,
@@ -50,25 +47,7 @@ pub struct Finding {
     pub runner_up: Option<(Cause, String)>,
 }
 
-impl Finding {
-    pub fn new(cause: Cause, summary: String) -> Self {
-        Self {
-            cause,
-            confidence: Confidence::Confirmed,
-            summary,
-            proof: String::new(),
-            argument: None,
-            host_layout: None,
-            host_field: None,
-            blame: None,
-            notes: Vec::new(),
-            help: None,
-            runner_up: None,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Blame {
     /// What the call did, as in "allocated here".
     pub label: String,

@@ -15,10 +15,10 @@ use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::capsule::{Capsule, Case, Diagnosis, Reader};
-use crate::code::container;
-use crate::code::container::name_params;
 use crate::checks::bounds;
 use crate::code::Program;
+use crate::code::container;
+use crate::code::container::name_params;
 use crate::cuda::{Dim3, Shape};
 use crate::diagnose::{Conclusion, Facts, hypotheses};
 use crate::interpreter;
@@ -208,9 +208,9 @@ fn diagnose(capsule: &Capsule, interpret: bool) {
         && let (Some(launch), Some(failed_check)) = (capsule.case.launch(), failed_check)
         && let Ok(Some(code)) = &capsule.program()
     {
-        let explained = Interpreter::new(capsule, launch, code)
-            .explain(Target::FailedCheck(failed_check));
-        evidence.explanation = explained.ok();
+        let mut interpreter = Interpreter::new(capsule, launch, code);
+        interpreter.budget = INSTRUCTIONS;
+        evidence.explanation = interpreter.explain(Target::FailedCheck(failed_check)).ok();
     }
     let memory = Reader::new(capsule, Default::default());
     let facts = Facts::new(&capsule.case, &evidence, &memory);

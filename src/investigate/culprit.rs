@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 
-use super::inquiry::Inquiry;
+use super::investigation::Investigation;
 use super::sequence::{CheckedReplay, PlainLayouts, PlainReplay, Policy};
 use crate::capsule::{Candidates, Capsule, Symptom, count};
 use crate::finding::{Layout, Outcome};
@@ -20,72 +20,73 @@ const MOST_INCONCLUSIVE: usize = 16;
 const REPRODUCING: &str = "reproducing the fault";
 
 /// A suspect by its place in the capsule, under investigation.
-type Tried<'a> = (usize, Inquiry<'a>);
+type Tried<'a> = (usize, Investigation<'a>);
 
 /// The first suspect that fails as the program did; or else the first that fails a check; or else
 /// the first that no replay could clear.
-pub fn of_fault<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquiry<'a> {
+pub fn of_fault<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Investigation<'a> {
     let inquiries = || each(capsule, replayer);
     // Checks take time to compile, so several suspects are first run without them.
     let quickly = inquiries().nth(1).and_then(|_| first_to_fail(inquiries()));
     let best = match quickly.or_else(|| check_each(inquiries())) {
-        Some((n, Inquiry { rival, .. })) if is_grouped(capsule) => {
-            check_each([(n, Inquiry { rival, ..whole(capsule, n, replayer).1 })])
+        Some((n, Investigation { rival, .. })) if is_grouped(capsule) => {
+            check_each([(n, Investigation { rival, ..whole(capsule, n, replayer).1 })])
         }
         best => best,
     };
-    let mut inquiry = best.map_or_else(|| Inquiry::new(capsule.clone(), replayer), |best| best.1);
-    let none_ran = inquiry.none_ran();
-    if none_ran && inquiry.can_run && capsule.case.suspects.len() > 1 {
+    let mut investigation =
+        best.map_or_else(|| Investigation::new(capsule.clone(), replayer), |best| best.1);
+    let none_ran = investigation.none_ran();
+    if none_ran && investigation.can_run && capsule.case.suspects.len() > 1 {
         // They all stay in the capsule, for a later diagnosis to choose from.
-        inquiry.capsule = capsule.clone();
+        investigation.capsule = capsule.clone();
     }
-    if inquiry.evidence.reproduced {
-        inquiry.locate();
-        return inquiry;
+    if investigation.evidence.reproduced {
+        investigation.locate();
+        return investigation;
     }
-    inquiry.evidence.limits.extend(range(capsule, "none was shown to fail alone"));
+    investigation.evidence.limits.extend(range(capsule, "none was shown to fail alone"));
     if none_ran {
-        inquiry.interpret_blocks();
+        investigation.interpret_blocks();
     }
-    inquiry
+    investigation
 }
 
 /// The first suspect that writes outside the buffer whose padding was found changed.
-pub fn of_overwrite<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Inquiry<'a> {
+pub fn of_overwrite<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Investigation<'a> {
     let Symptom::Overwritten { buffer, .. } = capsule.case.symptom else { unreachable!() };
     let (mut reaching, mut any_ran, mut last) = (Vec::new(), false, None);
-    for (n, mut inquiry) in each(capsule, replayer) {
-        if !inquiry.capsule.reachable().contains(&buffer) {
+    for (n, mut investigation) in each(capsule, replayer) {
+        if !investigation.capsule.reachable().contains(&buffer) {
             continue;
         }
-        inquiry.overwrite();
-        if inquiry.evidence.reproduced && is_grouped(capsule) {
-            inquiry = whole(capsule, n, replayer).1;
-            inquiry.overwrite();
+        investigation.overwrite();
+        if investigation.evidence.reproduced && is_grouped(capsule) {
+            investigation = whole(capsule, n, replayer).1;
+            investigation.overwrite();
         }
-        if inquiry.evidence.reproduced {
-            return inquiry;
+        if investigation.evidence.reproduced {
+            return investigation;
         }
-        any_ran |= !inquiry.none_ran();
+        any_ran |= !investigation.none_ran();
         reaching.push(n);
-        last = Some(inquiry.evidence);
+        last = Some(investigation.evidence);
     }
     let all_known = capsule.case.candidates.is_none_or(|all| all.first_left_out.is_none());
-    let mut inquiry = match reaching[..] {
+    let mut investigation = match reaching[..] {
         [only] if all_known => whole(capsule, only, replayer).1,
         // They all stay in the capsule, for a later diagnosis to choose from.
-        [_, ..] if !any_ran => Inquiry::new(capsule.clone(), replayer),
-        _ => Inquiry::new(capsule.with_suspects([]), replayer),
+        [_, ..] if !any_ran => Investigation::new(capsule.clone(), replayer),
+        _ => Investigation::new(capsule.with_suspects([]), replayer),
     };
     // Whatever else these replays met with is not what changed the padding.
-    if let Some(last) = last.filter(|_| inquiry.capsule.case.launch().is_some()) {
-        (inquiry.evidence.trials, inquiry.evidence.device) = (last.trials, last.device);
+    if let Some(last) = last.filter(|_| investigation.capsule.case.launch().is_some()) {
+        (investigation.evidence.trials, investigation.evidence.device) = (last.trials, last.device);
     }
-    if inquiry.capsule.case.suspects.len() != 1 {
-        inquiry.evidence.limits.extend(range(capsule, "none was shown to write there"));
+    if investigation.capsule.case.suspects.len() != 1 {
+        investigation.evidence.limits.extend(range(capsule, "none was shown to write there"));
     }
-    inquiry
+    investigation
 }
 
 /// Says which launches may be to blame, if there are several.
@@ -107,7 +108,7 @@ fn is_grouped(capsule: &Capsule) -> bool {
 
 /// With all that the capsule says of the suspect, and not only what a replay needs.
 fn whole<'a>(capsule: &Capsule, n: usize, replayer: &'a Replayer<'a>) -> Tried<'a> {
-    (n, Inquiry::new(capsule.narrowed(n), replayer))
+    (n, Investigation::new(capsule.narrowed(n), replayer))
 }
 
 /// Each suspect that repeats no earlier one: the same call on the same memory ends the same way.
@@ -121,23 +122,26 @@ fn each<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> impl Iterator<Item
         group.take_if(|(start, _)| n >= *start + GROUP);
         let (start, few) =
             group.get_or_insert_with(|| (n, capsule.among(n..suspects.len().min(n + GROUP))));
-        (n, Inquiry::new(few.narrowed(n - *start), replayer))
+        (n, Investigation::new(few.narrowed(n - *start), replayer))
     })
 }
 
 /// Failing that, the first whose replay may have faulted only for want of memory.
 fn first_to_fail<'a>(inquiries: impl Iterator<Item = Tried<'a>>) -> Option<Tried<'a>> {
     let mut inconclusive: Vec<Tried> = Vec::new();
-    for (n, mut inquiry) in inquiries {
-        reproduce(&mut inquiry);
-        if inquiry.evidence.reproduced {
-            inquiry.check();
-            inquiry.discount_unseen_memory();
-            if inquiry.evidence.reproduced {
+    for (n, mut investigation) in inquiries {
+        reproduce(&mut investigation);
+        if investigation.evidence.reproduced {
+            investigation.check();
+            investigation.discount_unseen_memory();
+            if investigation.evidence.reproduced {
                 let rival = inconclusive.first().and_then(|(_, it)| it.capsule.case.launch());
-                return Some((n, Inquiry { rival: rival.map(|launch| launch.id), ..inquiry }));
+                return Some((
+                    n,
+                    Investigation { rival: rival.map(|launch| launch.id), ..investigation },
+                ));
             }
-            inconclusive.push((n, inquiry));
+            inconclusive.push((n, investigation));
         }
         if inconclusive.len() == MOST_INCONCLUSIVE {
             break;
@@ -147,48 +151,48 @@ fn first_to_fail<'a>(inquiries: impl Iterator<Item = Tried<'a>>) -> Option<Tried
 }
 
 fn check_each<'a>(inquiries: impl IntoIterator<Item = Tried<'a>>) -> Option<Tried<'a>> {
-    let suspicion = |inquiry: &Inquiry| {
-        let outcomes = || inquiry.evidence.trials.iter().map(|trial| &trial.outcome);
+    let suspicion = |investigation: &Investigation| {
+        let outcomes = || investigation.evidence.trials.iter().map(|trial| &trial.outcome);
         (outcomes().any(Outcome::is_failure), outcomes().all(|outcome| *outcome != Outcome::Clean))
     };
     let mut best: Option<Tried> = None;
-    for (n, mut inquiry) in inquiries {
-        check_and_reproduce(&mut inquiry);
-        inquiry.discount_unseen_memory();
-        if inquiry.evidence.reproduced {
-            return Some((n, inquiry));
+    for (n, mut investigation) in inquiries {
+        check_and_reproduce(&mut investigation);
+        investigation.discount_unseen_memory();
+        if investigation.evidence.reproduced {
+            return Some((n, investigation));
         }
-        if best.as_ref().is_none_or(|(_, best)| suspicion(&inquiry) > suspicion(best)) {
-            best = Some((n, inquiry));
+        if best.as_ref().is_none_or(|(_, best)| suspicion(&investigation) > suspicion(best)) {
+            best = Some((n, investigation));
         }
     }
     best
 }
 
 /// Runs the launch as it is, to see it fail as the program did.
-fn reproduce(inquiry: &mut Inquiry) {
-    inquiry.replayer.announce(REPRODUCING);
-    let plain = inquiry.replay_plain(PlainLayouts::UntilReproduced, None);
-    note_reproduction(inquiry, &plain);
+fn reproduce(investigation: &mut Investigation) {
+    investigation.replayer.announce(REPRODUCING);
+    let plain = investigation.replay_plain(PlainLayouts::UntilReproduced, None);
+    note_reproduction(investigation, &plain);
 }
 
-fn check_and_reproduce(inquiry: &mut Inquiry) {
+fn check_and_reproduce(investigation: &mut Investigation) {
     let policy = Policy {
         checked: CheckedReplay::Explained,
         plain: PlainReplay::Always,
         layouts: PlainLayouts::UntilReproduced,
     };
-    let replayer = inquiry.replayer;
-    let replays = inquiry.replay(policy, || replayer.announce(REPRODUCING));
-    note_reproduction(inquiry, &replays.plain);
+    let replayer = investigation.replayer;
+    let replays = investigation.replay(policy, || replayer.announce(REPRODUCING));
+    note_reproduction(investigation, &replays.plain);
 }
 
 /// The replay at the recorded addresses is listed first, whenever it ran.
-fn note_reproduction(inquiry: &mut Inquiry, plain: &[(Layout, Replayed)]) {
+fn note_reproduction(investigation: &mut Investigation, plain: &[(Layout, Replayed)]) {
     for (layout, replayed) in plain {
-        inquiry.note_plain(*layout, replayed);
+        investigation.note_plain(*layout, replayed);
         if *layout == Layout::Recorded {
-            inquiry.evidence.trials.rotate_right(1);
+            investigation.evidence.trials.rotate_right(1);
         }
     }
 }

@@ -1,8 +1,7 @@
 //! Replays the unrepaired launch: whether it fails, at which access, and how it got there.
 
 use super::guards;
-use super::inquiry::Inquiry;
-use crate::wording::placement;
+use super::investigation::Investigation;
 use crate::capsule::Symptom;
 use crate::code::ptx::AccessKind;
 use crate::cuda::CuResult;
@@ -10,6 +9,7 @@ use crate::diagnose::lacks_memory;
 use crate::finding::{Coverage, Layout, Outcome, Side};
 use crate::interpreter::{Target, Unexplained};
 use crate::replay::{Interpreter, Replayed};
+use crate::wording::placement;
 
 pub const GUARDED: Layout = Layout::Guarded(Side::After);
 
@@ -20,7 +20,7 @@ pub fn alike(one: CuResult, other: CuResult) -> bool {
     one == other || is_bad(one) && is_bad(other)
 }
 
-impl Inquiry<'_> {
+impl Investigation<'_> {
     /// Runs the launch with a check before each access, if it has PTX. Gives the replay that the
     /// evidence now rests on.
     pub fn check(&mut self) -> Option<Replayed> {

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::inquiry::Inquiry;
+use super::investigation::Investigation;
 use crate::capsule::bytes;
 use crate::finding::{Layout, Outcome, Overrun, Side};
 use crate::replay::{Experiment, Replayed, Room};
@@ -21,46 +21,48 @@ const STEP: u64 = 256;
 const MOST_BUFFERS: usize = 48;
 const PROBES: usize = 7;
 
-pub fn locate(inquiry: &mut Inquiry) -> Option<()> {
-    let case = &inquiry.capsule.case;
+pub fn locate(investigation: &mut Investigation) -> Option<()> {
+    let case = &investigation.capsule.case;
     case.symptom.error().is_none_or(|error| error.may_be_unmapped()).then_some(())?;
-    let reachable = inquiry.capsule.reachable();
+    let reachable = investigation.capsule.reachable();
     let buffers =
         case.live().filter(|buffer| reachable.contains(&buffer.id) && buffer.variable().is_none());
     let buffers: Vec<_> = buffers.map(|buffer| buffer.id).collect();
     if buffers.len() > MOST_BUFFERS {
-        inquiry.evidence.limits.push(format!(
+        investigation.evidence.limits.push(format!(
             "the launch can reach over {MOST_BUFFERS} buffers, too many to try one by one"
         ));
         return None;
     }
     // All buffers have room all round, but for one side of one of them.
-    let probe = |inquiry: &Inquiry, tight: Option<(AllocationId, Side, u64)>| -> Replayed {
-        let far = Room { before: FAR, after: FAR };
-        let mut room: BTreeMap<_, _> = buffers.iter().map(|&id| (id, far)).collect();
-        room.extend(tight.map(|(id, side, bytes)| match side {
-            Side::Before => (id, Room { before: bytes, ..far }),
-            Side::After => (id, Room { after: bytes, ..far }),
-        }));
-        let layout = Layout::Guarded(tight.map_or(Side::After, |(_, side, _)| side));
-        inquiry
-            .replayer
-            .run(&inquiry.capsule, &Experiment { room, ..inquiry.experiment(layout, &[]) })
-    };
-    inquiry.replayer.announce("moving the guard pages, to find the buffer and the reach");
-    let roomy = probe(inquiry, None);
-    inquiry.note(format!("with {} of room around each buffer", bytes(FAR)), &roomy);
+    let probe =
+        |investigation: &Investigation, tight: Option<(AllocationId, Side, u64)>| -> Replayed {
+            let far = Room { before: FAR, after: FAR };
+            let mut room: BTreeMap<_, _> = buffers.iter().map(|&id| (id, far)).collect();
+            room.extend(tight.map(|(id, side, bytes)| match side {
+                Side::Before => (id, Room { before: bytes, ..far }),
+                Side::After => (id, Room { after: bytes, ..far }),
+            }));
+            let layout = Layout::Guarded(tight.map_or(Side::After, |(_, side, _)| side));
+            investigation.replayer.run(
+                &investigation.capsule,
+                &Experiment { room, ..investigation.experiment(layout, &[]) },
+            )
+        };
+    investigation.replayer.announce("moving the guard pages, to find the buffer and the reach");
+    let roomy = probe(investigation, None);
+    investigation.note(format!("with {} of room around each buffer", bytes(FAR)), &roomy);
     (roomy.outcome == Outcome::Clean).then_some(())?;
 
     let mut sides = [Side::After, Side::Before]
         .into_iter()
         .flat_map(|side| buffers.iter().map(move |&id| (id, side)));
     let (buffer, side) =
-        sides.find(|&(id, side)| probe(inquiry, Some((id, side, 0))).outcome.is_failure())?;
-    let mut reach = narrow(|room| probe(inquiry, Some((buffer, side, room))).outcome);
+        sides.find(|&(id, side)| probe(investigation, Some((id, side, 0))).outcome.is_failure())?;
+    let mut reach = narrow(|room| probe(investigation, Some((buffer, side, room))).outcome);
     // The buffer's alignment may leave up to a step between it and its guard page.
     reach.end += STEP;
-    inquiry.evidence.overrun = Some(Overrun { buffer, side, reach });
+    investigation.evidence.overrun = Some(Overrun { buffer, side, reach });
     Some(())
 }
 

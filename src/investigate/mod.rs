@@ -3,14 +3,14 @@
 mod culprit;
 mod gather;
 mod guards;
-mod inquiry;
+mod investigation;
 mod judge;
 mod parallel;
 mod retest;
 mod sequence;
 mod what_if;
 
-use inquiry::Inquiry;
+use investigation::Investigation;
 pub use retest::{Attempt, attempt};
 pub use sequence::PlainReplay;
 pub use what_if::{WhatIfStage, what_if};
@@ -20,12 +20,13 @@ use crate::replay::Replayer;
 
 /// Finds the launch that failed among a capsule's suspects, and why it did.
 pub fn investigate(capsule: &Capsule, replayer: &Replayer) -> Capsule {
-    let mut inquiry = match capsule.case.symptom {
+    let mut investigation = match capsule.case.symptom {
         Symptom::Fault { .. } => culprit::of_fault(capsule, replayer),
         Symptom::Overwritten { .. } => culprit::of_overwrite(capsule, replayer),
-        _ => Inquiry::new(capsule.narrowed(0), replayer),
+        _ => Investigation::new(capsule.narrowed(0), replayer),
     };
-    let refused = inquiry.capsule.case.refused_module().and_then(|id| capsule.images.get(&id));
-    inquiry.evidence.jit_log = refused.and_then(|image| replayer.compile(image));
-    inquiry.concluded()
+    let refused =
+        investigation.capsule.case.refused_module().and_then(|id| capsule.images.get(&id));
+    investigation.evidence.jit_log = refused.and_then(|image| replayer.compile(image));
+    investigation.concluded()
 }

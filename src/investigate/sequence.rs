@@ -4,7 +4,7 @@
 //! the program's own code, and so also meets what the checks cannot see, such as a thread's stack.
 
 use super::gather::GUARDED;
-use super::inquiry::Inquiry;
+use super::investigation::Investigation;
 use crate::finding::{Layout, Outcome, Side};
 use crate::replay::Replayed;
 
@@ -52,7 +52,7 @@ pub struct Replays {
     pub plain: Vec<(Layout, Replayed)>,
 }
 
-impl Inquiry<'_> {
+impl Investigation<'_> {
     /// Calls `before_plain` if it comes to the plain replays.
     pub fn replay(&mut self, policy: Policy, before_plain: impl FnOnce()) -> Replays {
         let checked = match policy.checked {

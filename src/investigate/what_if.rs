@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::inquiry::Inquiry;
+use super::investigation::Investigation;
 use super::sequence::{CheckedReplay, PlainLayouts, PlainReplay, Policy, Replays};
 use crate::capsule::Capsule;
 use crate::finding::Layout;
@@ -29,8 +29,8 @@ pub fn what_if(
         plain: PlainReplay::IfChecksPass,
         layouts: PlainLayouts::Only(layout),
     };
-    let Replays { checked, mut plain } =
-        Inquiry::new(capsule.clone(), replayer).replay(policy, || on_stage(WhatIfStage::Plain));
+    let Replays { checked, mut plain } = Investigation::new(capsule.clone(), replayer)
+        .replay(policy, || on_stage(WhatIfStage::Plain));
     match plain.pop() {
         Some((_, plain)) => Ok(Replayed { coverage: checked.and_then(|it| it.coverage), ..plain }),
         None => checked.context("nothing was replayed"),

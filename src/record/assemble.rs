@@ -15,8 +15,8 @@ use crate::code::container::{Image, signature_from_layout};
 use crate::code::ptx;
 use crate::code::ptx::{Signature, SourceLine, Space};
 use crate::trace::{
-    AllocationId, Kernel, Life, Log, MemoryKind, ModuleId, Moment, Seq, Share, Span, State, Trace,
-    read_marks,
+    AllocationId, AllocationLifetime, Kernel, Log, MemoryKind, ModuleId, Moment, Seq, Share, Span,
+    State, Trace, read_marks,
 };
 
 /// How many of the latest freed allocations a case keeps, besides those that arguments point to.
@@ -40,7 +40,7 @@ pub fn unreported(trace: &Trace, process: &Path, reported: &[Seq]) -> Result<Vec
     let failures = scan::failures(&Log::open(process)?);
     let capsule = |failed: &LoggedFailure| {
         let mut draft = Draft::new(trace, process, failed)?;
-        if failed.symptom.is_a_kernels_doing() {
+        if failed.symptom.is_caused_by_a_kernel() {
             draft.capsule.case.gaps.push("the process ended before its memory was captured".into());
         }
         Ok(draft.finish())
@@ -107,7 +107,7 @@ impl Draft {
                 is_given_texture,
                 previous: Seq::default(),
             };
-            capsule.case.suspects.push(launch.in_signatures_layout());
+            capsule.case.suspects.push(launch.with_signature_layout());
         }
         let history = History::read(&log, &mut capsule);
         if let Some(module) = capsule.case.refused_module() {
@@ -131,7 +131,7 @@ fn allocations(
     suspects: &[Suspect],
     failed: &LoggedFailure,
 ) -> (Vec<Buffer>, BTreeMap<AllocationId, Vec<Piece>>) {
-    let (mut freed, mut lives): (Vec<&Life>, Vec<&Life>) =
+    let (mut freed, mut lives): (Vec<&AllocationLifetime>, Vec<&AllocationLifetime>) =
         state.allocations.values().partition(|life| life.freed.is_some());
     let words = suspects.iter().flat_map(|suspect| crate::capsule::words(&suspect.call.buffer, 8));
     let mut arguments: BTreeSet<u64> = words.map(|(_, word)| word).collect();
@@ -158,7 +158,7 @@ fn allocations(
     lives.sort_by_key(|life| (life.freed.is_some(), life.allocation.address));
 
     let (mut buffers, mut pieces) = (Vec::<Buffer>::new(), BTreeMap::<_, Vec<Piece>>::new());
-    for Life { allocation, made, freed } in lives {
+    for AllocationLifetime { allocation, made, freed } in lives {
         let mapped = BufferKind::Allocation(MemoryKind::Mapped);
         let kind = BufferKind::Allocation(allocation.kind);
         let (id, offset) = match buffers.last_mut() {

@@ -30,7 +30,7 @@ pub fn capture(draft: &mut Draft, held: &HeldProcess, supervisor: &Supervisor) {
     let case = &mut draft.capsule.case;
     let maps = held.pid.and_then(|pid| fs::read(format!("/proc/{pid}/maps")).ok());
     case.host_memory = host_memory(&String::from_utf8_lossy(&maps.unwrap_or_default()));
-    if case.symptom.is_a_kernels_doing()
+    if case.symptom.is_caused_by_a_kernel()
         && let Err(error) = copy_memory(draft, held, supervisor)
     {
         draft.capsule.case.gaps.push(format!("device memory could not be captured: {error:#}"));

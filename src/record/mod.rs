@@ -25,7 +25,7 @@ pub use copier::{CaptureLimits, serve};
 pub use program::{Guard, NotStarted, Program};
 pub use report::{Capture, Failure, Report};
 pub use run::Finished;
-pub use snapshot::Chosen;
+pub use snapshot::LaunchSelector;
 pub use sources::{KERNEL_CONTEXT, Sources, quote_evidence};
 pub use supervisor::Supervisor;
 pub use unsaved::Unsaved;

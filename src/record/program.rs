@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Chosen;
+use super::LaunchSelector;
 use crate::finding::Side;
 use crate::frameworks::{POOLS, PYTHON_SETTINGS, Pool};
 use crate::gpu::scratch::{self, prepend};
@@ -32,7 +32,7 @@ const SHIMS: &str = "cufault-shims-";
 pub struct Program {
     pub command: Vec<OsString>,
     pub guard: Option<Guard>,
-    pub capture: Option<Chosen>,
+    pub capture: Option<LaunchSelector>,
 }
 
 pub struct Guard {
@@ -116,8 +116,10 @@ impl Program {
         command.env(link::TRACE_VARIABLE, std::path::absolute(trace.root())?);
         command.env_remove(link::GUARD_VARIABLE);
         match &self.capture {
-            Some(Chosen::Launch(number)) => command.env(link::CAPTURE_VARIABLE, number.to_string()),
-            Some(Chosen::Kernels(_)) => command.env(link::CAPTURE_VARIABLE, "ask"),
+            Some(LaunchSelector::Launch(number)) => {
+                command.env(link::CAPTURE_VARIABLE, number.to_string())
+            }
+            Some(LaunchSelector::Kernels(_)) => command.env(link::CAPTURE_VARIABLE, "ask"),
             None => command.env_remove(link::CAPTURE_VARIABLE),
         };
         if let Some(Guard { side, alignment, budget, .. }) = &self.guard {

@@ -18,14 +18,14 @@ use crate::trace::link::{self, Answer, Message};
 pub const MOST_KERNELS: usize = 16;
 
 #[derive(Clone)]
-pub enum Chosen {
+pub enum LaunchSelector {
     /// Counted from 1 in each process.
     Launch(u64),
     /// The first launch of each kernel whose name or symbol matches.
     Kernels(Regex),
 }
 
-impl std::str::FromStr for Chosen {
+impl std::str::FromStr for LaunchSelector {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -37,7 +37,7 @@ impl std::str::FromStr for Chosen {
     }
 }
 
-impl Chosen {
+impl LaunchSelector {
     pub fn matches(&self, symbol: &str) -> bool {
         let Self::Kernels(pattern) = self else { return false };
         pattern.is_match(symbol) || pattern.is_match(&signature_from_layout(symbol, &[]).name)
@@ -67,7 +67,7 @@ pub fn after(draft: &mut Draft, socket: BorrowedFd, limits: CaptureLimits) {
 }
 
 fn read(draft: &Draft, socket: BorrowedFd, limits: CaptureLimits) -> Captured {
-    let buffers = draft.capsule.case.live().filter(|buffer| !buffer.is_imagined());
+    let buffers = draft.capsule.case.live().filter(|buffer| !buffer.has_synthetic_address());
     let request = request(&draft.capsule, buffers.map(|it| (it.id, Vec::new())).collect(), limits);
     let mut fetch = |id, offset, into: &mut [u8]| {
         let address = request.sources[&id].address.0 + offset;

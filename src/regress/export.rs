@@ -135,7 +135,7 @@ fn describe(capsule: &Capsule, buffer: &Buffer) -> Result<String> {
         comment(&format!(
             "{} {}",
             capsule.case.buffer_name(buffer),
-            capsule.case.particulars(buffer)
+            capsule.case.size_and_site(buffer)
         )),
         buffer.address.0,
         buffer.size,

@@ -33,6 +33,8 @@ pub struct Interpreter<'a> {
     variables: HashMap<String, u64>,
     /// Made for the first block that is run, and kept for the others.
     decoded: OnceCell<Result<DecodedKernel, String>>,
+    /// How many instructions a block may run before it gets to what is to be explained.
+    pub budget: u64,
 }
 
 impl<'a> Interpreter<'a> {
@@ -40,7 +42,7 @@ impl<'a> Interpreter<'a> {
         let buffers = capsule.case.buffers.iter().filter(|buffer| buffer.is_variable_of(launch));
         let address = |buffer: &Buffer| Some((buffer.variable()?.to_owned(), buffer.address.0));
         let variables = buffers.filter_map(address).collect();
-        Self { capsule, launch, program, variables, decoded: OnceCell::new() }
+        Self { capsule, launch, program, variables, decoded: OnceCell::new(), budget: BUDGET }
     }
 
     /// The capsule's memory, with the variables' initial values from the PTX.
@@ -83,7 +85,7 @@ impl<'a> Interpreter<'a> {
         let mut live: Vec<_> = self.capsule.case.live().collect();
         live.sort_by_key(|buffer| buffer.address);
         let mut memory = Overlay { live, captured: self.reader(), written: HashMap::new(), log };
-        interpreter::explain(&launch, kernel, &mut memory, target, BUDGET)
+        interpreter::explain(&launch, kernel, &mut memory, target, self.budget)
     }
 }
 

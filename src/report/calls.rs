@@ -2,7 +2,7 @@
 
 use crate::capsule::{bytes, count, own_frame};
 use crate::timeline::{Entry, EntryKind, ProcessLog, Status, Timeline};
-use crate::trace::{Attempt, CopyEnd, Event, MemoryKind, Order, Record, Waited};
+use crate::trace::{Attempt, CopyEnd, Event, MemoryKind, Order, Record, WaitTarget};
 
 pub fn kind_name(kind: EntryKind) -> &'static str {
     match kind {
@@ -104,16 +104,16 @@ pub fn action(process: &ProcessLog, record: &Record) -> String {
             Order::StreamWaits { stream, event } => {
                 format!("stream {stream} waits for event {event}")
             }
-            Order::HostWaited { on: Waited::Device(device), .. } => {
+            Order::HostWaited { on: WaitTarget::Device(device), .. } => {
                 format!("the host waited for device {device}")
             }
-            Order::HostWaited { on: Waited::Stream(stream), .. } => {
+            Order::HostWaited { on: WaitTarget::Stream(stream), .. } => {
                 format!("the host waited for stream {stream}")
             }
-            Order::HostWaited { on: Waited::Event(event), .. } => {
+            Order::HostWaited { on: WaitTarget::Event(event), .. } => {
                 format!("the host waited for event {event}")
             }
-            Order::HostWaited { on: Waited::Context(context), .. } => {
+            Order::HostWaited { on: WaitTarget::Context(context), .. } => {
                 format!("the host waited for context {context}")
             }
             Order::Untraced { .. } => "a signal or a wait that the trace cannot follow".into(),

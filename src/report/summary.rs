@@ -7,7 +7,7 @@ use super::style::{BOLD, GOOD, PLAIN, Page, UNSURE};
 use crate::capsule::{Case, Launch, bytes, count};
 use crate::record::Capture;
 use crate::regress::quoted_path;
-use crate::trace::Tally;
+use crate::trace::AllocationCounts;
 
 pub enum SummaryLine {
     /// Only `lead` has the style.
@@ -114,7 +114,7 @@ fn coverage(summary: &mut Summary, report: &Report) {
         let unseen = "overruns that raise no error; `--guard` makes them fault";
         return summary.labelled(BOLD, "not checked", unseen);
     };
-    let total = |of: fn(&Tally) -> u64| {
+    let total = |of: fn(&AllocationCounts) -> u64| {
         report.processes.iter().map(|process| of(&process.tally)).fold(0, u64::saturating_add)
     };
     let rest = match total(|tally| tally.unguarded) {

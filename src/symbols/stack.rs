@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use addr2line::Loader;
-use serde::{Deserialize, Serialize};
 
 use crate::code::container::{base_name, demangle};
 use crate::frameworks::{
@@ -11,7 +10,7 @@ use crate::frameworks::{
 };
 use crate::trace::{FileStamp, Object, PythonFrame, Stack};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Frame {
     pub function: Option<String>,
     pub file: Option<String>,

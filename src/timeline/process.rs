@@ -14,8 +14,8 @@ use crate::code::ptx::{Signature, SourceLine};
 use crate::record::{self, Sources};
 use crate::symbols::{Frame, Symbolizer};
 use crate::trace::{
-    AllocationId, CopyEnd, Event, Graph, Kernel, KernelCall, KernelId, LaunchId, Life, Log,
-    ModuleId, Packing, Position, Record, Seq, Stack, StackId, State, Trace,
+    AllocationId, AllocationLifetime, CopyEnd, Event, Graph, Kernel, KernelCall, KernelId,
+    LaunchId, Log, ModuleId, Packing, Position, Record, Seq, Stack, StackId, State, Trace,
 };
 
 /// How many earlier copies and fills of its buffers, and earlier launches, an entry's history has.
@@ -337,16 +337,16 @@ impl ProcessLog {
         };
         // A capsule's launches are in that layout already.
         let is_logged = matches!(self.records, Records::Log(..));
-        Some(if is_logged { launch.in_signatures_layout() } else { launch })
+        Some(if is_logged { launch.with_signature_layout() } else { launch })
     }
 
     /// The last allocation made by `seq` to have held `pointer`, or else to have ended there.
-    pub fn holder(&self, pointer: u64, seq: Seq) -> Option<&Life> {
+    pub fn holder(&self, pointer: u64, seq: Seq) -> Option<&AllocationLifetime> {
         let lives = &self.state.allocations;
         // A program may get one range a million times, so each range is in the map only once.
         let (holders, map) = self.ranges.get_or_init(|| {
             let mut ranges = BTreeMap::<_, Vec<_>>::new();
-            for Life { allocation, .. } in lives.values() {
+            for AllocationLifetime { allocation, .. } in lives.values() {
                 ranges
                     .entry((allocation.address.0, allocation.size))
                     .or_default()
@@ -363,7 +363,7 @@ impl ProcessLog {
             let ids = &holders[range.0 as usize];
             ids[..ids.partition_point(|id| lives[id].made.seq <= seq)].last().map(|id| &lives[id])
         });
-        let offset = |life: &Life| pointer.wrapping_sub(life.allocation.address.0);
+        let offset = |life: &AllocationLifetime| pointer.wrapping_sub(life.allocation.address.0);
         let near = latest.filter(|life| offset(life) <= life.allocation.size);
         near.max_by_key(|life| (offset(life) < life.allocation.size, life.made.seq))
     }

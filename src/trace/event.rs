@@ -107,12 +107,12 @@ pub struct Dropped {
     pub finished: Vec<(StreamId, Seq)>,
     /// Since the process began.
     pub launches: u64,
-    pub tally: Tally,
+    pub tally: AllocationCounts,
 }
 
 /// How many allocations of device memory a process has made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct AllocationCounts {
     pub guarded: u64,
     pub unguarded: u64,
     pub unguarded_bytes: u64,
@@ -239,7 +239,7 @@ pub enum Order {
     },
     /// `since` is the last record written before the wait began: later work is not covered.
     HostWaited {
-        on: Waited,
+        on: WaitTarget,
         since: Seq,
     },
     /// Later work may wait for any earlier work, by means that a trace cannot follow, such as a
@@ -250,7 +250,7 @@ pub enum Order {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Waited {
+pub enum WaitTarget {
     /// The oldest context on this device.
     Device(u32),
     Stream(StreamId),

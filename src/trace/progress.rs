@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde::{Deserialize, Serialize};
 
 use super::{ContextId, CopyEnd, Event, EventId, Order, Record, Seq};
-use super::{Stream, StreamId, StreamKind, Waited};
+use super::{Stream, StreamId, StreamKind, WaitTarget};
 
 /// For each stream, the last of its work that has finished by some point.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -147,7 +147,7 @@ impl Progress {
                     clock.join(event);
                 }
             }
-            Order::HostWaited { on: Waited::Event(event), since } => {
+            Order::HostWaited { on: WaitTarget::Event(event), since } => {
                 if let Some(clock) = self.events.get(&event) {
                     self.host.join_until(clock, since);
                 }
@@ -155,8 +155,8 @@ impl Progress {
             Order::HostWaited { on, since } => {
                 let waited = self.streams.values().filter(|(stream, _)| {
                     let context = self.contexts.get(&stream.id).copied();
-                    on == context.map_or(Waited::Device(stream.device), Waited::Context)
-                        || on == Waited::Stream(stream.id)
+                    on == context.map_or(WaitTarget::Device(stream.device), WaitTarget::Context)
+                        || on == WaitTarget::Stream(stream.id)
                 });
                 waited.for_each(|(_, clock)| self.host.join_until(clock, since));
             }
@@ -227,7 +227,7 @@ mod tests {
 
     #[test]
     fn a_host_wait_does_not_cover_what_another_thread_queued_meanwhile() {
-        let wait = Event::Order(Order::HostWaited { on: Waited::Device(0), since: Seq(3) });
+        let wait = Event::Order(Order::HostWaited { on: WaitTarget::Device(0), since: Seq(3) });
         let progress = after(StreamKind::Blocking, [work(SIDE), work(SIDE), wait]);
         let finished = progress.finished(&[], Seq(5));
         assert!(finished.covers(SIDE, Seq(3)));
@@ -237,7 +237,8 @@ mod tests {
     #[test]
     fn a_wait_for_one_context_does_not_cover_another_on_its_device() {
         let context = ContextId(1);
-        for (on, covered) in [(Waited::Device(0), LEGACY), (Waited::Context(context), SIDE)] {
+        for (on, covered) in [(WaitTarget::Device(0), LEGACY), (WaitTarget::Context(context), SIDE)]
+        {
             let wait = Event::Order(Order::HostWaited { on, since: Seq(6) });
             let apart = Event::StreamContext { stream: SIDE, context };
             let events = [apart, work(SIDE), work(LEGACY), work(SIDE), wait];

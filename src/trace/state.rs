@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Allocation, AllocationId, Device, Event, Graph, GraphId, Image, Kernel, KernelId, MemoryKind,
-    ModuleId, Object, Process, Record, Seq, Stack, StackId, Stream, StreamId, Symbol, Tally,
+    Allocation, AllocationCounts, AllocationId, Device, Event, Graph, GraphId, Image, Kernel,
+    KernelId, MemoryKind, ModuleId, Object, Process, Record, Seq, Stack, StackId, Stream, StreamId,
+    Symbol,
 };
 
 /// When and where the host did something.
@@ -37,7 +38,7 @@ impl Event {
 }
 
 #[derive(Clone, Debug)]
-pub struct Life {
+pub struct AllocationLifetime {
     pub allocation: Allocation,
     pub made: Moment,
     pub freed: Option<Moment>,
@@ -53,13 +54,13 @@ pub struct State {
     pub kernels: HashMap<KernelId, Kernel>,
     pub symbols: BTreeMap<(ModuleId, String), Symbol>,
     pub streams: BTreeMap<StreamId, Stream>,
-    pub allocations: BTreeMap<AllocationId, Life>,
+    pub allocations: BTreeMap<AllocationId, AllocationLifetime>,
     pub graphs: HashMap<GraphId, Graph>,
     /// By device and `CUlimit`.
     pub limits: HashMap<(u32, u32), u64>,
     pub textures: HashSet<u64>,
     pub launches: u64,
-    pub tally: Tally,
+    pub tally: AllocationCounts,
     pub gaps: Vec<String>,
     /// Why some of its work was not checked.
     pub unchecked: Vec<String>,
@@ -81,8 +82,11 @@ impl State {
             }
             Event::Stream(stream) => _ = self.streams.insert(stream.id, stream.clone()),
             Event::Allocation(allocation) => {
-                let life =
-                    Life { allocation: allocation.clone(), made: record.moment(), freed: None };
+                let life = AllocationLifetime {
+                    allocation: allocation.clone(),
+                    made: record.moment(),
+                    freed: None,
+                };
                 self.allocations.insert(allocation.id, life);
                 let tally = &mut self.tally;
                 if allocation.guarded {

@@ -12,7 +12,7 @@ use crate::investigate::{WhatIfStage, what_if};
 use crate::replay::{Replayed, Replayer};
 
 /// Touches no device until the first replay.
-pub struct Lab<'a> {
+pub struct WhatIfRunner<'a> {
     start: &'a (dyn Fn() -> Result<Workers> + Sync),
     workers: OnceLock<Result<Workers>>,
     time_limit: Duration,
@@ -24,7 +24,7 @@ pub struct Job {
     pub cancel: Cancel,
 }
 
-pub enum News {
+pub enum ReplayEvent {
     /// It has come to this one of `STAGES`.
     Stage(usize),
     Done(Box<Replayed>),
@@ -36,22 +36,22 @@ pub const STAGES: [&str; 3] = [
     "replaying the kernel itself",
 ];
 
-impl<'a> Lab<'a> {
+impl<'a> WhatIfRunner<'a> {
     pub fn new(start: &'a (dyn Fn() -> Result<Workers> + Sync), time_limit: Duration) -> Self {
         Self { start, workers: OnceLock::new(), time_limit }
     }
 
-    pub(super) fn run(&self, job: &Job, tell: impl Fn(News)) {
+    pub(super) fn run(&self, job: &Job, tell: impl Fn(ReplayEvent)) {
         let not_run = |error| Replayed::not_run(&error);
-        tell(News::Done(Box::new(self.replay(job, &tell).unwrap_or_else(not_run))));
+        tell(ReplayEvent::Done(Box::new(self.replay(job, &tell).unwrap_or_else(not_run))));
     }
 
-    fn replay(&self, job: &Job, tell: &impl Fn(News)) -> Result<Replayed> {
+    fn replay(&self, job: &Job, tell: &impl Fn(ReplayEvent)) -> Result<Replayed> {
         let workers = self.workers.get_or_init(self.start).as_ref();
         let workers = workers.map_err(|error| anyhow!("{error:#}"))?;
         let replayer = Replayer::new(workers, self.time_limit).cancelled_by(job.cancel.clone());
         what_if(&job.capsule, job.layout, &replayer, |stage| {
-            tell(News::Stage(match stage {
+            tell(ReplayEvent::Stage(match stage {
                 WhatIfStage::Checked => 1,
                 WhatIfStage::Plain => 2,
             }))

@@ -25,7 +25,7 @@ use std::time::Duration;
 use action::{Action, Targets};
 use anyhow::Result;
 use app::{App, Effect};
-pub use lab::Lab;
+pub use lab::WhatIfRunner;
 use session::Session;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -41,11 +41,11 @@ enum Event {
     Input(std::io::Result<crossterm::event::Event>),
     Signal(i32),
     /// About the replay with this number.
-    Replay(usize, lab::News),
+    Replay(usize, lab::ReplayEvent),
 }
 
 /// Runs until the user leaves. Gives the signal that ended it, if one did.
-pub fn inspect(timeline: Timeline, lab: &Lab) -> Result<Option<i32>> {
+pub fn inspect(timeline: Timeline, lab: &WhatIfRunner) -> Result<Option<i32>> {
     let session = Session::new(timeline)?;
     let mut app = App::new(&session);
     let (sender, events) = mpsc::channel();

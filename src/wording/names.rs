@@ -45,7 +45,7 @@ impl<'a> Names<'a> {
     /// As in "`in` (320 MiB, vector.cu:31)".
     pub fn buffer_in_full(&self, id: AllocationId) -> String {
         self.of_buffer(id, |buffer| {
-            format!("{} {}", self.buffer(id), self.case.particulars(buffer))
+            format!("{} {}", self.buffer(id), self.case.size_and_site(buffer))
         })
     }
 
@@ -56,7 +56,7 @@ impl<'a> Names<'a> {
 
     /// The same for the buffer that a refused call's record holds, which the case need not list.
     pub fn in_full(&self, buffer: &Buffer) -> String {
-        format!("{} {}", buffer.name(), self.case.particulars(buffer))
+        format!("{} {}", buffer.name(), self.case.size_and_site(buffer))
     }
 
     pub fn size(&self, id: AllocationId) -> u64 {

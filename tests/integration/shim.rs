@@ -286,7 +286,7 @@ fn when_recording_cannot_go_on_the_program_does() {
 }
 
 #[test]
-#[ignore = "needs CPython 3.10 to 3.14 as python3"]
+#[ignore = "needs CPython 3.9 to 3.15 as python3"]
 fn python_frames_come_with_the_native_ones() {
     let script = "import ctypes
 def größe():
@@ -295,14 +295,14 @@ def größe():
     ctypes.CDLL('libcuda.so.1').cuMemAlloc_v2(ctypes.byref(ctypes.c_uint64()), 1)
 list(map(lambda _: größe(), [0]))";
     let (ran, trace) = Recorded::of(|command| command.args(["--", "python3", "-c", script]));
-    ran.exits(0);
+    ran.exits(123).says("never used it");
     let frames = [("größe", 5), ("<lambda>", 6), ("<module>", 6)]
         .map(|(function, line)| json!({"function": function, "file": "<string>", "line": line}));
     assert_eq!(trace.column("Stack", "/python"), json!([frames]));
 }
 
 #[test]
-#[ignore = "needs CPython 3.10 to 3.14 as python3"]
+#[ignore = "needs CPython 3.9 to 3.15 as python3"]
 fn a_backward_thread_takes_the_frames_of_the_one_thread_that_waits_for_it() {
     let script = "import ctypes, _thread, sys, time
 def work(waiting):
@@ -320,7 +320,7 @@ for waiting in 1, 2:
     _engine_run_backward(done)
     _thread.start_new_thread(_engine_run_backward, (never,))";
     let (ran, trace) = Recorded::of(|command| command.args(["--", "python3", "-c", script]));
-    ran.exits(0);
+    ran.exits(123).says("never used it");
     let frames = [("work", 6), ("_engine_run_backward", 9), ("<module>", 14)]
         .map(|(function, line)| json!({"function": function, "file": "<string>", "line": line}));
     assert_eq!(trace.column("Stack", "/python"), json!([frames, frames[..1]]));

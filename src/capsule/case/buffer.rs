@@ -59,7 +59,7 @@ impl Buffer {
     }
 
     /// Whether it is a variable whose address cufault made up.
-    pub fn is_imagined(&self) -> bool {
+    pub fn has_synthetic_address(&self) -> bool {
         self.variable().is_some() && SYNTHETIC_ADDRESSES.contains(&self.address.0)
     }
 

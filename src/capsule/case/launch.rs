@@ -52,7 +52,7 @@ impl Launch {
 
     /// Moves each argument to where the signature has it. The driver aligns a tensor map within
     /// the GPU's constant bank, and not within the buffer, so its offsets vary with the GPU.
-    pub fn in_signatures_layout(mut self) -> Self {
+    pub fn with_signature_layout(mut self) -> Self {
         let (drivers, own) = (&self.kernel.layout, Vec::from_iter(self.spans()));
         let is_whole = |span: &Span| self.call.buffer.len() >= span.range().end;
         let same_sizes = drivers.iter().map(|span| span.size).eq(own.iter().map(|span| span.size));

@@ -67,7 +67,7 @@ fn unseen<'a>(facts: &Facts<'a>) -> Option<(Pointer<'a>, Unseen)> {
         return Some((pointer, Unseen::Pageable));
     }
     let hosts = case.host_memory.iter().map(|host| host.range.start.0);
-    let buffers = || case.live().filter(|buffer| !buffer.is_imagined());
+    let buffers = || case.live().filter(|buffer| !buffer.has_synthetic_address());
     let mut mappings = buffers().map(|buffer| buffer.address.0).chain(hosts);
     let is_plausible = case.host_at(value).is_none()
         && bad.access.address.is_multiple_of(bad.access.size.max(1).into())

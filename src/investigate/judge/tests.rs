@@ -7,6 +7,7 @@ use Standing::{Conjecture, Fits, Seen};
 use super::*;
 use crate::capsule::{Reader, Symptom};
 use crate::diagnose::mistake::{GuardAlignment, Mistake, StackOverflow, Unexplained};
+use crate::finding::NotRun;
 use crate::finding::{Cause, Evidence, RepairKind, Usage};
 
 /// How the fake ends a repair's replay.
@@ -46,7 +47,7 @@ impl RepairRunner for Fake {
                 Slow if brief => Outcome::TimedOut,
                 Clean | Slow => Outcome::Clean,
                 Fails => Outcome::Strayed(1),
-                CannotRun => Outcome::NotRun(String::new().into()),
+                CannotRun => Outcome::NotRun(NotRun { why: String::new(), device_busy: false }),
             };
             Replayed { coverage: Some(self.coverage.clone()), ..outcome.into() }
         };

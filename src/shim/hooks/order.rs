@@ -5,7 +5,7 @@ use crate::shim::guard::sweep;
 use crate::shim::session::call::Call;
 use crate::shim::tables::events::RecordedEvent;
 use crate::shim::tracking::{ordering, streams};
-use crate::trace::{Event, EventId, Order, Waited};
+use crate::trace::{Event, EventId, Order, WaitTarget};
 
 pub fn record_event(call: &Call, handle: u64, stream: u64) -> CuResult {
     if streams::is_capturing(call, stream) {
@@ -86,7 +86,7 @@ pub fn wait_for_event(call: &Call, handle: u64) -> CuResult {
             return ordering::untraced(call, false);
         };
         stream.finish(after.0);
-        ordering::host_waited(call, Waited::Event(id), since);
+        ordering::host_waited(call, WaitTarget::Event(id), since);
         sweep::after_wait(call);
     })
 }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::streams::Stream;
 use crate::shim::sys::hashing::WordMap;
-use crate::trace::{EventId, Seq, Waited};
+use crate::trace::{EventId, Seq, WaitTarget};
 
 #[derive(Default)]
 pub struct EventTable {
     pub recorded: WordMap<u64, RecordedEvent>,
     pub count: u64,
     /// The last wait on record, and where.
-    pub last_wait: Option<(Waited, Seq)>,
+    pub last_wait: Option<(WaitTarget, Seq)>,
     pub last_untraced: Option<Seq>,
 }
 

@@ -4,7 +4,7 @@
 use crate::shim::session::call::Call;
 use crate::shim::tables::contexts::Context;
 use crate::shim::tables::streams::Stream;
-use crate::trace::{Event, Order, Seq, Waited};
+use crate::trace::{Event, Order, Seq, WaitTarget};
 
 /// From now on a wait for this event counts as untraced.
 pub fn forget_event(call: &Call, event: u64) {
@@ -23,7 +23,7 @@ pub fn untraced(call: &Call, lasting: bool) {
 
 pub fn stream_finished(call: &Call, stream: &Stream, since: Seq) {
     stream.finish(since.0);
-    host_waited(call, Waited::Stream(stream.id), since);
+    host_waited(call, WaitTarget::Stream(stream.id), since);
 }
 
 pub fn context_finished(call: &Call, context: &Context, since: Seq) {
@@ -32,10 +32,14 @@ pub fn context_finished(call: &Call, context: &Context, since: Seq) {
     if call.state().contexts.count_on(context.device) > 1 {
         untraced(call, false);
     }
-    host_waited(call, context.id.map_or(Waited::Device(context.device), Waited::Context), since);
+    host_waited(
+        call,
+        context.id.map_or(WaitTarget::Device(context.device), WaitTarget::Context),
+        since,
+    );
 }
 
-pub fn host_waited(call: &Call, on: Waited, since: Seq) {
+pub fn host_waited(call: &Call, on: WaitTarget, since: Seq) {
     let state = &mut *call.state();
     // A loop that polls finished work says nothing new.
     if state.events.last_wait != Some((on, since)) {

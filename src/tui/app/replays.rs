@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::state::{App, Effect, ReplayState, WhatIfReplay};
 use crate::finding::{Layout, Side};
 use crate::gpu::Cancel;
-use crate::tui::lab::{Job, News};
+use crate::tui::lab::{Job, ReplayEvent};
 use crate::tui::view::Pane;
 
 impl App<'_> {
@@ -59,12 +59,14 @@ impl App<'_> {
         Some(Effect::Replay(self.replays.len() - 1, Box::new(job)))
     }
 
-    pub fn on_replay_event(&mut self, number: usize, news: News) {
+    pub fn on_replay_event(&mut self, number: usize, news: ReplayEvent) {
         let WhatIfReplay { progress, started, .. } = &mut self.replays[number];
         let ReplayState::Running { stage, .. } = progress else { return };
         match news {
-            News::Stage(next) => *stage = next,
-            News::Done(replayed) => *progress = ReplayState::Done(replayed, started.elapsed()),
+            ReplayEvent::Stage(next) => *stage = next,
+            ReplayEvent::Done(replayed) => {
+                *progress = ReplayState::Done(replayed, started.elapsed())
+            }
         }
     }
 }

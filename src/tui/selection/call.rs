@@ -86,8 +86,7 @@ impl SelectedCall {
         let initial = |launch| {
             extents.clone().find(|extent| extent.data == Data::Initial)?;
             Some(
-                Interpreter::new(capsule, launch, self.program().as_ref().ok()?.as_ref()?)
-                    .reader(),
+                Interpreter::new(capsule, launch, self.program().as_ref().ok()?.as_ref()?).reader(),
             )
         };
         self.launch().and_then(initial).unwrap_or_else(|| Reader::new(capsule, Default::default()))

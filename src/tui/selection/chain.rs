@@ -110,7 +110,7 @@ pub fn links<'a>(
         evidence.explanation.is_none() && (region.fault.is_some() || region.usage.strayed.is_some())
     });
     if let Some(buffer) = overrun.and_then(|region| region.buffer.as_ref()) {
-        let text = format!("{} {}", case.buffer_name(buffer), case.particulars(buffer));
+        let text = format!("{} {}", case.buffer_name(buffer), case.size_and_site(buffer));
         let role = if case.launch().is_some() { LinkRole::Guilty } else { LinkRole::Step };
         links.push(ChainLink::new("buffer", role, LinkPart::Prose(text), Some(Target::Fault)));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Region, Subject};
+use super::{Region, SelectedCall};
 use crate::capsule::Launch;
 use crate::code::ptx::{SourceLine, Type};
 use crate::code::{CodeLoc, Program};
@@ -33,13 +33,13 @@ pub struct ListingRow {
 }
 
 impl Listing {
-    pub fn of(subject: &Subject) -> Self {
+    pub fn of(selected: &SelectedCall) -> Self {
         let lacking = |lack: String| Self { lack, ..Self::default() };
-        let Some(launch) = subject.launch() else {
+        let Some(launch) = selected.launch() else {
             return lacking("This call launches no kernel.".into());
         };
-        match subject.program() {
-            Ok(Some(program)) => Self::new(program, launch, subject),
+        match selected.program() {
+            Ok(Some(program)) => Self::new(program, launch, selected),
             Ok(None) => lacking(
                 "No PTX is on record for this kernel. Build it with a `compute_` target, as \
                  `-arch=sm_90` includes, to see its instructions."
@@ -49,9 +49,9 @@ impl Listing {
         }
     }
 
-    fn new(program: &Program, launch: &Launch, subject: &Subject) -> Self {
-        let explanation = subject.evidence().explanation.as_ref();
-        let mut results = explanation.map(|it| results(it, program, subject)).unwrap_or_default();
+    fn new(program: &Program, launch: &Launch, selected: &SelectedCall) -> Self {
+        let explanation = selected.evidence().explanation.as_ref();
+        let mut results = explanation.map(|it| results(it, program, selected)).unwrap_or_default();
         let fault = explanation.map(|explanation| explanation.at);
         let steps = explanation.iter().flat_map(|explanation| &explanation.steps);
         let ran: Vec<_> = steps.map(|step| step.at).chain(fault).collect();
@@ -82,7 +82,7 @@ impl Listing {
 fn results(
     explanation: &Explanation,
     program: &Program,
-    subject: &Subject,
+    selected: &SelectedCall,
 ) -> HashMap<CodeLoc, String> {
     let wraps = wraps(explanation);
     let held = explanation.conditions.iter().map(|condition| (condition.at, comparison(condition)));
@@ -91,7 +91,7 @@ fn results(
             program.instructions_at(step.at).any(|it| it.result_type() == Some(Type::S32));
         let bits = if is_signed { Type::S32.extend(step.value) } else { step.value };
         let remark = if wraps.contains(&step.at) { ", wrapped" } else { "" };
-        (step.at, format!("= {}{remark}", value(subject, bits)))
+        (step.at, format!("= {}{remark}", value(selected, bits)))
     });
     held.chain(computed).collect()
 }
@@ -107,8 +107,8 @@ fn wraps(explanation: &Explanation) -> Vec<CodeLoc> {
 }
 
 /// An address is told by its buffer, as in `in + 4096`, even where it has run into the next one.
-fn value(subject: &Subject, bits: u64) -> String {
-    let is_a_start = subject.case().live().any(|buffer| buffer.address.0 == bits);
+fn value(selected: &SelectedCall, bits: u64) -> String {
+    let is_a_start = selected.case().live().any(|buffer| buffer.address.0 == bits);
     let claim = |region: &Region| {
         let offset = region.buffer.as_ref()?.offset_of(bits);
         let was_loaded = region.loaded.as_ref().is_some_and(|it| it.contains(&(offset as u64)));
@@ -121,7 +121,7 @@ fn value(subject: &Subject, bits: u64) -> String {
         ];
         Some((claims.iter().position(|holds| *holds)?, region.name.clone(), offset))
     };
-    match subject.regions().iter().filter_map(claim).min_by_key(|(rank, ..)| *rank) {
+    match selected.regions().iter().filter_map(claim).min_by_key(|(rank, ..)| *rank) {
         Some((_, name, 0)) => name,
         Some((_, name, ahead @ 1..)) => format!("{name} + {ahead}"),
         Some((_, name, behind)) => format!("{name} - {}", behind.unsigned_abs()),

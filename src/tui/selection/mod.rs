@@ -10,7 +10,7 @@ mod steps;
 use std::cell::OnceCell;
 use std::ops::Deref;
 
-use call::{SelectedCall, SelectedCall as Subject};
+use call::SelectedCall;
 pub use chain::{ChainLink, LinkPart, LinkRole, how_made};
 pub use fields::{Field, FieldKind};
 pub use listing::Listing;

@@ -13,7 +13,7 @@ use crate::replay::{Experiment, Interpreter, Replayed, Replayer, obstacle};
 use crate::trace::LaunchId;
 use crate::wording::earlier_refusals;
 
-pub struct Inquiry<'a> {
+pub struct Investigation<'a> {
     pub capsule: Capsule,
     /// The launch's PTX, if it has any.
     pub code: Option<Arc<Program>>,
@@ -26,7 +26,7 @@ pub struct Inquiry<'a> {
     pub rival: Option<LaunchId>,
 }
 
-impl<'a> Inquiry<'a> {
+impl<'a> Investigation<'a> {
     pub fn new(capsule: Capsule, replayer: &'a Replayer<'a>) -> Self {
         let mut evidence = Evidence::default();
         let named = capsule.case.launch().is_some_and(|launch| !launch.kernel.name.is_empty());
@@ -111,7 +111,7 @@ impl<'a> Inquiry<'a> {
     }
 }
 
-impl judge::RepairRunner for Inquiry<'_> {
+impl judge::RepairRunner for Investigation<'_> {
     fn replayable(&self) -> Option<&Capsule> {
         (self.can_run && self.code.is_some()).then_some(&self.capsule)
     }
@@ -119,7 +119,10 @@ impl judge::RepairRunner for Inquiry<'_> {
     fn replay(&self, runs: &[&judge::RepairRun], layout: Layout, brief: bool) -> Vec<Replayed> {
         side_by_side(runs, |run| {
             self.replayer.announce(&run.announcement);
-            self.replayer.run(&run.capsule, &Experiment { brief, ..self.experiment(layout, &[CheckKind::Bounds]) })
+            self.replayer.run(
+                &run.capsule,
+                &Experiment { brief, ..self.experiment(layout, &[CheckKind::Bounds]) },
+            )
         })
     }
 
