@@ -1,6 +1,6 @@
 //! The interpreter against the GPU, on the kernels in `tests/kernels`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs;
 
 use super::{Abilities, Context, LoadedModule, PAGE, Pages};
@@ -11,6 +11,9 @@ use crate::cuda::{Dim3, Shape};
 use crate::interpreter;
 use crate::interpreter::Absent;
 use crate::trace::{KernelCall, KernelId, Packing, Span};
+
+/// A hash of what a GPU computed for each kernel. The test on a GPU writes it under `INSTA_UPDATE=always`.
+const GPU_OUTPUTS: &str = "tests/kernels/gpu-outputs.json";
 
 const SHAPE: Shape = Shape { grid: Dim3::new(2, 1, 1), block: Dim3::new(64, 1, 1), shared: 0 };
 const INPUT_BYTES: usize = 4 * 4096;
@@ -131,7 +134,7 @@ fn differences(kernel: &str, ours: &[u8], theirs: &[u8]) -> Vec<String> {
     };
     let close = |a: f32, b: f32| (a - b).abs() <= 1e-5 * b.abs() || (a.is_nan() && b.is_nan());
     let same = |a: u32, b: u32| {
-        a == b || (kernel.starts_with("approx_") && close(f32::from_bits(a), f32::from_bits(b)))
+        a == b || (!is_exact(kernel) && close(f32::from_bits(a), f32::from_bits(b)))
     };
     let pairs = words(ours).into_iter().zip(words(theirs)).enumerate();
     pairs
@@ -140,21 +143,49 @@ fn differences(kernel: &str, ours: &[u8], theirs: &[u8]) -> Vec<String> {
         .collect()
 }
 
+/// The other kernels use instructions whose last bits are the hardware's own choice.
+fn is_exact(kernel: &str) -> bool {
+    !kernel.starts_with("approx_")
+}
+
+fn hash(output: &[u8]) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(output))
+}
+
+fn programs(with_sm_90: bool) -> impl Iterator<Item = Program> {
+    let folders = ["tests/kernels"].into_iter().chain(with_sm_90.then_some("tests/kernels/sm_90"));
+    let files =
+        folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|it| it.unwrap().path());
+    let files = files.filter(|path| path.extension().is_some_and(|extension| extension == "ptx"));
+    files.map(|path| Program::parse(&fs::read_to_string(path).unwrap()).unwrap())
+}
+
+#[test]
+fn the_interpreter_computes_what_a_gpu_did() {
+    let mut hashes = BTreeMap::new();
+    for program in programs(true) {
+        let kernels = program.ptx().signatures().into_iter().map(|signature| signature.symbol);
+        for kernel in kernels.filter(|kernel| is_exact(kernel)) {
+            hashes.insert(kernel.clone(), hash(&interpreted(&program, &kernel)));
+        }
+    }
+    let stored: BTreeMap<String, String> =
+        serde_json::from_slice(&fs::read(GPU_OUTPUTS).unwrap()).unwrap();
+    assert_eq!(hashes, stored);
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn the_interpreter_and_the_checked_copy_compute_what_the_gpu_does() {
     let context = Context::open([0; 16]).unwrap();
     context.set_stack_limit(8192).unwrap();
     let recent = Abilities::of(&context).unwrap().architecture >= 90;
-    let folders = ["tests/kernels"].into_iter().chain(recent.then_some("tests/kernels/sm_90"));
-    let files =
-        folders.flat_map(|folder| fs::read_dir(folder).unwrap()).map(|it| it.unwrap().path());
-    let (mut compared, mut wrong) = (0, Vec::new());
-    for path in files.filter(|path| path.extension().is_some_and(|extension| extension == "ptx")) {
-        let program = Program::parse(&fs::read_to_string(path).unwrap()).unwrap();
+    let (mut compared, mut wrong, mut hashes) = (0, Vec::new(), BTreeMap::new());
+    for program in programs(recent) {
         for kernel in program.ptx().signatures().into_iter().map(|signature| signature.symbol) {
             let expected = on_gpu(&context, &program, &kernel, false);
             assert!(expected.iter().any(|byte| *byte != 0), "{kernel} wrote nothing");
+            hashes.extend(is_exact(&kernel).then(|| (kernel.clone(), hash(&expected))));
             let others = [
                 ("interpreted", interpreted(&program, &kernel)),
                 ("checked", on_gpu(&context, &program, &kernel, true)),
@@ -175,6 +206,9 @@ fn the_interpreter_and_the_checked_copy_compute_what_the_gpu_does() {
             }
             compared += 1;
         }
+    }
+    if recent && std::env::var("INSTA_UPDATE").is_ok_and(|it| it == "always") {
+        fs::write(GPU_OUTPUTS, serde_json::to_string_pretty(&hashes).unwrap() + "\n").unwrap();
     }
     println!("compared {compared} kernels on {}", context.name());
     assert!(compared > 0 && wrong.is_empty(), "{}", wrong.join("\n"));

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Output};
 
-/// Each cause, and the error in which its faulty form ends; 0 if it goes unnoticed.
+/// Each cause, and the error in which its faulty form ends; 0 if the driver raises none.
 const ENDINGS: [(&str, u32); 20] = [
     ("oversized-stride", 700),
     ("misaligned-argument", 700),
@@ -51,7 +51,14 @@ fn each_faulty_form_ends_in_its_error() {
         let output = sample(&[cause]);
         let errors = String::from_utf8(output.stderr).unwrap();
         match code {
-            0 => assert!(output.status.success() && errors.is_empty(), "{cause}: {errors}"),
+            0 => {
+                let noticed =
+                    output.status.code() == Some(125) && errors.starts_with("cufault: result");
+                assert!(
+                    noticed || output.status.success() && errors.is_empty(),
+                    "{cause}: {errors}"
+                );
+            }
             _ => assert!(errors.ends_with(&format!("({code})\n")), "{cause}: {errors}"),
         }
     }
