@@ -1,4 +1,4 @@
-"""CuPy programs for tests/frameworks.rs: with_cupy.py NAME. A report should lead to `# guilty`."""
+"""CuPy programs for the framework tests: with_cupy.py NAME. A report should lead to `# guilty`."""
 
 import sys
 

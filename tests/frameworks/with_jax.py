@@ -1,4 +1,4 @@
-"""JAX programs for tests/frameworks.rs: with_jax.py NAME. A report should lead to `# guilty`."""
+"""JAX programs for the framework tests: with_jax.py NAME. A report should lead to `# guilty`."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""PyTorch programs for tests/frameworks.rs: with_torch.py NAME. A report should lead to `# guilty`."""
+"""PyTorch programs for the framework tests: with_torch.py NAME. A report should lead to `# guilty`."""
 
 import os
 import sys

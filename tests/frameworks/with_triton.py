@@ -1,4 +1,4 @@
-"""Triton programs for tests/frameworks.rs: with_triton.py NAME. A report should lead to `# guilty`."""
+"""Triton programs for the framework tests: with_triton.py NAME. A report should lead to `# guilty`."""
 
 import sys
 

@@ -37,7 +37,7 @@ use super::{Facts, Hypothesis};
 type Rule = fn(&Facts, &mut Vec<Hypothesis>) -> Option<()>;
 
 /// From the earliest kind of mistake to the latest, and then the two that name none.
-pub const RULES: [Rule; 27] = [
+pub const RULES: &[Rule] = &[
     external_fault::examine,
     guard_alignment::examine,
     host_dereference::examine,
