@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Output};
 
 /// Each cause, and the error in which its faulty form ends; 0 if the driver raises none.
-const ENDINGS: [(&str, u32); 20] = [
+const ENDINGS: &[(&str, u32)] = &[
     ("oversized-stride", 700),
     ("misaligned-argument", 700),
     ("argument-size", 700),
@@ -39,7 +39,7 @@ fn sample(arguments: &[&str]) -> Output {
 
 #[test]
 fn each_corrected_form_computes_the_right_results() {
-    for cause in ENDINGS.map(|(cause, _)| cause).into_iter().chain(["host-dereference"]) {
+    for cause in ENDINGS.iter().map(|&(cause, _)| cause).chain(["host-dereference"]) {
         let output = sample(&[cause, "--fixed"]);
         assert!(output.status.success(), "{cause}: {output:?}");
     }
@@ -47,7 +47,7 @@ fn each_corrected_form_computes_the_right_results() {
 
 #[test]
 fn each_faulty_form_ends_in_its_error() {
-    for (cause, code) in ENDINGS {
+    for &(cause, code) in ENDINGS {
         let output = sample(&[cause]);
         let errors = String::from_utf8(output.stderr).unwrap();
         match code {
