@@ -146,11 +146,12 @@ impl Captures {
     }
 
     fn refuse(&self, error: CuResult, forbids: impl Fn(&Capture) -> bool) -> Outcome {
-        let forbidding = self.0.values().filter(|capture| forbids(capture));
-        forbidding.fold(Ok(()), |_, capture| {
+        let mut outcome = Ok(());
+        for capture in self.0.values().filter(|capture| forbids(capture)) {
             capture.is_spoilt.set(true);
-            Err(error)
-        })
+            outcome = Err(error);
+        }
+        outcome
     }
 }
 

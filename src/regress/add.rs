@@ -134,8 +134,8 @@ impl Addition<'_> {
     fn choose(&self) -> Result<(Option<PathBuf>, &'static str)> {
         let asked = self.kind.or(self.module.as_ref().map(|_| Kind::Capsule));
         match (asked, Fix::of(self.capsule)) {
-            (Some(Kind::Capsule), _) | (None, Fix::InKernel) => {}
-            (_, Fix::InHost) => {
+            (Some(Kind::Capsule), _) | (None, Fix::Kernel) => {}
+            (_, Fix::Host) => {
                 let reason =
                     "the test runs the command, since a capsule cannot show a fix in host code";
                 return Ok((None, reason));
@@ -176,10 +176,10 @@ impl Addition<'_> {
 /// Where a mistake is put right.
 #[derive(Debug, PartialEq)]
 enum Fix {
-    InKernel,
-    InHost,
+    Kernel,
+    Host,
     /// As with a tile that is too small for its block: either of the two may be what is wrong.
-    InEither,
+    Either,
 }
 
 impl Fix {
@@ -187,10 +187,10 @@ impl Fix {
         let fault = capsule.explanation().map(|explanation| &explanation.fault);
         let overruns_local = matches!(fault, Some(ThreadFault::Access { access, .. }) if access.space == Space::Local);
         match capsule.cause() {
-            _ if capsule.outputs.is_some() => Self::InKernel,
-            _ if capsule.case.launch().is_none() || !capsule.case.symptom.ran() => Self::InHost,
-            Some(Cause::MissingBoundsCheck | Cause::IndexOverflow) => Self::InKernel,
-            Some(Cause::OutOfBounds) if overruns_local => Self::InKernel,
+            _ if capsule.outputs.is_some() => Self::Kernel,
+            _ if capsule.case.launch().is_none() || !capsule.case.symptom.ran() => Self::Host,
+            Some(Cause::MissingBoundsCheck | Cause::IndexOverflow) => Self::Kernel,
+            Some(Cause::OutOfBounds) if overruns_local => Self::Kernel,
             Some(
                 Cause::MisalignedArgument
                 | Cause::ArgumentSize
@@ -201,8 +201,8 @@ impl Fix {
                 | Cause::UndersizedAllocation
                 | Cause::UseAfterFree
                 | Cause::StreamRace,
-            ) => Self::InHost,
-            _ => Self::InEither,
+            ) => Self::Host,
+            _ => Self::Either,
         }
     }
 }
