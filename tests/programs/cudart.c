@@ -1,5 +1,6 @@
 // As much of the CUDA runtime as docs/tutorial.md uses, over the driver API. NVIDIA's own runtime
 // needs private parts of the driver that the CPU device does not have.
+// NOLINTBEGIN(bugprone-reserved-identifier): these are the names that nvcc and glibc use.
 #define _GNU_SOURCE
 #include <cuda.h>
 #include <string.h>
@@ -79,3 +80,4 @@ CUresult cudaMalloc(CUdeviceptr *pointer, size_t size) {
 
 CUresult cudaMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size) { return cuMemcpy(to, from, size); }
 CUresult cudaFree(CUdeviceptr pointer) { return cuMemFree(pointer); }
+// NOLINTEND(bugprone-reserved-identifier)
