@@ -20,7 +20,7 @@ use stored::{Blob, Memory, Stored};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Capsule;
-use crate::trace::{ModuleId, Span};
+use crate::trace::ModuleId;
 
 const MAGIC: &[u8; 16] = b"cufault capsule\n";
 const VERSION: u32 = 1;
@@ -228,8 +228,8 @@ impl Capsule {
     /// Refuses what no recording can hold, and what the rest of cufault takes to be impossible.
     fn check(&self) -> Result<()> {
         let case = &self.case;
-        let fits = |span: Span| span.offset.saturating_add(span.size) <= PARAMS_LIMIT;
-        let sane = case.suspects.iter().all(|launch| launch.spans().all(fits));
+        let suspects = case.suspects.iter().map(|launch| &launch.signature);
+        let sane = suspects.chain(case.kernels.values()).all(|it| it.size() <= PARAMS_LIMIT);
         ensure!(sane, "its kernel has more than 32 KiB of parameters");
         let placed = case.buffers.iter().all(|buffer| buffer.range().end < 1 << 62);
         ensure!(placed, "a buffer's address or size is impossible");

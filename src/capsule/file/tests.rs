@@ -238,3 +238,15 @@ fn a_file_that_does_not_say_whether_the_device_was_busy_is_judged_by_its_words()
         assert_eq!(*outcome, Outcome::NotRun(NotRun { why, device_busy }));
     }
 }
+
+/// A view makes a row for every eight bytes of a launch's parameters.
+#[test]
+fn an_earlier_kernel_with_impossibly_large_parameters_is_refused() {
+    let mut capsule = sample();
+    let launch = capsule.case.launch().unwrap().clone();
+    let mut signature = launch.signature;
+    signature.params[0].size = 1 << 30;
+    capsule.case.kernels.insert(launch.kernel.id, signature);
+    let error = capsule.check().unwrap_err().to_string();
+    assert!(error.contains("32 KiB of parameters"), "{error}");
+}
