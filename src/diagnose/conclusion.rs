@@ -1,27 +1,36 @@
 //! What the judge decides, before it is put into words.
 
 use super::doubt::Doubt;
-use super::hypothesis::Hypothesis;
-use crate::capsule::Case;
-use crate::finding::{Confidence, Layout};
-use crate::trace::AllocationId;
+use super::rank::Ranking;
+use super::{Facts, Verdict};
+use crate::finding::Confidence;
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Conclusion {
-    pub hypothesis: Hypothesis,
+pub struct Conclusion<'a> {
+    pub ranking: Ranking<'a>,
+    /// The ranking's confidence, or less if there is a doubt.
     pub confidence: Confidence,
-    pub proof: Option<RepairProof>,
-    pub doubts: Vec<Doubt>,
+    pub doubt: Option<Doubt>,
 }
 
-/// A replay in which the hypothesis's repair did as predicted.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RepairProof {
-    pub layout: Layout,
-    /// The case with the repair made, in which an argument may point to another buffer.
-    pub repaired: Box<Case>,
-    /// How many allocations the launch touched.
-    pub touched: usize,
-    /// Those that it covered from their first byte to their last.
-    pub covered: Vec<AllocationId>,
+impl<'a> Conclusion<'a> {
+    pub fn new(facts: &Facts, ranking: Ranking<'a>) -> Self {
+        let best = ranking.best;
+        let doubt = match best.verdict {
+            _ if best.hypothesis.standing.is_seen() => replay_doubt(facts),
+            Verdict::Proven(_) => replay_doubt(facts),
+            Verdict::Refuted(_) => Some(Doubt::RepairRefuted),
+            Verdict::Untested => None,
+        };
+        let most = if doubt.is_some() { Confidence::Likely } else { Confidence::Confirmed };
+        Self { confidence: ranking.confidence.min(most), ranking, doubt }
+    }
+}
+
+/// Why what a replay shows may not be what happened in the program.
+fn replay_doubt(facts: &Facts) -> Option<Doubt> {
+    let has_opaque_calls = facts.case.symptom.ran() && !facts.case.opaque_calls.is_empty();
+    facts
+        .memory_doubt()
+        .or((!facts.is_the_failure()).then_some(Doubt::NotReproduced))
+        .or(has_opaque_calls.then_some(Doubt::OpaqueCalls))
 }

@@ -5,14 +5,13 @@ use std::ops::Range;
 use super::address::{self, varies};
 use super::facts::{BadAccess, Facts};
 use super::input::Input;
-use super::length::{Length, lengths, step_of};
+use super::length::{Length, Role, lengths, step_of};
 use crate::capsule::Buffer;
 use crate::finding::{Formula, Prediction, Term, Usage};
 use crate::trace::Span;
 
 /// A larger step between neighbours is a row's, and not a struct's.
 const LARGEST_ELEMENT: u64 = 256;
-const LARGEST_SCALAR: u64 = 16;
 
 pub struct Extent<'a> {
     pub bad: BadAccess<'a>,
@@ -111,18 +110,45 @@ impl<'a> Extent<'a> {
             .any(|(_, blocks, threads)| count.div_ceil(threads.max(1)) == blocks)
     }
 
-    /// How the launch's numbers give the length that the buffer has, if they do.
-    pub fn stated_size(&self) -> Option<&Length> {
-        let is_size = |length: &&Length| [self.buffer.size, self.room()].contains(&length.bytes());
-        self.lengths.iter().filter(|length| !length.of_grid).find(is_size)
+    /// Every length that the launch's numbers could state, those of the grid among them.
+    pub fn lengths(&self) -> &[Length] {
+        &self.lengths
     }
 
-    /// How they give the length that the launch needs: it ends in the last of that many steps.
+    /// How the launch's numbers give the length that the buffer has, if they do.
+    pub fn stated_size(&self) -> Option<&Length> {
+        self.stated_with(0)
+    }
+
+    /// The same for a buffer that has `spare` steps more than they say.
+    pub fn stated_with(&self, spare: u64) -> Option<&Length> {
+        let is_size = |length: &&Length| {
+            let bytes = length.bytes().saturating_add(length.step.saturating_mul(spare));
+            length.role != Role::Grid && [self.buffer.size, self.room()].contains(&bytes)
+        };
+        self.lengths.iter().filter(is_size).min_by_key(|it| (it.role, it.product.0.len()))
+    }
+
+    /// How the numbers that the kernel goes by give the length that the launch needs: it ends in
+    /// the last of that many steps.
     pub fn stated_need(&self) -> Option<&Length> {
         let is_need = |length: &&Length| {
-            length.count > 1 && self.reach().div_ceil(length.step.max(1)) == length.count
+            matches!(length.role, Role::Tested | Role::Grid)
+                && length.count > 1
+                && self.reach().div_ceil(length.step.max(1)) == length.count
         };
-        self.lengths.iter().filter(is_need).min_by_key(|length| (length.of_grid, length.step))
+        self.lengths.iter().filter(is_need).min_by_key(|length| (length.role, length.step))
+    }
+
+    /// The same if it is arguments that ask for more than the buffer has, and not the grid.
+    pub fn asked_for(&self) -> Option<&Length> {
+        self.stated_need().filter(|need| need.role == Role::Tested && need.bytes() > self.room())
+    }
+
+    /// The size of what one step of the index stands for, however the compiler splits the access.
+    pub fn record(&self) -> u64 {
+        let step = address::unit(&self.exact).filter(|step| *step <= LARGEST_ELEMENT);
+        step.unwrap_or(self.unit)
     }
 
     /// The largest step that an input sets, as between the rows of a matrix, if some inputs had
@@ -159,38 +185,11 @@ impl<'a> Extent<'a> {
     /// The element size by which the buffer is too small, if it is by exactly one.
     pub fn counted_as_bytes(&self) -> Option<u64> {
         let needed = (self.wanted.end.max(0) as u64).next_multiple_of(self.unit);
-        let stated = self.stated_need().filter(|length| !length.of_grid).map(Length::bytes);
+        let stated = self.asked_for().map(Length::bytes);
         self.element_sizes().into_iter().find(|size| {
             let meant = self.buffer.size.checked_mul(*size);
             *size > 1 && meant.is_some() && [Some(needed), stated].contains(&meant)
         })
-    }
-
-    /// The other buffers that the launch uses up to their last byte and no further.
-    pub fn others_that_fit(&self, facts: &Facts<'a>) -> Vec<&'a Buffer> {
-        let fits = |buffer: &Buffer, usage: &Usage| {
-            let reaches_end = usage.touched.as_ref().is_some_and(|range| range.end == buffer.size);
-            // A lone counter or flag fits any launch, and so does a struct of settings.
-            let is_settings =
-                || facts.cells().iter().any(|cell| cell.buffer == buffer && facts.is_setting(cell));
-            reaches_end && usage.strayed.is_none() && buffer.size > 16 && !is_settings()
-        };
-        self.others(facts).filter(|(other, usage)| fits(other, usage)).map(|it| it.0).collect()
-    }
-
-    /// Another buffer that has room for just the elements that this one needs: one of any type that
-    /// the launch fits exactly, or one of the same size but for a border.
-    pub fn twin(&self, facts: &Facts<'a>) -> Option<&'a Buffer> {
-        let elements = self.reach().div_ceil(self.unit);
-        let in_step = |other: &&Buffer| {
-            other.size.is_multiple_of(elements) && other.size / elements <= LARGEST_SCALAR
-        };
-        let bordered = |(other, usage): &(&Buffer, &Usage)| {
-            let spare = other.size.checked_sub(self.reach());
-            usage.strayed.is_none() && spare.is_some_and(|spare| spare < self.row(&[]))
-        };
-        let exact = self.others_that_fit(facts).into_iter().find(in_step);
-        exact.or_else(|| self.others(facts).find(bordered).map(|(other, _)| other))
     }
 
     /// The other buffers whose end the launch goes past, each with the size that it needs.
@@ -202,7 +201,8 @@ impl<'a> Extent<'a> {
         self.others(facts).filter_map(needs).collect()
     }
 
-    fn others(&self, facts: &Facts<'a>) -> impl Iterator<Item = (&'a Buffer, &'a Usage)> {
+    /// The other buffers that the launch goes for.
+    pub fn others(&self, facts: &Facts<'a>) -> impl Iterator<Item = (&'a Buffer, &'a Usage)> {
         let others = facts.case.live().filter(|other| other.id != self.buffer.id);
         others.filter_map(|other| Some((other, facts.usage(other)?)))
     }

@@ -6,7 +6,7 @@ use super::address::{self, Bound, lone, span_of};
 use super::mistake::{CellId, Number, PointerEvidence, PointerId};
 use crate::capsule::{Buffer, Case, Launch, Reader, Symptom, words};
 use crate::code::Program;
-use crate::code::ptx::{Access, Class, Space};
+use crate::code::ptx::{Access, Class, Space, Uses};
 use crate::cuda::CuResult;
 use crate::finding::{Atom, Evidence, Explanation, Factor, Formula, Load, ThreadFault, Usage};
 use crate::trace::Span;
@@ -17,6 +17,8 @@ pub struct Facts<'a> {
     pub memory: &'a Reader<'a>,
     /// The launch's PTX, for the places and types of its instructions.
     pub code: Option<&'a Program>,
+    /// What the kernel does with each of its inputs, if its PTX tells.
+    pub uses: Option<&'a Uses>,
     /// The bad access, if it was to global memory and the interpreter explained it.
     pub bad: Option<BadAccess<'a>>,
 }
@@ -79,7 +81,7 @@ impl Cell<'_> {
 
 impl<'a> Facts<'a> {
     pub fn new(case: &'a Case, evidence: &'a Evidence, memory: &'a Reader<'a>) -> Self {
-        let mut facts = Self { case, evidence, memory, code: None, bad: None };
+        let mut facts = Self { case, evidence, memory, code: None, uses: None, bad: None };
         if let (Some(launch), Some(ThreadFault::Access { access, address, .. })) =
             (case.launch(), facts.fault())
             && matches!(access.space, Space::Global | Space::Const)
@@ -119,6 +121,14 @@ impl<'a> Facts<'a> {
             let strayed = self.usage(buffer)?.strayed.clone()?;
             strayed.contains(&buffer.offset_of(address)).then_some((buffer, strayed))
         })
+    }
+
+    /// With no formula to go by: the buffer that the launch fills and runs straight on from, and
+    /// how many bytes it goes for.
+    pub fn carries_on_untraced(&self) -> Option<(&'a Buffer, u64)> {
+        let (buffer, strayed) = self.strayed_from().filter(|_| self.explanation().is_none())?;
+        let filled = self.usage(buffer)?.touched == Some(0..buffer.size);
+        (filled && strayed.start == buffer.size as i64).then_some((buffer, strayed.end as u64))
     }
 
     /// The first argument that points into a buffer.

@@ -1,8 +1,8 @@
 //! A mistake that may explain the failure, and has yet to be put to the test.
 
+use super::clue::Clue;
 use super::facts::Facts;
 use super::mistake::Mistake;
-use super::rival::Rival;
 use crate::finding::{Cause, Confidence, Edit, Prediction, Repair, RepairKind};
 use crate::trace::{Span, StackId};
 
@@ -11,13 +11,20 @@ use crate::trace::{Span, StackId};
 pub enum Standing {
     /// The mistake is there to see in the record or the replay. A repair only adds to the proof.
     Seen,
-    /// The evidence fits. It is confirmed if its repair does as predicted.
+    /// A flaw is there to see, and needs no repair. It takes a witness to show that it is the mistake.
+    Apparent,
+    /// The evidence fits. It takes a witness, and a repair that does as predicted.
     Fits,
     /// Worth nothing unless its repair does as predicted.
     Conjecture,
 }
 
 impl Standing {
+    /// Whether it stands whatever its repair does.
+    pub fn is_seen(self) -> bool {
+        matches!(self, Self::Seen | Self::Apparent)
+    }
+
     /// A pointer that the interpreter saw the bad access go through is a fact. With only machine
     /// code it is one of the arguments that could be to blame.
     pub(super) fn of_pointer(facts: &Facts) -> Self {
@@ -45,11 +52,13 @@ pub struct Hypothesis {
     pub mistake: Mistake,
     pub standing: Standing,
     pub repair: Option<Repair>,
-    pub rival: Option<Rival>,
+    /// How common such a mistake is beside the others of its stage. Each point doubles the odds.
+    pub prior: i32,
     /// The host call that made the mistake, if that is not the launch.
     pub blame: Option<(CallRole, StackId)>,
     /// Where the host put each argument, if that is not where the kernel reads it.
     pub host_layout: Option<Vec<Span>>,
+    clues: Vec<Clue>,
     argument: Option<Span>,
     highest_confidence: Confidence,
 }
@@ -60,7 +69,8 @@ impl Hypothesis {
             mistake: mistake.into(),
             standing,
             repair: None,
-            rival: None,
+            prior: 0,
+            clues: Vec::from_iter((standing == Standing::Seen).then_some(Clue::Seen)),
             blame: None,
             host_layout: None,
             argument: None,
@@ -77,8 +87,9 @@ impl Hypothesis {
         self.argument
     }
 
-    pub fn rival_cause(&self) -> Option<Cause> {
-        self.rival.as_ref().map(Rival::cause)
+    /// The observations that it accounts for.
+    pub fn clues(&self) -> &[Clue] {
+        &self.clues
     }
 
     /// The most that it can earn, whatever its repair does.
@@ -101,10 +112,17 @@ impl Hypothesis {
         self
     }
 
-    /// Names a rival cause, and caps confidence at `likely`.
-    pub fn with_rival(mut self, rival: Rival) -> Self {
-        self.rival = Some(rival);
-        self.at_most(Confidence::Likely)
+    pub fn explaining(mut self, clues: impl IntoIterator<Item = Clue>) -> Self {
+        for clue in clues {
+            if !self.clues.contains(&clue) {
+                self.clues.push(clue);
+            }
+        }
+        self
+    }
+
+    pub fn prior(self, prior: i32) -> Self {
+        Self { prior, ..self }
     }
 
     pub fn repair(mut self, kind: RepairKind, edits: Vec<Edit>, prediction: Prediction) -> Self {

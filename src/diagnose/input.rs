@@ -4,6 +4,7 @@ use super::address::{factors, lone, sources, span_of, varies};
 use super::facts::{Cell, Facts};
 use super::hypothesis::set;
 use crate::capsule::{Buffer, Write};
+use crate::code::ptx::{InputPlace, Use};
 use crate::cuda::DeviceAddr;
 use crate::finding::{Atom, Edit, Factor, Formula, InputId, Term};
 use crate::trace::Span;
@@ -120,7 +121,38 @@ impl<'a> Facts<'a> {
         self.bad.map(|bad| bad.address).into_iter().chain(sides).flat_map(sources)
     }
 
+    pub fn is_involved(&self, input: &Input) -> bool {
+        self.involved().any(|factor| input.is(factor))
+    }
+
+    /// What the kernel does with an input. Where that cannot be told it counts as data.
+    pub fn use_of(&self, input: &Input) -> Use {
+        if self.is_involved(input) {
+            return Use::Steers;
+        }
+        let known = self.uses.zip(self.place_of(input));
+        known.map_or(Use::Data, |(uses, place)| uses.of(&place, input.size))
+    }
+
+    fn place_of(&self, input: &Input) -> Option<InputPlace> {
+        match input.storage {
+            Storage::Argument(span) => Some(InputPlace::Argument { offset: span.offset }),
+            Storage::Memory(at) => {
+                let buffer = self.case.live_at(at.0)?;
+                if let Some(name) = buffer.variable() {
+                    let offset = at.0 - buffer.address.0;
+                    return Some(InputPlace::Variable { name: name.into(), offset });
+                }
+                let pointer = self.argument_into(buffer)?;
+                let offset = at.0.checked_sub(self.case.launch()?.value(pointer))?;
+                Some(InputPlace::Behind { pointer: pointer.offset, offset })
+            }
+        }
+    }
+
     /// The inputs that could be counts or sizes, with those that the bad access depends on first.
+    /// A value that the kernel only stores or computes with is none, whatever size it equals. One
+    /// that it never uses may be the one that it should have used.
     pub fn counts(&self) -> Vec<Input> {
         let Some(launch) = self.case.launch() else { return Vec::new() };
         let mut all: Vec<_> = self.involved().filter_map(|factor| self.input(factor)).collect();
@@ -146,6 +178,7 @@ impl<'a> Facts<'a> {
                 Storage::Memory(_) => false,
             };
             if input.value > 0
+                && self.use_of(&input) != Use::Data
                 && !declared
                 && self.pointer_around(&input).is_none()
                 && counts.iter().all(|count| count.storage != input.storage)

@@ -6,18 +6,31 @@
 use super::address::{Bound, factors, varies};
 use super::facts::{BadAccess, Facts};
 use super::mistake::{Product, Quantity};
+use crate::code::ptx::Use;
 use crate::finding::{Atom, Factor, Term};
 
 /// The most counts whose products are tried. More would match any length by chance.
 const MOST_MULTIPLIED: usize = 5;
+
+/// What the kernel does with the numbers of a length, from the most telling to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// The bad address, or a comparison on the way to it, depends on all of them.
+    Tested,
+    /// One of them steers only other accesses.
+    Elsewhere,
+    /// The kernel never uses one of them.
+    Unused,
+    /// The count is the grid's, which may have been rounded up.
+    Grid,
+}
 
 /// `count` steps of `step` bytes.
 pub struct Length {
     pub product: Product,
     pub count: u64,
     pub step: u64,
-    /// The count is the grid's, which may have been rounded up.
-    pub of_grid: bool,
+    pub role: Role,
 }
 
 impl Length {
@@ -43,8 +56,17 @@ pub fn lengths<'a>(
     sizes: &[u64],
     unit: u64,
 ) -> Vec<Length> {
-    let mut counts: Vec<_> =
-        facts.counts().into_iter().map(|it| (Quantity::Input(it.id), it.value)).collect();
+    let inputs = facts.counts();
+    let role = |quantity: &Quantity| match quantity {
+        Quantity::Input(id) => match inputs.iter().find(|input| input.id == *id) {
+            Some(input) if facts.use_of(input) == Use::Never => Role::Unused,
+            Some(input) if !facts.is_involved(input) => Role::Elsewhere,
+            _ => Role::Tested,
+        },
+        Quantity::Formula(_) => Role::Tested,
+        Quantity::Grid(_) => Role::Grid,
+    };
+    let mut counts = Vec::from_iter(inputs.iter().map(|it| (Quantity::Input(it.id), it.value)));
     let is_derived = |bound: &Bound<'a>| {
         let factors = factors(bound.limit);
         factors.len() > 1 && factors.iter().any(|factor| facts.input(factor).is_some())
@@ -54,8 +76,8 @@ pub fn lengths<'a>(
     }
     let mut found = Vec::new();
     let mut state = |factors: Vec<Quantity>, count, step| {
-        let of_grid = matches!(factors[0], Quantity::Grid(_));
-        found.push(Length { product: Product(factors), count, step, of_grid });
+        let role = factors.iter().map(role).max().unwrap_or(Role::Tested);
+        found.push(Length { product: Product(factors), count, step, role });
     };
     let mut strided = false;
     for term in moving_terms {

@@ -1,41 +1,50 @@
-//! From evidence to hypotheses, with no I/O.
+//! From evidence to ranked hypotheses, with no I/O.
 //!
-//! Each cause has a rule in `causes`, which gives a typed `mistake` and no sentence. A rule reasons
-//! from where the address came from, from the history of the memory and from stream order.
+//! Each cause has a rule in `causes`, which gives a typed `mistake` and no sentence. Every rule sees
+//! the same `Facts`, and none knows of another. A rule lists the `Clue`s that its hypothesis
+//! explains, and `rank` alone chooses between them.
 //!
 //! What the program calls its kernels, arguments and buffers decides nothing. The only names that
 //! count are the toolkit's: Thrust's and CUB's kernels, a device `malloc`, the driver's calls.
-//! Sizes count through their relations to each other, within the thresholds that each rule sets.
 
 pub mod address;
+mod candidate;
 mod causes;
+mod clue;
 mod conclusion;
 mod doubt;
+mod earlier;
 mod extent;
 mod facts;
 mod hypothesis;
+mod index;
 mod input;
 mod length;
 pub mod mistake;
 mod provenance;
-mod rival;
+mod rank;
+mod size_clues;
+mod stage;
 mod table;
 #[cfg(test)]
 mod tests;
 
+pub use candidate::{Candidate, RepairProof, Verdict};
 pub use causes::{lacks_memory, strays};
-pub use conclusion::{Conclusion, RepairProof};
+pub use clue::Clue;
+pub use conclusion::Conclusion;
 pub use doubt::Doubt;
 pub use facts::{Cell, Facts};
 pub use hypothesis::{CallRole, Hypothesis, Standing};
-pub use rival::{Exonerated, Rival};
+pub use rank::{Ranking, rank};
+pub use stage::Stage;
 
-/// What could explain the failure. The earliest mistake comes first: an ignored error before the
-/// bad argument that it led to, a bad table before the null entry in it. The last always stands.
+/// All that could explain the failure, in no order. One of them always stands.
 pub fn hypotheses(facts: &Facts) -> Vec<Hypothesis> {
-    let mut found = Vec::new();
-    for rule in causes::RULES {
-        rule(facts, &mut found);
-    }
-    found
+    let offered = |rule: &causes::Rule| {
+        let mut own = Vec::new();
+        rule(facts, &mut own);
+        own
+    };
+    causes::RULES.iter().flat_map(offered).collect()
 }

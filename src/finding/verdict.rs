@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::Serialize;
+
 use super::Cause;
 use crate::trace::{Span, StackId};
 
@@ -9,9 +11,9 @@ use crate::trace::{Span, StackId};
 pub enum Confidence {
     /// Where, but not why.
     Located,
-    /// The evidence fits, unproven.
+    /// The best of the explanations that fit.
     Likely,
-    /// Seen directly, or the predicted repair ran clean.
+    /// Seen directly; or the repair did as predicted, and a witness rules out every rival.
     Confirmed,
 }
 
@@ -45,6 +47,40 @@ pub struct Finding {
     pub help: Option<String>,
     /// Another cause that fits, less well.
     pub runner_up: Option<(Cause, String)>,
+    /// How the cause was told from the others.
+    pub reasoning: Vec<Reason>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reason {
+    pub kind: ReasonKind,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReasonKind {
+    /// An observation apart from the failing access, which speaks for the cause.
+    Witness,
+    /// The same, if it could hold by chance.
+    Hint,
+    /// What the runner-up's repair did.
+    Tried,
+    RuledOut,
+    /// What would tell the cause from its runner-up.
+    ToDecide,
+}
+
+impl ReasonKind {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Witness => "witness",
+            Self::Hint => "hint",
+            Self::Tried => "tried",
+            Self::RuledOut => "ruled out",
+            Self::ToDecide => "to decide",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

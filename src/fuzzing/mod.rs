@@ -20,7 +20,7 @@ use crate::code::Program;
 use crate::code::container;
 use crate::code::container::name_params;
 use crate::cuda::{Dim3, Shape};
-use crate::diagnose::{Conclusion, Facts, hypotheses};
+use crate::diagnose::{Candidate, Conclusion, Facts, hypotheses, rank};
 use crate::interpreter;
 use crate::interpreter::{Absent, Target};
 use crate::replay::Interpreter;
@@ -214,14 +214,16 @@ fn diagnose(capsule: &Capsule, interpret: bool) {
     }
     let memory = Reader::new(capsule, Default::default());
     let facts = Facts::new(&capsule.case, &evidence, &memory);
-    for hypothesis in hypotheses(&facts) {
+    let all = hypotheses(&facts);
+    for hypothesis in &all {
         if let Some(repair) = &hypothesis.repair {
             capsule.edited(&repair.edits).reachable();
             wording::announcement(&facts, &repair.kind);
         }
-        let (confidence, doubts) =
-            (hypothesis.highest_confidence(), Vec::from_iter(facts.memory_doubt()));
-        wording::finding(&facts, &Conclusion { hypothesis, confidence, proof: None, doubts });
+    }
+    let candidates = Vec::from_iter(all.into_iter().map(Candidate::untested));
+    for ranking in candidates.chunks(1).chain([&candidates[..]]).filter_map(rank) {
+        wording::finding(&facts, &Conclusion::new(&facts, ranking));
     }
 }
 

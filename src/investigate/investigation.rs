@@ -1,14 +1,15 @@
 //! One launch under investigation, with the evidence gathered so far.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::judge;
 use super::parallel::side_by_side;
 use crate::capsule::{Capsule, Diagnosis, Reader};
 use crate::checks::{CheckKind, Checks};
 use crate::code::Program;
+use crate::code::ptx::Uses;
 use crate::diagnose::{Facts, hypotheses};
-use crate::finding::{Confidence, Evidence, Finding, Layout, Trial};
+use crate::finding::{Evidence, Finding, Layout, Trial};
 use crate::replay::{Experiment, Interpreter, Replayed, Replayer, obstacle};
 use crate::trace::LaunchId;
 use crate::wording::earlier_refusals;
@@ -17,6 +18,8 @@ pub struct Investigation<'a> {
     pub capsule: Capsule,
     /// The launch's PTX, if it has any.
     pub code: Option<Arc<Program>>,
+    /// What the kernel does with its inputs, worked out when it is first asked for.
+    pub uses: OnceLock<Option<Uses>>,
     /// Whether a replay would mean anything.
     pub can_run: bool,
     pub replayer: &'a Replayer<'a>,
@@ -41,6 +44,7 @@ impl<'a> Investigation<'a> {
         evidence.limits.extend(reason.map(|reason| format!("it cannot be replayed: {reason}")));
         Self {
             code,
+            uses: OnceLock::new(),
             can_run,
             capsule,
             replayer,
@@ -61,11 +65,13 @@ impl<'a> Investigation<'a> {
             (Some(launch), Some(code)) => Interpreter::new(capsule, launch, code).reader(),
             _ => Reader::new(capsule, Default::default()),
         };
-        ask(&Facts { code: code.as_deref(), ..Facts::new(&capsule.case, evidence, &memory) })
+        let uses = self.uses.get_or_init(|| code.as_ref()?.uses(&capsule.case.launch()?.kernel.name));
+        let (code, uses) = (code.as_deref(), uses.as_ref());
+        ask(&Facts { code, uses, ..Facts::new(&capsule.case, evidence, &memory) })
     }
 
-    pub fn concluded(self) -> Capsule {
-        let (mut finding, trials) = self.decide();
+    /// Why this launch may not be the one that failed first.
+    fn culprit_doubts(&self) -> Vec<String> {
         let case = &self.capsule.case;
         let left_out = case.candidates.and_then(|all| all.first_left_out);
         let left_out = left_out.filter(|id| case.launch().is_some_and(|it| *id < it.id)).map(|id| {
@@ -74,10 +80,12 @@ impl<'a> Investigation<'a> {
         let rival = self.rival.map(|id| {
             format!("launch {id} may have failed first: it uses memory that is not on record")
         });
-        for doubt in left_out.into_iter().chain(rival).filter(|_| self.evidence.reproduced) {
-            finding.confidence = finding.confidence.min(Confidence::Likely);
-            finding.notes.push(doubt);
-        }
+        left_out.into_iter().chain(rival).filter(|_| self.evidence.reproduced).collect()
+    }
+
+    pub fn concluded(self) -> Capsule {
+        let (mut finding, trials) = self.decide();
+        let case = &self.capsule.case;
         finding.notes.extend(earlier_refusals(case));
         let Self { mut capsule, mut evidence, .. } = self;
         evidence.trials.extend(trials);
@@ -126,7 +134,8 @@ impl judge::RepairRunner for Investigation<'_> {
         })
     }
 
-    fn substitute_ptx(&self) -> Option<String> {
-        self.stand_in()
+    fn caveats(&self) -> Vec<String> {
+        let stand_in = self.stand_in().filter(|_| self.capsule.case.symptom.ran());
+        stand_in.into_iter().chain(self.culprit_doubts()).collect()
     }
 }

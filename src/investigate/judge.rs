@@ -1,4 +1,4 @@
-//! Replays each hypothesis's repair, and decides which hypothesis is the finding.
+//! Replays the repairs that the ranking depends on, and concludes from the ranking.
 //!
 //! Many repairs stop a fault: a stride of 0, a huge buffer. So a clean replay counts only if the
 //! unrepaired one failed as the program did, and only if it also does what the repair predicted.
@@ -9,9 +9,11 @@ mod tests;
 use std::sync::Mutex;
 
 use crate::capsule::{Capsule, Case};
-use crate::diagnose::{Conclusion, Doubt, Facts, Hypothesis, RepairProof, Rival, Standing};
+use crate::diagnose::{
+    Candidate, Conclusion, Facts, Hypothesis, RepairProof, Standing, Verdict, rank,
+};
 use crate::finding::{
-    Confidence, Coverage, Edit, Finding, Layout, Outcome, Prediction, Repair, Side, Trial,
+    Confidence, Coverage, Edit, Finding, Layout, Outcome, Prediction, Repair, RepairKind, Side, Trial, Usage,
 };
 use crate::replay::Replayed;
 use crate::trace::AllocationId;
@@ -27,8 +29,8 @@ pub trait RepairRunner {
     /// With `brief`, a kernel is stopped after a moment.
     fn replay(&self, runs: &[&RepairRun], layout: Layout, brief: bool) -> Vec<Replayed>;
 
-    /// A note that says so, if the PTX that is replayed is not what the program ran.
-    fn substitute_ptx(&self) -> Option<String>;
+    /// Notes on why the replayed code or launch may not be the one that failed.
+    fn caveats(&self) -> Vec<String>;
 }
 
 /// A launch with a repair made.
@@ -61,18 +63,8 @@ impl Repairs {
     }
 }
 
-enum Verdict {
-    /// The repair did as predicted.
-    Proven(RepairProof),
-    Refuted,
-    Untested,
-}
-
-/// Each repair that was replayed, and how that ended.
-type Tried<'h> = Vec<(&'h Repair, Outcome)>;
-
 /// A wrong conjecture, such as a size swapped with a loop's count, can run for very long. So each
-/// gets only a moment, and the full time only if nothing else is confirmed.
+/// gets only a moment, and the full time only if it could then change the finding.
 pub fn decide(
     runner: &dyn RepairRunner,
     repairs: &Repairs,
@@ -81,102 +73,116 @@ pub fn decide(
 ) -> (Finding, Vec<Trial>) {
     let before = facts.evidence.coverage.as_ref();
     let layout = before.map_or(Layout::Guarded(Side::After), |(layout, _)| *layout);
-    let judge = Judge { runner, repairs, facts, layout };
-    let (conclusion, tried) = match judge.weigh(hypotheses, true) {
-        (conclusion, tried)
-            if conclusion.confidence != Confidence::Confirmed
-                && facts.is_the_failure()
-                && tried.iter().any(|(_, outcome)| *outcome == Outcome::TimedOut) =>
-        {
-            judge.weigh(hypotheses, false)
-        }
-        decided => decided,
+    let mut trials = Trials {
+        runner,
+        repairs,
+        facts,
+        layout,
+        candidates: hypotheses.iter().cloned().map(Candidate::untested).collect(),
+        tried: Vec::new(),
     };
-    let mut finding = wording::finding(facts, &conclusion);
-    if let Some(note) = runner.substitute_ptx().filter(|_| facts.case.symptom.ran()) {
-        finding.confidence = finding.confidence.min(Confidence::Likely);
-        finding.notes.push(note);
+    while let Some((next, brief)) = trials.next() {
+        trials.run(&next, brief);
     }
-    let trials = tried
-        .into_iter()
-        .map(|(repair, outcome)| wording::trial(facts, layout, &repair.kind, outcome));
-    (finding, trials.collect())
+    let ranking = rank(&trials.candidates).expect("one hypothesis needs no repair");
+    let mut conclusion = Conclusion::new(facts, ranking);
+    let caveats = runner.caveats();
+    if !caveats.is_empty() {
+        conclusion.confidence = conclusion.confidence.min(Confidence::Likely);
+    }
+    let mut finding = wording::finding(facts, &conclusion);
+    finding.notes.extend(caveats);
+    (finding, trials.worded())
 }
 
-struct Judge<'a> {
+struct Trials<'a> {
     runner: &'a dyn RepairRunner,
     repairs: &'a Repairs,
     facts: &'a Facts<'a>,
     /// That of the unrepaired replay.
     layout: Layout,
+    candidates: Vec<Candidate>,
+    tried: Vec<Tried>,
 }
 
-impl Judge<'_> {
-    fn weigh<'h>(&self, hypotheses: &'h [Hypothesis], hurried: bool) -> (Conclusion, Tried<'h>) {
-        let (mut tried, mut fallback) = (Vec::new(), None);
-        // Conjectures that follow each other are tried together, so that two that hold are seen.
-        for group in
-            hypotheses.chunk_by(|a, b| [a.standing, b.standing] == [Standing::Conjecture; 2])
-        {
-            let brief = hurried && group[0].standing == Standing::Conjecture;
-            let mut survivors = Vec::new();
-            for (hypothesis, verdict) in group.iter().zip(self.test(group, brief, &mut tried)) {
-                match (hypothesis.standing, &verdict) {
-                    (Standing::Conjecture, Verdict::Refuted | Verdict::Untested) => {}
-                    (Standing::Fits, Verdict::Refuted) => _ = fallback.get_or_insert(hypothesis),
-                    _ => survivors.push((hypothesis.clone(), verdict)),
-                }
-            }
-            let mut survivors = survivors.into_iter();
-            let Some((mut best, verdict)) = survivors.next() else { continue };
-            // A cause that fits but was not proven still says more than a place alone.
-            if let Some(fits) =
-                fallback.filter(|_| best.highest_confidence() == Confidence::Located)
-            {
-                return (conclude(self.facts, fits.clone(), Verdict::Refuted), tried);
-            }
-            if let Some((rival, _)) = survivors.find(|(rival, _)| rival.cause() != best.cause()) {
-                best = best.with_rival(Rival::Mistake(Box::new(rival.mistake)));
-            }
-            return (conclude(self.facts, best, verdict), tried);
-        }
-        unreachable!("the last hypothesis has no repair to refute")
+struct Tried {
+    candidate: usize,
+    brief: bool,
+    outcome: Outcome,
+}
+
+impl Trials<'_> {
+    /// The candidates whose repairs are to be replayed next, and whether only briefly.
+    fn next(&self) -> Option<(Vec<usize>, bool)> {
+        self.runner.replayable().filter(|_| self.facts.case.symptom.ran())?;
+        let ranking = rank(&self.candidates)?;
+        let best = ranking.best;
+        // What comes after a mistake that stands cannot outrank it, whatever its repair does.
+        let is_settled = !matches!(best.verdict, Verdict::Refuted(_));
+        let in_reach = |it: &Candidate| it.stage() <= best.stage() || !is_settled;
+        let last_try = |n: usize| self.tried.iter().rfind(|tried| tried.candidate == n);
+        let select = |wanted: &dyn Fn(usize, &Candidate, &Repair) -> bool| {
+            let all = self.candidates.iter().enumerate();
+            let chosen = all.filter(|(n, it)| {
+                in_reach(it) && it.hypothesis.repair.as_ref().is_some_and(|repair| wanted(*n, it, repair))
+            });
+            Some(Vec::from_iter(chosen.map(|(n, _)| n))).filter(|chosen| !chosen.is_empty())
+        };
+        let is_conjecture = |it: &Candidate| it.hypothesis.standing == Standing::Conjecture;
+        let is = |it: &Candidate, other: &Candidate| std::ptr::eq(it, other);
+
+        let conjectures = select(&|n, it, _| last_try(n).is_none() && is_conjecture(it));
+        let leader = || select(&|n, it, _| last_try(n).is_none() && is(it, best));
+        // A larger buffer always runs clean, and may take much memory to show it.
+        let rivals = || {
+            select(&|n, it, repair| {
+                let mut shown = ranking.rival.iter().chain(&ranking.ruled_out);
+                last_try(n).is_none()
+                    && shown.any(|other| is(it, other))
+                    && !matches!(repair.kind, RepairKind::Resize { .. })
+            })
+        };
+        let slow = || {
+            (ranking.confidence != Confidence::Confirmed && self.facts.is_the_failure()).then_some(())?;
+            select(&|n, it, _| {
+                last_try(n).is_some_and(|tried| tried.brief && tried.outcome == Outcome::TimedOut)
+                    && (it.stage() < best.stage() || it.weight() >= best.weight())
+            })
+        };
+        conjectures
+            .map(|next| (next, true))
+            .or_else(|| Some((leader()?, false)))
+            .or_else(|| Some((rivals()?, true)))
+            .or_else(|| Some((slow()?, false)))
     }
 
-    /// A verdict for each hypothesis. The repairs that are not remembered are replayed together.
-    fn test<'h>(
-        &self,
-        group: &'h [Hypothesis],
-        brief: bool,
-        tried: &mut Tried<'h>,
-    ) -> Vec<Verdict> {
-        let recorded = self.runner.replayable().filter(|_| self.facts.case.symptom.ran());
-        let prepare = |hypothesis: &'h Hypothesis| {
-            let repair = hypothesis.repair.as_ref()?;
-            let capsule = recorded?.edited(&repair.edits);
+    /// Gives each of these candidates a verdict. What is not remembered is replayed together.
+    fn run(&mut self, chosen: &[usize], brief: bool) {
+        let recorded = self.runner.replayable().expect("`next` has seen that it is");
+        let prepare = |&n: &usize| {
+            let repair = self.candidates[n].hypothesis.repair.clone()?;
+            let capsule = recorded.edited(&repair.edits);
             let announcement = wording::announcement(self.facts, &repair.kind);
-            Some((repair, RepairRun { capsule, announcement }))
+            Some((n, repair, RepairRun { capsule, announcement }))
         };
-        let prepared: Vec<_> = group.iter().map(prepare).collect();
-        let (new, runs): (Vec<_>, Vec<_>) = prepared
-            .iter()
-            .flatten()
-            .filter(|(repair, _)| self.repairs.recall(&repair.edits, brief).is_none())
-            .map(|(repair, run)| (*repair, run))
-            .unzip();
-        for (repair, replayed) in new.iter().zip(self.runner.replay(&runs, self.layout, brief)) {
+        let prepared = Vec::from_iter(chosen.iter().filter_map(prepare));
+        let mut new: Vec<(&Repair, &RepairRun)> = Vec::new();
+        for (_, repair, run) in &prepared {
+            let is_queued = new.iter().any(|(other, _)| other.edits == repair.edits);
+            if !is_queued && self.repairs.recall(&repair.edits, brief).is_none() {
+                new.push((repair, run));
+            }
+        }
+        let runs = Vec::from_iter(new.iter().map(|(_, run)| *run));
+        for ((repair, _), replayed) in new.iter().zip(self.runner.replay(&runs, self.layout, brief)) {
             self.repairs.remember(&repair.edits, brief, replayed);
         }
-        let mut verdict = |(repair, run): (&'h Repair, RepairRun)| {
-            let replayed = self.repairs.recall(&repair.edits, brief)?;
-            let verdict = self.verdict(repair.prediction, run.capsule.case, &replayed);
-            tried.push((repair, replayed.outcome));
-            Some(verdict)
-        };
-        prepared
-            .into_iter()
-            .map(|it| it.and_then(&mut verdict).unwrap_or(Verdict::Untested))
-            .collect()
+        for (candidate, repair, run) in prepared {
+            let replayed = self.repairs.recall(&repair.edits, brief).expect("it was just replayed");
+            self.candidates[candidate].verdict =
+                self.verdict(repair.prediction, run.capsule.case, &replayed);
+            self.tried.push(Tried { candidate, brief, outcome: replayed.outcome });
+        }
     }
 
     fn verdict(&self, prediction: Prediction, repaired: Case, replayed: &Replayed) -> Verdict {
@@ -186,30 +192,21 @@ impl Judge<'_> {
             (Outcome::Clean, Some(after)) if holds(prediction, &repaired, before, after) => {
                 Verdict::Proven(proof(self.layout, repaired, after))
             }
-            _ => Verdict::Refuted,
+            (outcome, _) => Verdict::Refuted(outcome.clone()),
         }
     }
-}
 
-fn conclude(facts: &Facts, hypothesis: Hypothesis, verdict: Verdict) -> Conclusion {
-    let is_refuted = matches!(verdict, Verdict::Refuted);
-    let proof = if let Verdict::Proven(proof) = verdict { Some(proof) } else { None };
-    let is_shown = proof.is_some() || hypothesis.standing == Standing::Seen;
-    let doubt =
-        if is_shown { replay_doubt(facts) } else { is_refuted.then_some(Doubt::RepairRefuted) };
-    let earned =
-        if is_shown && doubt.is_none() { Confidence::Confirmed } else { Confidence::Likely };
-    let confidence = hypothesis.highest_confidence().min(earned);
-    Conclusion { hypothesis, confidence, proof, doubts: Vec::from_iter(doubt) }
-}
-
-/// Why what a replay shows may not be what happened in the program.
-fn replay_doubt(facts: &Facts) -> Option<Doubt> {
-    let has_opaque_calls = facts.case.symptom.ran() && !facts.case.opaque_calls.is_empty();
-    facts
-        .memory_doubt()
-        .or((!facts.is_the_failure()).then_some(Doubt::NotReproduced))
-        .or(has_opaque_calls.then_some(Doubt::OpaqueCalls))
+    /// Each repair once, with how its last replay ended.
+    fn worded(&self) -> Vec<Trial> {
+        let mut trials: Vec<Trial> = Vec::new();
+        for Tried { candidate, outcome, .. } in &self.tried {
+            let Some(repair) = &self.candidates[*candidate].hypothesis.repair else { continue };
+            let trial = wording::trial(self.facts, self.layout, &repair.kind, outcome.clone());
+            trials.retain(|earlier| earlier.what != trial.what);
+            trials.push(trial);
+        }
+        trials
+    }
 }
 
 /// How many bytes at a buffer's end a launch leaves untouched.
@@ -219,12 +216,15 @@ fn slack(case: &Case, coverage: &Coverage, buffer: AllocationId) -> Option<u64> 
 
 fn holds(prediction: Prediction, case: &Case, before: Option<&Coverage>, after: &Coverage) -> bool {
     let Prediction::Fills { buffer, slack: allowed } = prediction else { return true };
-    let fitted = before.into_iter().flat_map(|before| {
-        let clean = before.buffers.iter().filter(|(_, usage)| usage.strayed.is_none());
-        clean.map(|(id, _)| *id).filter(|&id| id != buffer && slack(case, before, id) == Some(0))
-    });
-    let mut promises = fitted.map(|id| (id, 0)).chain([(buffer, allowed)]);
-    promises.all(|(id, allowed)| slack(case, after, id).is_some_and(|slack| slack <= allowed))
+    // Each other buffer is used as far as before: to its last byte, or else to about its last row.
+    let is_kept = |(id, usage): (&AllocationId, &Usage)| {
+        let (size, spare) = (case.buffer(*id)?.size, slack(case, before?, *id)?);
+        let allowed = if spare == 0 { 0 } else { size / 4 };
+        (*id != buffer && usage.strayed.is_none() && spare <= size / 16)
+            .then(|| slack(case, after, *id).is_some_and(|slack| slack <= allowed))
+    };
+    let mut others = before.into_iter().flat_map(|before| &before.buffers).filter_map(is_kept);
+    slack(case, after, buffer).is_some_and(|slack| slack <= allowed) && others.all(|kept| kept)
 }
 
 fn proof(layout: Layout, repaired: Case, coverage: &Coverage) -> RepairProof {

@@ -57,6 +57,7 @@ impl Failure {
                 notes: Vec::new(),
                 help: Some("run `cufault diagnose` on the trace".into()),
                 runner_up: None,
+                reasoning: Vec::new(),
             },
         });
         Self { path, capsule, diagnosis }

@@ -17,6 +17,7 @@ pub fn mismatch(names: &Names, mistake: &ArgumentMismatch) -> Text {
     let follow_signature = "pass the arguments that the kernel's signature has, in its order";
     let exchanged = |a, b| {
         Text::new(format!("{} are passed in each other's place", names.arguments(a, b)))
+            .test(format!("the order of {} in the launch call", names.arguments(a, b)))
             .help("pass the arguments in the order of the kernel's signature")
     };
     match *mistake {

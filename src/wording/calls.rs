@@ -115,8 +115,8 @@ pub fn ignored_error(names: &Names, evidence: &Evidence, mistake: &IgnoredError)
             let summary = format!("{call} failed with {error}, so `{name}` was never launched");
             unchecked(failure, summary).because(chain).notes(log).notes(other).notes(mangled)
         }
-        IgnoredError::MissingMemory { allocation, size, pointer, value, is_status, evidence } => {
-            let (failure, _) = names.failure(allocation)?;
+        IgnoredError::MissingMemory { allocation, size, pointer, value, is_status, evidence, .. } => {
+            let (failure, at) = names.failure(allocation)?;
             let holds = match value {
                 _ if is_status => "its status code, not an address".into(),
                 0 => "null".into(),
@@ -126,7 +126,7 @@ pub fn ignored_error(names: &Names, evidence: &Evidence, mistake: &IgnoredError)
             let asked =
                 if (size as i64) < 0 { format!("{} bytes", size as i64) } else { bytes(size) };
             let summary = format!("{call} of {asked} failed with {error}, and {name} is {holds}");
-            unchecked(failure, summary).because(pointers::evidence(evidence))
+            unchecked(failure, summary).because(pointers::evidence(evidence)).test(format!("whether {name} comes from the {call}{at}"))
         }
     })
 }
@@ -259,6 +259,7 @@ pub fn stream_race(names: &Names, mistake: &StreamRace) -> Text {
     };
     Text::new(format!("the launch reads {name} without waiting for {work} in another stream"))
         .because(evidence)
+        .test("whether the failure goes away with a cudaDeviceSynchronize before this launch")
         .help(
             "record an event after the writer and pass it to cudaStreamWaitEvent, or put both in \
              one stream",

@@ -101,18 +101,21 @@ pub fn out_of_bounds(names: &Names, mistake: &OutOfBounds) -> Text {
     };
     let any_cause = "a buffer that is too small, a count, stride or index that is too large, or a \
                      missing bounds check would each do this";
+    let goes = |distance, side, buffer| {
+        format!("the launch goes {} {} of {}", bytes(distance), beyond(side), names.buffer(buffer))
+    };
     match *mistake {
-        OutOfBounds::Beyond { buffer, side, bytes: distance, ref stated, by } => {
-            let name = names.buffer(buffer);
-            let note = stated.as_ref().map_or(any_cause.to_owned(), |length| {
-                let length = names.product(length);
-                format!(
+        OutOfBounds::Beyond { buffer, side, bytes: distance, by } => {
+            located(goes(distance, side, buffer), by).note(any_cause)
+        }
+        OutOfBounds::WrongIndex { buffer, side, bytes: distance, ref stated, by } => {
+            let (name, length) = (names.buffer(buffer), names.product(stated));
+            located(goes(distance, side, buffer), by)
+                .note(format!(
                     "{name} has just the length that the launch is given ({length}), so look at \
                      the index"
-                )
-            });
-            let summary = format!("the launch goes {} {} of {name}", bytes(distance), beyond(side));
-            located(summary, by).note(note)
+                ))
+                .test(format!("whether the address formula is the one that is meant for {name}"))
         }
         OutOfBounds::AtGuardPage(Overrun { buffer, side, ref reach }) => {
             let reach = match reach.start {

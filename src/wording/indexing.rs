@@ -1,4 +1,4 @@
-//! Mistakes in an index, a stride or a size.
+//! Mistakes in an index.
 
 use std::ops::Range;
 
@@ -7,16 +7,13 @@ use super::names::Names;
 use super::text::Text;
 use crate::capsule::{bytes, count};
 use crate::diagnose::mistake::{
-    BadIndex, BoundsFlaw, IndexOutOfRange, IndexOverflow, IndexPattern, IndexValue,
-    MissingBoundsCheck, OversizedStride, Quantity, SharedMemoryOverrun, SizeSlip, SizeWitness,
-    UndersizedAllocation, WrapEffect, WrappedSource,
+    BadIndex, IndexOutOfRange, IndexOverflow, IndexPattern, IndexValue, SharedMemoryOverrun,
+    WrapEffect, WrappedSource,
 };
 use crate::finding::Wrap;
 
 /// A longer formula is left to the line that gives the address.
 const LONGEST_QUOTED: usize = 80;
-/// The most of the other overrun buffers that a note names.
-const MOST_LISTED: usize = 4;
 
 pub fn bad_index(names: &Names, mistake: &BadIndex) -> Text {
     match *mistake {
@@ -31,6 +28,8 @@ pub fn bad_index(names: &Names, mistake: &BadIndex) -> Text {
             ))
             .because("the replay's first bad access is within that limit")
             .note(provenance(names, writer))
+            .help("correct the offsets where they are made: the last must be the data's length")
+            .test(format!("whether {} is meant to have more than {elements}", names.buffer(buffer)))
         }
     }
 }
@@ -65,14 +64,22 @@ fn out_of_range(names: &Names, index: &IndexOutOfRange) -> Text {
     let text = Text::new(format!("{what}, but it indexes {name}, {allowed}"))
         .because(evidence)
         .note(provenance(names, index.provenance))
-        .help(help);
+        .help(help)
+        .test(match index.value {
+            IndexValue::Loaded(value) => format!("whether {} is a valid index of {name}", loaded(value)),
+            IndexValue::Computed { index, .. } => format!("whether {index} is a valid index of {name}"),
+        });
     match index.pattern {
         Some(IndexPattern::ByteOffsets { element }) => text
             .note(format!("every index is a multiple of {element}: they are offsets in bytes"))
             .help(format!("divide the offsets by {element}, or add them to a char pointer")),
         Some(IndexPattern::FromOne { lowest }) => {
             text.note(format!("the indexes run from {lowest} to {end}, as if numbered from 1"))
+                .help("subtract 1 from the indexes where they are made")
         }
+        Some(IndexPattern::Pairs) => text
+            .note("both halves of each such entry are valid indexes")
+            .help("store the indexes in 8 bytes each, or have the kernel read 4"),
         None => text,
     }
 }
@@ -135,147 +142,6 @@ fn first_overflow(names: &Names, wrap: &Wrap) -> String {
     format!("{what} overflows at {}", names.instruction(wrap.at))
 }
 
-pub fn missing_bounds_check(names: &Names, mistake: &MissingBoundsCheck) -> Text {
-    let name = names.buffer(mistake.buffer);
-    let past = |overrun| format!("goes {} past the end of {name}", bytes(overrun));
-    let strict = "compare with <, not <=";
-    let (summary, help) = match mistake.flaw {
-        BoundsFlaw::BelowZero { distance } => (
-            format!(
-                "nothing keeps the index from going below zero, so the kernel goes {} before the \
-                 start of {name}",
-                bytes(distance)
-            ),
-            "leave the edge elements out, or clamp the neighbour's index",
-        ),
-        BoundsFlaw::Inclusive { ref limit, overrun } => {
-            let limit = match limit {
-                Quantity::Input(input) => names.input(*input),
-                other => names.quantity(other),
-            };
-            (
-                format!(
-                    "the bounds check lets the index equal {limit}, so the kernel {}",
-                    past(overrun)
-                ),
-                strict,
-            )
-        }
-        BoundsFlaw::ExtraIteration { iterations, overrun } => (
-            format!(
-                "a loop makes {iterations} rounds, one too many, so the kernel {}",
-                past(overrun)
-            ),
-            strict,
-        ),
-        BoundsFlaw::LastChunk { ref chunk, room, .. } => (
-            format!(
-                "the launch is given a whole chunk ({}), but only {} of {name} remain after its \
-                 pointer",
-                names.product(chunk),
-                bytes(room)
-            ),
-            "shorten the last chunk to what remains",
-        ),
-        BoundsFlaw::Absent { elements, excess } => (
-            format!(
-                "no bounds check stops the threads beyond the data: {name} has {}, and the launch \
-                 goes {} past its end",
-                count(elements, "element"),
-                count(excess, "element")
-            ),
-            "compare the index with the length first: if (i < n), or a mask in Triton",
-        ),
-        BoundsFlaw::Loose { ref limit, overrun } => (
-            format!(
-                "the bounds check compares the index with {}, which is {} and stops no thread, so \
-                 the kernel {}",
-                names.formula(limit),
-                limit.value(),
-                past(overrun)
-            ),
-            "compare the index with this dimension's length, counted in elements",
-        ),
-        BoundsFlaw::Partial { overrun } => (
-            format!("the bounds check does not cover the whole access, which {}", past(overrun)),
-            "test the index that is used, offset and all, or clamp it",
-        ),
-    };
-    let evidence = match (&mistake.flaw, &mistake.stated) {
-        (BoundsFlaw::LastChunk { chunks_before, .. }, _) => {
-            format!("the pointer is {} into the buffer", count(*chunks_before, "chunk"))
-        }
-        (_, Some(length)) => format!(
-            "{name} has just the length that the launch is given ({}), and the replay's bad \
-             accesses lie outside that",
-            names.product(length)
-        ),
-        (_, None) => format!(
-            "the replay strays only at the edge of {name}, though no argument gives its length"
-        ),
-    };
-    Text::new(summary).because(evidence).help(help)
-}
-
-pub fn oversized_stride(names: &Names, mistake: &OversizedStride) -> Text {
-    match *mistake {
-        OversizedStride::InBytes { stride, element, ref others } => {
-            let others = Vec::from_iter(others.iter().map(|other| names.input(*other)));
-            Text::new(format!(
-                "{} is {element} times too large: a size in bytes is used as a count of \
-                 {element}-byte elements",
-                names.input(stride)
-            ))
-            .notes((!others.is_empty()).then(|| format!("the same goes for {}", others.join(", "))))
-            .help(format!(
-                "divide it by {element} on the host, or add it to a char pointer in the kernel"
-            ))
-        }
-        OversizedStride::OffsetInBytes { pointer, buffer, offset, element } => Text::new(format!(
-            "{} is {} from the start of {}: an offset in bytes was added to a pointer to \
-             {element}-byte elements",
-            names.input(pointer),
-            bytes(offset),
-            names.allocation_in_full(buffer)
-        ))
-        .help("step the pointer by a count of elements"),
-        OversizedStride::OtherLayout {
-            stride,
-            value,
-            buffer,
-            meant,
-            meant_input,
-            rows,
-            is_limit,
-        } => {
-            let (stride, name) = (names.input(stride), names.buffer(buffer));
-            let whence = meant_input
-                .map_or(String::new(), |other| format!(", the value of {}", names.input(other)));
-            let text = Text::new(format!(
-                "{stride} is {value}, but {name} is laid out for a stride of {meant}{whence}"
-            ));
-            if is_limit {
-                text.because(format!("{} of {meant} make up {name} exactly", count(rows, "row")))
-                    .help(
-                        "multiply the index by the length of a row: the two dimensions may be \
-                         transposed",
-                    )
-            } else {
-                text.help("pass the distance between rows that the buffer was allocated for")
-            }
-        }
-        OversizedStride::Constant { value, buffer, meant, rows } => {
-            let name = names.buffer(buffer);
-            Text::new(format!(
-                "the kernel's rows are {} apart, but {name} is laid out for {meant}",
-                count(value, "element")
-            ))
-            .because(format!("{} of that length make up {name} exactly", count(rows, "row")))
-            .help("use one row length in the kernel and in the allocation")
-        }
-    }
-}
-
 pub fn shared_memory_overrun(names: &Names, mistake: &SharedMemoryOverrun) -> Text {
     let (summary, help) = match *mistake {
         SharedMemoryOverrun::Static { offset, size } => (
@@ -296,58 +162,4 @@ pub fn shared_memory_overrun(names: &Names, mistake: &SharedMemoryOverrun) -> Te
         ),
     };
     Text::new(summary).because("the replay's first bad access lies outside it").help(help)
-}
-
-pub fn undersized(names: &Names, mistake: &UndersizedAllocation) -> Text {
-    let has = |buffer| {
-        format!("{} has {}, but the launch needs", names.buffer(buffer), bytes(names.size(buffer)))
-    };
-    let carries_on = "the launch covers it and carries on";
-    match *mistake {
-        UndersizedAllocation::Untraced { buffer, needed } => {
-            Text::new(format!("{} {}", has(buffer), bytes(needed))).because(carries_on).help(
-                "allocate for the most that the kernel can write, or have it test against the \
-                     capacity",
-            )
-        }
-        UndersizedAllocation::Traced {
-            buffer,
-            needed,
-            at_least,
-            element,
-            slip,
-            ref witness,
-            ref others,
-        } => {
-            let (why, help) = match slip {
-                Some(SizeSlip::CountAsBytes { element }) => (
-                    format!(": a count of {element}-byte elements is used as a size in bytes"),
-                    "multiply the count by sizeof the element".into(),
-                ),
-                Some(SizeSlip::CutTo32Bits) => (
-                    ": the size was cut to 32 bits".into(),
-                    "compute the size as a size_t, from its first factor on".into(),
-                ),
-                None => (String::new(), format!("allocate {}", count(needed / element, "element"))),
-            };
-            let evidence = match witness {
-                SizeWitness::Sibling(other) => {
-                    format!("the same launch fits {}", names.buffer(*other))
-                }
-                SizeWitness::Stated(length) => format!(
-                    "that is the length that the launch is given ({})",
-                    names.product(length)
-                ),
-                SizeWitness::Accesses => carries_on.into(),
-            };
-            let others =
-                Vec::from_iter(others.iter().take(MOST_LISTED).map(|it| names.buffer(*it)));
-            let also = format!("the launch also goes past the end of {}", others.join(", "));
-            let at_least = if at_least { "at least " } else { "" };
-            Text::new(format!("{} {at_least}{}{why}", has(buffer), bytes(needed)))
-                .because(evidence)
-                .notes((!others.is_empty()).then_some(also))
-                .help(help)
-        }
-    }
 }

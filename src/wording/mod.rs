@@ -3,14 +3,17 @@
 //! Every buffer, argument and place in a sentence is named by `Names`.
 
 mod arguments;
+mod bounds;
 mod calls;
 mod cells;
+mod clues;
 mod faults;
 mod indexing;
 mod names;
 mod pointers;
+mod reasoning;
 mod repair;
-mod rival;
+mod sizes;
 #[cfg(test)]
 mod tests;
 mod text;
@@ -21,31 +24,36 @@ pub use repair::{announcement, placement, trial};
 use text::Text;
 
 use crate::diagnose::mistake::Mistake;
-use crate::diagnose::{CallRole, Conclusion, Doubt, Facts, Rival};
-use crate::finding::{Blame, Finding};
+use crate::diagnose::{CallRole, Conclusion, Doubt, Facts, Verdict};
+use crate::finding::{Blame, Confidence, Finding};
 
 pub fn finding(facts: &Facts, conclusion: &Conclusion) -> Finding {
-    let Conclusion { hypothesis, confidence, proof, doubts } = conclusion;
-    let names = &Names::new(facts);
-    let Text { summary, evidence, mut notes, help } = text(facts, &hypothesis.mistake);
-    notes.extend(doubts.iter().map(|reason| doubt(names, *reason)));
-    let proven = hypothesis.repair.as_ref().zip(proof.as_ref());
-    let rival = hypothesis.rival.as_ref().and_then(|other| match other {
-        Rival::Mistake(mistake) => Some(text(facts, mistake).summary),
-        _ => rival::rival(names, other),
-    });
+    let Conclusion { ranking, confidence, doubt: reason } = conclusion;
+    let (names, hypothesis) = (&Names::new(facts), &ranking.best.hypothesis);
+    let Text { mut summary, evidence, mut notes, mut help, .. } = text(facts, &hypothesis.mistake);
+    notes.extend(reason.map(|reason| doubt(names, reason)));
+    if *confidence == Confidence::Likely {
+        summary = format!("probably, {summary}");
+        help = help.map(|help| format!("if so, {help}"));
+    }
+    let proof = match (&hypothesis.repair, &ranking.best.verdict) {
+        (Some(repair), Verdict::Proven(proof)) => repair::proof(names, &repair.kind, proof),
+        _ => evidence,
+    };
+    let rival = ranking.rival.map(|rival| &rival.hypothesis.mistake);
     Finding {
         cause: hypothesis.cause(),
         confidence: *confidence,
         summary,
-        proof: proven.map_or(evidence, |(repair, proof)| repair::proof(names, &repair.kind, proof)),
+        proof,
         argument: hypothesis.argument_span(),
         host_layout: hypothesis.host_layout.clone(),
         host_field: None,
         blame: hypothesis.blame.map(|(role, stack)| Blame { label: label(role).into(), stack }),
         notes,
         help,
-        runner_up: hypothesis.rival_cause().zip(rival),
+        runner_up: rival.map(|rival| (rival.cause(), text(facts, rival).summary)),
+        reasoning: reasoning::reasons(names, ranking, |mistake| text(facts, mistake)),
     }
 }
 
@@ -67,14 +75,14 @@ fn text(facts: &Facts, mistake: &Mistake) -> Text {
         Mistake::LaunchConfig(it) => calls::launch_config(names, *it),
         Mistake::MisalignedArgument(it) => Some(arguments::misaligned(names, it)),
         Mistake::MisalignedPointer(it) => Some(pointers::misaligned(names, it)),
-        Mistake::MissingBoundsCheck(it) => Some(indexing::missing_bounds_check(names, it)),
+        Mistake::MissingBoundsCheck(it) => Some(bounds::missing_bounds_check(names, it)),
         Mistake::NullPointer(it) => Some(pointers::null(names, it)),
         Mistake::OutOfBounds(it) => Some(faults::out_of_bounds(names, it)),
-        Mistake::OversizedStride(it) => Some(indexing::oversized_stride(names, it)),
+        Mistake::OversizedStride(it) => Some(sizes::oversized_stride(names, it)),
         Mistake::SharedMemoryOverrun(it) => Some(indexing::shared_memory_overrun(names, it)),
         Mistake::StackOverflow(it) => Some(faults::stack_overflow(names, it)),
         Mistake::StreamRace(it) => Some(calls::stream_race(names, it)),
-        Mistake::UndersizedAllocation(it) => Some(indexing::undersized(names, it)),
+        Mistake::UndersizedAllocation(it) => Some(sizes::undersized(names, it)),
         Mistake::Unexplained(it) => Some(faults::unexplained(names, it)),
         Mistake::UseAfterFree(it) => Some(pointers::use_after_free(names, it)),
     };

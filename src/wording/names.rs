@@ -186,6 +186,12 @@ impl<'a> Names<'a> {
         Some((failure, self.at(made.stack)))
     }
 
+    /// As in "the cuMemcpyHtoD at table.cu:20".
+    pub fn refused_call(&self, seq: Seq) -> String {
+        let bad = self.case.bad_calls.iter().find(|bad| bad.made.seq == seq);
+        bad.map(|bad| format!("the {}{}", bad.call, self.at(bad.made.stack))).unwrap_or_default()
+    }
+
     /// The launch call that the driver refused, and its error.
     pub fn refusal(&self) -> Option<(&'a str, CuResult)> {
         let Symptom::Refused { call, error } = &self.case.symptom else { return None };

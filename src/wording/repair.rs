@@ -41,7 +41,7 @@ pub fn placement(layout: Layout) -> &'static str {
 }
 
 /// Completes "with ...", as in "stride = 1024".
-fn repair(names: &Names, kind: &RepairKind) -> String {
+pub fn repair(names: &Names, kind: &RepairKind) -> String {
     match *kind {
         RepairKind::SetInputs(ref values) => {
             let each =

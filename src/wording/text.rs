@@ -6,11 +6,14 @@ pub struct Text {
     pub evidence: String,
     pub notes: Vec<String>,
     pub help: Option<String>,
+    /// Completes "check ...": the one thing to look up that shows whether this is the mistake.
+    pub test: Option<String>,
 }
 
 impl Text {
     pub fn new(summary: impl Into<String>) -> Self {
-        Self { summary: summary.into(), evidence: String::new(), notes: Vec::new(), help: None }
+        let (evidence, notes, help, test) = Default::default();
+ Self { summary: summary.into(), evidence, notes, help, test }
     }
 
     pub fn because(self, evidence: impl Into<String>) -> Self {
@@ -24,6 +27,10 @@ impl Text {
     pub fn notes(mut self, notes: impl IntoIterator<Item: Into<String>>) -> Self {
         self.notes.extend(notes.into_iter().map(Into::into));
         self
+    }
+
+    pub fn test(self, test: impl Into<String>) -> Self {
+        Self { test: Some(test.into()), ..self }
     }
 
     pub fn help(self, help: impl Into<String>) -> Self {

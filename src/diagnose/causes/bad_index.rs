@@ -1,40 +1,25 @@
 //! An index that the kernel loads from memory is out of range.
 
-use std::ops::Range;
-
-use crate::capsule::Buffer;
-use crate::diagnose::address::{self, factors, lone, step, varies};
+use crate::diagnose::address::factors;
 use crate::diagnose::extent::Extent;
-use crate::diagnose::facts::Cell;
+use crate::diagnose::index::{DataIndex, Indexes};
 use crate::diagnose::length::Length;
-use crate::diagnose::mistake::{BadIndex, IndexOutOfRange, IndexPattern, IndexValue, Number};
-use crate::diagnose::table::LookupTable;
-use crate::diagnose::{CallRole, Exonerated, Facts, Hypothesis, Rival, Standing};
+use crate::diagnose::mistake::{
+    BadIndex, IndexOutOfRange, IndexPattern, IndexValue, Number, Provenance,
+};
+use crate::diagnose::size_clues::stated;
+use crate::diagnose::{CallRole, Clue, Facts, Hypothesis, Standing};
 use crate::finding::{
-    Atom, Factor, Formula, Prediction, Relation, RepairKind, ThreadFault, Window,
+    Atom, Confidence, Formula, Prediction, Relation, RepairKind, ThreadFault, Window,
 };
 use crate::trace::AllocationId;
 
-/// What a loaded value indexes.
-struct Indexed<'a> {
-    /// `None` for a shared or local array.
-    buffer: Option<AllocationId>,
-    /// The bytes from the pointer to its end.
-    room: u64,
-    address: &'a Formula,
-    base: Option<&'a Factor>,
-}
-
-/// A factor of the address that comes from data, and is outside the values that it may have.
-struct DataIndex<'a> {
-    factor: &'a Factor,
-    /// The load that it is, or that it is computed from.
-    source: &'a Factor,
-    cell: Cell<'a>,
-    valid: Range<i64>,
-    /// Whether an input multiplies it.
-    is_row: bool,
-}
+/// An index that stands alone this many tables away was not meant for a longer table.
+const FAR: i64 = 16;
+/// Nor were any number of indexes this many tables away.
+const VERY_FAR: i64 = 4096;
+/// Fewer different indexes are all multiples of an element's size by chance.
+const FEWEST_TELLING: usize = 6;
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let ThreadFault::Access { address, within, .. } = facts.fault()? else { return None };
@@ -43,70 +28,31 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         return Some(());
     }
     let extent = Extent::of(facts)?;
-    let indexed = Indexed {
-        buffer: Some(extent.buffer.id),
-        room: extent.room(),
-        address,
-        base: extent.bad.base,
-    };
-    found.extend(match bad_index(facts, &indexed) {
-        Some(index) if index.factor == index.source => loaded(facts, &extent, &indexed, &index),
-        Some(index) => {
-            let rival = Rival::TooSmall { buffer: extent.buffer.id, right: Exonerated::Index };
-            let hypothesis =
-                blaming(facts, &index, out_of_range(facts, &indexed, &index)).with_rival(rival);
-            extent.counted_as_bytes().is_none().then_some(hypothesis)
-        }
+    let hypothesis = match DataIndex::into_buffer(facts, &extent) {
+        Some(index) => in_buffer(facts, &extent, &index),
         None => loaded_limit(facts, &extent),
-    });
-    Some(())
-}
-
-fn bad_index<'a>(facts: &Facts<'a>, indexed: &Indexed<'a>) -> Option<DataIndex<'a>> {
-    let exact = address::unwrapped(indexed.address);
-    let offsets = || {
-        exact.terms.iter().filter(|term| lone(term).is_none_or(|only| Some(only) != indexed.base))
+    }?;
+    // The count that the threads are held to is the length of the indexes, whatever else it equals.
+    let is_told = |length: &&Length| {
+        facts.counts().iter().all(|count| !length.product.is(count.id) || !facts.is_limit(count))
     };
-    factors(indexed.address).into_iter().find_map(|factor| {
-        let data = |source: &'a Factor| {
-            let Atom::Load(load) = &source.atom else { return None };
-            // What all threads read is rather a size, unless it is far from any that would suit.
-            let wild = source.value.unsigned_abs() > indexed.room;
-            Some((source, facts.cell(load).filter(|cell| wild || !facts.is_setting(cell))?))
-        };
-        let inner = match &factor.atom {
-            Atom::Op { operands, .. } => operands.iter().flat_map(factors).collect(),
-            _ => vec![factor],
-        };
-        let (source, cell) =
-            inner.into_iter().find_map(data).filter(|_| Some(factor) != indexed.base)?;
-        // What multiplies another index is a stride.
-        let mut beside =
-            offsets().filter(|term| term.factors.contains(factor)).flat_map(|term| &term.factors);
-        let scale = step(&exact, |other| other == factor);
-        (scale > 0 && !beside.any(|other| other != factor && varies(other))).then_some(())?;
-        let steady = offsets()
-            .filter(|term| !term.factors.iter().any(|other| other == factor || varies(other)));
-        let shift = steady.map(|term| term.value()).fold(0, i64::wrapping_add);
-        let steps_to =
-            |bytes: i64| bytes.saturating_sub(shift).saturating_add(scale - 1).div_euclid(scale);
-        // An index inside the buffer is not to blame for what is added to it.
-        let valid =
-            steps_to(0)..steps_to(i64::try_from(indexed.room).ok()?.saturating_add(shift.max(0)));
-        let valid = if shift > 0 { 0..valid.end } else { valid };
-        (!valid.is_empty() && !valid.contains(&factor.value)).then_some(DataIndex {
-            factor,
-            source,
-            cell,
-            valid,
-            is_row: offsets().any(|term| term.factors.contains(factor) && term.factors.len() > 1),
-        })
-    })
+    // Indexes that suit another table may have been made for that one, but are seldom wrong.
+    let siblings = extent.count_is_a_capacity(facts);
+    let prior = hypothesis.prior - if siblings.is_empty() { 0 } else { 2 };
+    found.push(
+        hypothesis
+            .prior(prior)
+            .explaining(siblings)
+            .explaining(extent.buffer_is_right(facts))
+            .explaining(extent.stated_size().filter(is_told).map(stated))
+            .explaining(facts.data_change()),
+    );
+    Some(())
 }
 
 fn out_of_range<'a>(
     facts: &Facts<'a>,
-    indexed: &Indexed,
+    buffer: Option<AllocationId>,
     index: &DataIndex<'a>,
 ) -> IndexOutOfRange {
     let loaded = |number| facts.loaded_value(&index.cell, number);
@@ -122,7 +68,7 @@ fn out_of_range<'a>(
         cell: index.cell.id(),
         provenance: facts.provenance_of(&index.cell),
         value,
-        buffer: indexed.buffer,
+        buffer,
         valid: index.valid.clone(),
         is_row: index.is_row,
         bad_of_all: None,
@@ -130,79 +76,72 @@ fn out_of_range<'a>(
     }
 }
 
-fn blaming(facts: &Facts, index: &DataIndex, mistake: IndexOutOfRange) -> Hypothesis {
-    Hypothesis::new(Standing::Fits, BadIndex::OutOfRange(mistake))
+fn blaming(facts: &Facts, index: &DataIndex, standing: Standing, mistake: IndexOutOfRange) -> Hypothesis {
+    Hypothesis::new(standing, BadIndex::OutOfRange(mistake))
+        .prior(1)
         .argument(facts.argument_behind(index.source))
         .blame(CallRole::WroteData, facts.writer_stack(&index.cell))
 }
 
-/// The entries as the kernel reads them, with their sign.
-fn numbers(table: &LookupTable, index: &DataIndex) -> Vec<i64> {
-    let unused = 64 - 8 * table.cell.load.size.clamp(1, 8);
-    let signed = index.factor.value < 0 || unused < 48;
-    let number =
-        |entry: &u64| if signed { (entry << unused) as i64 >> unused } else { *entry as i64 };
-    table.entries.iter().map(number).collect()
+fn in_buffer<'a>(facts: &Facts<'a>, extent: &Extent, index: &DataIndex<'a>) -> Option<Hypothesis> {
+    let mistake = out_of_range(facts, Some(extent.buffer.id), index);
+    let Some(all) = index.all(facts) else {
+        return Some(blaming(facts, index, Standing::Fits, mistake));
+    };
+    // What nothing wrote is read because of a count or a copy, and not as an index that was meant.
+    let was_written =
+        !matches!(mistake.provenance, Provenance::Unwritten | Provenance::ShortCopy { .. });
+    let pattern = pattern(extent, index, &all);
+    let start = index.valid.start;
+    let (kind, repaired): (_, &dyn Fn(i64) -> i64) = match pattern {
+        Some(IndexPattern::ByteOffsets { element }) => {
+            (RepairKind::DivideIndexes(element), &move |entry| entry / element)
+        }
+        _ => (RepairKind::ReplaceIndexes(start), &|entry| {
+            if index.valid.contains(&entry) { entry } else { start }
+        }),
+    };
+    let entries = Vec::from_iter(all.entries.iter().map(|entry| repaired(*entry) as u64));
+    let edits = vec![all.table.rewritten(facts, &entries)?];
+    let clue = match pattern {
+        Some(IndexPattern::ByteOffsets { .. }) if all.outside.len() >= FEWEST_TELLING => {
+            vec![Clue::Recognised, Clue::IndexesCarryOn]
+        }
+        Some(IndexPattern::FromOne { .. }) => vec![Clue::NumberedFromOne],
+        Some(_) => Vec::new(),
+        None => Vec::from_iter((was_written && is_wild(index, &all)).then_some(Clue::WildIndex)),
+    };
+    let bad_of_all = Some((all.bad as u64, all.entries.len() as u64));
+    let mistake = IndexOutOfRange { bad_of_all, pattern, ..mistake };
+    let hypothesis = blaming(facts, index, Standing::Fits, mistake).explaining(clue);
+    Some(hypothesis.repair(kind, edits, Prediction::Clean))
 }
 
-fn loaded(
-    facts: &Facts,
-    extent: &Extent,
-    indexed: &Indexed,
-    index: &DataIndex,
-) -> Option<Hypothesis> {
-    let mistake = out_of_range(facts, indexed, index);
-    let Some(table) = LookupTable::around(facts, index.cell) else {
-        return Some(blaming(facts, index, mistake));
+fn pattern(extent: &Extent, index: &DataIndex, all: &Indexes) -> Option<IndexPattern> {
+    let element = extent.unit as i64;
+    let is_two_valid = |entry: &i64| {
+        [*entry as i32, (entry >> 32) as i32].iter().all(|half| index.valid.contains(&(*half).into()))
     };
-    let (entries, Range { start, end }) = (numbers(&table, index), index.valid.clone());
-    let mut outside: Vec<_> =
-        entries.iter().copied().filter(|entry| !index.valid.contains(entry)).collect();
-    let bad_of_all = Some((outside.len() as u64, entries.len() as u64));
-    let repaired = |pattern, kind, each: &dyn Fn(i64) -> i64| {
-        let entries: Vec<_> = entries.iter().map(|entry| each(*entry) as u64).collect();
-        let hypothesis =
-            blaming(facts, index, IndexOutOfRange { bad_of_all, pattern, ..mistake.clone() });
-        Some(hypothesis.repair(kind, vec![table.rewritten(facts, &entries)?], Prediction::Clean))
-    };
-    outside.sort_unstable();
-    outside.dedup();
-    let (lowest, highest) = (*entries.iter().min()?, *entries.iter().max()?);
-    let size = extent.unit as i64;
-    if outside.len() > 1
-        && size > 1
-        && lowest >= 0
-        && highest / size < end
-        && entries.iter().all(|entry| entry % size == 0)
+    if all.outside.len() > 1
+        && element > 1
+        && all.lowest >= 0
+        && all.highest / element < index.valid.end
+        && all.entries.iter().all(|entry| entry % element == 0)
     {
-        let pattern = Some(IndexPattern::ByteOffsets { element: size });
-        return repaired(pattern, RepairKind::DivideIndexes(size), &|entry| entry / size);
+        Some(IndexPattern::ByteOffsets { element })
+    } else if index.cell.load.size == 8
+        && !index.valid.contains(&all.highest)
+        && all.outside.iter().all(is_two_valid)
+    {
+        Some(IndexPattern::Pairs)
+    } else {
+        all.are_from_one().then_some(IndexPattern::FromOne { lowest: all.lowest })
     }
-    // Many different indexes that carry on from the last valid one speak of the buffer, unless an
-    // argument gives the length that it has.
-    let near = |entry: &i64| (end..end.saturating_mul(4 * size.max(2))).contains(entry);
-    let continues = outside.len() > 1 && outside.iter().all(near);
-    // The count that the threads are held to is the length of the indexes, whatever else it equals.
-    let is_told = |length: &Length| {
-        facts.counts().iter().all(|count| !length.product.is(count.id) || !facts.is_limit(count))
-    };
-    if continues && !extent.stated_size().is_some_and(is_told) {
-        return None;
-    }
-    let from_one = outside == [end] && lowest == start + 1;
-    let pattern = from_one.then_some(IndexPattern::FromOne { lowest });
-    let hypothesis = repaired(pattern, RepairKind::ReplaceIndexes(start), &|entry| {
-        if index.valid.contains(&entry) { entry } else { start }
-    })?;
-    // The highest index may be meant, if an argument gives a length that has room for it.
-    let allowed =
-        extent.stated_need().is_some_and(|need| !need.of_grid) && outside.iter().all(near);
-    if allowed && extent.stated_size().is_none() {
-        return None;
-    }
-    let elements = highest.saturating_add(1) as u64;
-    let rival = Rival::NeedsElements { buffer: extent.buffer.id, elements };
-    Some(if continues || allowed { hypothesis.with_rival(rival) } else { hypothesis })
+}
+
+fn is_wild(index: &DataIndex, all: &Indexes) -> bool {
+    let beyond = |tables: i64| all.highest / tables > index.valid.end.max(FAR);
+    all.lowest < index.valid.start.min(0) || beyond(VERY_FAR) || beyond(FAR) && !all.carry_on()
 }
 
 /// An index into a shared or local array. Where its size is the launch's to give, only an index
@@ -211,17 +150,12 @@ fn in_array<'a>(facts: &Facts<'a>, address: &'a Formula, window: &Window) -> Opt
     const MOST_SHARED: i64 = 1 << 18;
     let base =
         factors(address).into_iter().find(|factor| matches!(factor.atom, Atom::Variable { .. }));
-    let indexed = Indexed { buffer: None, room: window.size, address, base };
-    let index = bad_index(facts, &indexed)?;
-    let wild = !(0..MOST_SHARED).contains(&index.factor.value);
-    let mut hypothesis = blaming(facts, &index, out_of_range(facts, &indexed, &index));
-    match (wild, &window.variable) {
-        (true, _) => {
-            hypothesis.standing = Standing::Seen;
-            Some(hypothesis)
-        }
-        (false, Some(_)) => Some(hypothesis.with_rival(Rival::SharedArrayTooSmall)),
-        (false, None) => None,
+    let index = DataIndex::find(facts, address, base, window.size)?;
+    let hypothesis = blaming(facts, &index, Standing::Seen, out_of_range(facts, None, &index));
+    if (0..MOST_SHARED).contains(&index.factor.value) {
+        window.variable.as_ref().map(|_| hypothesis.at_most(Confidence::Likely))
+    } else {
+        Some(hypothesis.explaining([Clue::WildIndex]))
     }
 }
 
@@ -240,11 +174,6 @@ fn loaded_limit(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
         }
         _ => None,
     })?;
-    // Another buffer that the same loop fits shows that the limit is right.
-    let fits = |other: &&Buffer| other.size.is_multiple_of((extent.reach() / extent.unit).max(1));
-    if extent.others_that_fit(facts).iter().any(fits) {
-        return None;
-    }
     let buffer = extent.buffer.id;
     let mistake = BadIndex::LoopLimit {
         cell: cell.id(),
@@ -256,7 +185,6 @@ fn loaded_limit(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
     Some(
         Hypothesis::new(Standing::Fits, mistake)
             .argument(facts.argument_behind(limit))
-            .blame(CallRole::WroteData, facts.writer_stack(&cell))
-            .with_rival(Rival::TooSmall { buffer, right: Exonerated::Limit }),
+            .blame(CallRole::WroteData, facts.writer_stack(&cell)),
     )
 }

@@ -7,7 +7,7 @@ use crate::cuda::DeviceAddr;
 use crate::diagnose::facts::{Cell, Pointer};
 use crate::diagnose::mistake::BadPointerTable;
 use crate::diagnose::table::LookupTable;
-use crate::diagnose::{CallRole, Facts, Hypothesis, Standing};
+use crate::diagnose::{CallRole, Clue, Facts, Hypothesis, Standing};
 use crate::finding::{Edit, Prediction, RepairKind};
 use crate::trace::AllocationId;
 
@@ -60,7 +60,7 @@ fn too_narrow(facts: &Facts, table: &LookupTable) -> Option<Hypothesis> {
     ];
     let (entries, first_into) = (whole.len() as u64, facts.case.live_at(whole[0])?.id);
     let mistake = BadPointerTable::NarrowEntries { table: buffer.id, packed, entries, first_into };
-    Some(Hypothesis::new(Standing::Fits, mistake).repair(
+    Some(Hypothesis::new(Standing::Fits, mistake).explaining([Clue::Recognised]).repair(
         RepairKind::WidenEntries,
         edits,
         Prediction::Clean,
@@ -129,7 +129,7 @@ fn scaled(facts: &Facts, table: &LookupTable) -> Option<Hypothesis> {
     let edits = vec![table.rewritten(facts, &repaired)?];
     // Each piece may have padding after it, but no more than it has data.
     let expect = Prediction::Fills { buffer: overrun.id, slack: step / scale / 2 };
-    Some(Hypothesis::new(Standing::Fits, mistake).repair(
+    Some(Hypothesis::new(Standing::Fits, mistake).explaining([Clue::Recognised]).repair(
         RepairKind::DivideOffsets(scale),
         edits,
         expect,

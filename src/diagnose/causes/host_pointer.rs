@@ -3,7 +3,7 @@
 use crate::cuda::HostAddr;
 use crate::diagnose::hypothesis::set;
 use crate::diagnose::mistake::HostPointer;
-use crate::diagnose::{CallRole, Facts, Hypothesis, Standing};
+use crate::diagnose::{CallRole, Clue, Facts, Hypothesis, Standing};
 use crate::finding::{Prediction, RepairKind};
 use crate::trace::{CopyEnd, Event};
 
@@ -29,9 +29,9 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         device_copy: device_copy.map(|(.., buffer)| buffer.id),
     };
     let mut hypothesis =
-        Hypothesis::new(Standing::of_pointer(facts), mistake).argument(pointer.argument);
+        Hypothesis::new(Standing::of_pointer(facts), mistake).prior(1).argument(pointer.argument);
     if let Some((copy, to, _)) = device_copy {
-        hypothesis = hypothesis.blame(CallRole::CopiedToDevice, copy.stack);
+        hypothesis = hypothesis.blame(CallRole::CopiedToDevice, copy.stack).explaining([Clue::Recognised]);
         if let (None, Some(span)) = (pointer.cell, pointer.argument) {
             hypothesis = hypothesis.repair(
                 RepairKind::UseDeviceCopy,

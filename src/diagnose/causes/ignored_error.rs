@@ -5,7 +5,7 @@ use crate::cuda::DeviceAddr;
 use crate::diagnose::facts::Pointer;
 use crate::diagnose::hypothesis::set;
 use crate::diagnose::mistake::IgnoredError;
-use crate::diagnose::{CallRole, Facts, Hypothesis, Rival, Standing};
+use crate::diagnose::{CallRole, Clue, Facts, Hypothesis, Standing};
 use crate::finding::{Edit, Prediction, RepairKind};
 use crate::trace::{Attempt, Moment};
 
@@ -55,7 +55,7 @@ fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
     if case.live_at(pointer.value).or(case.freed_at(pointer.value)).is_some() {
         return None;
     }
-    let (made, is_status, size, offset) = case.failures().rev().find_map(|(made, failure)| {
+    let candidates = case.failures().rev().filter_map(|(made, failure)| {
         let Attempt::Allocate { size, left } = failure.attempt else { return None };
         let is_status = pointer.value == u64::from(failure.error.0);
         // A runtime leaves null in the program's variable, whatever its own held.
@@ -71,23 +71,31 @@ fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
                 && next_failure.is_none_or(|seq| later.seq < seq)
         };
         let retried = case.buffers.iter().any(|buffer| again(buffer.made) && buffer.size <= size);
-        (is_status || !retried).then_some((made, is_status, size, offset))
-    })?;
+        // A loop that allocates several buffers looks like one that tries again, so it may still be
+        // what left a null.
+        let retried = retried && !is_status;
+        (!retried || pointer.value == 0).then_some((made, is_status, size, offset, retried))
+    });
+    let (made, is_status, size, offset, retried) = candidates.min_by_key(|(.., retried)| *retried)?;
     let mistake = IgnoredError::MissingMemory {
         allocation: made.seq,
         size,
         pointer: pointer.id(),
         value: pointer.value,
         is_status,
+        retried,
         evidence: facts.pointer_evidence(),
     };
-    let mut hypothesis = Hypothesis::new(Standing::of_pointer(facts), mistake)
+    // Null does not say which call left it so, and is therefore no witness.
+    let standing = match Standing::of_pointer(facts) {
+        Standing::Seen if !is_status && !retried => Standing::Apparent,
+        standing => standing,
+    };
+    let hypothesis = Hypothesis::new(standing, mistake)
+        .prior(if retried { -1 } else { 0 })
+        .explaining(is_status.then_some(Clue::Recognised))
         .argument(pointer.argument)
         .blame(CallRole::Failed, made.stack);
-    if !is_status {
-        // Null does not say which call left it so.
-        hypothesis = hypothesis.with_rival(Rival::UnrelatedNull);
-    }
     let Some(span) = pointer.argument.filter(|_| pointer.cell.is_none()) else {
         return Some(hypothesis);
     };

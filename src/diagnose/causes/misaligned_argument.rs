@@ -3,7 +3,7 @@
 use crate::capsule::{Launch, Symptom, words};
 use crate::diagnose::input::Storage;
 use crate::diagnose::mistake::{MisalignedArgument, StructId};
-use crate::diagnose::{CallRole, Facts, Hypothesis, Standing};
+use crate::diagnose::{CallRole, Clue, Facts, Hypothesis, Standing};
 use crate::finding::{Edit, Prediction, RepairKind};
 use crate::trace::{Packing, Span};
 
@@ -74,7 +74,7 @@ fn whole_arguments(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
     let standing = if refused && write.is_some() { Standing::Seen } else { Standing::Fits };
     let mistake =
         MisalignedArgument::Argument { read, put, later: moved.len() as u64 - 1, recorded };
-    let mut hypothesis = Hypothesis::new(standing, mistake)
+    let mut hypothesis = Hypothesis::new(standing, mistake).explaining([Clue::Recognised])
         .argument(read)
         .blame(CallRole::Wrote, write.and_then(|write| write.stack))
         .repair(RepairKind::RepackArguments, edits, Prediction::Clean);
@@ -110,7 +110,7 @@ fn struct_field(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
         Storage::Memory(address) => Edit::Memory { address, bytes },
     };
     Some(
-        Hypothesis::new(Standing::Fits, MisalignedArgument::Field { within, read, put })
+        Hypothesis::new(Standing::Fits, MisalignedArgument::Field { within, read, put }).explaining([Clue::Recognised])
             .argument(input.argument)
             .repair(RepairKind::RepackStruct, vec![edit], Prediction::Clean),
     )

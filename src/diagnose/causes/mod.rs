@@ -33,36 +33,36 @@ pub use unseen_memory::lacks_memory;
 
 use super::{Facts, Hypothesis};
 
-/// Adds the hypotheses that the facts support. The result only lets a rule give up with `?`.
-type Rule = fn(&Facts, &mut Vec<Hypothesis>) -> Option<()>;
+/// Adds its hypotheses to a list of its own. The result only lets a rule give up with `?`.
+pub type Rule = fn(&Facts, &mut Vec<Hypothesis>) -> Option<()>;
 
-/// From the earliest kind of mistake to the latest, and then the two that name none.
+/// The order decides nothing.
 pub const RULES: &[Rule] = &[
+    argument_mismatch::examine,
+    argument_size::examine,
+    bad_index::examine,
+    bad_pointer_table::examine,
+    device_assert::examine,
     external_fault::examine,
+    failed_call::examine,
     guard_alignment::examine,
     host_dereference::examine,
-    failed_call::examine,
-    overwritten::examine,
-    ignored_error::examine,
-    misaligned_argument::examine,
-    unseen_memory::examine,
-    argument_size::examine,
-    argument_mismatch::examine,
-    launch_config::examine,
-    stream_race::examine,
-    bad_pointer_table::examine,
-    use_after_free::examine,
-    null_pointer::examine,
     host_pointer::examine,
-    misaligned_pointer::examine,
-    device_assert::examine,
-    stack_overflow::examine,
+    ignored_error::examine,
     index_overflow::examine,
-    bad_index::examine,
-    shared_memory_overrun::examine,
-    oversized_stride::examine,
+    launch_config::examine,
+    misaligned_argument::examine,
+    misaligned_pointer::examine,
     missing_bounds_check::examine,
-    undersized_allocation::examine,
+    null_pointer::examine,
     out_of_bounds::examine,
+    oversized_stride::examine,
+    overwritten::examine,
+    shared_memory_overrun::examine,
+    stack_overflow::examine,
+    stream_race::examine,
+    undersized_allocation::examine,
     unexplained::examine,
+    unseen_memory::examine,
+    use_after_free::examine,
 ];

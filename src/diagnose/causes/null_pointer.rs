@@ -4,9 +4,9 @@ use crate::capsule::{Buffer, BufferKind, Write};
 use crate::cuda::DeviceAddr;
 use crate::diagnose::facts::{Cell, Pointer};
 use crate::diagnose::mistake::{NullPointer, NullSource};
-use crate::diagnose::{CallRole, Facts, Hypothesis, Rival, Standing};
+use crate::diagnose::{CallRole, Facts, Hypothesis, Standing};
 use crate::finding::{Edit, Prediction, RepairKind};
-use crate::trace::{Attempt, MemoryKind, Record};
+use crate::trace::{MemoryKind, Record};
 
 /// Nothing is mapped this low, so a pointer below it is null plus a field's offset.
 const NEAR_NULL: u64 = 4096;
@@ -23,12 +23,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             .blame(CallRole::WroteLast, facts.writer_stack(&cell)),
         None => null(facts, &pointer, NullSource::Argument),
     };
-    // A loop that allocates several buffers looks like one that tries again.
-    let mut failures = facts.case.failures().rev();
-    found.push(match failures.find(|(_, it)| matches!(it.attempt, Attempt::Allocate { .. })) {
-        Some((made, _)) => hypothesis.with_rival(Rival::FailedAllocation(made.seq)),
-        None => hypothesis,
-    });
+    found.push(hypothesis);
     Some(())
 }
 

@@ -3,7 +3,8 @@
 use crate::code::ptx::Space;
 use crate::cuda::DeviceAddr;
 use crate::diagnose::extent::Extent;
-use crate::diagnose::mistake::{Locator, OutOfBounds};
+use crate::diagnose::length::Role;
+use crate::diagnose::mistake::{Locator, OutOfBounds, Product};
 use crate::diagnose::{CallRole, Facts, Hypothesis, Standing};
 use crate::finding::{Confidence, Side, ThreadFault};
 
@@ -20,9 +21,15 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             0 => (extent.wanted.start.unsigned_abs(), Side::Before),
             overrun => (overrun, Side::After),
         };
-        let stated = extent.stated_size().map(|length| length.product.clone());
-        located(OutOfBounds::Beyond { buffer: extent.buffer.id, side, bytes, stated, by })
-            .argument(extent.argument)
+        let buffer = extent.buffer.id;
+        found.extend(wrong_index(facts, &extent).map(|stated| {
+            located(OutOfBounds::WrongIndex { buffer, side, bytes, stated, by })
+                .argument(extent.argument)
+                .explaining(extent.stated())
+                .explaining(extent.buffer_is_right(facts))
+                .explaining(extent.count_is_a_capacity(facts))
+        }));
+        located(OutOfBounds::Beyond { buffer, side, bytes, by }).argument(extent.argument)
     } else if let Some((buffer, strayed)) =
         facts.strayed_from().filter(|_| facts.explanation().is_none())
     {
@@ -30,7 +37,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             ..=0 => (strayed.start.unsigned_abs(), Side::Before),
             overrun => (overrun as u64, Side::After),
         };
-        located(OutOfBounds::Beyond { buffer: buffer.id, side, bytes, stated: None, by })
+        located(OutOfBounds::Beyond { buffer: buffer.id, side, bytes, by })
             .argument(facts.argument_into(buffer))
     } else if let Some(overrun) = &facts.evidence.overrun {
         let buffer = case.buffer(overrun.buffer)?;
@@ -59,4 +66,10 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     };
     found.push(hypothesis);
     Some(())
+}
+
+/// The length that the kernel goes by, if the buffer has it and no other count asks for more.
+fn wrong_index(facts: &Facts, extent: &Extent) -> Option<Product> {
+    let length = extent.stated_size().filter(|length| length.role == Role::Tested)?;
+    (extent.asked_for().is_none() && !facts.is_indirect()).then(|| length.product.clone())
 }

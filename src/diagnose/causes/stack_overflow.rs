@@ -1,7 +1,7 @@
 //! A thread's stack ran out.
 
 use crate::diagnose::mistake::StackOverflow;
-use crate::diagnose::{Facts, Hypothesis, Standing};
+use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
 use crate::finding::{Edit, Prediction, RepairKind, ThreadFault};
 
 /// The driver allows no more for one thread.
@@ -22,7 +22,8 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             let mistake = StackOverflow::Counted { depth: *depth, needed: *deepest, limit };
             // The interpreter sees a frame's arrays, but not the registers that the compiler saves.
             let margins = [4, 16].map(|margin| deepest.saturating_mul(margin));
-            found.extend(margins.map(|needed| hypothesis(Standing::Fits, mistake.clone(), needed)));
+            let counted = margins.map(|needed| hypothesis(Standing::Fits, mistake.clone(), needed));
+ found.extend(counted.map(|hypothesis| hypothesis.explaining([Clue::Seen])));
         }
         // Even with every access checked, the kernel died.
         None if facts.evidence.reproduced && facts.evidence.coverage.is_none() => {

@@ -1,125 +1,179 @@
 //! The buffer is smaller than the kernel's correct work needs.
 
 use crate::capsule::Buffer;
+use crate::code::ptx::{InputPlace, Use};
 use crate::diagnose::extent::Extent;
-use crate::diagnose::mistake::{SizeSlip, SizeWitness, UndersizedAllocation};
-use crate::diagnose::{CallRole, Facts, Hypothesis, Rival, Standing};
-use crate::finding::{Cause, Edit, Prediction, RepairKind};
+use crate::diagnose::index::DataIndex;
+use crate::diagnose::length::{Length, Role};
+use crate::diagnose::mistake::{SizeSlip, UndersizedAllocation};
+use crate::diagnose::{CallRole, Clue, Facts, Hypothesis, Standing};
+use crate::finding::{Edit, Prediction, RepairKind};
 
 /// A launch that wants more than this many times the buffer has lost its way.
 const MOST_TIMES: u64 = 4096;
+/// A type that is mistaken for another is at most this many times narrower.
+const MOST_NARROWER: u64 = 8;
+/// How many entries are read to tell an array of offsets from data.
+const OFFSETS_READ: u64 = 64;
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
-    let hypothesis = if facts.explanation().is_some() { traced(facts) } else { untraced(facts) }?;
-    // Gaps between the rows speak for the stride, even where no repair of it could be proven.
-    let stride = found.iter().find(|earlier| earlier.cause() == Cause::OversizedStride);
-    found.push(match stride {
-        Some(stride) => hypothesis.with_rival(Rival::Mistake(Box::new(stride.mistake.clone()))),
-        None => hypothesis,
+    found.extend(match Extent::of(facts) {
+        Some(extent) if extent.wanted.start < 0 => no_border(facts, &extent),
+        Some(extent) => too_short(facts, &extent),
+        None => untraced(facts),
     });
     Some(())
 }
 
-fn traced(facts: &Facts) -> Option<Hypothesis> {
-    let extent = Extent::of(facts).filter(|extent| extent.wanted.start >= 0)?;
+fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
     let buffer = extent.buffer;
-    let reached = (extent.wanted.end as u64).next_multiple_of(extent.unit);
-    let need = extent.stated_need();
-    let in_bytes = extent.counted_as_bytes();
-    let stated = need
-        .filter(|need| !need.of_grid)
-        .map(|need| need.bytes().saturating_add_signed(extent.start));
-    let suits =
-        |stated: &u64| (extent.wanted.end as u64..=reached.saturating_mul(2)).contains(stated);
-    let needed = stated.filter(suits).unwrap_or(reached);
+    let (end, refused) = (extent.wanted.end as u64, extent.refused_call(facts));
+    let reached = end.checked_next_multiple_of(extent.unit)?;
+    let index = DataIndex::into_buffer(facts, extent);
+    let table = index.as_ref().and_then(|index| stated_table(facts, extent, index));
+    let stated = match refused {
+        Some(Clue::RefusedCall { size, .. }) => Some(size),
+        _ => table.or(extent.asked_for()).map(|it| it.bytes().saturating_add_signed(extent.start)),
+    };
+    let needed = stated.filter(|it| (end..=reached.saturating_mul(2)).contains(it));
+    let needed = needed.unwrap_or(reached);
     let wrapped = needed > buffer.size && needed as u32 == buffer.size as u32;
+    // The size of one element or of a pointer is smaller by any factor.
+    let is_near = needed / buffer.size.max(1) <= MOST_TIMES || stated.is_some() && buffer.size <= 16;
     // A launch that does not even start in the buffer was not meant for it.
-    let near = wrapped
-        || needed / buffer.size.max(1) <= MOST_TIMES
-        || stated.is_some() && buffer.size <= 16;
-    facts.usage(buffer)?.touched.as_ref().filter(|_| near)?;
-    let fitting = extent.others_that_fit(facts);
-    let twin = extent.twin(facts);
-    // The buffer is as the arguments or the other buffers say, and nothing speaks for more.
-    if (extent.stated_size().is_some() || fitting.iter().any(|other| other.size == buffer.size))
-        && stated.is_none()
-        && twin.is_none()
-        && in_bytes.is_none()
-        && !facts.is_indirect()
-        && extent.overrun() > extent.unit
-    {
-        return None;
-    }
+    let starts_inside = facts.usage(buffer)?.touched.is_some() || index.is_some();
+    (starts_inside && (is_near || wrapped)).then_some(())?;
 
+    let slip = slip(extent, needed, wrapped);
     let others = extent.others_overrun(facts);
+    let mistake = UndersizedAllocation::Traced {
+        buffer: buffer.id,
+        needed,
+        at_least: stated != Some(needed) && (extent.partial || index.is_some()),
+        element: extent.record(),
+        slip,
+        stated: table.or(extent.stated_need()).map(|need| need.product.clone()),
+        others: others.iter().map(|(other, _)| other.id).collect(),
+    };
     let resize = |(buffer, size): (&Buffer, u64)| Edit::Resize { buffer: buffer.id, size };
     let modest =
         others.iter().copied().filter(|(other, size)| size / other.size.max(1) <= MOST_TIMES);
     let edits = modest.chain([(buffer, needed)]).map(resize).collect();
-    let slack = needed - extent.wanted.end as u64;
-    let mistake = UndersizedAllocation::Traced {
-        buffer: buffer.id,
-        needed,
-        at_least: extent.partial && stated.is_none(),
-        element: extent.unit,
-        slip: in_bytes
-            .map(|element| SizeSlip::CountAsBytes { element })
-            .or(wrapped.then_some(SizeSlip::CutTo32Bits)),
-        witness: match (twin, need) {
-            (Some(other), _) => SizeWitness::Sibling(other.id),
-            (None, Some(need)) => SizeWitness::Stated(need.product.clone()),
-            (None, None) => SizeWitness::Accesses,
-        },
-        others: others.iter().map(|(other, _)| other.id).collect(),
-    };
     let kind = RepairKind::Resize { size: needed, others_too: !others.is_empty() };
+
+    // One variable often gives several buffers their size.
+    let mut fellows = extent.fellows(facts);
+    let is_shared = |other: &&Buffer| other.size == buffer.size || refused.is_some();
+    fellows.retain(is_shared);
+    // It may have been sized by another of the kernel's dimensions.
+    let is_other_dimension = |size: &&Length| size.role != Role::Unused;
+    let other_dimension = extent.asked_for().and(extent.stated_size()).filter(is_other_dimension);
+    let is_near_miss = matches!(slip, Some(SizeSlip::NarrowerType { .. } | SizeSlip::OneShort));
     let hypothesis = Hypothesis::new(Standing::Fits, mistake)
         .argument(extent.argument)
         .blame(CallRole::Allocated, buffer.made.stack)
-        .repair(kind, edits, Prediction::Fills { buffer: buffer.id, slack });
-
-    // A larger buffer cures any overrun, so something else has to show that this size is the slip.
-    let gridded = extent.grid_covers(reached / extent.unit);
-    let alone = others.is_empty() && extent.stated_size().is_none() && extent.start == 0;
-    let vouches = |other: &&Buffer| need.is_some_and(|need| other.size.is_multiple_of(need.count));
-    let odd_one_out = alone && (twin.is_some() || stated.is_some() && fitting.iter().any(vouches));
-    let by_a_factor = in_bytes.is_some() && (gridded || !fitting.is_empty());
-    Some(if let Some(earlier) = predecessor(facts, &extent, needed) {
-        hypothesis.with_rival(Rival::StalePointer(earlier.id))
-    } else if facts.is_indirect() && stated.is_none() && in_bytes.is_none() {
-        hypothesis.with_rival(Rival::IndexesTooLarge)
-    } else if odd_one_out || by_a_factor || wrapped {
-        hypothesis
-    } else if let Some(need) = need.filter(|need| in_bytes.is_some() && need.count == buffer.size) {
-        hypothesis.with_rival(Rival::CountInBytes(need.product.clone()))
-    } else {
-        hypothesis.with_rival(Rival::LooseBounds)
+        .repair(kind, edits, Prediction::Fills { buffer: buffer.id, slack: needed - end })
+        .prior(-i32::from(!fellows.is_empty()))
+        .explaining(refused)
+        .explaining(extent.partial_element())
+        .explaining(extent.size_is_count())
+        .explaining(copy_with_same_slip(facts, extent))
+        .explaining(wrapped.then_some(Clue::SizeWrapped))
+        .explaining(facts.buffer_change(extent))
+        .explaining(extent.count_is_right(facts))
+        .explaining(fellows.iter().map(|other| Clue::FellowOverrun(other.id)))
+        .explaining(other_dimension.and(extent.stated()));
+    Some(match index {
+        Some(index) => {
+            let carry_on = index.all(facts).is_some_and(|all| all.carry_on());
+            let stated = table.map(|length| Clue::StatedNeed {
+                length: length.product.clone(),
+                is_unused: carry_on && length.role == Role::Unused,
+            });
+            hypothesis.explaining(stated).explaining(carry_on.then_some(Clue::IndexesCarryOn))
+        }
+        None => hypothesis
+            .explaining(is_near_miss.then_some(Clue::NearMiss))
+            .explaining(holds_offsets(facts, extent).then_some(Clue::HoldsOffsets)),
     })
 }
 
-/// A freed buffer of the size that is needed, whose address the driver has given out again.
-fn predecessor<'a>(facts: &Facts<'a>, extent: &Extent, needed: u64) -> Option<&'a Buffer> {
-    let pointer = extent.bad.base?.value as u64;
-    facts.case.buffers.iter().find(|earlier| {
-        earlier.address.0 == pointer
-            && earlier.size == needed.saturating_add_signed(extent.start.saturating_neg())
-            && earlier.freed.is_some_and(|freed| freed.seq < extent.buffer.made.seq)
-    })
+/// A count that is used as one size in bytes may well be used as that of a copy too.
+fn copy_with_same_slip<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Clue> {
+    let need = extent.counted_as_bytes().and(extent.stated_need())?;
+    extent.shorter_copy(facts, extent.room() / need.step.max(1), need.count)
+}
+
+fn slip(extent: &Extent, needed: u64, wrapped: bool) -> Option<SizeSlip> {
+    let size = extent.buffer.size;
+    let times = needed.checked_div(size).filter(|times| times * size == needed);
+    let step = extent.stated_need().map_or(extent.record(), |need| need.step);
+    if let Some(element) = extent.counted_as_bytes() {
+        Some(SizeSlip::CountAsBytes { element })
+    } else if wrapped {
+        Some(SizeSlip::CutTo32Bits)
+    } else if extent.overrun() <= step {
+        Some(SizeSlip::OneShort)
+    } else {
+        let is_a_type = |times: &u64| *times <= MOST_NARROWER && extent.record().is_multiple_of(*times);
+        times.filter(is_a_type).map(|times| SizeSlip::NarrowerType { times })
+    }
+}
+
+/// A length among the launch's numbers that has room for the highest index, and little more.
+fn stated_table<'e, 'a>(
+    facts: &Facts<'a>,
+    extent: &'e Extent<'a>,
+    index: &DataIndex<'a>,
+) -> Option<&'e Length> {
+    let all = index.all(facts)?;
+    let least = u64::try_from(all.highest).ok()?.checked_add(1)?;
+    // The more indexes there are, the nearer the highest comes to the table's end.
+    let spare = if all.carry_on() { least.saturating_mul(4) / all.entries.len() as u64 } else { 0 };
+    let has_room = |length: &&Length| {
+        let counts_the_indexes = length.count == all.entries.len() as u64;
+        length.role != Role::Grid
+            && length.step == index.scale
+            && (least..=least.saturating_add(spare)).contains(&length.count)
+            && (!counts_the_indexes || length.role == Role::Tested && all.carry_on())
+    };
+    extent.lengths().iter().filter(has_room).min_by_key(|length| length.count)
+}
+
+/// Whether the kernel goes by the buffer's integers, and they rise from 0 as the starts of rows do.
+fn holds_offsets(facts: &Facts, extent: &Extent) -> bool {
+    let (buffer, size) = (extent.buffer, extent.bad.access.element);
+    let steers = facts.uses.zip(facts.explanation()).is_some_and(|(uses, found)| {
+        uses.of(&InputPlace::Loaded(found.at), size) == Use::Steers
+    });
+    let offsets = (0..buffer.size).step_by(size.max(1) as usize).take(OFFSETS_READ as usize);
+    let entries = Vec::from_iter(offsets.map_while(|at| facts.memory.number(buffer.id, at, size)));
+    let rises = entries.first() == Some(&0) && entries.last() > Some(&0) && entries.is_sorted();
+    steers && rises && extent.overrun() == u64::from(size)
+}
+
+/// The kernel looks before its pointer, which may be meant to start after a border.
+fn no_border(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
+    let distance = extent.wanted.start.unsigned_abs();
+    (distance <= extent.buffer.size && !facts.is_indirect()).then_some(())?;
+    let mistake = UndersizedAllocation::NoBorder { buffer: extent.buffer.id, distance };
+    Some(
+        Hypothesis::new(Standing::Fits, mistake)
+            .prior(-2)
+            .argument(extent.argument)
+            .blame(CallRole::Allocated, extent.buffer.made.stack),
+    )
 }
 
 /// The address could not be traced, as when it comes from a counter that all blocks share. But the
 /// launch fills a buffer and carries straight on.
 fn untraced(facts: &Facts) -> Option<Hypothesis> {
-    let (buffer, strayed) = facts.strayed_from()?;
-    let end = buffer.size as i64;
-    let filled = facts.usage(buffer)?.touched == Some(0..buffer.size);
-    (filled && strayed.start == end && strayed.end / end.max(1) <= MOST_TIMES as i64)
-        .then_some(())?;
-    let mistake = UndersizedAllocation::Untraced { buffer: buffer.id, needed: strayed.end as u64 };
+    let (buffer, needed) = facts.carries_on_untraced()?;
+    let mistake = UndersizedAllocation::Untraced { buffer: buffer.id, needed };
     Some(
         Hypothesis::new(Standing::Fits, mistake)
+            .prior(1)
             .argument(facts.argument_into(buffer))
-            .blame(CallRole::Allocated, buffer.made.stack)
-            .with_rival(Rival::NoCapacityCheck),
+            .blame(CallRole::Allocated, buffer.made.stack),
     )
 }

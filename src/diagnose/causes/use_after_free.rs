@@ -1,10 +1,17 @@
 //! The launch uses memory that has been freed.
 
+use crate::diagnose::extent::Extent;
 use crate::diagnose::mistake::{StaleNode, UseAfterFree};
-use crate::diagnose::{CallRole, Facts, Hypothesis, Standing};
+use crate::diagnose::{CallRole, Clue, Facts, Hypothesis, Standing};
 use crate::finding::{Edit, Prediction, RepairKind};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
+    found.extend(freed(facts));
+    found.extend(address_reused(facts));
+    Some(())
+}
+
+fn freed(facts: &Facts) -> Option<Hypothesis> {
     let (case, launch) = (facts.case, facts.case.launch()?);
     let pointers = facts.pointers();
     let (pointer, buffer) =
@@ -17,6 +24,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         evidence: facts.pointer_evidence(),
         provenance: pointer.cell.map(|cell| facts.provenance_of(&cell)),
         node: node.map(|node| StaleNode { stack: node.stack }),
+        successor: None,
     };
     // Its siblings in a table are usually gone too.
     let others = case.buffers.iter().filter(|other| case.freed_at(other.address.0) == Some(other));
@@ -25,11 +33,43 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             .all(|live| live.range().end <= other.address.0 || other.range().end <= live.address.0)
     };
     let edits = others.filter(unused).map(|other| Edit::Revive(other.id)).collect();
-    found.push(
+    Some(
         Hypothesis::new(Standing::of_pointer(facts), mistake)
+            .prior(2)
+            .explaining([Clue::Recognised])
             .argument(pointer.argument)
             .blame(CallRole::Freed, freed.stack)
             .repair(RepairKind::UndoFree, edits, Prediction::Clean),
-    );
-    Some(())
+    )
+}
+
+/// A freed buffer had just the size that the launch needs, and the driver has given its address to
+/// a smaller one.
+fn address_reused(facts: &Facts) -> Option<Hypothesis> {
+    let (extent, pointer) = (Extent::of(facts)?, *facts.pointers().first()?);
+    let needed = extent.asked_for().map_or(extent.reach(), |need| need.bytes());
+    let earlier = facts.case.buffers.iter().rfind(|earlier| {
+        earlier.address.0 == pointer.value
+            && earlier.size == needed
+            && earlier.freed.is_some_and(|freed| freed.seq < extent.buffer.made.seq)
+    })?;
+    let mistake = UseAfterFree {
+        pointer: pointer.id(),
+        buffer: earlier.id,
+        evidence: facts.pointer_evidence(),
+        provenance: pointer.cell.map(|cell| facts.provenance_of(&cell)),
+        node: None,
+        successor: Some(extent.buffer.id),
+    };
+    // Allocating a buffer again in the same place is far more common than keeping its old pointer.
+    Some(
+        Hypothesis::new(Standing::Fits, mistake)
+            .prior(-3)
+            .explaining(extent.count_is_right(facts))
+            .explaining(extent.refused_call(facts))
+            .explaining(extent.partial_element())
+            .explaining(facts.buffer_change(&extent))
+            .argument(pointer.argument)
+            .blame(CallRole::Freed, earlier.freed?.stack),
+    )
 }

@@ -38,6 +38,8 @@ pub enum IgnoredError {
         value: u64,
         /// The pointer holds the call's status code.
         is_status: bool,
+        /// The same call succeeded later.
+        retried: bool,
         evidence: PointerEvidence,
     },
 }

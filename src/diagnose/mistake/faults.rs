@@ -41,8 +41,14 @@ pub enum OutOfBounds {
         buffer: AllocationId,
         side: Side,
         bytes: u64,
-        /// How the launch's numbers give the buffer's length, if they do.
-        stated: Option<Product>,
+        by: Locator,
+    },
+    /// The buffer has the length that the launch is given, so the kernel's own formula is wrong.
+    WrongIndex {
+        buffer: AllocationId,
+        side: Side,
+        bytes: u64,
+        stated: Product,
         by: Locator,
     },
     /// Found by moving the guard pages.

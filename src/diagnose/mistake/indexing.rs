@@ -49,6 +49,8 @@ pub enum IndexValue {
 pub enum IndexPattern {
     ByteOffsets { element: i64 },
     FromOne { lowest: i64 },
+    /// Each is 8 bytes wide, and its halves are two valid indexes.
+    Pairs,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,26 +109,60 @@ pub enum BoundsFlaw {
         iterations: u64,
         overrun: u64,
     },
-    /// The host gives a whole chunk to the launch that has only `room` left.
-    LastChunk {
-        chunk: Product,
-        room: u64,
-        chunks_before: u64,
+    /// The check's limit is `value`, and `meant` would keep the launch inside the buffer.
+    LongCount {
+        limit: Quantity,
+        value: u64,
+        meant: u64,
+        excess: Excess,
     },
-    /// Both numbers count elements.
+    /// The first two count elements.
     Absent {
         elements: u64,
         excess: u64,
+        /// The length that the kernel is given, and never uses.
+        untested: Option<Product>,
+        grid: Option<LargeGrid>,
     },
-    /// The check's limit is beyond the grid.
-    Loose {
-        limit: Formula,
+    /// The kernel reads from a row of a sparse matrix that has no entries.
+    EmptyRow {
+        offsets: AllocationId,
+        row: u64,
+    },
+    /// Nothing stops the launch at the buffer's end, and no more is known.
+    Unchecked {
         overrun: u64,
     },
     /// The access lies further on than the index that is checked.
     Partial {
         overrun: u64,
     },
+}
+
+/// How a count that is too large follows from the right one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Excess {
+    InBytes,
+    /// It counts the scalars of vectors or structs that have this many each.
+    OfScalars { lanes: u64 },
+    OneMore,
+    /// It is rounded up to whole blocks of this many threads.
+    RoundedUp { threads: u64 },
+    /// The host gives a whole chunk to the launch that has only the remainder.
+    LastChunk { chunks_before: u64 },
+    /// It is the length of this other buffer.
+    Capacity(AllocationId),
+    Unknown,
+}
+
+/// A grid with more blocks along an axis than fill the buffer exactly.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LargeGrid {
+    pub axis: char,
+    pub blocks: u64,
+    pub enough: u64,
+    /// Another axis has that many.
+    pub is_transposed: bool,
 }
 
 /// Strides are in the kernel's own units.
@@ -153,6 +189,8 @@ pub enum OversizedStride {
         /// An input that has that value.
         meant_input: Option<InputId>,
         rows: u64,
+        /// The kernel never uses that input.
+        is_unused: bool,
         /// The kernel also uses the stride as a limit.
         is_limit: bool,
     },
@@ -187,12 +225,15 @@ pub enum UndersizedAllocation {
         at_least: bool,
         element: u64,
         slip: Option<SizeSlip>,
-        witness: SizeWitness,
+        /// How the launch's numbers give the length that it needs, if they do.
+        stated: Option<Product>,
         /// The other buffers whose end the launch passes.
         others: Vec<AllocationId>,
     },
     /// The address could not be traced, but the launch fills the buffer and carries on.
     Untraced { buffer: AllocationId, needed: u64 },
+    /// The launch goes this far before the buffer's start.
+    NoBorder { buffer: AllocationId, distance: u64 },
 }
 
 /// How the wrong size follows from the right one.
@@ -200,14 +241,7 @@ pub enum UndersizedAllocation {
 pub enum SizeSlip {
     CountAsBytes { element: u64 },
     CutTo32Bits,
-}
-
-/// What speaks for the size that the launch needs.
-#[derive(Clone, Debug, PartialEq)]
-pub enum SizeWitness {
-    /// Another buffer has room for just those elements.
-    Sibling(AllocationId),
-    Stated(Product),
-    /// Only the launch's own accesses.
-    Accesses,
+    NarrowerType { times: u64 },
+    /// By one element or row.
+    OneShort,
 }

@@ -81,6 +81,8 @@ pub struct UseAfterFree {
     pub provenance: Option<Provenance>,
     /// For an argument of a graph's kernel.
     pub node: Option<StaleNode>,
+    /// The smaller buffer that has since been given the same address.
+    pub successor: Option<AllocationId>,
 }
 
 /// A graph's node that still has the address of a freed buffer.

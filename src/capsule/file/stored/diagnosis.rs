@@ -69,7 +69,13 @@ stored! {
         notes: Vec<String>,
         help: Option<String>,
         runner_up: Option<(Cause, String)>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        reasoning: Vec<Reason>,
     }
+
+    struct Reason for finding::Reason { kind: ReasonKind, text: String }
+
+    enum ReasonKind for finding::ReasonKind { Witness, Hint, Tried, RuledOut, ToDecide }
 
     enum Confidence for finding::Confidence { Located, Likely, Confirmed }
 

@@ -1,0 +1,149 @@
+//! The kernel keeps to the count that it is given, and the count is too large.
+
+use super::flawed;
+use crate::diagnose::address::{Bound, factors, lone, step, varies};
+use crate::diagnose::extent::Extent;
+use crate::diagnose::input::Input;
+use crate::diagnose::mistake::{BoundsFlaw, Excess, Quantity};
+use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
+use crate::finding::{Atom, Factor, Prediction, RepairKind};
+
+/// A limit of the launch, and the lower one that would keep it inside the buffer.
+struct Count {
+    limit: Quantity,
+    /// The input that it is, if a repair can change that alone.
+    input: Option<Input>,
+    value: u64,
+    meant: u64,
+    /// The bytes that one more adds to the launch's reach.
+    step: u64,
+    /// The blocks and threads along its axis, if it stops a thread's own index in the grid.
+    grid: Option<(u64, u64)>,
+}
+
+pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis> {
+    let mut counts = Vec::from_iter(facts.bounds().filter_map(|it| of_bound(facts, extent, &it)));
+    if counts.is_empty() {
+        counts.extend(of_length(facts, extent));
+    }
+    let mut found = Vec::new();
+    for count in &counts {
+        let needs = count.meant + extent.overrun().div_ceil(count.step);
+        let copy = extent.shorter_copy(facts, count.meant, needs);
+        for (excess, prior, clues) in excesses(facts, extent, count) {
+            let Count { limit, value, meant, .. } = count;
+            let flaw = BoundsFlaw::LongCount { limit: limit.clone(), value: *value, meant: *meant, excess };
+            let hypothesis = flawed(facts, extent, Standing::Fits, flaw)
+                .prior(prior)
+                .explaining(clues)
+                .explaining(copy.clone())
+                .explaining(grid_for_less(count, needs));
+            found.push(match &count.input {
+                Some(input) => {
+                    // The data may as well have grown, so what changed is never a witness here.
+                    let earlier = facts.undoes(&[(input, *meant)]).map(|_| Clue::Changed);
+                    let kind = RepairKind::SetInputs(vec![(input.id, *meant)]);
+                    hypothesis.explaining(earlier).repair(kind, vec![input.set(*meant)], Prediction::Clean)
+                }
+                None => hypothesis,
+            });
+        }
+    }
+    found
+}
+
+/// A comparison whose index moves the address. Where the failing thread stood gives the right limit.
+fn of_bound<'a>(facts: &Facts<'a>, extent: &Extent<'a>, bound: &Bound<'a>) -> Option<Count> {
+    let per_index = |factor: &Factor| {
+        let (in_address, in_index) =
+            (step(&extent.exact, |it| it == factor), step(bound.index, |it| it == factor));
+        let bytes = in_address.checked_div(in_index)?;
+        (bytes > 0 && bytes.wrapping_mul(in_index) == in_address).then_some(bytes as u64)
+    };
+    let moving = factors(bound.index).into_iter().filter(|factor| varies(factor));
+    let bytes = moving.filter_map(per_index).min()?;
+    let end = extent.buffer.offset_of(extent.exact.value() as u64);
+    let last = end.checked_add(i64::from(extent.bad.access.size) - 1)?;
+    let beyond = u64::try_from(last).ok()?.checked_sub(extent.buffer.size)?;
+    let fits = u64::try_from(bound.index.value()).ok()?.checked_sub(beyond / bytes)?;
+    let meant = fits.checked_sub(bound.inclusive.into()).filter(|meant| *meant > 0)?;
+    let value = u64::try_from(bound.limit.value()).ok().filter(|value| *value > meant)?;
+    // With all of the count's excess taken away, nothing of the overrun may be left.
+    (extent.overrun() <= (value - meant).saturating_mul(bytes)).then_some(())?;
+    let inputs = factors(bound.limit).into_iter().filter(|it| !matches!(it.atom, Atom::Builtin(_)));
+    let input = match &bound.limit.terms[..] {
+        [term] => lone(term).and_then(|factor| facts.input(factor)),
+        _ => None,
+    };
+    let is_of_data = |factor: &&'a Factor| matches!(factor.atom, Atom::Load(_)) && facts.input(factor).is_none();
+    (!inputs.clone().any(|factor| is_of_data(&factor))).then_some(())?;
+    let grid = extent.bad.grid().into_iter().find(|&(axis, blocks, threads)| {
+        step(bound.index, |factor| factor.is_builtin("threadIdx", axis)) == 1
+            && (blocks == 1 || step(bound.index, |it| it.is_builtin("blockIdx", axis)) == threads as i64)
+    });
+    Some(Count {
+        limit: input.as_ref().map_or(Quantity::Formula(bound.limit.clone()), |it| Quantity::Input(it.id)),
+        input: input.filter(|input| !input.is_in(&extent.exact)),
+        value,
+        meant,
+        step: bytes,
+        grid: grid.map(|(_, blocks, threads)| (blocks, threads)),
+    })
+}
+
+/// The compiler leaves no plain comparison in an unrolled loop, but the launch ends at the count.
+fn of_length<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Count> {
+    let need = extent.asked_for()?;
+    let input = facts.counts().into_iter().find(|input| {
+        input.value == need.count && need.product.0.first() == Some(&Quantity::Input(input.id))
+    })?;
+    let meant = need.count.checked_sub(extent.overrun().div_ceil(need.step.max(1)))?;
+    (meant > 0 && need.step > 0).then(|| Count {
+        limit: Quantity::Input(input.id),
+        input: Some(input).filter(|input| !input.is_in(&extent.exact)),
+        value: need.count,
+        meant,
+        step: need.step,
+        grid: None,
+    })
+}
+
+/// The host sized the grid for what the buffer holds, so it knew the right count. In a loop over
+/// the grid, which may be of any size, that says nothing.
+fn grid_for_less(count: &Count, needs: u64) -> Option<Clue> {
+    let (blocks, threads) = count.grid?;
+    let covers = |count: u64| [count.div_ceil(threads), count / threads + 1].contains(&blocks);
+    (needs <= blocks * threads && covers(count.meant) && count.value > blocks * threads)
+        .then_some(Clue::GridForOther { count: count.meant })
+}
+
+/// Each way in which the count could have become so large, how common that is, and what it explains.
+fn excesses<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<(Excess, i32, Vec<Clue>)> {
+    let Count { value, meant, step, .. } = *count;
+    let mut all = Vec::new();
+    if step > 1 && value == extent.room() {
+        // A count that is a whole number of elements by chance is rare, unless it is a round one.
+        let clue = extent.size_is_count().unwrap_or(Clue::NearMiss);
+        let prior = if matches!(clue, Clue::SizeIsCount { is_round: true, .. }) { -1 } else { 1 };
+        all.push((Excess::InBytes, prior, vec![clue]));
+    }
+    let lanes = step / u64::from(extent.bad.access.element.max(1));
+    if lanes > 1 && step == extent.record() && value / lanes == meant {
+        all.push((Excess::OfScalars { lanes }, 1, vec![Clue::NearMiss]));
+    }
+    if value == meant + 1 {
+        all.push((Excess::OneMore, -1, vec![Clue::NearMiss]));
+    }
+    if let Some((_, threads)) = count.grid.filter(|(_, it)| meant.checked_next_multiple_of(*it) == Some(value)) {
+        all.push((Excess::RoundedUp { threads }, 3, Vec::new()));
+    }
+    let chunk = value.saturating_mul(step);
+    if let Some(start) = u64::try_from(extent.start).ok().filter(|it| *it > 0 && it.is_multiple_of(chunk)) {
+        all.push((Excess::LastChunk { chunks_before: start / chunk }, 3, Vec::new()));
+    }
+    all.push(match extent.siblings(facts).first() {
+        Some(other) => (Excess::Capacity(other.id), -1, extent.count_is_a_capacity(facts)),
+        None => (Excess::Unknown, -1, Vec::new()),
+    });
+    all
+}

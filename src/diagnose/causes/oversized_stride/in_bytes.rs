@@ -1,0 +1,191 @@
+//! A distance in bytes is used as a count of elements.
+
+use super::{Rows, SHORTEST_TELLING_ROW, blaming, scale};
+use crate::capsule::{Buffer, BufferKind};
+use crate::code::ptx::Use;
+use crate::diagnose::extent::Extent;
+use crate::diagnose::input::Input;
+use crate::diagnose::length::Length;
+use crate::diagnose::mistake::OversizedStride;
+use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
+use crate::finding::{Prediction, RepairKind, Term};
+use crate::trace::MemoryKind;
+
+pub fn strides<'a>(
+    facts: &Facts<'a>,
+    extent: &Extent<'a>,
+    stride: &Input,
+    mut rows: Rows,
+    counts: &[Input],
+) -> Vec<Hypothesis> {
+    let pitch = rows.scale * rows.stride;
+    let is_sized_for = |size: &Length| size.count > 1 && size.step == pitch;
+    if facts.is_limit(stride) {
+        // A width that bounds the rows too is wrong only if the grid or the other buffers agree.
+        if extent.grid_covers(stride.value) {
+            return Vec::new();
+        }
+        if rows.used < rows.stride || !extent.others_overrun(facts).is_empty() {
+            rows.used = 1;
+        }
+        return divided(facts, extent, stride, &rows, &[]);
+    } else if extent.stated_size().is_some_and(is_sized_for) {
+        return Vec::new();
+    }
+    let others = other_byte_strides(facts, extent, stride, counts);
+    let together = (!others.is_empty()).then(|| divided(facts, extent, stride, &rows, &others));
+    together.into_iter().flatten().chain(divided(facts, extent, stride, &rows, &[])).collect()
+}
+
+/// The inputs that are in bytes too if `stride` is, since the same slip is seldom made only once:
+/// the coarser strides of its address, and those of the other buffers that the launch overruns.
+/// Each of the latter comes with the size of its own buffer's elements.
+fn other_byte_strides<'i>(
+    facts: &Facts,
+    extent: &Extent,
+    stride: &Input,
+    counts: &'i [Input],
+) -> Vec<(&'i Input, Option<u64>)> {
+    let is_free = |it: &&Input| {
+        it.storage != stride.storage && !facts.is_limit(it) && facts.use_of(it) == Use::Steers
+    };
+    let free = || counts.iter().filter(is_free);
+    let is_coarser = |other: &&Input| {
+        let has = |term: &Term, input: &Input| term.factors.iter().any(|factor| input.is(factor));
+        let multiplied =
+            extent.exact.terms.iter().any(|term| has(term, stride) && has(term, other));
+        !multiplied
+            && scale(extent, other) == scale(extent, stride)
+            && other.value.is_multiple_of(stride.value)
+    };
+    let mut others: Vec<_> = free().filter(is_coarser).map(|other| (other, None)).collect();
+
+    let own = others.iter().map(|(other, _)| *other).chain([stride]);
+    let mut heights: Vec<_> = own.map(|own| extent.room() / own.value).collect();
+    heights.extend(counts.iter().filter(|it| facts.is_limit(it)).map(|it| it.value));
+    let overrun = extent.others_overrun(facts);
+    for other in free().filter(|other| !other.is_in(&extent.exact)) {
+        let is_its_pitch = |(buffer, _): &&(&Buffer, u64)| {
+            heights.iter().any(|height| height.checked_mul(other.value) == Some(buffer.size))
+        };
+        if let Some((buffer, needed)) = overrun.iter().find(is_its_pitch) {
+            let size = needed.div_ceil(buffer.size.max(1)).checked_next_power_of_two();
+            others.push((other, size.filter(|_| !extent.partial)));
+        }
+    }
+    others
+}
+
+/// One hypothesis for each size of element that the stride could have been multiplied by.
+fn divided<'a>(
+    facts: &Facts<'a>,
+    extent: &Extent<'a>,
+    stride: &Input,
+    rows: &Rows,
+    others: &[(&Input, Option<u64>)],
+) -> Vec<Hypothesis> {
+    let by = |size: u64| {
+        // Any smaller, and the rows would overlap.
+        let meant = Some(rows.stride / size).filter(|meant| *meant >= rows.used)?;
+        let row = meant * rows.scale;
+        let spare =
+            if extent.partial { 0 } else { (extent.room() / row).saturating_sub(rows.count) };
+        let pitch = match extent.buffer.kind {
+            BufferKind::Allocation(MemoryKind::Pitched { pitch, .. }) => Some(pitch),
+            _ => None,
+        };
+        let pitch = pitch.filter(|pitch| row.is_multiple_of(*pitch));
+        // A stencil leaves a border out. In a framework's pool the buffer's end says nothing, but
+        // rows that then touch do.
+        let bordered = extent.room().is_multiple_of(row) && spare.saturating_mul(3) <= rows.count;
+        let touching = meant == rows.used && meant >= SHORTEST_TELLING_ROW;
+        // A part of a matrix lies in a buffer of whole rows, which those as given do not make up.
+        let is_whole = |row: u64| extent.buffer.size.is_multiple_of(row);
+        let is_part = is_whole(row) && !is_whole(row * size) && rows.count > 2;
+        let expect = match spare {
+            0 => extent.fills(row - 1),
+            _ if pitch.is_some() || touching => Prediction::Clean,
+            _ if bordered => extent.fills((spare + 1) * row - 1),
+            _ if is_part => Prediction::Clean,
+            _ => return None,
+        };
+
+        let alike = others.iter().map(|(other, own)| (*other, other.value / own.unwrap_or(size)));
+        let values: Vec<_> = [(stride, meant)].into_iter().chain(alike).collect();
+        let kind =
+            RepairKind::SetInputs(values.iter().map(|(it, value)| (it.id, *value)).collect());
+        let edits = values.iter().map(|(input, value)| input.set(*value)).collect();
+        let others = others.iter().map(|(other, _)| other.id).collect();
+        let mistake = OversizedStride::InBytes { stride: stride.id, element: size, others };
+
+        // A kernel that reads a few columns of a wide matrix leaves the same gaps between its rows.
+        let is_dense = rows.used >= SHORTEST_TELLING_ROW && Rows { stride: meant, ..*rows }.is_padded();
+        let adjoin = spare == 0 && !facts.is_limit(stride) && (touching || is_dense && !rows.is_padded());
+        let fit = Clue::RowsFit { rows: rows.count, stride: meant };
+        let is_unlikely = !touching && rows.is_padded() || facts.is_limit(stride);
+        Some(
+            blaming(facts, extent, Standing::Conjecture, mistake)
+                .prior(if is_unlikely { -2 } else { 1 })
+                .argument(stride.argument)
+                .explaining(extent.size_is_count().or((spare == 0 || touching).then_some(fit)))
+                .explaining(adjoin.then_some(Clue::RowsAdjoin { stride: meant }))
+                .explaining(pitch.map(Clue::AllocatedPitch))
+                .explaining(facts.undoes(&values))
+                .repair(kind, edits, expect),
+        )
+    };
+    // What is added to a char pointer is rightly in bytes.
+    let divides = |size: &u64| {
+        *size > 1 && rows.stride.is_multiple_of(*size) && rows.scale.is_multiple_of(*size)
+    };
+    extent.element_sizes().into_iter().filter(divides).filter_map(by).collect()
+}
+
+/// The host steps a pointer from one chunk of a buffer to the next by a size in bytes.
+pub fn pointer_offset(facts: &Facts) -> Option<Hypothesis> {
+    let bad = facts.bad?;
+    let pointer = facts.input(bad.base?).filter(|it| facts.case.host_at(it.value).is_none())?;
+    let below = |value: u64| {
+        let below = facts.case.live().filter(|it| it.variable().is_none() && it.address.0 <= value);
+        below.max_by_key(|buffer| buffer.address)
+    };
+    let buffer = below(pointer.value)?;
+    let (offset, size) = (pointer.value - buffer.address.0, u64::from(bad.access.element));
+    let meant =
+        offset.checked_div(size).filter(|meant| size > 1 && (1..buffer.size).contains(meant))?;
+    // Inside a buffer that is no whole number of chunks, it is rather the last chunk that is too long.
+    let is_chunk = |chunk: u64| {
+        offset.is_multiple_of(chunk.saturating_mul(size))
+            && (offset > buffer.size || buffer.size.is_multiple_of(chunk))
+    };
+    let chunks = facts.counts().into_iter().filter(|count| facts.is_limit(count));
+    let chunks = chunks.map(|count| count.value).chain([bad
+        .launch
+        .call
+        .shape
+        .grid
+        .count()
+        .saturating_mul(bad.launch.call.shape.block.count())]);
+    chunks.map(|count| count.saturating_mul(size)).find(|chunk| is_chunk(*chunk))?;
+
+    let alike =
+        bad.launch.spans().filter(|span| span.size == 8).filter_map(|span| facts.argument(span));
+    let alike = alike
+        .filter(|it| below(it.value).is_some_and(|own| own.offset_of(it.value) == offset as i64));
+    let edits =
+        alike.chain([pointer.clone()]).map(|it| it.set(it.value - offset + meant)).collect();
+    let mistake = OversizedStride::OffsetInBytes {
+        pointer: pointer.id,
+        buffer: buffer.id,
+        offset,
+        element: size,
+    };
+    Some(
+        Hypothesis::new(Standing::Conjecture, mistake)
+            .argument(pointer.argument)
+            .repair(RepairKind::MovePointer(meant), edits, Prediction::Clean)
+            .prior(4)
+            .explaining(Extent::of(facts).into_iter().flat_map(|it| it.buffer_is_right(facts))),
+    )
+}
+

@@ -1,0 +1,137 @@
+//! The observations that a hypothesis can explain, and how much each counts.
+//!
+//! A hypothesis lists every clue that it accounts for. A clue that two hypotheses list says nothing
+//! about which is right, so no rule has to know its rivals. "The buffer" is the one overrun.
+
+use super::mistake::{Product, WorkId};
+use crate::finding::InputId;
+use crate::trace::{AllocationId, Seq};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Clue {
+    /// The mistake itself is on record, or the interpreter saw it.
+    Seen,
+    /// The bad value is made of another one on record, as half of a pointer is.
+    Recognised,
+
+    /// The driver refused a copy or a fill of as many bytes as the launch needs.
+    RefusedCall { call: Seq, size: u64 },
+    /// The buffer ends in the middle of an element.
+    PartialElement { element: u64 },
+    /// The buffer has as many bytes as the launch has elements. Round numbers do so by chance.
+    SizeIsCount { count: u64, is_round: bool },
+    /// The launch needs a small whole multiple of the buffer, or one step more.
+    NearMiss,
+    /// The size that the launch needs, cut to 32 bits, is the buffer's.
+    SizeWrapped,
+    /// Another buffer has room for just the elements or rows that the launch goes through.
+    Sibling(AllocationId),
+    /// The launch passes another buffer's end in the same proportion.
+    FellowOverrun(AllocationId),
+    /// With the repair, the launch reaches the end of a buffer that it now uses only part of.
+    Completed(AllocationId),
+    /// The host copied data into this buffer, up to its end.
+    Filled(AllocationId),
+    /// A copy into a larger buffer has just as many elements as the overrun one.
+    ShorterCopy { buffer: AllocationId, copy: WorkId },
+    /// The buffer that the kernel reads was never written, and the one it writes was just filled.
+    CopiedToOutput { output: AllocationId, input: AllocationId },
+
+    /// The grid is this count rounded up to whole blocks, and not the one that the kernel is given.
+    GridForOther { count: u64 },
+    /// The grid is as large as the count that the kernel is given.
+    GridForCount,
+    /// The launch's numbers give the length that the buffer has.
+    StatedSize { length: Product, is_unused: bool },
+    /// They do, and the grid or a second buffer agrees with them.
+    AgreedSize(Product),
+    /// They give a length with room for every index.
+    StatedNeed { length: Product, is_unused: bool },
+
+    /// The launch's rows make up the buffer exactly at the smaller stride.
+    RowsFit { rows: u64, stride: u64 },
+    /// At that stride each row also begins where the last one ends, but for its padding.
+    RowsAdjoin { stride: u64 },
+    /// The driver gave the buffer this pitch.
+    AllocatedPitch(u64),
+    /// The kernel is given the stride that fits, and never uses it.
+    UnusedStride(InputId),
+
+    /// The index is negative, or so large that no such table can be meant.
+    WildIndex,
+    /// The indexes run from 1 to the table's length.
+    NumberedFromOne,
+    /// The indexes beyond the table are as common as those inside it.
+    IndexesCarryOn,
+    /// The entries rise from 0 to just the buffer's length, as the starts of rows do.
+    ValidOffsets(AllocationId),
+    /// The buffer holds the starts of rows, which rightly are one more than the rows.
+    HoldsOffsets,
+
+    /// The blamed value alone differs from the last launch that raised no error.
+    OnlyChange,
+    /// It differs from that launch, and so do others.
+    Changed,
+    /// Since that launch another buffer was allocated again for more data, and this one was not.
+    NotRegrown { sibling: AllocationId },
+    /// Nothing but the data differs from that launch.
+    SameLaunch,
+}
+
+impl Clue {
+    /// Whether it can confirm a cause: it does not come from the failing access itself, and it
+    /// seldom holds by chance. Any other clue only helps to order the hypotheses.
+    pub fn is_witness(&self) -> bool {
+        match self {
+            Self::SizeIsCount { is_round, .. } => !is_round,
+            Self::StatedNeed { is_unused, .. } => *is_unused,
+            Self::Seen
+            | Self::Recognised
+            | Self::RefusedCall { .. }
+            | Self::PartialElement { .. }
+            | Self::SizeWrapped
+            | Self::Sibling(_)
+            | Self::ShorterCopy { .. }
+            | Self::CopiedToOutput { .. }
+            | Self::GridForOther { .. }
+            | Self::AgreedSize(_)
+            | Self::RowsAdjoin { .. }
+            | Self::AllocatedPitch(_)
+            | Self::UnusedStride(_)
+            | Self::NotRegrown { .. }
+            | Self::WildIndex
+            | Self::ValidOffsets(_)
+            | Self::OnlyChange => true,
+            Self::NearMiss
+            | Self::FellowOverrun(_)
+            | Self::Completed(_)
+            | Self::Filled(_)
+            | Self::GridForCount
+            | Self::StatedSize { .. }
+            | Self::RowsFit { .. }
+            | Self::NumberedFromOne
+            | Self::IndexesCarryOn
+            | Self::HoldsOffsets
+            | Self::SameLaunch
+            | Self::Changed => false,
+        }
+    }
+
+    /// Each point stands for about twice the odds, as in `Hypothesis::prior`.
+    pub fn weight(&self) -> i32 {
+        match self {
+            // The program itself says what size it meant.
+            Self::RefusedCall { .. } | Self::ShorterCopy { .. } | Self::ValidOffsets(_) => 8,
+            _ if self.is_witness() => 4,
+            Self::Completed(_) | Self::HoldsOffsets => 4,
+            Self::SizeIsCount { .. }
+            | Self::StatedSize { .. }
+            | Self::StatedNeed { .. }
+            | Self::RowsFit { .. }
+            | Self::NumberedFromOne
+            | Self::IndexesCarryOn => 3,
+            Self::NearMiss | Self::FellowOverrun(_) => 2,
+            _ => 1,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What the kernel's last launch that raised no error says about this one.
+
+use super::clue::Clue;
+use super::extent::Extent;
+use super::facts::Facts;
+use super::input::{Input, Storage};
+use crate::capsule::Change;
+use crate::code::ptx::Use;
+
+impl Facts<'_> {
+    /// The changes that can move an address. `None` if the kernel has not run before.
+    fn telling_changes(&self) -> Option<Vec<Change>> {
+        let matters = |change: &Change| match *change {
+            Change::Number { span, .. } => {
+                self.argument(span).is_some_and(|input| self.use_of(&input) == Use::Steers)
+            }
+            Change::Room { span, .. } => {
+                let buffer = self.case.launch().and_then(|it| self.case.live_at(it.value(span)));
+                buffer.is_some_and(|buffer| self.usage(buffer).is_some())
+            }
+            Change::Grid { .. } | Change::Block { .. } => true,
+            Change::Dangling { .. } | Change::Shared { .. } => false,
+        };
+        Some(self.case.changes()?.into_iter().filter(matters).collect())
+    }
+
+    /// For a repair that gives these inputs other values: whether it takes back what changed.
+    pub fn undoes(&self, repair: &[(&Input, u64)]) -> Option<Clue> {
+        let is_undone = |change: &&Change| {
+            let Change::Number { span, was, .. } = **change else { return false };
+            repair.iter().any(|(input, meant)| {
+                matches!(input.storage, Storage::Argument(own) if own.offset == span.offset)
+                    && *meant == was
+            })
+        };
+        let changes = self.telling_changes()?;
+        match changes.iter().filter(is_undone).count() {
+            0 => None,
+            all if all == changes.len() => Some(Clue::OnlyChange),
+            _ => Some(Clue::Changed),
+        }
+    }
+
+    /// Whether the grid has grown while the arguments and buffers stayed as they were.
+    pub fn grid_change(&self) -> Option<Clue> {
+        let changes = self.telling_changes()?;
+        let is_shape = |it: &Change| matches!(it, Change::Grid { .. } | Change::Block { .. });
+        (!changes.is_empty() && changes.iter().all(is_shape)).then_some(Clue::OnlyChange)
+    }
+
+    /// Whether nothing but the data can have changed.
+    pub fn data_change(&self) -> Option<Clue> {
+        self.telling_changes()?.is_empty().then_some(Clue::SameLaunch)
+    }
+
+    /// Whether the overrun buffer is out of step with how the launch has changed: it alone has
+    /// shrunk, or it alone was not allocated again for more data.
+    pub fn buffer_change(&self, extent: &Extent) -> Option<Clue> {
+        let (changes, own) = (self.telling_changes()?, extent.argument?);
+        let launch = self.case.launch()?;
+        let siblings = extent.siblings(self);
+        if let [Change::Room { span, was, .. }] = changes[..]
+            && span == own
+            && was >= extent.reach()
+        {
+            // With no other buffer to go by, the count may as well be the one that is left over.
+            let stands_out = !siblings.is_empty() || self.is_indirect();
+            return Some(if stands_out { Clue::OnlyChange } else { Clue::Changed });
+        }
+        let before = launch.good.as_ref()?.target(own.offset)?;
+        let regrown = changes.iter().find_map(|change| match *change {
+            Change::Room { span, was, is, .. } if is > was => {
+                self.case.live_at(launch.value(span)).filter(|other| siblings.contains(other))
+            }
+            _ => None,
+        })?;
+        let is_left_behind =
+            before.buffer == extent.buffer.id && extent.others_overrun(self).is_empty();
+        is_left_behind.then_some(Clue::NotRegrown { sibling: regrown.id })
+    }
+}

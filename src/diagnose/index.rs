@@ -1,0 +1,132 @@
+//! An index that comes from data and leaves what it indexes, and the other indexes beside it.
+
+use std::ops::Range;
+
+use super::address::{self, factors, lone, step, varies};
+use super::extent::Extent;
+use super::facts::{Cell, Facts};
+use super::table::LookupTable;
+use crate::finding::{Atom, Factor, Formula};
+
+/// A factor of the address that comes from data, and is outside the values that it may have.
+pub struct DataIndex<'a> {
+    pub factor: &'a Factor,
+    /// The load that it is, or that it is computed from.
+    pub source: &'a Factor,
+    pub cell: Cell<'a>,
+    pub valid: Range<i64>,
+    /// The bytes that one step of it stands for.
+    pub scale: u64,
+    /// Whether an input multiplies it.
+    pub is_row: bool,
+}
+
+/// All the indexes that the launch reads from the same array.
+pub struct Indexes<'a> {
+    pub table: LookupTable<'a>,
+    /// As the kernel reads them, with their sign.
+    pub entries: Vec<i64>,
+    /// How many are out of range.
+    pub bad: usize,
+    /// The different values of those, in order.
+    pub outside: Vec<i64>,
+    pub lowest: i64,
+    pub highest: i64,
+    valid: Range<i64>,
+}
+
+impl<'a> DataIndex<'a> {
+    pub fn into_buffer(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Self> {
+        Self::find(facts, extent.bad.address, extent.bad.base, extent.room())
+    }
+
+    /// `room` is the bytes from `base` to the end of what it points into.
+    pub fn find(
+        facts: &Facts<'a>,
+        address: &'a Formula,
+        base: Option<&'a Factor>,
+        room: u64,
+    ) -> Option<Self> {
+    let exact = address::unwrapped(address);
+    let offsets = || {
+        exact.terms.iter().filter(|term| lone(term).is_none_or(|only| Some(only) != base))
+    };
+    factors(address).into_iter().find_map(|factor| {
+        let data = |source: &'a Factor| {
+            let Atom::Load(load) = &source.atom else { return None };
+            // What all threads read is rather a size, unless it is far from any that would suit.
+            let wild = source.value.unsigned_abs() > room;
+            Some((source, facts.cell(load).filter(|cell| wild || !facts.is_setting(cell))?))
+        };
+        let inner = match &factor.atom {
+            Atom::Op { operands, .. } => operands.iter().flat_map(factors).collect(),
+            _ => vec![factor],
+        };
+        let (source, cell) =
+            inner.into_iter().find_map(data).filter(|_| Some(factor) != base)?;
+        // What multiplies another index is a stride.
+        let mut beside =
+            offsets().filter(|term| term.factors.contains(factor)).flat_map(|term| &term.factors);
+        let scale = step(&exact, |other| other == factor);
+        (scale > 0 && !beside.any(|other| other != factor && varies(other))).then_some(())?;
+        let steady = offsets()
+            .filter(|term| !term.factors.iter().any(|other| other == factor || varies(other)));
+        let shift = steady.map(|term| term.value()).fold(0, i64::wrapping_add);
+        let steps_to =
+            |bytes: i64| bytes.saturating_sub(shift).saturating_add(scale - 1).div_euclid(scale);
+        // An index inside the buffer is not to blame for what is added to it.
+        let valid =
+            steps_to(0)..steps_to(i64::try_from(room).ok()?.saturating_add(shift.max(0)));
+        let valid = if shift > 0 { 0..valid.end } else { valid };
+        (!valid.is_empty() && !valid.contains(&factor.value)).then_some(Self {
+            factor,
+            source,
+            cell,
+            valid,
+            scale: scale as u64,
+            is_row: offsets().any(|term| term.factors.contains(factor) && term.factors.len() > 1),
+        })
+    })
+}
+
+
+    /// `None` for an index that is computed, or whose neighbours are unknown.
+    pub fn all(&self, facts: &Facts<'a>) -> Option<Indexes<'a>> {
+        let table = LookupTable::around(facts, self.cell).filter(|_| self.factor == self.source)?;
+        let unused = 64 - 8 * table.cell.load.size.clamp(1, 8);
+        let signed = self.factor.value < 0 || unused < 48;
+        let number =
+            |entry: &u64| if signed { (entry << unused) as i64 >> unused } else { *entry as i64 };
+        let entries = Vec::from_iter(table.entries.iter().map(number));
+        let mut outside =
+            Vec::from_iter(entries.iter().copied().filter(|entry| !self.valid.contains(entry)));
+        let bad = outside.len();
+        outside.sort_unstable();
+        outside.dedup();
+        let (lowest, highest) = (*entries.iter().min()?, *entries.iter().max()?);
+        Some(Indexes { table, entries, bad, outside, lowest, highest, valid: self.valid.clone() })
+    }
+}
+
+impl Indexes<'_> {
+    /// Whether they run from 1 to the table's length.
+    pub fn are_from_one(&self) -> bool {
+        self.outside == [self.valid.end] && self.lowest == self.valid.start + 1
+    }
+
+    /// Whether they go on past the table's end about as densely as they lie before it, as the
+    /// right indexes into a longer table would.
+    pub fn carry_on(&self) -> bool {
+        if self.lowest < self.valid.start || self.outside.is_empty() || self.are_from_one() {
+            return false;
+        }
+        let span = self.highest.abs_diff(self.valid.start) as f64 + 1.0;
+        let beyond = self.highest.abs_diff(self.valid.end) as f64 + 1.0;
+        let (expected, bad) = (self.entries.len() as f64 * beyond / span, self.bad as f64);
+        match self.outside[..] {
+            // A lone value is rather a sentinel, unless it comes as often as each of the others.
+            [_] => beyond == 1.0 && expected >= 2.0 && (expected / 2.0..=expected * 2.0).contains(&bad),
+            _ => bad >= expected / 2.0 && self.outside.len() as f64 >= bad.min(beyond) / 8.0,
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The judge: puts all hypotheses in order, and says how sure the first is.
+//!
+//! The earliest mistake wins, since it explains the later ones as its consequences. Within one
+//! stage, the hypothesis that explains the most wins. It is confirmed only if it was shown and
+//! each rival leaves one of its witnesses unexplained, while it leaves none of theirs.
+
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+
+use super::candidate::{Candidate, Verdict};
+use super::hypothesis::Standing;
+use super::stage::Stage;
+use crate::finding::{Cause, Confidence};
+
+pub struct Ranking<'a> {
+    pub best: &'a Candidate,
+    pub confidence: Confidence,
+    /// The best hypothesis of another cause that the evidence does not rule out.
+    pub rival: Option<&'a Candidate>,
+    /// For each other cause of the same stage, its best hypothesis, which is ruled out.
+    pub ruled_out: Vec<&'a Candidate>,
+}
+
+/// `None` if there is nothing but conjectures that failed.
+pub fn rank(candidates: &[Candidate]) -> Option<Ranking<'_>> {
+    let mut ordered = Vec::from_iter(candidates);
+    ordered.sort_by_key(|candidate| place(candidate));
+    let best = *ordered.first().filter(|best| is_alive(best))?;
+    ordered.retain(|other| other.cause() != best.cause());
+
+    let is_open = |other: &&Candidate| is_alive(other) && !rules_out(best, other);
+    let open = Vec::from_iter(ordered.iter().copied().filter(is_open));
+    let rival = open.iter().find(|other| other.names_a_cause()).or(open.first()).copied();
+
+    let mut ruled_out: Vec<&Candidate> = Vec::new();
+    for other in ordered.into_iter().filter(|other| other.stage() == best.stage()) {
+        if open.iter().chain(&ruled_out).all(|listed| listed.cause() != other.cause()) {
+            ruled_out.push(other);
+        }
+    }
+
+    let is_proven = is_shown(best) && best.witnesses().next().is_some() && open.is_empty();
+    let earned = if is_proven { Confidence::Confirmed } else { Confidence::Likely };
+    let confidence = earned.min(best.hypothesis.highest_confidence());
+    Some(Ranking { best, confidence, rival, ruled_out })
+}
+
+/// Lower is better. Nothing here depends on the order in which the rules ran.
+fn place(candidate: &Candidate) -> impl Ord + use<> {
+    let failed = matches!(candidate.verdict, Verdict::Refuted(_)) && !is_shown(candidate);
+    (
+        !is_alive(candidate),
+        // A cause whose repair failed still says more than a place alone.
+        candidate.stage() >= Stage::Place,
+        failed,
+        candidate.stage(),
+        Reverse(candidate.weight()),
+        // A larger buffer stops any overrun and hides any bug, so it must win on evidence.
+        candidate.cause() == Cause::UndersizedAllocation,
+        !candidate.names_a_cause(),
+        candidate.cause().name(),
+    )
+}
+
+fn is_alive(candidate: &Candidate) -> bool {
+    candidate.hypothesis.standing != Standing::Conjecture || is_shown(candidate)
+}
+
+/// Whether the mistake was seen, or its repair did as predicted.
+fn is_shown(candidate: &Candidate) -> bool {
+    candidate.hypothesis.standing.is_seen() || matches!(candidate.verdict, Verdict::Proven(_))
+}
+
+fn rules_out(best: &Candidate, other: &Candidate) -> bool {
+    let has_more = |a: &Candidate, b: &Candidate| a.witnesses().any(|clue| !b.explains(clue));
+    if other.stage() >= Stage::Place {
+        true
+    } else if other.stage() == best.stage() {
+        has_more(best, other) && !has_more(other, best)
+    } else {
+        // A later mistake follows from one that is certain. An earlier one has failed its repair.
+        is_shown(best) && best.witnesses().next().is_some()
+    }
+}

@@ -1,0 +1,74 @@
+//! The order in which mistakes happen, from the host's first call to the kernel's bad access.
+
+use super::mistake::{
+    ArgumentMismatch, IgnoredError, Mistake, OutOfBounds, Unexplained, UseAfterFree,
+};
+
+/// A mistake makes the later stages look wrong too: a failed allocation leaves a null pointer, and
+/// arguments that are packed wrongly give wild counts. Mistakes of one stage are rivals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// The hardware or cufault itself is at fault, and nothing that the program did counts.
+    Environment,
+    /// A call or an access on the host goes wrong.
+    Host,
+    /// Arguments are put at the wrong offsets.
+    Packing,
+    /// The pointer may be a good one that no hook saw, so nothing may be read into it.
+    UnrecordedMemory,
+    ArgumentTypes,
+    ArgumentOrder,
+    /// The driver refuses the launch.
+    Launch,
+    /// The launch starts before its input is written.
+    StreamOrder,
+    /// A table of pointers is built wrongly.
+    PointerTable,
+    /// The kernel follows a bad pointer.
+    Pointer,
+    Alignment,
+    /// The kernel computes a wrong value, or stops itself.
+    Execution,
+    /// The launch and the memory that it is given disagree about a size.
+    Size,
+    /// Where the access went, and not why.
+    Place,
+    Unknown,
+}
+
+impl Stage {
+    pub fn of(mistake: &Mistake) -> Self {
+        use Mistake as M;
+        match mistake {
+            M::Unexplained(Unexplained::External(_)) | M::GuardAlignment(_) => Self::Environment,
+            // An allocation that was tried again is no earlier than any other reason for a null.
+            M::IgnoredError(IgnoredError::MissingMemory { retried: true, .. }) => Self::Pointer,
+            M::HostDereference(_)
+            | M::FailedCall(_)
+            | M::IgnoredError(_)
+            | M::OutOfBounds(OutOfBounds::Padding { .. }) => Self::Host,
+            M::MisalignedArgument(_) => Self::Packing,
+            M::Unexplained(Unexplained::PageableMemory(_) | Unexplained::DeviceHeap(_))
+            | M::OutOfBounds(OutOfBounds::UnrecordedMemory { .. }) => Self::UnrecordedMemory,
+            // These show in nothing but a size that does not fit.
+            M::ArgumentMismatch(ArgumentMismatch::Exchanged(..))
+            | M::UseAfterFree(UseAfterFree { successor: Some(_), .. })
+            | M::OutOfBounds(OutOfBounds::WrongIndex { .. })
+            | M::BadIndex(_)
+            | M::MissingBoundsCheck(_)
+            | M::OversizedStride(_)
+            | M::SharedMemoryOverrun(_)
+            | M::UndersizedAllocation(_) => Self::Size,
+            M::ArgumentSize(_) => Self::ArgumentTypes,
+            M::ArgumentMismatch(_) => Self::ArgumentOrder,
+            M::LaunchConfig(_) => Self::Launch,
+            M::StreamRace(_) => Self::StreamOrder,
+            M::BadPointerTable(_) => Self::PointerTable,
+            M::UseAfterFree(_) | M::NullPointer(_) | M::HostPointer(_) => Self::Pointer,
+            M::MisalignedPointer(_) => Self::Alignment,
+            M::DeviceAssert(_) | M::StackOverflow(_) | M::IndexOverflow(_) => Self::Execution,
+            M::OutOfBounds(_) => Self::Place,
+            M::Unexplained(_) => Self::Unknown,
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The observations that speak for a cause.
+
+use super::names::Names;
+use crate::capsule::{bytes, count};
+use crate::diagnose::Clue;
+
+/// `None` for a clue that the mistake's own sentences give.
+pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
+    let earlier = "the kernel's last launch that raised no error";
+    Some(match *clue {
+        Clue::Seen | Clue::Recognised | Clue::NearMiss | Clue::SizeWrapped => return None,
+        Clue::RefusedCall { call, size } => {
+            format!("{} is of {}, and was refused", names.refused_call(call), bytes(size))
+        }
+        Clue::PartialElement { element } => {
+            format!("the buffer's size is no multiple of {}", bytes(element))
+        }
+        Clue::SizeIsCount { count, .. } => {
+            format!("the buffer has {count} bytes, and the launch goes through {count} elements")
+        }
+        Clue::Sibling(other) => {
+            format!("{} has room for just what the launch goes through", names.buffer(other))
+        }
+        Clue::FellowOverrun(other) => format!("the launch overruns {} alike", names.buffer(other)),
+        Clue::Completed(other) => {
+            format!("the launch would then reach the end of {} too", names.buffer(other))
+        }
+        Clue::Filled(buffer) => format!("the host copies data up to the end of {}", names.buffer(buffer)),
+        Clue::ShorterCopy { buffer, copy } => format!(
+            "{} fills {} only as far as the overrun buffer goes",
+            names.work(copy),
+            names.buffer(buffer)
+        ),
+        Clue::CopiedToOutput { output, input } => format!(
+            "the host filled {}, which the kernel writes, and nothing wrote {}, which it reads",
+            names.buffer(output),
+            names.buffer(input)
+        ),
+        Clue::GridForOther { count } => format!("the grid is sized for {count}"),
+        Clue::GridForCount => "the grid is sized for the count that the kernel is given".into(),
+        Clue::StatedSize { ref length, is_unused } => format!(
+            "the buffer is sized for {}{}",
+            names.product(length),
+            if is_unused { ", which the kernel never uses" } else { "" }
+        ),
+        Clue::AgreedSize(ref length) => format!(
+            "the buffer is sized for {}, and the rest of the launch agrees",
+            names.product(length)
+        ),
+        Clue::StatedNeed { ref length, .. } => {
+            format!("a length of {} has room for every index", names.product(length))
+        }
+        Clue::RowsFit { rows, stride } => {
+            format!("the buffer holds just {} at a stride of {stride}", count(rows, "row"))
+        }
+        Clue::RowsAdjoin { stride } => {
+            format!("at a stride of {stride} the rows lie end to end, and make up the buffer")
+        }
+        Clue::AllocatedPitch(pitch) => format!("the buffer's pitch is {}", bytes(pitch)),
+        Clue::UnusedStride(input) => {
+            format!("{} is the stride that fits, and the kernel never uses it", names.input(input))
+        }
+        Clue::WildIndex => "no longer table would suit that index".into(),
+        Clue::NumberedFromOne => "no index is 0, and the highest is the table's length".into(),
+        Clue::IndexesCarryOn => "the indexes past the end are as common as the others".into(),
+        Clue::ValidOffsets(offsets) => {
+            format!("the entries of {} rise from 0 to just the data's length", names.buffer(offsets))
+        }
+        Clue::HoldsOffsets => "the buffer holds the starts of rows, which need an entry more".into(),
+        Clue::OnlyChange => format!("nothing else has changed since {earlier}"),
+        Clue::Changed => format!("that has changed since {earlier}"),
+        Clue::NotRegrown { sibling } => {
+            format!("{} has grown since {earlier}, and this buffer has not", names.buffer(sibling))
+        }
+        Clue::SameLaunch => format!("only the data can have changed since {earlier}"),
+    })
+}
