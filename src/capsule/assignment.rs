@@ -183,6 +183,7 @@ mod tests {
             after: Default::default(),
             maybe_after: Default::default(),
             follows_sibling: false,
+            good: None,
             is_given_texture: false,
             previous: Default::default(),
         }

@@ -1,6 +1,7 @@
 //! What the program did, as far as it bears on one failure.
 
 mod buffer;
+mod good_launch;
 mod launch;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use std::ops::Range;
 
 pub use buffer::{Buffer, BufferKind};
 use buffer::{SYNTHETIC_ADDRESSES, SYNTHETIC_GAP};
+pub use good_launch::{Change, GoodLaunch, Part, Streak, Target};
 pub use launch::{Launch, Node};
 
 use super::{AddressMap, BadCall};

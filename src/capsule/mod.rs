@@ -4,6 +4,7 @@ mod address_map;
 mod assignment;
 mod bad_call;
 mod case;
+mod changes;
 mod contents;
 mod describe;
 mod edit;

@@ -31,6 +31,7 @@ pub struct Draft {
     pub pieces: BTreeMap<AllocationId, Vec<Piece>>,
     state: State,
     log: Log,
+    marks: Vec<u32>,
     history: History,
 }
 
@@ -56,8 +57,8 @@ pub fn in_flight(trace: &Trace, process: &Path) -> Result<Option<Case>> {
 
 impl Draft {
     pub fn new(trace: &Trace, process: &Path, failed: &LoggedFailure) -> Result<Self> {
-        let log = Log::open(process)?;
-        let (state, suspects, candidates) = scan::suspects(&log, &read_marks(process), failed);
+        let (log, marks) = (Log::open(process)?, read_marks(process));
+        let (state, suspects, candidates) = scan::suspects(&log, &marks, failed);
         let device_of = |suspect: &Suspect| {
             state.streams.get(&suspect.stream).and_then(|stream| state.devices.get(&stream.device))
         };
@@ -104,6 +105,7 @@ impl Draft {
                 after: Default::default(),
                 maybe_after: Seq::default(),
                 follows_sibling: false,
+                good: None,
                 is_given_texture,
                 previous: Seq::default(),
             };
@@ -113,12 +115,13 @@ impl Draft {
         if let Some(module) = capsule.case.refused_module() {
             add_image(&mut capsule, trace, &state, module);
         }
-        Ok(Self { capsule, pieces, state, log, history })
+        Ok(Self { capsule, pieces, state, log, marks, history })
     }
 
     /// Does the slow part, which can wait until the process has been let go.
     pub fn finish(self) -> Capsule {
-        let Self { mut capsule, state, log, history, .. } = self;
+        let Self { mut capsule, state, log, marks, mut history, .. } = self;
+        history.find_good_launches(&log, &marks, &mut capsule.case);
         let relevant = history.complete(&log, &state, &mut capsule);
         sources::symbolize(&mut capsule, &state, &relevant);
         capsule

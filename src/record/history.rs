@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
-use crate::capsule::{Capsule, Contents, Data, Extent, Symptom, Write, words};
+use super::good_launches::{self, Outcomes};
+use crate::capsule::{Capsule, Case, Contents, Data, Extent, Symptom, Write, words};
 use crate::code::container::signature_from_layout;
 use crate::trace::{
-    AllocationId, Attempt, Copy, CopyEnd, Event, Log, Position, Progress, Record, Seq, State,
+    AllocationId, Attempt, Copy, CopyEnd, Event, Failure, Log, Position, Progress, Record, Seq,
+    State,
 };
 
 /// How many of each are kept for each buffer, and how many failed calls in all.
@@ -16,9 +18,13 @@ const FAILURES_KEPT: usize = 64;
 type Latest = VecDeque<(Seq, Position)>;
 
 /// Where the records are that may matter. Which do is known once memory has been captured.
+#[derive(Default)]
 pub struct History {
     writes: BTreeMap<AllocationId, Latest>,
     launches: BTreeMap<AllocationId, Latest>,
+    /// These two go as far as the record that shows the failure.
+    progress: Progress,
+    refused: HashSet<Seq>,
 }
 
 fn keep<T>(latest: &mut VecDeque<T>, item: T, most: usize) {
@@ -46,7 +52,7 @@ impl History {
             memory.insert(buffer.id, Contents { extents, rebuilt: true, ..Default::default() });
         }
 
-        let mut history = Self { writes: BTreeMap::new(), launches: BTreeMap::new() };
+        let mut history = Self::default();
         let (mut progress, mut failures, mut later) =
             (Progress::default(), VecDeque::new(), Vec::new());
         let (mut modules, mut launched) = (HashMap::new(), HashSet::new());
@@ -127,7 +133,27 @@ impl History {
         later.retain(|record| !refused.contains(&record.seq));
         case.history = failures.into_iter().chain(later).collect();
         case.history.sort_by_key(|record| record.seq);
-        history
+        Self { progress, refused, ..history }
+    }
+
+    /// What became of the work before the failure. A program goes on after a refused launch, so the
+    /// rest of the log counts too.
+    fn outcomes(&mut self, log: &Log, marks: &[u32], seen: Seq) -> Outcomes {
+        let (mut refused, mut last) = (std::mem::take(&mut self.refused), seen);
+        for record in log.records_after(seen) {
+            self.progress.apply(&record);
+            last = record.seq;
+            if let Event::Failure(Failure { attempt: Attempt::Work(work), .. }) = record.event {
+                refused.insert(work);
+            }
+        }
+        Outcomes { finished: self.progress.finished(marks, last), refused }
+    }
+
+    /// Gives each suspect its kernel's last good launch.
+    pub fn find_good_launches(&mut self, log: &Log, marks: &[u32], case: &mut Case) {
+        let outcomes = self.outcomes(log, marks, case.seen.seq);
+        good_launches::find(log.records().map(|(_, record)| record), &outcomes, case);
     }
 
     /// Adds the history of the buffers that matter to the case, drops the memory of the others,

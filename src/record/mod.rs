@@ -5,6 +5,7 @@ mod assemble;
 mod capture;
 mod connection;
 mod copier;
+mod good_launches;
 mod history;
 mod imports;
 mod inherited;

@@ -2,6 +2,7 @@
 
 use byteorder::{ByteOrder, LittleEndian};
 
+use super::good_launch::GoodLaunch;
 use crate::code::ptx::{Signature, SourceLine};
 use crate::trace::{
     Clock, GraphId, Kernel, KernelCall, LaunchId, Moment, Seq, Span, StackId, StreamId,
@@ -30,6 +31,8 @@ pub struct Launch {
     pub is_given_texture: bool,
     /// The launch before it in any stream. Nothing but copies and fills wrote memory after that.
     pub previous: Seq,
+    /// Its kernel's last good launch, supposing that this is the launch that failed.
+    pub good: Option<GoodLaunch>,
 }
 
 /// A launch's place in a graph.
@@ -53,17 +56,25 @@ impl Launch {
     /// Moves each argument to where the signature has it. The driver aligns a tensor map within
     /// the GPU's constant bank, and not within the buffer, so its offsets vary with the GPU.
     pub fn with_signature_layout(mut self) -> Self {
-        let (drivers, own) = (&self.kernel.layout, Vec::from_iter(self.spans()));
-        let is_whole = |span: &Span| self.call.buffer.len() >= span.range().end;
-        let same_sizes = drivers.iter().map(|span| span.size).eq(own.iter().map(|span| span.size));
-        if *drivers != own && same_sizes && drivers.iter().all(is_whole) {
-            let mut buffer = vec![0; own.iter().map(|span| span.range().end).max().unwrap_or(0)];
-            for (from, to) in drivers.iter().zip(own) {
-                buffer[to.range()].copy_from_slice(&self.call.buffer[from.range()]);
-            }
-            self.call.buffer = buffer;
+        if let Some(moved) = self.in_signature_layout(&self.call.buffer) {
+            self.call.buffer = moved;
         }
         self
+    }
+
+    /// The same for any parameter buffer of this kernel. `None` if nothing has to move.
+    pub fn in_signature_layout(&self, buffer: &[u8]) -> Option<Vec<u8>> {
+        let (drivers, own) = (self.kernel.layout.iter().copied(), self.spans());
+        let is_whole = |span: Span| buffer.len() >= span.range().end;
+        let same_sizes = drivers.clone().map(|it| it.size).eq(own.clone().map(|it| it.size));
+        if drivers.clone().eq(own.clone()) || !same_sizes || !drivers.clone().all(is_whole) {
+            return None;
+        }
+        let mut moved = vec![0; own.clone().map(|span| span.range().end).max().unwrap_or(0)];
+        for (from, to) in drivers.zip(own) {
+            moved[to.range()].copy_from_slice(&buffer[from.range()]);
+        }
+        Some(moved)
     }
 
     /// Where it got its arguments: for a graph's kernel, where the node was captured or set.

@@ -86,11 +86,11 @@ pub fn choose<I: Iterator<Item = Suspect>>(
     (kept.map(|(_, suspect)| suspect).collect(), Some(candidates))
 }
 
-/// About what a suspect takes as JSON, with its signature and the work that it comes after.
+/// About what a suspect takes as JSON, with its signature, what it comes after and its good launch.
 fn stored_size(suspect: &Suspect, state: &State) -> usize {
     let kernel = state.kernels.get(&suspect.call.kernel);
     let described = kernel.map_or(0, |it| 3 * it.name.len() + 160 * it.layout.len());
-    768 + described + 4 * suspect.call.buffer.len() + 12 * state.streams.len()
+    768 + described + 12 * suspect.call.buffer.len() + 12 * state.streams.len()
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::convert::{Stored, stored};
 use crate::code::ptx;
-use crate::cuda::{CuResult, DeviceAddr, HostAddr};
+use crate::cuda::{CuResult, DeviceAddr, HostAddr, Shape};
 use crate::trace::{
     AllocationId, Clock, Device, GraphId, Kernel, KernelCall, KernelId, LaunchId, MemoryKind,
     ModuleId, Moment, Process, Record, Seq, StackId, StreamId,
@@ -75,7 +75,34 @@ stored! {
         #[serde(default)]
         is_given_texture: bool,
         previous: Seq,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        good: Option<GoodLaunch>,
     }
+
+    struct GoodLaunch for capsule::GoodLaunch {
+        first: LaunchId,
+        last: LaunchId,
+        count: u64,
+        shape: Shape,
+        params: Vec<u8>,
+        targets: Vec<Target>,
+        same_site: bool,
+        was_suspect: bool,
+        all: Streak,
+        varied: Vec<(Part, Streak)>,
+    }
+
+    struct Target for capsule::Target {
+        offset: u32,
+        buffer: AllocationId,
+        size: u64,
+        start: u64,
+        guarded: bool,
+    }
+
+    struct Streak for capsule::Streak { first: LaunchId, count: u64 }
+
+    enum Part for capsule::Part { Word(offset: u32), Grid, Block, Shared }
 
     struct Node for capsule::Node { graph: GraphId, index: u32, stack: Option<StackId> }
 

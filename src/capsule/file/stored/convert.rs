@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use crate::cuda::{CuResult, DeviceAddr, Dim3, HostAddr};
+use crate::cuda::{CuResult, DeviceAddr, Dim3, HostAddr, Shape};
 use crate::finding::Cause;
 use crate::trace;
 
@@ -109,12 +109,12 @@ macro_rules! stored_as_they_are {
     )*};
 }
 
-stored_as_they_are!(bool, char, u32, u64, i64, String, [u8; 4]);
+stored_as_they_are!(bool, char, u8, u32, u64, i64, String, [u8; 4]);
 stored_as_they_are!(BTreeSet<u64>, Range<u64>, Range<i64>, Range<HostAddr>);
 // A cause is stored as its name, which is a promise to scripts already.
 stored_as_they_are!(Cause);
 // The trace's format fixes these.
-stored_as_they_are!(CuResult, DeviceAddr, Dim3, trace::Span, trace::Moment, trace::Clock);
+stored_as_they_are!(CuResult, DeviceAddr, Dim3, Shape, trace::Span, trace::Moment, trace::Clock);
 stored_as_they_are!(trace::AllocationId, trace::GraphId, trace::LaunchId, trace::ModuleId);
 stored_as_they_are!(trace::Seq, trace::StackId, trace::StreamId, trace::MemoryKind);
 stored_as_they_are!(trace::Process, trace::Device, trace::Kernel, trace::KernelCall, trace::Record);
