@@ -1,6 +1,7 @@
 //! Compares a case's launch with the last good launch of its kernel.
 
 use super::{Buffer, Case, Change, GoodLaunch, Launch, Part};
+use crate::code::ptx::Param;
 use crate::trace::Span;
 
 impl Case {
@@ -9,7 +10,8 @@ impl Case {
     pub fn changes(&self) -> Option<Vec<Change>> {
         let launch = self.launch()?;
         let good = launch.good.as_ref()?;
-        let spans = launch.spans().flat_map(|param| self.fields(launch, good, param));
+        let spans =
+            launch.signature.params.iter().flat_map(|param| self.fields(launch, good, param));
         let mut changes: Vec<_> = spans.filter_map(|it| self.change(launch, good, it)).collect();
         let (was, is) = (good.shape, launch.call.shape);
         if was.grid != is.grid {
@@ -25,8 +27,11 @@ impl Case {
     }
 
     /// A parameter as it is, or a struct cut into what is or was a pointer, and words.
-    fn fields(&self, launch: &Launch, good: &GoodLaunch, param: Span) -> Vec<Span> {
-        if param.size <= 8 {
+    fn fields(&self, launch: &Launch, good: &GoodLaunch, param: &Param) -> Vec<Span> {
+        let is_struct =
+            param.size > 8 || param.ptx_type.as_ref().is_some_and(|it| it.ends_with(']'));
+        let param = Span { offset: param.offset, size: param.size };
+        if !is_struct {
             return vec![param];
         }
         let (mut fields, mut offset) = (Vec::new(), param.offset);

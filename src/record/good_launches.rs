@@ -7,6 +7,8 @@
 
 mod live;
 mod series;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{HashMap, HashSet};
 

@@ -3,6 +3,7 @@
 
 use serde::Serialize;
 
+use super::last_good::{self, LastGoodJson};
 use super::{Report, calls, params, printable_json, text};
 use crate::capsule::Case;
 use crate::cuda::{CuResult, Dim3};
@@ -48,6 +49,7 @@ struct FindingJson<'a> {
     arguments: Vec<ArgumentJson>,
     proof: &'a str,
     runner_up: Option<RunnerUpJson<'a>>,
+    last_good_launch: Option<LastGoodJson>,
     notes: Vec<&'a String>,
     help: Option<&'a str>,
     replayed_on: Option<&'a str>,
@@ -220,6 +222,7 @@ fn finding(failure: &Failure) -> FindingJson<'_> {
         arguments: arguments(case),
         proof: &finding.proof,
         runner_up: runner_up.map(|(cause, summary)| RunnerUpJson { cause: *cause, summary }),
+        last_good_launch: last_good::json(failure),
         notes: finding.notes.iter().chain(&evidence.limits).chain(&case.gaps).collect(),
         help: finding.help.as_deref(),
         replayed_on: evidence.device.as_deref(),

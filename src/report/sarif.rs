@@ -5,6 +5,7 @@ use std::path::Path;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
+use super::last_good::comparison;
 use super::{Report, explain, printable_json, printable_lines, text};
 use crate::capsule::Case;
 use crate::finding::Cause;
@@ -89,6 +90,7 @@ fn result(failure: &Failure, root: &Path) -> Value {
 
     let mut lines =
         vec![finding.summary.clone(), format!("{}: {}", finding.confidence, finding.proof)];
+    lines.extend(comparison(failure).map(|it| format!("history: {}", it.summary)));
     lines.extend(finding.help.iter().map(|help| format!("help: {help}")));
     let kernel = case.launch().map(|launch| &launch.signature.name);
     json!({

@@ -1,5 +1,6 @@
 //! One finding, as a person reads it.
 
+use super::last_good::comparison;
 use super::params::{self, ParamRow};
 use super::style::{BAD, BOLD, FAINT, GOOD, GUTTER, PLAIN, Page, UNSURE};
 use super::{Report, summary};
@@ -268,6 +269,9 @@ fn conclusion(page: &mut Page, failure: &Failure) {
     page.labelled(style, &finding.confidence.to_string(), &finding.proof);
     if let Some((cause, how)) = &finding.runner_up {
         page.labelled(BOLD, "or else", &format!("{cause}: {how}"));
+    }
+    if let Some(comparison) = comparison(failure) {
+        page.labelled(BOLD, "history", &comparison.summary);
     }
     notes(failure).for_each(|note| page.labelled(BOLD, "note", note));
     if finding.confidence == Confidence::Located {

@@ -5,6 +5,7 @@
 mod arguments;
 mod calls;
 mod cells;
+mod changes;
 mod faults;
 mod indexing;
 mod names;
@@ -16,6 +17,7 @@ mod tests;
 mod text;
 
 pub use calls::earlier_refusals;
+pub use changes::{Comparison, Difference, comparison};
 use names::Names;
 pub use repair::{announcement, placement, trial};
 use text::Text;

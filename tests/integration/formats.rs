@@ -60,5 +60,6 @@ fn a_version_1_capsule_is_reported_with_its_cause() {
     for path in paths {
         let report = json(&folder, &["report", path.to_str().unwrap(), "--format", "json"]);
         assert_eq!(report["findings"][0]["cause"], path.file_stem().unwrap().to_str().unwrap());
+        assert_eq!(report["findings"][0].get("last_good_launch"), Some(&Value::Null));
     }
 }

@@ -11,6 +11,7 @@ mod formats;
 mod frameworks;
 mod graphs;
 mod guard;
+mod history;
 mod hooks;
 mod inspect;
 mod limits;

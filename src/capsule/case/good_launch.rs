@@ -153,7 +153,12 @@ impl GoodLaunch {
 
     /// The launches that had the earlier value of what changed, however much else varied.
     pub fn streak(&self, change: &Change) -> Streak {
-        let varied = self.varied.iter().filter(|(part, _)| change.concerns(*part));
+        self.streak_of(|part| change.concerns(part))
+    }
+
+    /// The launches in which none of the parts that count varied.
+    pub fn streak_of(&self, counts: impl Fn(Part) -> bool) -> Streak {
+        let varied = self.varied.iter().filter(|(part, _)| counts(*part));
         varied.map(|(_, streak)| *streak).min_by_key(|streak| streak.count).unwrap_or(self.all)
     }
 }

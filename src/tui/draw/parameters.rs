@@ -64,6 +64,16 @@ fn style_of(row: &ParamRow) -> Style {
     row.param.map_or(FAINT, theme::parameter)
 }
 
+/// What the row held in the kernel's last good launch, if that was something else.
+fn earlier(selection: &Selection, row: &ParamRow) -> Line {
+    let all = selection.comparison().into_iter().flat_map(|it| &it.differences);
+    join(all.filter_map(|it| {
+        let span = it.change.span().filter(|span| span.overlaps(row.span))?;
+        let part = (span.size < row.span.size).then(|| format!("{:#04x} ", span.offset));
+        Some(row![theme::UNSURE => format!(" ({}{})", part.unwrap_or_default(), it.earlier)])
+    }))
+}
+
 /// Takes at most `most` rows, and gives the room that is left.
 fn table(canvas: &mut Canvas, area: Rect, most: usize, nav: &Navigation, launch: &Launch) -> Rect {
     let (selection, at) = (&nav.selection, nav.at(Pane::Bytes));
@@ -86,8 +96,8 @@ fn table(canvas: &mut Canvas, area: Rect, most: usize, nav: &Navigation, launch:
     let guilty =
         |row: &ParamRow| selection.finding().argument.is_some_and(|span| span.overlaps(row.span));
     let value = |row: &ParamRow| match guilty(row) {
-        true => join([row![BAD => "✗ "], prose(&row.value, BAD, None)]),
-        false => prose(&row.value, PLAIN, None),
+        true => join([row![BAD => "✗ "], prose(&row.value, BAD, None), earlier(selection, row)]),
+        false => join([prose(&row.value, PLAIN, None), earlier(selection, row)]),
     };
     let unwritten = rows.iter().any(|row| row.param.is_some() && row.bytes.contains(&None));
     let heading = 3 + usize::from(unwritten);

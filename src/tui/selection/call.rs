@@ -13,8 +13,10 @@ use crate::diagnose::Facts;
 use crate::finding::{Evidence, Finding, ThreadFault};
 use crate::record::Failure;
 use crate::replay::Interpreter;
+use crate::report::comparison;
 use crate::report::params::{self, ParamRow};
 use crate::timeline::Timeline;
+use crate::wording::Comparison;
 
 pub struct SelectedCall {
     /// For a call that did not fail, its evidence is empty and its finding means nothing.
@@ -28,6 +30,7 @@ pub struct SelectedCall {
     program: OnceCell<Result<Option<Arc<Program>>>>,
     rows: OnceCell<Vec<ParamRow>>,
     regions: OnceCell<Vec<Region>>,
+    comparison: OnceCell<Option<Comparison>>,
 }
 
 impl SelectedCall {
@@ -49,8 +52,8 @@ impl SelectedCall {
     }
 
     fn new(failure: Failure, entry: Option<usize>) -> Self {
-        let (number, saved, program, rows, regions) = Default::default();
-        Self { failure, number, saved, entry, program, rows, regions }
+        let (number, saved, program, rows, regions, comparison) = Default::default();
+        Self { failure, number, saved, entry, program, rows, regions, comparison }
     }
 
     pub fn case(&self) -> &Case {
@@ -111,6 +114,11 @@ impl SelectedCall {
     /// The row that holds this byte of the parameter buffer.
     pub fn row_at(&self, offset: usize) -> usize {
         self.rows().partition_point(|row| row.span.offset as usize <= offset).saturating_sub(1)
+    }
+
+    /// With the last good launch of the kernel.
+    pub fn comparison(&self) -> Option<&Comparison> {
+        self.comparison.get_or_init(|| comparison(&self.failure)).as_ref()
     }
 
     pub fn regions(&self) -> &[Region] {

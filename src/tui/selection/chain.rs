@@ -162,6 +162,14 @@ pub fn links<'a>(
     if let Some((cause, how)) = &finding.runner_up {
         links.push(remark("or else", &format!("{cause}: {how}"), manual(*cause)));
     }
+    if let Some(comparison) = selected.comparison() {
+        let changed = comparison.differences.iter().find_map(|it| it.change.span());
+        links.push(remark(
+            "history",
+            &comparison.summary,
+            changed.map(|it| Target::Byte(it.offset)),
+        ));
+    }
     let said = cell.map(|cell| facts.provenance(&cell));
     let unsaid = notes(&selected.failure).filter(|note| Some(*note) != said.as_deref());
     links.extend(unsaid.map(|note| remark("note", note, None)));

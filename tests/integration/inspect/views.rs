@@ -160,3 +160,17 @@ fn a_refused_call_opens_on_its_line_in_every_view() {
     ui.selects("refused here").shows("allocated here").shows("✓ proof");
     ui.write("23456").send("q").exits(0);
 }
+
+#[test]
+fn what_changed_since_the_last_good_launch_is_in_the_chain_and_beside_the_arguments() {
+    let trace = Recorded::guarded(&[], &[crate::history::GROWING.to_str().unwrap(), "many"]);
+    let mut ui = trace.open((120, 50));
+    ui.shows("history").shows("rows was 512 in launches 1 to 699, and is 513");
+    ui.write("3").shows("513 (was 512)").shows("700 (was 699)").shows("(0x10 was 0.5)");
+    let table = ui.text();
+    let rows = table
+        .lines()
+        .filter(|line| line.contains("was "))
+        .map(|line| line.trim_end_matches([' ', '│']));
+    insta::assert_snapshot!("changed_arguments", Vec::from_iter(rows).join("\n"));
+}
