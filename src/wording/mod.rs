@@ -7,6 +7,7 @@ mod bounds;
 mod calls;
 mod cells;
 mod clues;
+mod changes;
 mod faults;
 mod indexing;
 mod names;
@@ -19,6 +20,7 @@ mod tests;
 mod text;
 
 pub use calls::earlier_refusals;
+pub use changes::{Comparison, Difference, comparison};
 use names::Names;
 pub use repair::{announcement, placement, trial};
 use text::Text;
