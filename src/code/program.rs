@@ -54,6 +54,13 @@ impl Program {
         let bodies = functions.flat_map(|number| self.ptx.body(&self.ptx.functions()[number]));
         bodies.filter_map(|statement| self.ptx.instruction(statement)).any(|it| it.uses_texture())
     }
+
+    /// How the kernel uses each of its inputs. `None` if there is no such kernel, or following its
+    /// values would take too long.
+    #[cfg(feature = "tool")]
+    pub fn uses(&self, kernel: &str) -> Option<super::ptx::Uses> {
+        super::ptx::find_uses(&self.ptx, kernel, &|statement| self.location(statement))
+    }
 }
 
 #[cfg(test)]

@@ -19,6 +19,8 @@ mod signature;
 mod target;
 pub mod token;
 mod types;
+#[cfg(feature = "tool")]
+mod uses;
 
 pub use access::*;
 pub use blocks::only_blocks;
@@ -36,3 +38,7 @@ pub use scope::Scopes;
 pub use signature::*;
 pub use target::{Features, Target, relabelled};
 pub use types::{Class, Literal, Type};
+#[cfg(feature = "tool")]
+pub(super) use uses::find_uses;
+#[cfg(feature = "tool")]
+pub use uses::{InputPlace, Use, Uses};

@@ -1,0 +1,106 @@
+//! The words that the names in one copy of a function stand for.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::ptr::from_ref;
+
+use super::answer::WORD;
+use super::graph::{Graph, Node, Region};
+use crate::code::ptx::{Declaration, Function, Module, Operand, Scopes, Space, Variable};
+
+pub struct Names<'a> {
+    module: &'a Module,
+    pub scopes: Scopes<'a>,
+    /// By declaration, since each call's block declares a `param0` of its own.
+    registers: HashMap<(*const Declaration, u32), Range<Node>>,
+    regions: HashMap<*const Variable, Region<'a>>,
+    /// Special registers, labels and whatever else has no declaration that could be read.
+    undeclared: HashMap<String, Node>,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(module: &'a Module, function: &'a Function) -> Self {
+        let mut regions = HashMap::new();
+        if function.header.is_kernel {
+            let variables = function.header.params.iter().filter_map(Declaration::variable);
+            for (variable, param) in variables.zip(function.signature().params) {
+                let region = Region::Argument { start: param.offset, size: param.size };
+                regions.insert(from_ref(variable), region);
+            }
+        }
+        let scopes = Scopes::new(module, function);
+        Self { module, scopes, registers: HashMap::new(), regions, undeclared: HashMap::new() }
+    }
+
+    /// The words of these operands in order, with one for a literal and none for an address.
+    pub fn all(&mut self, graph: &mut Graph<'a>, operands: &[Operand]) -> Vec<Node> {
+        let mut words = Vec::new();
+        for operand in operands.iter().flat_map(Operand::members) {
+            match *operand {
+                Operand::Name(name, offset) => words.extend(self.value(graph, name, offset)),
+                Operand::Not(name) => words.extend(self.value(graph, name, 0)),
+                Operand::Literal(_) => words.push(graph.node()),
+                _ => {}
+            }
+        }
+        words
+    }
+
+    /// The words of a register, or of the address `offset` bytes into a variable. Never empty.
+    pub fn value(&mut self, graph: &mut Graph<'a>, name: &str, offset: i64) -> Vec<Node> {
+        // All the elements of a vector register, such as `v.x`, count as one.
+        let whole = name.split('.').next().unwrap_or(name);
+        let variable = match self.scopes.find(whole) {
+            Some((declaration @ Declaration::Register { ty, .. }, number)) => {
+                let words = self.registers.entry((from_ref(declaration), number));
+                let count = u64::from(ty.size()).div_ceil(WORD);
+                let words = words.or_insert_with(|| fresh(graph, count)).clone();
+                if offset != 0 {
+                    graph.leak(words.start);
+                }
+                return words.collect();
+            }
+            Some((Declaration::Variable(variable), _)) => Some(variable),
+            None => self.module.variable(name),
+        };
+        let Some(variable) = variable else {
+            return vec![*self.undeclared.entry(whole.to_owned()).or_insert_with(|| graph.node())];
+        };
+        let address = fresh(graph, if self.module.address_size() == 64 { 2 } else { 1 });
+        match self.region(graph, variable) {
+            Region::Elsewhere => graph.point_elsewhere(address.start),
+            region => graph.point(address.start, (region, offset)),
+        }
+        address.collect()
+    }
+
+    /// The words that a call passes by this name. `None` if they are too many.
+    pub fn contents(&mut self, graph: &mut Graph<'a>, name: &str) -> Option<Vec<Node>> {
+        let Some((Declaration::Variable(variable), _)) = self.scopes.find(name) else {
+            return Some(self.value(graph, name, 0));
+        };
+        let region = self.region(graph, variable);
+        let count = variable.size.div_ceil(WORD);
+        graph.spend(count.try_into().ok()?)?;
+        if count == 0 {
+            // An array of no stated length, which holds the arguments of a variadic function.
+            graph.give_up(region);
+        }
+        Some((0..count).map(|word| graph.cell(region, (word * WORD) as i64)).collect())
+    }
+
+    fn region(&mut self, graph: &mut Graph<'a>, variable: &'a Variable) -> Region<'a> {
+        *self.regions.entry(from_ref(variable)).or_insert_with(|| match variable.space {
+            Space::Global | Space::Const => Region::Variable(&variable.name),
+            // Other threads write there. A local variable of the module outlives this copy.
+            Space::Shared => Region::Elsewhere,
+            _ if self.scopes.find(&variable.name).is_none() => Region::Elsewhere,
+            Space::Local | Space::Param => Region::Private(graph.node()),
+        })
+    }
+}
+
+fn fresh(graph: &mut Graph, count: u64) -> Range<Node> {
+    let first = graph.node();
+    first..(1..count).fold(first, |_, _| graph.node()) + 1
+}
