@@ -18,6 +18,7 @@ mod outputs;
 mod process;
 mod recorded;
 mod regress;
+mod rivals;
 mod run;
 mod shim;
 mod signature;
