@@ -3,136 +3,154 @@
     python3 scripts/generator --cufault target/release/cufault --seed 7 --count 300
 
 Each program's correct twin must give no finding, with and without --guard. Needs nvcc, unless
---kernels is up to date. Exits 1 on a false alarm, a wrong `confirmed`, or a score below --least.
+--kernels is up to date. Exits 1 on a false alarm, a wrong `confirmed`, a program that does not
+fail as planted, or a score below a threshold. With --invariance, it exits 1 if an answer changes
+with something that should not matter.
 """
 
 import argparse
-import json
-import os
-import shutil
-import subprocess
 import sys
-import tempfile
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+import invariance
 import kernels
-from programs import Pair, draw
+from grading import Grade, grade, percent, tallies
+from keeping import keep
+from model import blocks
+from programs import PER_MODULE, Pair, draw
+from running import Runner
 
-HOST = Path(__file__).resolve().with_name("host.py")
-TWINS_PER_PROCESS = 75
-TIME_LIMIT_S = 120
-
-
-@dataclass
-class Ran:
-    status: int
-    findings: list[dict[str, Any]]
-    launches: int
-    output: str
+TWINS_PER_PROCESS = 30
 
 
-def run(args: argparse.Namespace, form: str, pairs: list[Pair], options: tuple[str, ...], trace: Path) -> Ran:
-    report = trace.with_suffix(".json")
-    command = ["timeout", "-k5", str(TIME_LIMIT_S), args.cufault.resolve(), "run", "--device", args.device, *options]
-    command += ["-o", trace, "--json", report, "--", sys.executable, "-S", HOST, str(args.seed), form]
-    command += [str(pair.number) for pair in pairs]
-    # A context with one queue is quicker to make, but its streams cannot race.
-    queues = {} if any(pair.cause == "stream-race" for pair in pairs) else {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
-    done = subprocess.run(
-        command, cwd=args.kernels, env=os.environ | queues, capture_output=True, text=True, errors="replace", check=False
-    )
-    answer = json.loads(report.read_text()) if report.exists() else {}
-    return Ran(done.returncode, answer.get("findings", []), answer.get("launches", 0), done.stderr)
+def say(line: str) -> None:
+    """In one write, since several threads speak."""
+    print(line + "\n", end="", flush=True)
 
 
-def grade(pair: Pair, ran: Ran) -> list[str]:
-    """The tallies that an answer counts towards; the first is its verdict."""
-    if not ran.findings:
-        return ["missed"]
-    finding, faulty = ran.findings[0], pair.faulty
-    causes = (pair.cause, pair.answer.alike)
-    if finding["cause"] not in causes or faulty.name not in (finding["kernel"] or faulty.name):
-        return ["wrong", *["wrong and confirmed"] * (finding["confidence"] == "confirmed")]
-    tallies = ["right", finding["confidence"], *["as the cause that looks alike"] * (finding["cause"] != pair.cause)]
-    if argument := pair.answer.argument:
-        parameter = {"direct": faulty.arguments.index(argument), "constant": None}.get(faulty.passing, 0)
-        tallies.append("right parameter" if finding["parameter"] == parameter else "wrong parameter")
-    return tallies
+def labels(pair: Pair) -> set[str]:
+    return {pair.cause, pair.family, pair.mistake, pair.faulty.shape, str(pair.number)}
 
 
-def score_faulty(args: argparse.Namespace, pair: Pair, scratch: Path) -> list[str]:
-    trace = scratch / f"faulty-{pair.number}"
-    ran = run(args, "faulty", [pair], pair.answer.guard, trace)
-    tallies = grade(pair, ran)
-    amiss = tallies[0] != "right" or "wrong parameter" in tallies
-    if amiss or args.verbose:
-        said = next((f"{it['cause']}, {it['confidence']}: {it['summary']}" for it in ran.findings), "nothing")
-        print(f"{tallies[-1]}: {pair.faulty.name} {pair.mistake} (exit {ran.status}) -> {said}", flush=True)
-    if args.keep:
-        (args.keep / f"{pair.number}.txt").write_text(ran.output)
-        for capsule in trace.glob("*.capsule") if amiss else []:
-            shutil.copy(capsule, args.keep / f"{pair.number}.capsule")
-    shutil.rmtree(trace, ignore_errors=True)
-    return tallies
+def choose(args: argparse.Namespace, runner: Runner, drawn: list[Pair]) -> list[Pair]:
+    pairs = [it for it in drawn if it.number < args.count and (not args.only or labels(it) & {*args.only})]
+    if unknown := {*(args.only or [])}.difference(*map(labels, pairs)):
+        sys.exit(f"none of the first {args.count} programs matches --only {' '.join(sorted(unknown))}")
+    if not (pairs := [it for it in pairs if runner.can_run(it.faulty)]):
+        sys.exit("the CPU device can run none of these programs")
+    return pairs
 
 
-def false_alarms(args: argparse.Namespace, pairs: list[Pair], scratch: Path) -> int:
+def false_alarms(runner: Runner, pairs: list[Pair]) -> int:
     """Runs the twins in one process, and halves the list to find any that is not clean."""
     for options in (), ("--guard",):
-        ran = run(args, "correct", pairs, options, scratch / f"correct-{pairs[0].number}-{len(pairs)}-{len(options)}")
+        ran = runner.run([pair.correct for pair in pairs], options)
         if not ran.status and not ran.findings and ran.launches >= len(pairs):
             continue
         if len(pairs) == 1:
-            print(f"false alarm: {pairs[0].correct.name} (exit {ran.status})\n{ran.output}", flush=True)
+            say(f"false alarm: {pairs[0].correct.name} (exit {ran.status})\n{ran.output}")
             return 1
         halves = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
-        return max(1, sum(false_alarms(args, half, scratch) for half in halves))
+        return max(1, sum(false_alarms(runner, half) for half in halves))
     return 0
+
+
+def score(args: argparse.Namespace, runner: Runner) -> bool:
+    # Whole modules, so that --count and --only do not change what is in one.
+    numbers = range(blocks(args.count, PER_MODULE) * PER_MODULE)
+    if args.only and all(it.isdecimal() for it in args.only):
+        modules = {int(it) // PER_MODULE for it in args.only}
+        drawn = [draw(args.seed, number) for number in numbers if number // PER_MODULE in modules]
+    else:
+        drawn = [draw(args.seed, number) for number in numbers]
+    pairs = choose(args, runner, drawn)
+    programs = [program for pair in drawn for program in (pair.faulty, pair.correct)]
+    kernels.build(programs, {pair.faulty.module for pair in pairs}, args.kernels, args.jobs)
+    if not args.cufault:
+        return True
+
+    def score_one(pair: Pair) -> Grade:
+        ran = runner.run([pair.faulty], pair.answer.guard)
+        graded = grade(pair, ran)
+        if graded.verdict != "right" or args.verbose:
+            say(str(graded))
+            if args.keep:
+                keep(args.keep, str(pair.number), pair, pair.faulty, ran)
+        return graded
+
+    twins = [] if args.only or args.no_twins else pairs
+    batches = [twins[at : at + TWINS_PER_PROCESS] for at in range(0, len(twins), TWINS_PER_PROCESS)]
+    with ThreadPoolExecutor(args.jobs) as pool:
+        alarms = pool.map(lambda batch: false_alarms(runner, batch), batches)
+        grades = list(pool.map(score_one, pairs))
+        false = sum(alarms)
+    print(f"{tallies(grades)}\n{len(twins)} correct twins: {false} false alarms")
+
+    least = {"first": args.least, "first or runner-up": args.least_second, "right and confirmed": args.least_confirmed}
+    failures = [f"under {it:g}% {column}" for column, it in least.items() if percent(grades, column) < it]
+    failures += ["a wrong `confirmed`"] * any(it.wrongly_confirmed for it in grades) + ["a false alarm"] * bool(false)
+    failures += ["a program that did not fail as planted"] * any(not it.sound for it in grades)
+    if failures:
+        print("failed:", "; ".join(failures))
+    return not failures
+
+
+def check_invariance(args: argparse.Namespace, runner: Runner) -> bool:
+    drawn = [invariance.draw_original(args.seed, number) for number in range(args.count)]
+    variants = {pair.number: invariance.variants(args.seed, pair) for pair in drawn}
+    pairs = choose(args, runner, drawn)
+    programs = {it.number: [it.faulty, *(variant.program for variant in variants[it.number])] for it in drawn}
+    wanted = {program.module for pair in pairs for program in programs[pair.number]}
+    kernels.build([program for group in programs.values() for program in group], wanted, args.kernels, args.jobs)
+    if not args.cufault:
+        return True
+
+    def count_changes(pair: Pair) -> int:
+        original, changed = runner.run([pair.faulty], pair.answer.guard), 0
+        for variant in variants[pair.number]:
+            varied = runner.run([variant.program], pair.answer.guard)
+            differences = invariance.differences(variant, original, varied)
+            changed += bool(differences)
+            if differences or args.verbose:
+                said = "; ".join(differences) or "the same"
+                say(f"{pair.number:4} {pair.faulty.shape} {pair.mistake}, {variant.name}: {said}")
+                if args.keep:
+                    keep(args.keep, f"{pair.number}-original", pair, pair.faulty, original)
+                    keep(args.keep, f"{pair.number}-{variant.name}", pair, variant.program, varied)
+        return changed
+
+    with ThreadPoolExecutor(args.jobs) as pool:
+        changed = sum(pool.map(count_changes, pairs))
+    total = sum(len(variants[it.number]) for it in pairs)
+    print(f"{total} variants of {len(pairs)} programs: {changed} answers changed")
+    return not changed
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--cufault", type=Path, help="without it, the kernels are only compiled")
-    parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--count", type=int, default=300)
-    parser.add_argument("--only", nargs="+", help="run only these causes, mistakes, shapes or numbers, and no twins")
-    parser.add_argument("--kernels", type=Path, default=Path("target/generated"), help="where the kernels go")
-    parser.add_argument("--keep", type=Path, help="save each report here, and the capsule of each wrong answer")
-    parser.add_argument("--least", type=float, default=95, help="the percentage of right causes that passes")
-    parser.add_argument("--jobs", type=int, default=4)
-    parser.add_argument("--verbose", action="store_true", help="list the right answers too")
+    add = parser.add_argument
+    add("--cufault", type=Path, help="without it, the kernels are only compiled")
+    add("--device", choices=["gpu", "cpu"], default="gpu")
+    add("--seed", type=int, default=0)
+    add("--count", type=int, default=300)
+    add("--invariance", action="store_true", help="compare the answers for variants of each program")
+    add("--only", nargs="+", help="run only these causes, families, mistakes, shapes or numbers, and no twins")
+    add("--no-twins", action="store_true", help="do not run the correct twins")
+    add("--kernels", type=Path, default=Path("target/generated"), help="where the kernels of every seed are kept")
+    add("--keep", type=Path, help="save the program, the report and the capsule of each listed answer here")
+    add("--least", type=float, default=95, help="the percentage that must have the true cause first")
+    add("--least-second", type=float, default=99, help="the same, first or as the runner-up")
+    add("--least-confirmed", type=float, default=70, help="the same, first and confirmed")
+    add("--jobs", type=int, default=4)
+    add("--verbose", action="store_true", help="list the answers that are right and confirmed too")
     args = parser.parse_args()
-
-    pairs = [draw(args.seed, number) for number in range(args.count)]
-    kernels.build([program for pair in pairs for program in (pair.faulty, pair.correct)], args.kernels, args.jobs)
-    if not args.cufault:
-        return 0
-    if args.keep:
-        args.keep.mkdir(parents=True, exist_ok=True)
-    if args.device == "cpu":
-        # It runs streams in order, and has no tensor cores.
-        pairs = [pair for pair in pairs if pair.cause != "stream-race" and pair.faulty.shape != "tensor_gemm"]
-    if args.only:
-        pairs = [it for it in pairs if {it.cause, it.mistake, it.faulty.shape, str(it.number)} & {*args.only}]
-    twins = [] if args.only else [pairs[at : at + TWINS_PER_PROCESS] for at in range(0, len(pairs), TWINS_PER_PROCESS)]
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
-        alarms = pool.map(lambda batch: false_alarms(args, batch, Path(scratch)), twins)
-        grades = list(pool.map(lambda pair: score_faulty(args, pair, Path(scratch)), pairs))
-        false = sum(alarms)
-
-    for cause in dict.fromkeys(pair.cause for pair in pairs):
-        counts = Counter(tally for pair, tallies in zip(pairs, grades) if pair.cause == cause for tally in tallies)
-        planted = counts["right"] + counts["wrong"] + counts["missed"]
-        print(f"{cause:22} {counts['right']:3} of {planted:3} right, {counts['confirmed']:3} confirmed")
-    totals = Counter(tally for tallies in grades for tally in tallies)
-    print(f"{len(pairs)} programs:", ", ".join(f"{count} {tally}" for tally, count in sorted(totals.items())))
-    print(f"{sum(map(len, twins))} correct twins: {false} false alarms")
-    return int(bool(false or totals["wrong and confirmed"] or 100 * totals["right"] < args.least * len(pairs)))
+    if args.count < 1 or args.jobs < 1:
+        parser.error("--count and --jobs must be at least 1")
+    if args.cufault and not args.cufault.is_file():
+        parser.error(f"{args.cufault} is not a file")
+    runner = Runner(args.cufault, args.device, args.kernels)
+    return int(not (check_invariance if args.invariance else score)(args, runner))
 
 
 if __name__ == "__main__":

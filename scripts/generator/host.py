@@ -1,23 +1,23 @@
-"""Runs generated programs through the driver API: host.py SEED faulty|correct NUMBER...
+"""Runs generated programs through the driver API: host.py FILE
 
-The current folder holds their kernels.
+FILE is a pickled list of programs, and the current folder holds their kernels.
 """
 
 import ctypes
+import pickle
+import re
 import struct
 import sys
 from ctypes import byref, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
-import kernels
-from model import CODES, Argument, Buffer, Pointer, Program, size_of
-from programs import draw
+from model import CODES, LAST_LAUNCH, Argument, Buffer, Pointer, Program, blocks, size_of
 
 driver = ctypes.CDLL("libcuda.so.1")
 NON_BLOCKING, STACK_LIMIT = 1, 0
 RACE_CYCLES = 100_000_000
-LARGEST_UPLOAD = 1 << 24
+LARGEST_HOST_ARRAY = 1 << 24
 
 
 def call(name: str, *arguments: Any, checked: bool = True) -> int:
@@ -51,7 +51,8 @@ class Host:
         self.copies: dict[Buffer, int] = {}
         self.owned: list[int] = []
         self.kept: list[ctypes.Array[ctypes.c_char]] = []
-        ptx, self.symbol = kernels.find(program.name, Path())
+        ptx, name = Path(f"{program.module}.ptx").read_bytes(), program.name.encode()
+        self.symbol: bytes = re.findall(rb"\.entry (\w*_ns%d%s\w*)" % (len(name), name), ptx)[0]
         self.module = make("cuModuleLoadData", ptx)
         self.stream = make("cuStreamCreate", 0) if "streams" in program.habits else 0
 
@@ -79,18 +80,26 @@ class Host:
         return forms[pointer.form]
 
     def prepare(self, buffer: Buffer) -> None:
-        address = self.addresses[buffer] = self.allocate(buffer.size, checked=not buffer.unchecked)
-        size = min(buffer.size, buffer.count * buffer.width, LARGEST_UPLOAD)
+        home = buffer.home or buffer
+        if home not in self.addresses:
+            self.addresses[home] = self.allocate(home.size, checked=not home.unchecked)
+        address = self.addresses[buffer] = self.addresses[home]
+        size = min(max(buffer.needed, buffer.filled), LARGEST_HOST_ARRAY)
         data = b"".join(pack(buffer.ctype, value) for value in buffer.values or [])
         data += b"".join(pack("size_t", self.address(entry))[: buffer.entry_size] for entry in buffer.pointers or [])
-        self.copies[buffer] = self.keep(data[:size].ljust(size, b"\0" if data else b"\1"))
-        if buffer.copied:
-            call("cuMemsetD8_v2", address, 0, size)
-        call("cuMemcpyHtoD_v2", address, self.copies[buffer], buffer.copied or size, checked=not buffer.unchecked)
+        self.copies[buffer] = self.keep(data.ljust(size, bytes([0 if data else buffer.content])))
+        # A program that checked these calls would have stopped here.
+        checked = not buffer.unchecked and not buffer.refused
+        if buffer.cleared:
+            call("cuMemsetD8_v2", address, 0, buffer.size)
+        if buffer.fill == "memset":
+            call("cuMemsetD8_v2", address, 0, buffer.filled, checked=checked)
+        elif buffer.fill == "copy":
+            call("cuMemcpyHtoD_v2", address, self.copies[buffer], buffer.filled, checked=checked)
 
     def relay(self, buffer: Buffer) -> None:
         """Spoils a buffer, and has a kernel write its values back."""
-        address, size = self.addresses[buffer], buffer.size
+        address, size = self.addresses[buffer], buffer.needed
         staged = self.upload(ctypes.string_at(self.copies[buffer], size))
         relay = make("cuModuleGetFunction", self.module, b"relay")
         call("cuMemsetD8_v2", address, 0x3F, size)
@@ -100,6 +109,13 @@ class Host:
         stream = make("cuStreamCreate", NON_BLOCKING) if buffer.racing else self.stream
         call("cuLaunchKernel", relay, size // 512 + 1, 1, 1, 128, 1, 1, 0, stream, slots, None)
 
+    def mind_bystander(self, buffer: Buffer) -> None:
+        self.prepare(buffer)
+        if buffer.written:
+            tick, count = make("cuModuleGetFunction", self.module, b"tick"), min(buffer.size, 512)
+            slots = pointer_array([self.keep(pack("size_t", value)) for value in (self.addresses[buffer], count)])
+            call("cuLaunchKernel", tick, blocks(count, 128), 1, 1, 128, 1, 1, 0, self.stream, slots, None)
+
     def encode(self, argument: Argument) -> bytes:
         value = argument.value
         if isinstance(value, Pointer):
@@ -107,9 +123,8 @@ class Host:
         # A narrower variable is followed by whatever the host keeps next to it.
         return (pack(argument.sent_as or argument.ctype, value) + pack("int", 3))[: size_of(argument.ctype)]
 
-    def parameters(self) -> list[tuple[int, bytes]]:
+    def parameters(self, p: Program) -> list[tuple[int, bytes]]:
         """Each parameter's offset and bytes, as the host has them."""
-        p = self.program
         fields = list(zip(p.offsets(padded="unpadded" not in p.slips), map(self.encode, p.arguments)))
         if p.passing == "direct":
             return fields
@@ -118,12 +133,12 @@ class Host:
             return [(0, job)]
         if p.passing == "device":
             return [(0, pack("size_t", self.upload(job)))]
-        symbol = make("cuModuleGetGlobal_v2", None, self.module, f"{p.name}_job".encode())
+        symbol = make("cuModuleGetGlobal_v2", None, self.module, f"{self.program.name}_job".encode())
         call("cuMemcpyHtoD_v2", symbol, job, len(job))
         return []
 
-    def launch(self, kernel: int, parameters: list[tuple[int, bytes]]) -> None:
-        p, checked = self.program, "misspelt" not in self.program.slips
+    def launch(self, p: Program, kernel: int, parameters: list[tuple[int, bytes]]) -> None:
+        checked = "misspelt" not in p.slips
         size = max((offset + len(data) for offset, data in parameters), default=0) + 8 * ("surplus" in p.slips)
         if p.packing == "legacy":
             for offset, data in parameters:
@@ -151,6 +166,18 @@ class Host:
         if "churns" in self.program.habits:
             self.free(self.upload(bytes(3000)))
 
+    def run_earlier(self, p: Program, kernel: int) -> None:
+        for buffer in p.buffers():
+            self.prepare(buffer)
+        for buffer in (buffer for buffer in p.buffers() if buffer.relayed):
+            self.relay(buffer)
+        self.launch(p, kernel, self.parameters(p))
+        call("cuCtxSynchronize")
+        for buffer in (buffer for buffer in p.buffers() if buffer.written):
+            call("cuMemcpyDtoH_v2", self.copies[buffer], self.addresses[buffer], buffer.needed)
+        for buffer in (buffer for buffer in p.buffers() if p.tidy and not buffer.home):
+            self.free(self.addresses.pop(buffer))
+
     def run(self) -> None:
         p = self.program
         symbol = p.name.encode() if "misspelt" in p.slips else self.symbol
@@ -158,17 +185,24 @@ class Host:
         if p.stack:
             call("cuCtxSetLimit", STACK_LIMIT, p.stack)
         self.indulge_habits()
+        for buffer in p.bystanders[::2]:
+            self.mind_bystander(buffer)
+        for earlier in p.earlier:
+            self.run_earlier(earlier, kernel)
         for buffer in p.buffers():
             self.prepare(buffer)
-        parameters = self.parameters()
+        for buffer in p.bystanders[1::2]:
+            self.mind_bystander(buffer)
+        parameters = self.parameters(p)
         if any(buffer.racing for buffer in p.buffers()):
             # A kernel's first launch may wait for the whole device, which would hide the race.
-            self.launch(kernel, parameters)
+            self.launch(p, kernel, parameters)
         for buffer in (buffer for buffer in p.buffers() if buffer.relayed):
             self.relay(buffer)
         for buffer in (buffer for buffer in p.buffers() if buffer.freed):
             self.free(self.addresses[buffer])
-        self.launch(kernel, parameters)
+        print(LAST_LAUNCH, flush=True)
+        self.launch(p, kernel, parameters)
         call("cuCtxSynchronize")
         if "dereference" in p.slips:
             print(ctypes.string_at(next(self.addresses[it] for it in p.buffers() if it.written), 1))
@@ -188,12 +222,10 @@ def joined(fields: list[tuple[int, bytes]], size: int) -> bytes:
 
 
 def main() -> None:
-    seed, form, *numbers = sys.argv[1:]
     call("cuInit", 0)
     call("cuCtxSetCurrent", make("cuDevicePrimaryCtxRetain", 0))
-    for number in numbers:
-        pair = draw(int(seed), int(number))
-        Host(pair.faulty if form == "faulty" else pair.correct).run()
+    for program in pickle.loads(Path(sys.argv[1]).read_bytes()):
+        Host(program).run()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Writes programs' kernels as CUDA, several to a file, and compiles those to PTX."""
 
-import json
 import re
 import subprocess
 import textwrap
@@ -9,7 +8,7 @@ from pathlib import Path
 
 from model import Program
 
-PER_FILE = 8
+STYLES = {"": "plain", "-lineinfo": "lines", "-G": "debug"}
 PRELUDE = """// Written by scripts/generator.
 #include <cassert>
 #include <cuda_fp16.h>
@@ -23,12 +22,22 @@ extern "C" __global__ void relay(const unsigned* from, unsigned* to, int words, 
     for (const long long start = clock64(); clock64() - start < delay;) {}
     if (i < words) to[i] = from[i];
 }
+
+// Other work of the same program.
+extern "C" __global__ void tick(unsigned char* counters, int count) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count) counters[i]++;
+}
 """
 
 
+def unmarked(body: str) -> str:
+    body = re.sub(r"\[\[(\w+) <:? (\w+)\]\]", r"\1 < \2", body)
+    return re.sub(r"/\*\w+\*/|<<(.*?)>>", r"\1", body).replace("WIDE ", "(size_t)")
+
+
 def source(p: Program) -> str:
-    body = re.sub(r"\[\[(\w+) <:? (\w+)\]\]", r"\1 < \2", p.body)
-    body = re.sub(r"/\*\w+\*/|<<(.*?)>>", r"\1", body).replace("WIDE ", "(size_t)")
+    body = unmarked(p.body)
     declared = [f"{argument.ctype} {argument.name}" for argument in p.arguments]
     lines = [f"namespace {p.name}_ns {{", f"using T = {p.element};", f"using I = {p.index};", p.helpers]
     parameters = ", ".join(declared)
@@ -59,13 +68,12 @@ def function(head: str, body: str) -> str:
     return f"{head} {{\n{textwrap.indent(body, '    ')}\n}}"
 
 
-def build(programs: list[Program], folder: Path, jobs: int) -> None:
-    """Compiles only the files whose source has changed, so a folder that is up to date needs no nvcc."""
+def build(programs: list[Program], wanted: set[str], folder: Path, jobs: int) -> None:
+    """Compiles the wanted modules whose source has changed, so a folder that is up to date needs no nvcc."""
     folder.mkdir(parents=True, exist_ok=True)
     files: dict[str, list[Program]] = {}
-    for style, flags in {"plain": "", "lines": "-lineinfo", "debug": "-G"}.items():
-        alike = list({p.name: p for p in programs if p.flags == flags}.values())
-        files |= {f"{style}{at // PER_FILE}": alike[at : at + PER_FILE] for at in range(0, len(alike), PER_FILE)}
+    for p in {(p.module, p.name): p for p in programs if p.module in wanted}.values():
+        files.setdefault(p.module, []).append(p)
 
     def compile_file(stem: str) -> None:
         cuda, ptx = folder / f"{stem}.cu", folder / f"{stem}.ptx"
@@ -82,10 +90,3 @@ def build(programs: list[Program], folder: Path, jobs: int) -> None:
 
     with ThreadPoolExecutor(jobs) as pool:
         list(pool.map(compile_file, files))
-    (folder / "index.json").write_text(json.dumps({p.name: stem for stem in files for p in files[stem]}, indent=0))
-
-
-def find(name: str, folder: Path) -> tuple[bytes, bytes]:
-    """The PTX that holds a kernel, and the kernel's symbol."""
-    ptx = (folder / f"{json.loads((folder / 'index.json').read_text())[name]}.ptx").read_bytes()
-    return ptx, re.findall(rb"\.entry (\w*_ns%d%s\w*)" % (len(name), name.encode()), ptx)[0]

@@ -1,0 +1,55 @@
+"""Runs generated programs under cufault."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from model import LAST_LAUNCH, Program
+
+HOST = Path(__file__).resolve().with_name("host.py")
+TIME_LIMIT_S = 120
+
+
+@dataclass
+class Ran:
+    status: int
+    findings: list[dict[str, Any]]
+    launches: int
+    output: str
+    got_there: bool  # nothing failed before the launch that holds the mistake
+    capsule: bytes
+
+
+@dataclass
+class Runner:
+    cufault: Path
+    device: str
+    kernels: Path
+
+    def run(self, programs: list[Program], options: tuple[str, ...]) -> Ran:
+        with tempfile.TemporaryDirectory() as scratch:
+            trace, report, listed = (Path(scratch, name) for name in ("trace", "report.json", "programs.pickle"))
+            listed.write_bytes(pickle.dumps(programs))
+            command: list[str | Path] = ["timeout", "-k5", str(TIME_LIMIT_S), self.cufault.resolve(), "run"]
+            command += ["--device", self.device, *options, "-o", trace, "--json", report]
+            command += ["--", sys.executable, "-S", HOST, listed]
+            # A context with one queue is quicker to make, but its streams cannot race.
+            racing = any(buffer.racing for program in programs for buffer in program.buffers())
+            env = os.environ | ({} if racing else {"CUDA_DEVICE_MAX_CONNECTIONS": "1"})
+            done = subprocess.run(
+                command, cwd=self.kernels, env=env, capture_output=True, text=True, errors="replace", check=False
+            )
+            answer = json.loads(report.read_text()) if report.exists() else {}
+            capsule = next((it.read_bytes() for it in sorted(trace.glob("*.capsule"), reverse=True)), b"")
+        findings, launches = answer.get("findings", []), answer.get("launches", 0)
+        return Ran(done.returncode, findings, launches, done.stderr, LAST_LAUNCH in done.stdout, capsule)
+
+    def can_run(self, p: Program) -> bool:
+        """The CPU device runs streams in order, and has no tensor cores."""
+        return self.device != "cpu" or not (p.shape == "tensor_gemm" or any(it.racing for it in p.buffers()))
