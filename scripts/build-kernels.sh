@@ -18,7 +18,7 @@ build_ptx() {
     "$toolkit/bin/ptxas" -arch=sm_90 "$ptx" -o /dev/null
 }
 
-for source in sample_kernels/*.cu tests/kernels/*.cu; do
+for source in tests/programs/rivals.cu sample_kernels/*.cu tests/kernels/*.cu; do
     build_ptx "$source" "${source%.cu}.ptx"
 done
 

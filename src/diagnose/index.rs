@@ -47,48 +47,49 @@ impl<'a> DataIndex<'a> {
         base: Option<&'a Factor>,
         room: u64,
     ) -> Option<Self> {
-    let exact = address::unwrapped(address);
-    let offsets = || {
-        exact.terms.iter().filter(|term| lone(term).is_none_or(|only| Some(only) != base))
-    };
-    factors(address).into_iter().find_map(|factor| {
-        let data = |source: &'a Factor| {
-            let Atom::Load(load) = &source.atom else { return None };
-            // What all threads read is rather a size, unless it is far from any that would suit.
-            let wild = source.value.unsigned_abs() > room;
-            Some((source, facts.cell(load).filter(|cell| wild || !facts.is_setting(cell))?))
-        };
-        let inner = match &factor.atom {
-            Atom::Op { operands, .. } => operands.iter().flat_map(factors).collect(),
-            _ => vec![factor],
-        };
-        let (source, cell) =
-            inner.into_iter().find_map(data).filter(|_| Some(factor) != base)?;
-        // What multiplies another index is a stride.
-        let mut beside =
-            offsets().filter(|term| term.factors.contains(factor)).flat_map(|term| &term.factors);
-        let scale = step(&exact, |other| other == factor);
-        (scale > 0 && !beside.any(|other| other != factor && varies(other))).then_some(())?;
-        let steady = offsets()
-            .filter(|term| !term.factors.iter().any(|other| other == factor || varies(other)));
-        let shift = steady.map(|term| term.value()).fold(0, i64::wrapping_add);
-        let steps_to =
-            |bytes: i64| bytes.saturating_sub(shift).saturating_add(scale - 1).div_euclid(scale);
-        // An index inside the buffer is not to blame for what is added to it.
-        let valid =
-            steps_to(0)..steps_to(i64::try_from(room).ok()?.saturating_add(shift.max(0)));
-        let valid = if shift > 0 { 0..valid.end } else { valid };
-        (!valid.is_empty() && !valid.contains(&factor.value)).then_some(Self {
-            factor,
-            source,
-            cell,
-            valid,
-            scale: scale as u64,
-            is_row: offsets().any(|term| term.factors.contains(factor) && term.factors.len() > 1),
+        let exact = address::unwrapped(address);
+        let offsets =
+            || exact.terms.iter().filter(|term| lone(term).is_none_or(|only| Some(only) != base));
+        factors(address).into_iter().find_map(|factor| {
+            let data = |source: &'a Factor| {
+                let Atom::Load(load) = &source.atom else { return None };
+                // What all threads read is rather a size, unless it is far from any that would suit.
+                let wild = source.value.unsigned_abs() > room;
+                Some((source, facts.cell(load).filter(|cell| wild || !facts.is_setting(cell))?))
+            };
+            let inner = match &factor.atom {
+                Atom::Op { operands, .. } => operands.iter().flat_map(factors).collect(),
+                _ => vec![factor],
+            };
+            let (source, cell) =
+                inner.into_iter().find_map(data).filter(|_| Some(factor) != base)?;
+            // What multiplies another index is a stride.
+            let mut beside = offsets()
+                .filter(|term| term.factors.contains(factor))
+                .flat_map(|term| &term.factors);
+            let scale = step(&exact, |other| other == factor);
+            (scale > 0 && !beside.any(|other| other != factor && varies(other))).then_some(())?;
+            let steady = offsets()
+                .filter(|term| !term.factors.iter().any(|other| other == factor || varies(other)));
+            let shift = steady.map(|term| term.value()).fold(0, i64::wrapping_add);
+            let steps_to = |bytes: i64| {
+                bytes.saturating_sub(shift).saturating_add(scale - 1).div_euclid(scale)
+            };
+            // An index inside the buffer is not to blame for what is added to it.
+            let valid =
+                steps_to(0)..steps_to(i64::try_from(room).ok()?.saturating_add(shift.max(0)));
+            let valid = if shift > 0 { 0..valid.end } else { valid };
+            (!valid.is_empty() && !valid.contains(&factor.value)).then_some(Self {
+                factor,
+                source,
+                cell,
+                valid,
+                scale: scale as u64,
+                is_row: offsets()
+                    .any(|term| term.factors.contains(factor) && term.factors.len() > 1),
+            })
         })
-    })
-}
-
+    }
 
     /// `None` for an index that is computed, or whose neighbours are unknown.
     pub fn all(&self, facts: &Facts<'a>) -> Option<Indexes<'a>> {
@@ -125,7 +126,9 @@ impl Indexes<'_> {
         let (expected, bad) = (self.entries.len() as f64 * beyond / span, self.bad as f64);
         match self.outside[..] {
             // A lone value is rather a sentinel, unless it comes as often as each of the others.
-            [_] => beyond == 1.0 && expected >= 2.0 && (expected / 2.0..=expected * 2.0).contains(&bad),
+            [_] => {
+                beyond == 1.0 && expected >= 2.0 && (expected / 2.0..=expected * 2.0).contains(&bad)
+            }
             _ => bad >= expected / 2.0 && self.outside.len() as f64 >= bad.min(beyond) / 8.0,
         }
     }

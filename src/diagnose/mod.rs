@@ -37,7 +37,6 @@ pub use doubt::Doubt;
 pub use facts::{Cell, Facts};
 pub use hypothesis::{CallRole, Hypothesis, Standing};
 pub use rank::{Ranking, rank};
-pub use stage::Stage;
 
 /// All that could explain the failure, in no order. One of them always stands.
 pub fn hypotheses(facts: &Facts) -> Vec<Hypothesis> {

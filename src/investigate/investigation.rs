@@ -65,7 +65,8 @@ impl<'a> Investigation<'a> {
             (Some(launch), Some(code)) => Interpreter::new(capsule, launch, code).reader(),
             _ => Reader::new(capsule, Default::default()),
         };
-        let uses = self.uses.get_or_init(|| code.as_ref()?.uses(&capsule.case.launch()?.kernel.name));
+        let uses =
+            self.uses.get_or_init(|| code.as_ref()?.uses(&capsule.case.launch()?.kernel.name));
         let (code, uses) = (code.as_deref(), uses.as_ref());
         ask(&Facts { code, uses, ..Facts::new(&capsule.case, evidence, &memory) })
     }

@@ -13,7 +13,8 @@ use crate::diagnose::{
     Candidate, Conclusion, Facts, Hypothesis, RepairProof, Standing, Verdict, rank,
 };
 use crate::finding::{
-    Confidence, Coverage, Edit, Finding, Layout, Outcome, Prediction, Repair, RepairKind, Side, Trial, Usage,
+    Confidence, Coverage, Edit, Finding, Layout, Outcome, Prediction, Repair, RepairKind, Side,
+    Trial, Usage,
 };
 use crate::replay::Replayed;
 use crate::trace::AllocationId;
@@ -124,7 +125,8 @@ impl Trials<'_> {
         let select = |wanted: &dyn Fn(usize, &Candidate, &Repair) -> bool| {
             let all = self.candidates.iter().enumerate();
             let chosen = all.filter(|(n, it)| {
-                in_reach(it) && it.hypothesis.repair.as_ref().is_some_and(|repair| wanted(*n, it, repair))
+                in_reach(it)
+                    && it.hypothesis.repair.as_ref().is_some_and(|repair| wanted(*n, it, repair))
             });
             Some(Vec::from_iter(chosen.map(|(n, _)| n))).filter(|chosen| !chosen.is_empty())
         };
@@ -143,7 +145,8 @@ impl Trials<'_> {
             })
         };
         let slow = || {
-            (ranking.confidence != Confidence::Confirmed && self.facts.is_the_failure()).then_some(())?;
+            (ranking.confidence != Confidence::Confirmed && self.facts.is_the_failure())
+                .then_some(())?;
             select(&|n, it, _| {
                 last_try(n).is_some_and(|tried| tried.brief && tried.outcome == Outcome::TimedOut)
                     && (it.stage() < best.stage() || it.weight() >= best.weight())
@@ -174,7 +177,8 @@ impl Trials<'_> {
             }
         }
         let runs = Vec::from_iter(new.iter().map(|(_, run)| *run));
-        for ((repair, _), replayed) in new.iter().zip(self.runner.replay(&runs, self.layout, brief)) {
+        for ((repair, _), replayed) in new.iter().zip(self.runner.replay(&runs, self.layout, brief))
+        {
             self.repairs.remember(&repair.edits, brief, replayed);
         }
         for (candidate, repair, run) in prepared {

@@ -7,7 +7,7 @@ use super::last_good::{self, LastGoodJson};
 use super::{Report, calls, params, printable_json, text};
 use crate::capsule::Case;
 use crate::cuda::{CuResult, Dim3};
-use crate::finding::{Cause, Explanation, ThreadFault};
+use crate::finding::{Cause, Explanation, Reason, ReasonKind, ThreadFault};
 use crate::record::Failure;
 use crate::timeline::{Entry, Timeline};
 use crate::trace::{GraphId, LaunchId, StackId, StreamId};
@@ -49,12 +49,19 @@ struct FindingJson<'a> {
     arguments: Vec<ArgumentJson>,
     proof: &'a str,
     runner_up: Option<RunnerUpJson<'a>>,
+    reasoning: Vec<ReasonJson<'a>>,
     last_good_launch: Option<LastGoodJson>,
     notes: Vec<&'a String>,
     help: Option<&'a str>,
     replayed_on: Option<&'a str>,
     replays: Vec<ReplayJson<'a>>,
     capsule: Option<String>,
+}
+
+#[derive(Serialize)]
+struct ReasonJson<'a> {
+    kind: ReasonKind,
+    text: &'a str,
 }
 
 #[derive(Serialize)]
@@ -222,6 +229,9 @@ fn finding(failure: &Failure) -> FindingJson<'_> {
         arguments: arguments(case),
         proof: &finding.proof,
         runner_up: runner_up.map(|(cause, summary)| RunnerUpJson { cause: *cause, summary }),
+        reasoning: Vec::from_iter(
+            finding.reasoning.iter().map(|Reason { kind, text }| ReasonJson { kind: *kind, text }),
+        ),
         last_good_launch: last_good::json(failure),
         notes: finding.notes.iter().chain(&evidence.limits).chain(&case.gaps).collect(),
         help: finding.help.as_deref(),

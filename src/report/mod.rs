@@ -26,6 +26,6 @@ pub use markdown::markdown;
 pub use sarif::sarif;
 pub use style::{printable, printable_json, printable_lines};
 pub use summary::{SummaryLine, summary, summary_lines};
-pub use text::{finding, full_text, notes, own_source, thread_fault, thread_fault_in};
+pub use text::{finding, full_text, notes, own_source, reasoning, thread_fault, thread_fault_in};
 
 pub use crate::record::Report;

@@ -7,7 +7,7 @@ use super::{Report, summary};
 use crate::capsule::{Case, Launch, Reader, Symptom, bytes, place};
 use crate::code::ptx::{AccessKind, SourceLine, Space};
 use crate::diagnose::Facts;
-use crate::finding::{Atom, Confidence, Explanation, Finding, ThreadFault};
+use crate::finding::{Atom, Confidence, Explanation, Finding, Reason, ReasonKind, ThreadFault};
 use crate::frameworks::is_library_source;
 use crate::record::Failure;
 use crate::trace::{Span, StackId};
@@ -267,9 +267,7 @@ fn conclusion(page: &mut Page, failure: &Failure) {
         (&failure.capsule.case, &failure.diagnosis.finding, &failure.diagnosis.evidence);
     let style = if finding.confidence == Confidence::Confirmed { GOOD } else { UNSURE };
     page.labelled(style, &finding.confidence.to_string(), &finding.proof);
-    if let Some((cause, how)) = &finding.runner_up {
-        page.labelled(BOLD, "or else", &format!("{cause}: {how}"));
-    }
+    reasoning(finding).for_each(|(label, text)| page.labelled(BOLD, label, &text));
     if let Some(comparison) = comparison(failure) {
         page.labelled(BOLD, "history", &comparison.summary);
     }
@@ -291,6 +289,16 @@ fn conclusion(page: &mut Page, failure: &Failure) {
     if !device.is_empty() {
         page.labelled(BOLD, "device", &device);
     }
+}
+
+/// What speaks for the cause, then the runner-up, and then what was tried and ruled out.
+pub fn reasoning(finding: &Finding) -> impl Iterator<Item = (&'static str, String)> {
+    let is_for = |reason: &&Reason| matches!(reason.kind, ReasonKind::Witness | ReasonKind::Hint);
+    let (own, others): (Vec<_>, Vec<_>) = finding.reasoning.iter().partition(is_for);
+    let line = |reason: &Reason| (reason.kind.label(), reason.text.clone());
+    let runner_up =
+        finding.runner_up.iter().map(|(cause, how)| ("or else", format!("{cause}: {how}")));
+    own.into_iter().map(line).chain(runner_up).chain(others.into_iter().map(line))
 }
 
 /// What else a reader should know, and what would have made the report say more.

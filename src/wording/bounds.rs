@@ -16,7 +16,9 @@ pub fn missing_bounds_check(names: &Names, mistake: &MissingBoundsCheck) -> Text
                  accesses lie outside that",
                 names.product(length)
             ),
-            None => format!("the replay runs over the edge of {name}, whose length no argument gives"),
+            None => {
+                format!("the replay runs over the edge of {name}, whose length no argument gives")
+            }
         };
         let test = format!("whether {name} is meant to have just its {}", bytes(size));
         Text::new(summary).because(evidence).help(help).test(test)
@@ -41,7 +43,10 @@ pub fn missing_bounds_check(names: &Names, mistake: &MissingBoundsCheck) -> Text
             strict,
         ),
         BoundsFlaw::ExtraIteration { iterations, overrun } => flawed(
-            format!("a loop makes {iterations} rounds, one too many, so the kernel {}", past(overrun)),
+            format!(
+                "a loop makes {iterations} rounds, one too many, so the kernel {}",
+                past(overrun)
+            ),
             strict,
         ),
         BoundsFlaw::Partial { overrun } => flawed(
@@ -49,7 +54,10 @@ pub fn missing_bounds_check(names: &Names, mistake: &MissingBoundsCheck) -> Text
             "test the index that is used, offset and all, or clamp it",
         ),
         BoundsFlaw::Unchecked { overrun } => flawed(
-            format!("nothing stops the kernel at the end of {name}, and it goes {} further", bytes(overrun)),
+            format!(
+                "nothing stops the kernel at the end of {name}, and it goes {} further",
+                bytes(overrun)
+            ),
             "give the kernel the buffer's length, and compare the index with it",
         ),
         BoundsFlaw::EmptyRow { offsets, row } => flawed(
@@ -72,10 +80,15 @@ pub fn missing_bounds_check(names: &Names, mistake: &MissingBoundsCheck) -> Text
         }
         BoundsFlaw::LongCount { ref limit, value, meant, excess } => {
             long_count(names, &name, &self::limit(names, limit), value, meant, excess)
-                .because(format!("the replay's bad accesses all lie between {meant} and that limit"))
-                .notes(mistake.stated.as_ref().map(|length| {
-                    format!("the length of {name} is {}", names.product(length))
-                }))
+                .because(format!(
+                    "the replay's bad accesses all lie between {meant} and that limit"
+                ))
+                .notes(
+                    mistake
+                        .stated
+                        .as_ref()
+                        .map(|length| format!("the length of {name} is {}", names.product(length))),
+                )
         }
     }
 }
@@ -89,7 +102,9 @@ fn limit(names: &Names, limit: &Quantity) -> String {
 
 fn absent_help(untested: Option<String>, grid: Option<LargeGrid>) -> String {
     match (untested, grid) {
-        (Some(_), _) => "compare the index with the count that the kernel is given, before the access".into(),
+        (Some(_), _) => {
+            "compare the index with the count that the kernel is given, before the access".into()
+        }
         (_, Some(LargeGrid { axis, blocks, enough, is_transposed })) => format!(
             "launch {} along {axis}, not {blocks}{}, or compare the index with the length first",
             count(enough, "block"),
@@ -99,7 +114,14 @@ fn absent_help(untested: Option<String>, grid: Option<LargeGrid>) -> String {
     }
 }
 
-fn long_count(names: &Names, name: &str, limit: &str, value: u64, meant: u64, excess: Excess) -> Text {
+fn long_count(
+    names: &Names,
+    name: &str,
+    limit: &str,
+    value: u64,
+    meant: u64,
+    excess: Excess,
+) -> Text {
     let (why, help) = match excess {
         Excess::InBytes => (
             ": it is a size in bytes".into(),

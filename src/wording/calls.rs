@@ -115,7 +115,15 @@ pub fn ignored_error(names: &Names, evidence: &Evidence, mistake: &IgnoredError)
             let summary = format!("{call} failed with {error}, so `{name}` was never launched");
             unchecked(failure, summary).because(chain).notes(log).notes(other).notes(mangled)
         }
-        IgnoredError::MissingMemory { allocation, size, pointer, value, is_status, evidence, .. } => {
+        IgnoredError::MissingMemory {
+            allocation,
+            size,
+            pointer,
+            value,
+            is_status,
+            evidence,
+            ..
+        } => {
             let (failure, at) = names.failure(allocation)?;
             let holds = match value {
                 _ if is_status => "its status code, not an address".into(),
@@ -126,7 +134,9 @@ pub fn ignored_error(names: &Names, evidence: &Evidence, mistake: &IgnoredError)
             let asked =
                 if (size as i64) < 0 { format!("{} bytes", size as i64) } else { bytes(size) };
             let summary = format!("{call} of {asked} failed with {error}, and {name} is {holds}");
-            unchecked(failure, summary).because(pointers::evidence(evidence)).test(format!("whether {name} comes from the {call}{at}"))
+            unchecked(failure, summary)
+                .because(pointers::evidence(evidence))
+                .test(format!("whether {name} comes from the {call}{at}"))
         }
     })
 }

@@ -25,7 +25,9 @@ pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
         Clue::Completed(other) => {
             format!("the launch would then reach the end of {} too", names.buffer(other))
         }
-        Clue::Filled(buffer) => format!("the host copies data up to the end of {}", names.buffer(buffer)),
+        Clue::Filled(buffer) => {
+            format!("the host copies data up to the end of {}", names.buffer(buffer))
+        }
         Clue::ShorterCopy { buffer, copy } => format!(
             "{} fills {} only as far as the overrun buffer goes",
             names.work(copy),
@@ -64,9 +66,14 @@ pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
         Clue::NumberedFromOne => "no index is 0, and the highest is the table's length".into(),
         Clue::IndexesCarryOn => "the indexes past the end are as common as the others".into(),
         Clue::ValidOffsets(offsets) => {
-            format!("the entries of {} rise from 0 to just the data's length", names.buffer(offsets))
+            format!(
+                "the entries of {} rise from 0 to just the data's length",
+                names.buffer(offsets)
+            )
         }
-        Clue::HoldsOffsets => "the buffer holds the starts of rows, which need an entry more".into(),
+        Clue::HoldsOffsets => {
+            "the buffer holds the starts of rows, which need an entry more".into()
+        }
         Clue::OnlyChange => format!("nothing else has changed since {earlier}"),
         Clue::Changed => format!("that has changed since {earlier}"),
         Clue::NotRegrown { sibling } => {

@@ -66,17 +66,20 @@ fn out_of_range(names: &Names, index: &IndexOutOfRange) -> Text {
         .note(provenance(names, index.provenance))
         .help(help)
         .test(match index.value {
-            IndexValue::Loaded(value) => format!("whether {} is a valid index of {name}", loaded(value)),
-            IndexValue::Computed { index, .. } => format!("whether {index} is a valid index of {name}"),
+            IndexValue::Loaded(value) => {
+                format!("whether {} is a valid index of {name}", loaded(value))
+            }
+            IndexValue::Computed { index, .. } => {
+                format!("whether {index} is a valid index of {name}")
+            }
         });
     match index.pattern {
         Some(IndexPattern::ByteOffsets { element }) => text
             .note(format!("every index is a multiple of {element}: they are offsets in bytes"))
             .help(format!("divide the offsets by {element}, or add them to a char pointer")),
-        Some(IndexPattern::FromOne { lowest }) => {
-            text.note(format!("the indexes run from {lowest} to {end}, as if numbered from 1"))
-                .help("subtract 1 from the indexes where they are made")
-        }
+        Some(IndexPattern::FromOne { lowest }) => text
+            .note(format!("the indexes run from {lowest} to {end}, as if numbered from 1"))
+            .help("subtract 1 from the indexes where they are made"),
         Some(IndexPattern::Pairs) => text
             .note("both halves of each such entry are valid indexes")
             .help("store the indexes in 8 bytes each, or have the kernel read 4"),

@@ -178,7 +178,11 @@ pub fn use_after_free(names: &Names, mistake: &UseAfterFree) -> Text {
     ))
     .because(evidence(mistake.evidence))
     .test(format!("whether {} was set before that free", names.pointer(pointer)))
-    .notes(mistake.successor.map(|new| format!("{} now has that address", names.allocation_in_full(new))))
+    .notes(
+        mistake
+            .successor
+            .map(|new| format!("{} now has that address", names.allocation_in_full(new))),
+    )
     .notes(node.map(|node| format!("the graph's node got that address{}", names.at(node.stack))))
     .notes(mistake.provenance.map(|writer| provenance(names, writer)))
     .help(help)

@@ -91,12 +91,16 @@ pub fn undersized(names: &Names, mistake: &UndersizedAllocation) -> Text {
     };
     let carries_on = "the launch covers it and carries on";
     match *mistake {
-        UndersizedAllocation::Untraced { buffer, needed } => {
-            Text::new(format!("{} {}", has(buffer), bytes(needed)))
-                .because(carries_on)
-                .test(test(buffer, needed))
-                .help("allocate for the most that the kernel can write, or have it test against the capacity")
-        }
+        UndersizedAllocation::Untraced { buffer, needed } => Text::new(format!(
+            "{} {}",
+            has(buffer),
+            bytes(needed)
+        ))
+        .because(carries_on)
+        .test(test(buffer, needed))
+        .help(
+            "allocate for the most that the kernel can write, or have it test against the capacity",
+        ),
         UndersizedAllocation::NoBorder { buffer, distance } => Text::new(format!(
             "{} lacks a border of {} before its first element",
             names.buffer(buffer),
@@ -104,7 +108,15 @@ pub fn undersized(names: &Names, mistake: &UndersizedAllocation) -> Text {
         ))
         .because("the launch goes that far before its start")
         .help("allocate the border too, and pass a pointer that starts after it"),
-        UndersizedAllocation::Traced { buffer, needed, at_least, element, slip, ref stated, ref others } => {
+        UndersizedAllocation::Traced {
+            buffer,
+            needed,
+            at_least,
+            element,
+            slip,
+            ref stated,
+            ref others,
+        } => {
             let at_least = if at_least { "at least " } else { "" };
             let amount = elements(needed.div_ceil(element.max(1)), needed);
             let (why, how) = match slip {

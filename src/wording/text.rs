@@ -13,7 +13,7 @@ pub struct Text {
 impl Text {
     pub fn new(summary: impl Into<String>) -> Self {
         let (evidence, notes, help, test) = Default::default();
- Self { summary: summary.into(), evidence, notes, help, test }
+        Self { summary: summary.into(), evidence, notes, help, test }
     }
 
     pub fn because(self, evidence: impl Into<String>) -> Self {

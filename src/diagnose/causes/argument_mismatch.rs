@@ -94,7 +94,8 @@ fn pointer_elsewhere(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
         }?;
         let mistake = ArgumentMismatch::PointerExchanged { for_pointer: span, for_number: other };
         let edits = vec![set(span, whole), set(other, launch.value(span))];
-        let hypothesis = Hypothesis::new(Standing::Fits, mistake).explaining([Clue::Recognised]).argument(span);
+        let hypothesis =
+            Hypothesis::new(Standing::Fits, mistake).explaining([Clue::Recognised]).argument(span);
         Some(hypothesis.repair(
             RepairKind::ExchangeArguments(span, other),
             edits,
@@ -119,4 +120,3 @@ fn pointer_for_number(facts: &Facts) -> Option<Hypothesis> {
     };
     Some(Hypothesis::new(Standing::Fits, mistake).argument(number.argument))
 }
-

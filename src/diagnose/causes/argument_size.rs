@@ -108,7 +108,8 @@ fn truncated_pointer(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
         whole: DeviceAddr(whole),
     };
     Some(
-        Hypothesis::new(Standing::Fits, mistake).explaining([Clue::Recognised])
+        Hypothesis::new(Standing::Fits, mistake)
+            .explaining([Clue::Recognised])
             .argument(input.argument)
             .blame(CallRole::Wrote, setter(launch, input))
             .repair(RepairKind::RestoreUpperHalf, vec![input.set(whole)], Prediction::Clean),
@@ -136,7 +137,8 @@ fn wrong_number(facts: &Facts, count: &Input, extent: &Extent) -> Option<Hypothe
         false => extent.fills(extent.row(&[(count, meant)]).saturating_sub(1)),
     };
     Some(
-        Hypothesis::new(Standing::Conjecture, mistake).explaining([Clue::Recognised])
+        Hypothesis::new(Standing::Conjecture, mistake)
+            .explaining([Clue::Recognised])
             .argument(count.argument)
             .blame(CallRole::Wrote, setter(extent.bad.launch, count))
             .repair(RepairKind::SetInputs(vec![(input, meant)]), vec![count.set(meant)], expect),

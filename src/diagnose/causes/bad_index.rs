@@ -76,7 +76,12 @@ fn out_of_range<'a>(
     }
 }
 
-fn blaming(facts: &Facts, index: &DataIndex, standing: Standing, mistake: IndexOutOfRange) -> Hypothesis {
+fn blaming(
+    facts: &Facts,
+    index: &DataIndex,
+    standing: Standing,
+    mistake: IndexOutOfRange,
+) -> Hypothesis {
     Hypothesis::new(standing, BadIndex::OutOfRange(mistake))
         .prior(1)
         .argument(facts.argument_behind(index.source))
@@ -120,7 +125,9 @@ fn in_buffer<'a>(facts: &Facts<'a>, extent: &Extent, index: &DataIndex<'a>) -> O
 fn pattern(extent: &Extent, index: &DataIndex, all: &Indexes) -> Option<IndexPattern> {
     let element = extent.unit as i64;
     let is_two_valid = |entry: &i64| {
-        [*entry as i32, (entry >> 32) as i32].iter().all(|half| index.valid.contains(&(*half).into()))
+        [*entry as i32, (entry >> 32) as i32]
+            .iter()
+            .all(|half| index.valid.contains(&(*half).into()))
     };
     if all.outside.len() > 1
         && element > 1

@@ -31,7 +31,8 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let mut hypothesis =
         Hypothesis::new(Standing::of_pointer(facts), mistake).prior(1).argument(pointer.argument);
     if let Some((copy, to, _)) = device_copy {
-        hypothesis = hypothesis.blame(CallRole::CopiedToDevice, copy.stack).explaining([Clue::Recognised]);
+        hypothesis =
+            hypothesis.blame(CallRole::CopiedToDevice, copy.stack).explaining([Clue::Recognised]);
         if let (None, Some(span)) = (pointer.cell, pointer.argument) {
             hypothesis = hypothesis.repair(
                 RepairKind::UseDeviceCopy,

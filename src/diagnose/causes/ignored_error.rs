@@ -76,7 +76,8 @@ fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
         let retried = retried && !is_status;
         (!retried || pointer.value == 0).then_some((made, is_status, size, offset, retried))
     });
-    let (made, is_status, size, offset, retried) = candidates.min_by_key(|(.., retried)| *retried)?;
+    let (made, is_status, size, offset, retried) =
+        candidates.min_by_key(|(.., retried)| *retried)?;
     let mistake = IgnoredError::MissingMemory {
         allocation: made.seq,
         size,

@@ -74,7 +74,8 @@ fn whole_arguments(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
     let standing = if refused && write.is_some() { Standing::Seen } else { Standing::Fits };
     let mistake =
         MisalignedArgument::Argument { read, put, later: moved.len() as u64 - 1, recorded };
-    let mut hypothesis = Hypothesis::new(standing, mistake).explaining([Clue::Recognised])
+    let mut hypothesis = Hypothesis::new(standing, mistake)
+        .explaining([Clue::Recognised])
         .argument(read)
         .blame(CallRole::Wrote, write.and_then(|write| write.stack))
         .repair(RepairKind::RepackArguments, edits, Prediction::Clean);
@@ -110,7 +111,8 @@ fn struct_field(facts: &Facts, launch: &Launch) -> Option<Hypothesis> {
         Storage::Memory(address) => Edit::Memory { address, bytes },
     };
     Some(
-        Hypothesis::new(Standing::Fits, MisalignedArgument::Field { within, read, put }).explaining([Clue::Recognised])
+        Hypothesis::new(Standing::Fits, MisalignedArgument::Field { within, read, put })
+            .explaining([Clue::Recognised])
             .argument(input.argument)
             .repair(RepairKind::RepackStruct, vec![edit], Prediction::Clean),
     )

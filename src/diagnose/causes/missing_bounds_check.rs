@@ -39,7 +39,12 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
 }
 
 /// A hypothesis that the buffer is right, and that the launch has this flaw.
-fn flawed<'a>(facts: &Facts<'a>, extent: &Extent<'a>, standing: Standing, flaw: BoundsFlaw) -> Hypothesis {
+fn flawed<'a>(
+    facts: &Facts<'a>,
+    extent: &Extent<'a>,
+    standing: Standing,
+    flaw: BoundsFlaw,
+) -> Hypothesis {
     let stated = extent.stated_size().map(|length| length.product.clone());
     Hypothesis::new(standing, MissingBoundsCheck { buffer: extent.buffer.id, flaw, stated })
         .argument(extent.argument)
@@ -60,7 +65,11 @@ fn unchecked<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
 }
 
 /// The index is where an empty row of a sparse matrix starts, which is where the data ends.
-fn empty_row<'a>(facts: &Facts<'a>, extent: &Extent<'a>, index: &DataIndex<'a>) -> Option<Hypothesis> {
+fn empty_row<'a>(
+    facts: &Facts<'a>,
+    extent: &Extent<'a>,
+    index: &DataIndex<'a>,
+) -> Option<Hypothesis> {
     let (offsets, size) = (index.cell.buffer, index.cell.load.size.max(1));
     let count = Some(offsets.size / u64::from(size)).filter(|count| *count <= MOST_OFFSETS)?;
     let entry = |row: u64| facts.memory.number(offsets.id, row.checked_mul(size.into())?, size);
@@ -73,9 +82,13 @@ fn empty_row<'a>(facts: &Facts<'a>, extent: &Extent<'a>, index: &DataIndex<'a>) 
     let has_one_more = read.end - read.start + u64::from(size) == offsets.size
         || facts.counts().iter().any(|rows| facts.is_limit(rows) && rows.value == count - 1);
     let at = (index.cell.offset / u64::from(size)) as usize;
-    let is_empty = |row: &usize| entries.get(*row).is_some_and(|it| entries.get(row + 1) == Some(it));
+    let is_empty =
+        |row: &usize| entries.get(*row).is_some_and(|it| entries.get(row + 1) == Some(it));
     let row = [at, at.wrapping_sub(1)].into_iter().find(is_empty)?;
     (is_valid && has_one_more && index.factor == index.source).then_some(())?;
     let flaw = BoundsFlaw::EmptyRow { offsets: offsets.id, row: row as u64 };
-    Some(flawed(facts, extent, Standing::Apparent, flaw).explaining([Clue::ValidOffsets(offsets.id)]))
+    Some(
+        flawed(facts, extent, Standing::Apparent, flaw)
+            .explaining([Clue::ValidOffsets(offsets.id)]),
+    )
 }

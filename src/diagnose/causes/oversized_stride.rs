@@ -68,7 +68,12 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
 }
 
 /// A hypothesis that the buffer and the number of rows are right, and their distance is not.
-fn blaming<'a>(facts: &Facts<'a>, extent: &Extent<'a>, standing: Standing, mistake: OversizedStride) -> Hypothesis {
+fn blaming<'a>(
+    facts: &Facts<'a>,
+    extent: &Extent<'a>,
+    standing: Standing,
+    mistake: OversizedStride,
+) -> Hypothesis {
     Hypothesis::new(standing, mistake)
         .explaining(extent.buffer_is_right(facts))
         .explaining(extent.count_is_right(facts))
@@ -91,4 +96,3 @@ fn scale(extent: &Extent, stride: &Input) -> u64 {
     extent.exact.terms.iter().filter_map(scale).fold(0, gcd).unsigned_abs()
         * u64::from(stride.is_in(&extent.exact))
 }
-

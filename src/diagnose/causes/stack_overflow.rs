@@ -23,7 +23,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             // The interpreter sees a frame's arrays, but not the registers that the compiler saves.
             let margins = [4, 16].map(|margin| deepest.saturating_mul(margin));
             let counted = margins.map(|needed| hypothesis(Standing::Fits, mistake.clone(), needed));
- found.extend(counted.map(|hypothesis| hypothesis.explaining([Clue::Seen])));
+            found.extend(counted.map(|hypothesis| hypothesis.explaining([Clue::Seen])));
         }
         // Even with every access checked, the kernel died.
         None if facts.evidence.reproduced && facts.evidence.coverage.is_none() => {

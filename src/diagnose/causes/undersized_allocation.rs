@@ -39,7 +39,8 @@ fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
     let needed = needed.unwrap_or(reached);
     let wrapped = needed > buffer.size && needed as u32 == buffer.size as u32;
     // The size of one element or of a pointer is smaller by any factor.
-    let is_near = needed / buffer.size.max(1) <= MOST_TIMES || stated.is_some() && buffer.size <= 16;
+    let is_near =
+        needed / buffer.size.max(1) <= MOST_TIMES || stated.is_some() && buffer.size <= 16;
     // A launch that does not even start in the buffer was not meant for it.
     let starts_inside = facts.usage(buffer)?.touched.is_some() || index.is_some();
     (starts_inside && (is_near || wrapped)).then_some(())?;
@@ -115,7 +116,8 @@ fn slip(extent: &Extent, needed: u64, wrapped: bool) -> Option<SizeSlip> {
     } else if extent.overrun() <= step {
         Some(SizeSlip::OneShort)
     } else {
-        let is_a_type = |times: &u64| *times <= MOST_NARROWER && extent.record().is_multiple_of(*times);
+        let is_a_type =
+            |times: &u64| *times <= MOST_NARROWER && extent.record().is_multiple_of(*times);
         times.filter(is_a_type).map(|times| SizeSlip::NarrowerType { times })
     }
 }
@@ -143,9 +145,10 @@ fn stated_table<'e, 'a>(
 /// Whether the kernel goes by the buffer's integers, and they rise from 0 as the starts of rows do.
 fn holds_offsets(facts: &Facts, extent: &Extent) -> bool {
     let (buffer, size) = (extent.buffer, extent.bad.access.element);
-    let steers = facts.uses.zip(facts.explanation()).is_some_and(|(uses, found)| {
-        uses.of(&InputPlace::Loaded(found.at), size) == Use::Steers
-    });
+    let steers = facts
+        .uses
+        .zip(facts.explanation())
+        .is_some_and(|(uses, found)| uses.of(&InputPlace::Loaded(found.at), size) == Use::Steers);
     let offsets = (0..buffer.size).step_by(size.max(1) as usize).take(OFFSETS_READ as usize);
     let entries = Vec::from_iter(offsets.map_while(|at| facts.memory.number(buffer.id, at, size)));
     let rises = entries.first() == Some(&0) && entries.last() > Some(&0) && entries.is_sorted();

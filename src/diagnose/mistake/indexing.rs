@@ -47,8 +47,12 @@ pub enum IndexValue {
 /// What all the indexes in a table have in common.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum IndexPattern {
-    ByteOffsets { element: i64 },
-    FromOne { lowest: i64 },
+    ByteOffsets {
+        element: i64,
+    },
+    FromOne {
+        lowest: i64,
+    },
     /// Each is 8 bytes wide, and its halves are two valid indexes.
     Pairs,
 }
@@ -144,12 +148,18 @@ pub enum BoundsFlaw {
 pub enum Excess {
     InBytes,
     /// It counts the scalars of vectors or structs that have this many each.
-    OfScalars { lanes: u64 },
+    OfScalars {
+        lanes: u64,
+    },
     OneMore,
     /// It is rounded up to whole blocks of this many threads.
-    RoundedUp { threads: u64 },
+    RoundedUp {
+        threads: u64,
+    },
     /// The host gives a whole chunk to the launch that has only the remainder.
-    LastChunk { chunks_before: u64 },
+    LastChunk {
+        chunks_before: u64,
+    },
     /// It is the length of this other buffer.
     Capacity(AllocationId),
     Unknown,
@@ -239,9 +249,13 @@ pub enum UndersizedAllocation {
 /// How the wrong size follows from the right one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum SizeSlip {
-    CountAsBytes { element: u64 },
+    CountAsBytes {
+        element: u64,
+    },
     CutTo32Bits,
-    NarrowerType { times: u64 },
+    NarrowerType {
+        times: u64,
+    },
     /// By one element or row.
     OneShort,
 }

@@ -6,7 +6,7 @@ use crate::capsule::{Case, Launch, Symptom, count, place};
 use crate::code::ptx::SourceLine;
 use crate::diagnose::{Facts, address};
 use crate::finding::{Atom, Confidence, Explanation, Factor, Formula, ThreadFault};
-use crate::report::{calls, notes, own_source, params, thread_fault_in};
+use crate::report::{calls, notes, own_source, params, reasoning, thread_fault_in};
 use crate::timeline::{EntryKind, Timeline};
 use crate::trace::{Span, StackId};
 use crate::tui::names::unqualified;
@@ -159,8 +159,9 @@ pub fn links<'a>(
     };
     let manual = |cause| Some(Target::Page(Page::Manual(cause)));
     links.extend(finding.help.iter().map(|help| remark("fix", help, manual(finding.cause))));
-    if let Some((cause, how)) = &finding.runner_up {
-        links.push(remark("or else", &format!("{cause}: {how}"), manual(*cause)));
+    for (label, text) in reasoning(finding) {
+        let runner_up = finding.runner_up.as_ref().filter(|_| label == "or else");
+        links.push(remark(label, &text, runner_up.and_then(|(cause, _)| manual(*cause))));
     }
     if let Some(comparison) = selected.comparison() {
         let changed = comparison.differences.iter().find_map(|it| it.change.span());

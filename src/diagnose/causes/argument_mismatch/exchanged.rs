@@ -24,7 +24,13 @@ pub fn hypotheses(facts: &Facts) -> Vec<Hypothesis> {
     all
 }
 
-fn exchange<'a>(facts: &Facts<'a>, extent: &Extent<'a>, a: Span, b: Span, expect: Prediction) -> Hypothesis {
+fn exchange<'a>(
+    facts: &Facts<'a>,
+    extent: &Extent<'a>,
+    a: Span,
+    b: Span,
+    expect: Prediction,
+) -> Hypothesis {
     let launch = extent.bad.launch;
     let edits = vec![set(a, launch.value(b)), set(b, launch.value(a))];
     Hypothesis::new(Standing::Conjecture, ArgumentMismatch::Exchanged(a, b))
@@ -50,7 +56,8 @@ fn numbers<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis> {
     let mut found = Vec::new();
     for (a, large) in numbers.iter().filter(|(_, it)| is_suspect(it)) {
         let is_smaller = |it: &Input| {
-            (1..large.value).contains(&it.value) && !is_gridded(facts, extent, it, it.value, large.value)
+            (1..large.value).contains(&it.value)
+                && !is_gridded(facts, extent, it, it.value, large.value)
         };
         for (b, small) in numbers.iter().filter(|(b, it)| b.size == a.size && is_smaller(it)) {
             // The buffer must be made of whole rows of one or the other.
@@ -101,7 +108,8 @@ fn is_gridded(facts: &Facts, extent: &Extent, limit: &Input, count: u64, instead
 fn buffers<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Vec<Hypothesis>> {
     let (launch, own) = (extent.bad.launch, extent.buffer);
     let is_whole = |span: &Span| launch.spans().any(|param| param == *span);
-    let a = extent.argument.filter(|span| is_whole(span) && launch.value(*span) == own.address.0)?;
+    let a =
+        extent.argument.filter(|span| is_whole(span) && launch.value(*span) == own.address.0)?;
     let slack = extent.row(&[]).saturating_sub(1);
     let with = |b: Span| {
         let other = facts.case.live_at(launch.value(b)).filter(|other| other.id != own.id)?;
@@ -113,8 +121,8 @@ fn buffers<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Vec<Hypothesis>
             let is_unset = facts.case.writers(input, input.range()).next().is_none();
             is_written(output) && filled(facts, output).is_some() && !is_written(input) && is_unset
         });
-        let backwards =
-            backwards.map(|(output, input)| Clue::CopiedToOutput { output: output.id, input: input.id });
+        let backwards = backwards
+            .map(|(output, input)| Clue::CopiedToOutput { output: output.id, input: input.id });
         Some(
             exchange(facts, extent, a, b, Prediction::Clean)
                 .prior(if used == own.size { 1 } else { -1 })

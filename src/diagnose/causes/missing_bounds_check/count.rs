@@ -32,7 +32,12 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
         let copy = extent.shorter_copy(facts, count.meant, needs);
         for (excess, prior, clues) in excesses(facts, extent, count) {
             let Count { limit, value, meant, .. } = count;
-            let flaw = BoundsFlaw::LongCount { limit: limit.clone(), value: *value, meant: *meant, excess };
+            let flaw = BoundsFlaw::LongCount {
+                limit: limit.clone(),
+                value: *value,
+                meant: *meant,
+                excess,
+            };
             let hypothesis = flawed(facts, extent, Standing::Fits, flaw)
                 .prior(prior)
                 .explaining(clues)
@@ -43,7 +48,11 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
                     // The data may as well have grown, so what changed is never a witness here.
                     let earlier = facts.undoes(&[(input, *meant)]).map(|_| Clue::Changed);
                     let kind = RepairKind::SetInputs(vec![(input.id, *meant)]);
-                    hypothesis.explaining(earlier).repair(kind, vec![input.set(*meant)], Prediction::Clean)
+                    hypothesis.explaining(earlier).repair(
+                        kind,
+                        vec![input.set(*meant)],
+                        Prediction::Clean,
+                    )
                 }
                 None => hypothesis,
             });
@@ -75,14 +84,18 @@ fn of_bound<'a>(facts: &Facts<'a>, extent: &Extent<'a>, bound: &Bound<'a>) -> Op
         [term] => lone(term).and_then(|factor| facts.input(factor)),
         _ => None,
     };
-    let is_of_data = |factor: &&'a Factor| matches!(factor.atom, Atom::Load(_)) && facts.input(factor).is_none();
+    let is_of_data =
+        |factor: &&'a Factor| matches!(factor.atom, Atom::Load(_)) && facts.input(factor).is_none();
     (!inputs.clone().any(|factor| is_of_data(&factor))).then_some(())?;
     let grid = extent.bad.grid().into_iter().find(|&(axis, blocks, threads)| {
         step(bound.index, |factor| factor.is_builtin("threadIdx", axis)) == 1
-            && (blocks == 1 || step(bound.index, |it| it.is_builtin("blockIdx", axis)) == threads as i64)
+            && (blocks == 1
+                || step(bound.index, |it| it.is_builtin("blockIdx", axis)) == threads as i64)
     });
     Some(Count {
-        limit: input.as_ref().map_or(Quantity::Formula(bound.limit.clone()), |it| Quantity::Input(it.id)),
+        limit: input
+            .as_ref()
+            .map_or(Quantity::Formula(bound.limit.clone()), |it| Quantity::Input(it.id)),
         input: input.filter(|input| !input.is_in(&extent.exact)),
         value,
         meant,
@@ -118,7 +131,11 @@ fn grid_for_less(count: &Count, needs: u64) -> Option<Clue> {
 }
 
 /// Each way in which the count could have become so large, how common that is, and what it explains.
-fn excesses<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<(Excess, i32, Vec<Clue>)> {
+fn excesses<'a>(
+    facts: &Facts<'a>,
+    extent: &Extent<'a>,
+    count: &Count,
+) -> Vec<(Excess, i32, Vec<Clue>)> {
     let Count { value, meant, step, .. } = *count;
     let mut all = Vec::new();
     if step > 1 && value == extent.room() {
@@ -134,11 +151,15 @@ fn excesses<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<(E
     if value == meant + 1 {
         all.push((Excess::OneMore, -1, vec![Clue::NearMiss]));
     }
-    if let Some((_, threads)) = count.grid.filter(|(_, it)| meant.checked_next_multiple_of(*it) == Some(value)) {
+    if let Some((_, threads)) =
+        count.grid.filter(|(_, it)| meant.checked_next_multiple_of(*it) == Some(value))
+    {
         all.push((Excess::RoundedUp { threads }, 3, Vec::new()));
     }
     let chunk = value.saturating_mul(step);
-    if let Some(start) = u64::try_from(extent.start).ok().filter(|it| *it > 0 && it.is_multiple_of(chunk)) {
+    if let Some(start) =
+        u64::try_from(extent.start).ok().filter(|it| *it > 0 && it.is_multiple_of(chunk))
+    {
         all.push((Excess::LastChunk { chunks_before: start / chunk }, 3, Vec::new()));
     }
     all.push(match extent.siblings(facts).first() {

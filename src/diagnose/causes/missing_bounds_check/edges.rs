@@ -44,9 +44,11 @@ fn before_the_start<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypoth
         .then_some(())?;
     let flaw = BoundsFlaw::BelowZero { distance: offset.unsigned_abs() };
     // A kernel that leaves the buffer at both ends may be written for a border that is not there.
-    let ends_inside = facts.usage(extent.buffer)?.strayed.as_ref().is_none_or(|strayed| {
-        strayed.start >= 0 || strayed.end <= extent.buffer.size as i64
-    });
+    let ends_inside = facts
+        .usage(extent.buffer)?
+        .strayed
+        .as_ref()
+        .is_none_or(|strayed| strayed.start >= 0 || strayed.end <= extent.buffer.size as i64);
     let hypothesis = flawed(facts, extent, Standing::Apparent, flaw).prior(1);
     Some(hypothesis.explaining(agreed(extent).filter(|_| ends_inside)))
 }
@@ -68,7 +70,8 @@ fn off_by_one<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> 
             BoundsFlaw::Inclusive { limit, overrun }
         }
         (None, ThreadFault::Access { iterations: Some(rounds), .. }) => {
-            let length = extent.stated_size().filter(|it| it.count.checked_add(1) == Some(*rounds))?;
+            let length =
+                extent.stated_size().filter(|it| it.count.checked_add(1) == Some(*rounds))?;
             (extent.asked_for().is_none() && overrun <= length.step).then_some(())?;
             BoundsFlaw::ExtraIteration { iterations: *rounds, overrun }
         }

@@ -22,7 +22,8 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
     let grid = open.iter().find_map(|axis| large_grid(extent, axis)).filter(|_| !is_rounding);
 
     // An array of edges or offsets has one entry more than the count.
-    let length = extent.stated_size().or(extent.stated_with(1).filter(|it| it.role == Role::Unused));
+    let length =
+        extent.stated_size().or(extent.stated_with(1).filter(|it| it.role == Role::Unused));
     let flaw = BoundsFlaw::Absent {
         elements: extent.buffer.size / extent.record(),
         excess: extent.overrun().div_ceil(extent.record()),
@@ -46,12 +47,15 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
         .explaining(facts.grid_change())
         .explaining(shorter_copy(facts, extent));
     let usual = if is_asked_for { -4 } else { 0 };
-    let mut stories = vec![absent.clone().prior(usual - 1).explaining(extent.count_is_a_capacity(facts))];
+    let mut stories =
+        vec![absent.clone().prior(usual - 1).explaining(extent.count_is_a_capacity(facts))];
     stories.push(match grid {
         _ if is_rounding => absent.prior(usual + 3),
         Some(LargeGrid { is_transposed: true, .. }) => absent.prior(usual + 3),
         // As in `n / threads + 1`, or a grid for the size in bytes.
-        Some(LargeGrid { blocks, enough, .. }) if blocks.is_multiple_of(enough) || blocks == enough + 1 => {
+        Some(LargeGrid { blocks, enough, .. })
+            if blocks.is_multiple_of(enough) || blocks == enough + 1 =>
+        {
             let clue = extent.size_is_count().unwrap_or(Clue::NearMiss);
             absent.prior(usual - i32::from(!has_company)).explaining([clue])
         }
@@ -79,18 +83,20 @@ fn open_axes(facts: &Facts, extent: &Extent) -> Vec<Axis> {
     let has =
         |among: &[&Factor], name, axis| among.iter().any(|factor| factor.is_builtin(name, axis));
     let is_open = |&(axis, blocks, threads): &Axis| {
-        [("blockIdx", blocks), ("threadIdx", threads)].iter().any(|(name, count)| {
-            *count > 1 && has(&used, name, axis) && !has(&checked, name, axis)
-        })
+        [("blockIdx", blocks), ("threadIdx", threads)]
+            .iter()
+            .any(|(name, count)| *count > 1 && has(&used, name, axis) && !has(&checked, name, axis))
     };
     extent.bad.grid().into_iter().filter(is_open).collect()
 }
 
 /// The fewer blocks along an axis that would keep the launch inside the buffer, and fill it.
 fn large_grid(extent: &Extent, &(axis, blocks, _): &Axis) -> Option<LargeGrid> {
-    let block = Some(last_block(extent, axis)).filter(|block| extent.room().is_multiple_of(*block))?;
+    let block =
+        Some(last_block(extent, axis)).filter(|block| extent.room().is_multiple_of(*block))?;
     let enough = Some(extent.room().checked_div(block)?).filter(|it| (1..blocks).contains(it))?;
-    let is_transposed = extent.bad.grid().iter().any(|other| other.0 != axis && other.1 == enough && enough > 1);
+    let is_transposed =
+        extent.bad.grid().iter().any(|other| other.0 != axis && other.1 == enough && enough > 1);
     Some(LargeGrid { axis, blocks, enough, is_transposed })
 }
 
@@ -110,4 +116,3 @@ fn last_block(extent: &Extent, axis: char) -> u64 {
         step => step,
     }
 }
-

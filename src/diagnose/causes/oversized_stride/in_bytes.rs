@@ -119,8 +119,10 @@ fn divided<'a>(
         let mistake = OversizedStride::InBytes { stride: stride.id, element: size, others };
 
         // A kernel that reads a few columns of a wide matrix leaves the same gaps between its rows.
-        let is_dense = rows.used >= SHORTEST_TELLING_ROW && Rows { stride: meant, ..*rows }.is_padded();
-        let adjoin = spare == 0 && !facts.is_limit(stride) && (touching || is_dense && !rows.is_padded());
+        let is_dense =
+            rows.used >= SHORTEST_TELLING_ROW && Rows { stride: meant, ..*rows }.is_padded();
+        let adjoin =
+            spare == 0 && !facts.is_limit(stride) && (touching || is_dense && !rows.is_padded());
         let fit = Clue::RowsFit { rows: rows.count, stride: meant };
         let is_unlikely = !touching && rows.is_padded() || facts.is_limit(stride);
         Some(
@@ -188,4 +190,3 @@ pub fn pointer_offset(facts: &Facts) -> Option<Hypothesis> {
             .explaining(Extent::of(facts).into_iter().flat_map(|it| it.buffer_is_right(facts))),
     )
 }
-

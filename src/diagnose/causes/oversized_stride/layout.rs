@@ -43,7 +43,9 @@ pub fn other_layout<'a>(
     let hypothesis = blaming(facts, extent, standing, mistake)
         .prior(-2 * i32::from(forgets_padding) - i32::from(whole_rows))
         .argument(stride.argument)
-        .explaining([extent.size_is_count().unwrap_or(Clue::RowsFit { rows: rows.count, stride: meant })])
+        .explaining([extent
+            .size_is_count()
+            .unwrap_or(Clue::RowsFit { rows: rows.count, stride: meant })])
         .explaining(unused.filter(|_| !forgets_padding).map(|it| Clue::UnusedStride(it.id)));
     if is_limit {
         return Some(hypothesis);
@@ -71,5 +73,7 @@ pub fn constant_stride<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hyp
         rows: rows.count,
     };
     let fit = Clue::RowsFit { rows: rows.count, stride: rows.used };
-    Some(blaming(facts, extent, Standing::Fits, mistake).argument(extent.argument).explaining([fit]))
+    Some(
+        blaming(facts, extent, Standing::Fits, mistake).argument(extent.argument).explaining([fit]),
+    )
 }
