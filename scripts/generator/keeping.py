@@ -1,5 +1,6 @@
 """Saves an answer for study: the capsule, the report, and what the program was."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from kernels import source
@@ -20,7 +21,9 @@ def describe(pair: Pair, p: Program) -> str:
     lines += [f"overrun: {pair.answer.overrun.name}"] if pair.answer.overrun else []
     lines += [f"built with [{p.flags}], passed {p.passing} in {p.packing}, run with [{' '.join(pair.answer.guard)}]"]
     lines += ["", source(p), *(f"earlier: {launch(it)}" for it in p.earlier)]
-    lines += [f"faulty:  {launch(p)}", f"correct: {launch(pair.correct)}", ""]
+    # The twin has workspaces and coincidences of its own, which would only distract here.
+    numbers = [it for it in pair.correct.arguments if not it.idle and not isinstance(it.value, Pointer)]
+    lines += [f"faulty:  {launch(p)}", f"meant:   {launch(replace(pair.correct, arguments=numbers))}", ""]
     lines += map(allocation, [*p.buffers(), *p.bystanders])
     return "\n".join([*lines, ""])
 
