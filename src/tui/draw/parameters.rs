@@ -69,8 +69,13 @@ fn earlier(selection: &Selection, row: &ParamRow) -> Line {
     let all = selection.comparison().into_iter().flat_map(|it| &it.differences);
     join(all.filter_map(|it| {
         let span = it.change.span().filter(|span| span.overlaps(row.span))?;
-        let part = (span.size < row.span.size).then(|| format!("{:#04x} ", span.offset));
-        Some(row![theme::UNSURE => format!(" ({}{})", part.unwrap_or_default(), it.earlier)])
+        // A struct's row is shown as integers, whatever its fields are, so both values are given.
+        let is_whole = selection.launch()?.spans().any(|param| param == span);
+        let text = match it.values.as_ref().filter(|_| !is_whole) {
+            Some([was, is]) => format!(" ({:#04x} was {was}, is {is})", span.offset),
+            None => format!(" ({})", it.earlier),
+        };
+        Some(row![theme::UNSURE => text])
     }))
 }
 

@@ -166,7 +166,7 @@ fn what_changed_since_the_last_good_launch_is_in_the_chain_and_beside_the_argume
     let trace = Recorded::guarded(&[], &[crate::history::GROWING.to_str().unwrap(), "many"]);
     let mut ui = trace.open((120, 50));
     ui.shows("history").shows("rows was 512 in launches 1 to 699, and is 513");
-    ui.write("3").shows("513 (was 512)").shows("700 (was 699)").shows("(0x10 was 0.5)");
+    ui.write("3").shows("513 (was 512)").shows("700 (was 699)").shows("(0x10 was 0.5, is 1.5)");
     let table = ui.text();
     let rows = table
         .lines()
