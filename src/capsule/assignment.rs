@@ -1,15 +1,69 @@
-//! Reads `NAME=VALUE`, a user's change to an argument or to the shape of a launch.
+//! Reads `NAME=VALUE`, a user's change to an argument, to the shape of a launch or to a buffer's size.
 //!
 //! `NAME` is a parameter's name or its number from 0, or else `grid`, `block` or `shared`.
 //! `NAME@OFFSET` is a field of a struct, and `NAME:TYPE` says what to write, as in `rows@8:u32`.
+//! `NAME.size` is the size of the buffer that `NAME` points into, or of `allocation N`.
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Launch, count};
+use super::{Buffer, Case, Launch, bytes, count};
 use crate::code::ptx::{Class, Param, Type};
 use crate::cuda::{Dim3, Shape};
 use crate::finding::Edit;
 use crate::trace::Span;
+
+/// No device has as much memory.
+const LARGEST_BUFFER: u64 = 1 << 40;
+
+impl Case {
+    /// The edit that `text` asks for, if it is about a buffer's size.
+    pub fn resizing(&self, text: &str) -> Option<Result<Edit>> {
+        let (target, value) = text.split_once('=')?;
+        let name = target.trim().strip_suffix(".size")?;
+        Some(self.buffer_named(name).and_then(|buffer| {
+            ensure!(buffer.variable().is_none(), "{} has its size from the module", buffer.name());
+            let size = parse_size(value)?;
+            ensure!(
+                (1..=LARGEST_BUFFER).contains(&size),
+                "a buffer has from 1 byte to {}",
+                bytes(LARGEST_BUFFER)
+            );
+            Ok(Edit::Resize { buffer: buffer.id, size })
+        }))
+    }
+
+    fn buffer_named(&self, name: &str) -> Result<&Buffer> {
+        let launch = self.launch().context("there is no launch")?;
+        let (param, offset) = name.split_once('@').unwrap_or((name, "0"));
+        let Ok(param) = launch.param_named(param) else {
+            let plain = |name: &str| name.replace([' ', '`'], "");
+            let found = self.live().find(|buffer| plain(&buffer.name()) == plain(name));
+            return found.with_context(|| {
+                format!("there is no buffer `{name}`; {}", self.resizable(launch))
+            });
+        };
+        let offset = unsigned(offset)?;
+        let pointer = (u64::from(offset) + 8 <= param.size.into())
+            .then(|| launch.value(Span { offset: param.offset + offset, size: 8 }));
+        pointer.and_then(|pointer| self.live_at(pointer)).with_context(|| {
+            format!("`{name}` does not point into a live buffer; {}", self.resizable(launch))
+        })
+    }
+
+    /// Names the allocations that the arguments point into.
+    fn resizable(&self, launch: &Launch) -> String {
+        let words = launch.signature.params.iter().flat_map(|param| {
+            (0..param.size / 8).map(|word| Span { offset: param.offset + 8 * word, size: 8 })
+        });
+        let is_allocation = |buffer: &Buffer| buffer.variable().is_none();
+        let pointers =
+            words.filter(|&span| self.live_at(launch.value(span)).is_some_and(is_allocation));
+        match Vec::from_iter(pointers.map(|span| launch.label(span))).join(", ").as_str() {
+            "" => "no argument points into one".into(),
+            names => format!("choose from {names}"),
+        }
+    }
+}
 
 impl Launch {
     /// The edit that `text` asks for. A change of shape keeps the rest of this launch's shape.
@@ -134,6 +188,19 @@ fn size(text: &str) -> Result<Dim3> {
     }
 }
 
+/// Reads `4096`, `0x1000` or `4 KiB`.
+pub fn parse_size(text: &str) -> Result<u64> {
+    let plain = text.to_lowercase().replace([' ', '_'], "");
+    let units = [("bytes", 0), ("kib", 10), ("mib", 20), ("gib", 30), ("", 0)];
+    let read = |(unit, shift): (&str, u32)| {
+        let number = plain.strip_suffix(unit)?;
+        let (digits, radix) = number.strip_prefix("0x").map_or((number, 10), |digits| (digits, 16));
+        u64::from_str_radix(digits, radix).ok()?.checked_mul(1 << shift)
+    };
+    let complaint = || format!("`{}` is not a number such as 4096, 0x1000 or 4 KiB", text.trim());
+    units.into_iter().find_map(read).with_context(complaint)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -220,6 +287,15 @@ mod tests {
             let expected = Edit::Argument { offset, bytes: vec![0; size as usize] };
             assert_eq!(launch().assignment(&format!("{name}=0")).unwrap(), expected, "{name}");
         }
+    }
+
+    #[test]
+    fn a_size_may_be_typed_as_it_is_shown() {
+        let typed =
+            ["4096", "0x1000", " 4 KiB", "4_096 bytes", "3mib", "-1", "1.5", "99999999999 GiB"];
+        let expected =
+            [Some(4096), Some(4096), Some(4096), Some(4096), Some(3 << 20), None, None, None];
+        assert_eq!(typed.map(|text| parse_size(text).ok()), expected);
     }
 
     #[test]

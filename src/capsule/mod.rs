@@ -19,6 +19,7 @@ use std::sync::Arc;
 
 pub use address_map::AddressMap;
 use anyhow::{Context, Result, bail};
+pub use assignment::parse_size;
 pub use bad_call::{Action, BadCall, Flaw, Operand};
 pub use case::*;
 pub use contents::{CHUNK, Contents, Data, Extent};

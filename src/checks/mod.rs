@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub enum CheckKind {
     /// Each access is aligned, and inside a buffer or the block's shared memory.
     Bounds,
+    /// With `Bounds`, notes which bytes of each buffer are written. That takes a bit for each byte.
+    Writes,
 }
 
 /// The checks that a replay makes. With none it is a plain replay, of the program's own code.

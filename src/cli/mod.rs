@@ -50,7 +50,7 @@ enum Command {
     Inspect(inspect::Args),
     /// Print the findings of a trace or a capsule
     Report(report::Args),
-    /// Replay the launch in a capsule
+    /// Replay the launch in a capsule, and say how much of each buffer it covers
     Replay(replay::Args),
     /// Replay and diagnose the failures that `run --no-replay` saved
     Diagnose(diagnose::Args),

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use super::output::{UNCHECKED, tell};
 use crate::gpu::{Backend, Workers};
 use crate::record::Report;
+use crate::regress::Covered;
 use crate::replay::Replayer;
 use crate::report;
 
@@ -54,6 +55,12 @@ impl Json {
     pub fn write(&self, report: &Report) -> Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
         super::private::write(file, &report::json(report))
+    }
+
+    /// For a replay, whose launch has coverage if it did not fail.
+    pub fn write_with_coverage(&self, report: &Report, covered: Option<&Covered>) -> Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        super::private::write(file, &report::coverage::added_to(&report::json(report), covered)?)
     }
 }
 

@@ -60,10 +60,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 None => format!("reproduced on {device}"),
             };
             print(&format!("{}{verdict}\n", report::finding(&failure)))?;
-            args.json.write(&failure.into())?;
+            args.json.write_with_coverage(&failure.into(), None)?;
             Ok(ExitCode::FAILURE)
         }
-        Rerun::Ran { device, scope, differences } => {
+        Rerun::Ran { device, scope, differences, covered } => {
             let ran = format!("the launch does not fail on {device}");
             let ran = if scope.is_empty() { ran } else { format!("{ran}, {scope}") };
             let verdict = match (recorded.outputs.is_some(), differences.is_empty()) {
@@ -71,11 +71,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
                 (true, true) => format!("clean: {ran}, and its outputs match the captured ones"),
                 (true, false) => format!("different: {ran}, but its outputs have changed"),
             };
-            let lines = differences.iter().chain([&verdict]).map(|line| printable(line) + "\n");
-            print(&lines.collect::<String>())?;
+            let caveat = covered.caveat();
+            let verdict = match &caveat {
+                Some(caveat) if differences.is_empty() => format!("{verdict}, but {caveat}"),
+                _ => verdict,
+            };
+            let coverage = report::coverage::lines(&covered);
+            let lines = coverage.iter().chain(&differences).chain([&verdict]);
+            print(&lines.map(|line| printable(line) + "\n").collect::<String>())?;
+            // Writing less is no failure here: a smaller count or grid is how a fault is narrowed down.
             let status = ExitCode::from(u8::from(!differences.is_empty()));
             let notes = differences.into_iter().chain(Some(scope).filter(|it| !it.is_empty()));
-            args.json.write(&Report::clean(&recorded.case, device, notes.collect()))?;
+            let report = Report::clean(&recorded.case, device, notes.chain(caveat).collect());
+            args.json.write_with_coverage(&report, Some(&covered))?;
             Ok(status)
         }
     }

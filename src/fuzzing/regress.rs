@@ -17,6 +17,7 @@ pub fn manifest(bytes: &[u8]) {
     let Ok(tests) = tests_in(file.path()) else { return };
     let (text, time) = (String::from_utf8_lossy(bytes), Duration::ZERO);
     let failed = tests.iter().take(8).map(|test| Tested {
+        covered: None,
         test,
         expected: test.expect,
         seen: Ok(Seen::Wrong(test.name.clone())),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 
 use super::{Abilities, Context, LoadedModule, PAGE, Pages};
-use crate::checks::bounds::Checked;
+use crate::checks::bounds::{Checked, instrument, instrument_with_maps};
 use crate::code::ptx::Space;
 use crate::code::{Program, ptx};
 use crate::cuda::{Dim3, Shape};
@@ -84,10 +84,9 @@ fn interpreted(program: &Program, kernel: &str) -> Vec<u8> {
     memory.0[INPUT_BYTES..][..OUTPUT_BYTES].to_vec()
 }
 
-/// With `checked`, the instrumented copy, which must find no failed.
-fn on_gpu(context: &Context, program: &Program, kernel: &str, checked: bool) -> Vec<u8> {
+/// With `checked`, that instrumented copy, which must fail no check.
+fn on_gpu(context: &Context, program: &Program, kernel: &str, checked: Option<Checked>) -> Vec<u8> {
     let module = program.ptx();
-    let checked = checked.then(|| crate::checks::bounds::instrument(program, kernel).unwrap());
     let text = checked.as_ref().map_or(module.text(), |checked| &checked.text);
     let loaded = LoadedModule::load(context, text.as_bytes(), None).unwrap();
     let mut pages = Pages::new(context);
@@ -102,6 +101,7 @@ fn on_gpu(context: &Context, program: &Program, kernel: &str, checked: bool) -> 
     let mut control = Vec::new();
     if let Some(checked) = &checked {
         control = checked.control_block(&allowed, std::time::Duration::from_secs(10));
+        context.fill(start + PAGE, PAGE, [0; 4]).unwrap();
         context.upload(start + PAGE, &control).unwrap();
         context
             .upload(loaded.variable(Checked::SYMBOL).unwrap().0, &(start + PAGE).to_le_bytes())
@@ -174,6 +174,35 @@ fn the_interpreter_computes_what_a_gpu_did() {
     assert_eq!(hashes, stored);
 }
 
+/// The stores that are checked at their ends, and mapped by a call of their own.
+const WIDE_STORES: &str = ".version 8.0\n.target sm_90\n.address_size 64
+.visible .entry wide(.param .u64 to) {
+    .reg .b64 %a; .reg .b32 %n; .shared .align 16 .b8 s[256];
+    ld.param.u64 %a, [to]; mov.u32 %n, %ntid.x;
+    wmma.store.d.sync.aligned.col.m32n8k16.f16 [%a], {%n, %n, %n, %n}, %n;
+    cp.async.bulk.global.shared::cta.bulk_group [%a+16], [s], %n;
+    ret;
+}";
+
+#[test]
+#[ignore = "needs nvcc"]
+fn a_copy_that_maps_its_writes_assembles() {
+    let folder = tempfile::tempdir().unwrap();
+    for program in programs(true).chain([Program::parse(WIDE_STORES).unwrap()]) {
+        let is_recent = program.ptx().text().contains(".target sm_90");
+        let targets = ["sm_75", "sm_90", "sm_120"].into_iter().skip(is_recent.into());
+        // The largest is the likeliest to run out of predicates.
+        let kernels = program.ptx().signatures().into_iter().map(|signature| signature.symbol);
+        let copies = kernels.map(|kernel| instrument_with_maps(&program, &kernel).unwrap().text);
+        fs::write(folder.path().join("k.ptx"), copies.max_by_key(String::len).unwrap()).unwrap();
+        for target in targets {
+            let mut ptxas = std::process::Command::new("ptxas");
+            let ran = ptxas.args(["-arch", target, "k.ptx"]).current_dir(&folder).output().unwrap();
+            assert!(ran.status.success(), "{target}: {}", String::from_utf8_lossy(&ran.stderr));
+        }
+    }
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn the_interpreter_and_the_checked_copy_compute_what_the_gpu_does() {
@@ -183,12 +212,16 @@ fn the_interpreter_and_the_checked_copy_compute_what_the_gpu_does() {
     let (mut compared, mut wrong, mut hashes) = (0, Vec::new(), BTreeMap::new());
     for program in programs(recent) {
         for kernel in program.ptx().signatures().into_iter().map(|signature| signature.symbol) {
-            let expected = on_gpu(&context, &program, &kernel, false);
+            let expected = on_gpu(&context, &program, &kernel, None);
             assert!(expected.iter().any(|byte| *byte != 0), "{kernel} wrote nothing");
             hashes.extend(is_exact(&kernel).then(|| (kernel.clone(), hash(&expected))));
+            let copy = |checked: anyhow::Result<_>| {
+                on_gpu(&context, &program, &kernel, Some(checked.unwrap()))
+            };
             let others = [
                 ("interpreted", interpreted(&program, &kernel)),
-                ("checked", on_gpu(&context, &program, &kernel, true)),
+                ("checked", copy(instrument(&program, &kernel))),
+                ("mapped", copy(instrument_with_maps(&program, &kernel))),
             ];
             for (how, output) in others {
                 let differing = differences(&kernel, &output, &expected);

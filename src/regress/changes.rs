@@ -1,4 +1,4 @@
-//! The user's changes to a capsule's launch: another module, or other arguments.
+//! The user's changes to a capsule's launch: another module, other arguments or other sizes.
 
 use std::borrow::Cow;
 use std::path::PathBuf;
@@ -16,8 +16,9 @@ pub struct Changes {
     /// Take the kernel from this PTX file, cubin, fatbin, library or executable
     #[arg(long, value_name = "FILE")]
     pub module: Option<PathBuf>,
-    /// Change an argument, by name or number, or `grid`, `block` or `shared`; may be repeated
-    #[arg(long, value_name = "PARAM=VALUE")]
+    /// Change an argument, by name or number; `grid`, `block` or `shared`; or a buffer's size, as in
+    /// `out.size=8KiB`; may be repeated
+    #[arg(long, value_name = "NAME=VALUE")]
     pub set: Vec<String>,
     /// How far a captured launch's floating-point outputs may be off, as a fraction of their size
     #[arg(long, value_name = "FRACTION", default_value = "0", value_parser = |text: &str| tolerance(text.parse()?))]
@@ -45,7 +46,11 @@ impl Changes {
             None => recorded.clone(),
         };
         for text in &self.set {
-            let edit = capsule.sole_launch()?.assignment(text);
+            // An earlier size may have laid a buffer over its neighbour, so names go by the record.
+            let edit = match recorded.case.resizing(text) {
+                Some(resize) => resize,
+                None => capsule.sole_launch()?.assignment(text),
+            };
             capsule = capsule.edited(&[edit.with_context(|| format!("cannot set `{text}`"))?]);
         }
         let new = capsule.sole_launch()?.call.shape;

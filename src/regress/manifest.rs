@@ -27,7 +27,12 @@ pub struct Test {
 
 #[derive(Debug, PartialEq)]
 pub enum Subject {
-    Capsule { path: PathBuf, changes: Changes },
+    Capsule {
+        path: PathBuf,
+        changes: Changes,
+        /// The buffers of which the launch is meant to write less than the recorded one did.
+        writes_less: Vec<String>,
+    },
     Command(Wrapped),
 }
 
@@ -69,6 +74,7 @@ pub struct Entry {
     pub module: Option<PathBuf>,
     pub set: Option<Vec<String>>,
     pub tolerance: Option<f64>,
+    pub writes_less: Option<Vec<String>>,
     pub command: Option<Vec<String>>,
     pub directory: Option<PathBuf>,
     pub env: Option<BTreeMap<String, String>>,
@@ -95,7 +101,8 @@ pub fn tests_in(path: &Path) -> Result<Vec<Test>> {
     let test = |file: PathBuf| {
         let name = file.strip_prefix(path).ok().filter(|_| file != path).unwrap_or(&file);
         let name = name.with_extension("").to_string_lossy().into_owned();
-        let subject = Subject::Capsule { path: file, changes: Changes::default() };
+        let subject =
+            Subject::Capsule { path: file, changes: Changes::default(), writes_less: Vec::new() };
         Test { name, subject, expect: Expect::Recorded }
     };
     Ok(capsules.into_iter().map(test).collect())
@@ -175,6 +182,10 @@ impl Entry {
             }
         };
         ensure!(self.guard.is_some() || self.guard_align.is_none(), "`guard-align` needs `guard`");
+        ensure!(
+            self.writes_less.is_none() || self.module.is_some() || self.set.is_some(),
+            "`writes-less` needs `module` or `set`"
+        );
         let for_capsule = self.module.is_some() || self.set.is_some() || self.tolerance.is_some();
         let for_command = self.directory.is_some()
             || self.env.is_some()
@@ -191,7 +202,8 @@ impl Entry {
                     set: self.set.unwrap_or_default(),
                     tolerance: self.tolerance.map_or(Ok(0.0), super::changes::tolerance)?,
                 };
-                Subject::Capsule { path: folder.join(capsule), changes }
+                let writes_less = self.writes_less.unwrap_or_default();
+                Subject::Capsule { path: folder.join(capsule), changes, writes_less }
             }
             (None, Some(command)) => {
                 ensure!(!for_capsule, "`module`, `set` and `tolerance` are for a capsule");
@@ -236,7 +248,11 @@ mod tests {
             set: vec!["count=1000".into()],
             tolerance: 1e-6,
         };
-        let capsule = Subject::Capsule { path: "/project/capsules/kelvin.capsule".into(), changes };
+        let capsule = Subject::Capsule {
+            path: "/project/capsules/kelvin.capsule".into(),
+            changes,
+            writes_less: Vec::new(),
+        };
         let command = Subject::Command(Wrapped {
             command: vec!["./solver".into(), "two words".into()],
             directory: "/project/build".into(),
@@ -275,6 +291,8 @@ mod tests {
             ("capsule =", "directory =", "either `capsule` or `command`"),
             ("directory", "module", "are for a capsule"),
             ("tolerance", "timeout", "are for a command"),
+            ("timeout = 60", "writes-less = ['out']", "`writes-less` needs `module` or `set`"),
+            ("tolerance = 1e-6", "writes-less = true", "line 9: invalid type: boolean"),
             ("1e-6", "nan", "tolerance"),
             ("256", "24", "an alignment is a power of two"),
             ("guard = \"after\"", "", "`guard-align` needs `guard`"),

@@ -14,6 +14,7 @@ mod shrink;
 mod suite;
 mod tested;
 mod words;
+mod writes;
 
 pub use add::{Addition, Kind};
 pub use changes::Changes;
@@ -28,3 +29,4 @@ pub use shrink::shrink;
 pub use shrink::smallest;
 pub use tested::{Seen, Tested};
 pub use words::{is_control, quoted_path};
+pub use writes::{Baseline, BufferCovered, Covered};

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
 
+use super::writes::{Covered, covered};
 use super::{Changes, outputs};
 use crate::capsule::{Buffer, Capsule, count};
-use crate::finding::{Cause, Evidence};
+use crate::finding::{Cause, Evidence, Layout};
 use crate::gpu::Backend;
 use crate::investigate::{Attempt, PlainReplay, attempt, investigate};
 use crate::record::quote_evidence;
@@ -28,6 +29,7 @@ pub enum Rerun {
         scope: String,
         /// How the outputs differ from a captured launch's.
         differences: Vec<String>,
+        covered: Covered,
     },
 }
 
@@ -72,20 +74,26 @@ pub fn rerun(
     let unaffected = if incomplete { ensure_unaffected(&capsule) } else { Ok(()) };
 
     // A changed kernel may go wrong in other blocks than the recorded one did.
-    let mut blocks = capsule.case.blocks.clone();
-    if !blocks.is_empty() && !changes.is_empty() {
+    let (mut widest, mut layout) = (Capsule::clone(&capsule), checked_layout(&evidence));
+    if !widest.case.blocks.is_empty() && !changes.is_empty() {
         let wide = widened(&capsule, replayer.backend())?;
         match attempt(&wide, replayer, plain) {
             Ok(Attempt::Failed(traced)) if traced.explanation().is_some() => return failed(traced),
             Ok(Attempt::Clean(evidence)) => {
                 incomplete |= reads_missing(&wide, &evidence);
-                blocks = wide.case.blocks;
+                (widest, layout) = (wide, checked_layout(&evidence));
             }
             // The other blocks cannot do without their data, or take too long.
             _ => {}
         }
     }
     unaffected?;
+    let before = (!changes.is_empty()).then_some(recorded);
+    let covered = match layout {
+        Some(layout) => covered(&widest, before, layout, replayer)?,
+        None => Covered::UNMEASURED,
+    };
+    let blocks = &widest.case.blocks;
     let all = count(capsule.sole_launch()?.call.shape.grid.count(), "block");
     let missing = if capsule.case.shrunk { "dropped" } else { "uncaptured" };
     let scope = [
@@ -95,11 +103,35 @@ pub fn rerun(
         incomplete.then(|| format!("with zeros for {missing} memory")),
     ];
     let differences = match capsule.outputs {
-        Some(_) => outputs::differences(&capsule, changes.tolerance, replayer)?,
+        Some(_) => {
+            outputs::differences(&comparable(&capsule, recorded)?, changes.tolerance, replayer)?
+        }
         None => Vec::new(),
     };
     let scope = scope.into_iter().flatten().collect::<Vec<_>>().join(", ");
-    Ok(Rerun::Ran { device: evidence.device.unwrap_or_default(), scope, differences })
+    Ok(Rerun::Ran { device: evidence.device.unwrap_or_default(), scope, differences, covered })
+}
+
+fn checked_layout(evidence: &Evidence) -> Option<Layout> {
+    evidence.coverage.as_ref().map(|(layout, _)| *layout)
+}
+
+/// Outputs are compared at the recorded addresses, and over all that was captured of each buffer.
+fn comparable(changed: &Capsule, recorded: &Capsule) -> Result<Capsule> {
+    let (mut capsule, reachable) = (changed.clone(), changed.reachable());
+    for buffer in capsule.case.buffers.iter_mut().filter(|it| it.variable().is_none()) {
+        let Some(old) = recorded.case.buffer(buffer.id) else { continue };
+        buffer.size = buffer.size.max(old.size);
+        let grown = old.range().end..buffer.range().end;
+        let mut others = recorded.case.live().filter(|other| reachable.contains(&other.id));
+        if let Some(next) = others.find(|other| grown.contains(&other.address.0)) {
+            let [grown, next] = [old, next].map(|buffer| recorded.case.buffer_name(buffer));
+            bail!(
+                "outputs are compared at the recorded addresses, where {grown} cannot grow over {next}"
+            );
+        }
+    }
+    Ok(capsule)
 }
 
 /// With all of its blocks; or on the CPU device with as many as are quick to run, evenly spread.

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use super::manifest::{Expect, Subject, Test};
 use super::runner::Runner;
 use super::tested::{Seen, Tested};
-use super::{Changes, Mismatch, Rerun, command, quoted_path, rerun};
+use super::{Changes, Covered, Mismatch, Rerun, command, quoted_path, rerun};
 use crate::capsule::Capsule;
 use crate::investigate::PlainReplay;
 use crate::replay::Replayer;
@@ -42,21 +42,22 @@ impl Runner<'_> {
 
     fn one<'t>(&self, test: &'t Test, replayer: &Replayer) -> Tested<'t> {
         let (start, mut expected, mut output) = (Instant::now(), test.expect, String::new());
-        let mut trace = None;
+        let (mut trace, mut covered) = (None, None);
         let seen = match &test.subject {
             Subject::Command(wrapped) => {
                 command::trace_folder(self.traces, &test.name).and_then(|folder| {
                     command::run(wrapped, trace.insert(folder).path(), self, &mut output)
                 })
             }
-            Subject::Capsule { path, changes } => {
+            Subject::Capsule { path, changes, writes_less } => {
                 replay(path, changes, replayer, &mut expected, &mut output)
+                    .and_then(|rerun| judge(rerun, writes_less, &mut covered, &mut output))
             }
         };
         if let Some(Mismatch(diff)) = seen.as_ref().err().and_then(|error| error.downcast_ref()) {
             output = diff.join("\n");
         }
-        let tested = Tested { test, expected, seen, output, time: start.elapsed() };
+        let tested = Tested { test, expected, seen, output, covered, time: start.elapsed() };
         if let Some(trace) = &mut trace {
             // A command that is interrupted may have had its failure already.
             let saved = || Trace::open(trace.path()).and_then(|trace| trace.capsules());
@@ -74,7 +75,7 @@ fn replay(
     replayer: &Replayer,
     expected: &mut Expect,
     output: &mut String,
-) -> Result<Seen> {
+) -> Result<Rerun> {
     let capsule = Capsule::open(path)?;
     if *expected == Expect::Recorded && capsule.outputs.is_some() {
         *expected = Expect::Clean;
@@ -83,16 +84,36 @@ fn replay(
         *expected = Expect::Cause(cause);
     }
     *output = format!("to see more: cufault replay {}{}\n", quoted_path(path), changes.options());
-    Ok(match rerun(&capsule, changes, replayer, PlainReplay::UnlessExplained)? {
+    rerun(&capsule, changes, replayer, PlainReplay::UnlessExplained)
+}
+
+fn judge(
+    rerun: Rerun,
+    writes_less: &[String],
+    coverage: &mut Option<Covered>,
+    output: &mut String,
+) -> Result<Seen> {
+    Ok(match rerun {
         Rerun::Failed { capsule, from_record } => {
             let finding = capsule.diagnosis.context("there is no finding")?.finding;
             output.insert_str(0, &format!("error[{}]: {}\n", finding.cause, finding.summary));
             Seen::Failure { cause: finding.cause, from_record }
         }
-        Rerun::Ran { differences, scope, .. } if differences.is_empty() => Seen::Clean(scope),
-        Rerun::Ran { differences, .. } => {
-            output.insert_str(0, &(differences.join("\n") + "\n"));
-            Seen::Wrong("no fault, but the outputs differ".into())
+        Rerun::Ran { differences, scope, covered, .. } => {
+            let covered = coverage.insert(covered);
+            let suffices = covered.suffices(writes_less);
+            match covered.caveat() {
+                _ if !differences.is_empty() => {
+                    output.insert_str(0, &(differences.join("\n") + "\n"));
+                    Seen::Wrong("no fault, but the outputs differ".into())
+                }
+                Some(caveat) if !suffices => {
+                    Seen::Wrong(format!("no fault, but {caveat}; {}", covered.advice()))
+                }
+                Some(caveat) if scope.is_empty() => Seen::Clean(format!("though {caveat}")),
+                Some(caveat) => Seen::Clean(format!("{scope}, though {caveat}")),
+                None => Seen::Clean(scope),
+            }
         }
     })
 }

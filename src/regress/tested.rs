@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::manifest::{Expect, Test};
+use super::writes::Covered;
 use crate::finding::Cause;
 
 pub enum Seen {
@@ -32,6 +33,8 @@ pub struct Tested<'a> {
     pub seen: Result<Seen>,
     /// What a reader needs to see if it failed.
     pub output: String,
+    /// For a capsule whose launch did not fail.
+    pub covered: Option<Covered>,
     pub time: Duration,
 }
 

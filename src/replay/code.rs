@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result};
 use super::protocol::LaunchSetup;
 use crate::capsule::Capsule;
 use crate::checks::CheckKind;
-use crate::checks::bounds::{Checked, instrument};
+use crate::checks::bounds::{Checked, instrument, instrument_with_maps};
 use crate::code::container::Image;
 use crate::code::ptx::{Module, Target};
 use crate::code::{Program, ptx};
@@ -68,7 +68,9 @@ pub fn load(context: &Context, setup: &LaunchSetup) -> Result<Loaded> {
     };
     if setup.checks.contains(&CheckKind::Bounds) {
         let text = setup.ptx.as_ref().context("the kernel has no PTX to check")?;
-        let checked = instrument(&Program::parse(text)?, &setup.kernel.name)?;
+        let maps_writes = setup.checks.contains(&CheckKind::Writes);
+        let rewrite = if maps_writes { instrument_with_maps } else { instrument };
+        let checked = rewrite(&Program::parse(text)?, &setup.kernel.name)?;
         return Ok(Loaded { module: compile(&checked.text)?, checked: Some(checked), doubt: None });
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::error::driver_code;
 use crate::capsule::Contents;
 use crate::checks::Checks;
+use crate::checks::bounds::Written;
 use crate::cuda::CuResult;
 use crate::finding::{Coverage, Layout, NotRun, Outcome};
 use crate::trace::AllocationId;
@@ -44,6 +45,8 @@ pub struct Replayed {
     pub outcome: Outcome,
     /// From an experiment with checks that ran to its end.
     pub coverage: Option<Coverage>,
+    /// For each buffer that it wrote, if the checks included `Writes`.
+    pub written: BTreeMap<AllocationId, Written>,
     /// The first line that the driver printed, as it does of a failed assertion.
     pub printed: Option<String>,
     pub device: Option<String>,
@@ -64,7 +67,8 @@ impl Replayed {
 
 impl From<Outcome> for Replayed {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, coverage: None, printed: None, device: None, memory: BTreeMap::new() }
+        let (written, memory) = Default::default();
+        Self { outcome, coverage: None, written, printed: None, device: None, memory }
     }
 }
 

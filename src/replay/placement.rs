@@ -101,6 +101,11 @@ impl Placement {
         self.by_replayed.iter().map(|placed| placed.at..placed.at + placed.size).collect()
     }
 
+    /// The buffer of each range in `allowed`.
+    pub fn ids(&self) -> impl Iterator<Item = AllocationId> {
+        self.by_replayed.iter().map(|placed| placed.id)
+    }
+
     /// Moves each aligned word that points into a buffer, or just past it, along with the buffer.
     /// Any other word stays, so a pointer that led nowhere still does.
     pub fn relocate(&self, bytes: &mut [u8], address: u64) {

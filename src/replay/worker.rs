@@ -1,6 +1,8 @@
 //! The replay worker: sets a launch up on the device, and runs it.
 
+use std::collections::BTreeMap;
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
@@ -14,7 +16,7 @@ use super::obstacle::repeatable;
 use super::placement::{Placed, Placement, Slot, gap_between, runs};
 use super::protocol::{BufferSetup, LaunchSetup, Reply, Request};
 use crate::capsule::{CHUNK, Capsule, Contents, Data};
-use crate::checks::bounds::Checked;
+use crate::checks::bounds::{Checked, Written};
 use crate::cuda::{CuResult, DeviceAddr, Dim3};
 use crate::finding::{Layout, Outcome, Side};
 use crate::gpu::{Abilities, AddressTaken, Channel, Context, LoadedModule, PAGE, Pages, caught};
@@ -110,14 +112,19 @@ fn run(
 
     let mut control = None;
     if let Some(checked) = &checked {
-        let block = checked.control_block(&placement.allowed(), setup.time_limit);
-        let size = (block.len() as u64).next_multiple_of(PAGE);
+        let allowed = placement.allowed();
+        let (block, maps) =
+            (checked.control_block(&allowed, setup.time_limit), checked.maps(&allowed));
+        let block_end = block.len() as u64;
+        let end = maps.iter().map(|map| map.end).fold(block_end, u64::max);
+        let size = end.next_multiple_of(PAGE);
         let address = pages.reserve(size, None)?;
         pages.map(address..address + size)?;
         context.upload(address, &block)?;
+        context.fill(address + block_end, end - block_end, [0; 4])?;
         let (pointer, _) = module.variable(Checked::SYMBOL).context("the checks were dropped")?;
         context.upload(pointer, &address.to_le_bytes())?;
-        control = Some((checked, address, block));
+        control = Some((checked, address, block, maps));
     }
     context.set_stack_limit(setup.stack_limit)?;
     let kernel = module.kernel(&setup.kernel.name, &setup.kernel.attributes)?;
@@ -126,6 +133,7 @@ fn run(
     if !setup.blocks.is_empty() {
         call.shape.grid = Dim3::new(setup.blocks.len() as u32, 1, 1);
     }
+    let mut written = BTreeMap::new();
     starting()?;
     let launched = kernel.launch(&call, &setup.spans);
     let (outcome, coverage) = match launched.and_then(|()| context.synchronize()) {
@@ -139,9 +147,15 @@ fn run(
                 Some(doubt) => bail!("{doubt}, so a clean run shows nothing"),
                 None => (Outcome::Clean, None),
             },
-            Some((checked, address, mut block)) => {
+            Some((checked, address, mut block, maps)) => {
                 context.download(address, &mut block)?;
                 let results = checked.results(&block, setup.call.shape)?;
+                for ((id, map), touched) in placement.ids().zip(maps).zip(&results.touched) {
+                    if touched.as_ref().is_some_and(|touched| touched.written) {
+                        written
+                            .insert(id, read_map(context, address + map.start..address + map.end)?);
+                    }
+                }
                 let outcome = match results.first {
                     Some(_) => Outcome::Strayed(results.failures.max(1)),
                     None if results.timed_out => Outcome::TimedOut,
@@ -154,7 +168,17 @@ fn run(
     let wanted = setup.regions.iter().filter(|region| region.read_back);
     let memory = wanted.filter_map(|region| placement.get(region.id));
     let memory = memory.map(|placed| Ok((placed.id, read_back(context, placed)?)));
-    Ok(Replayed { coverage, memory: memory.collect::<Result<_>>()?, ..outcome.into() })
+    Ok(Replayed { coverage, written, memory: memory.collect::<Result<_>>()?, ..outcome.into() })
+}
+
+fn read_map(context: &Context, map: Range<u64>) -> Result<Written> {
+    let (mut written, mut chunk) = (Written::default(), vec![0; CHUNK as usize]);
+    for address in map.clone().step_by(CHUNK as usize) {
+        let piece = &mut chunk[..CHUNK.min(map.end - address) as usize];
+        context.download(address, piece)?;
+        written.add(address - map.start, piece);
+    }
+    Ok(written)
 }
 
 fn read_back(context: &Context, placed: &Placed) -> Result<Contents> {

@@ -2,6 +2,7 @@
 
 pub mod calls;
 mod checklist;
+pub mod coverage;
 mod explain;
 mod inventory;
 mod json;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
+use super::coverage;
 use super::style::{BAD, BOLD, GOOD, PLAIN, Page, printable, printable_lines};
 use crate::finding::Outcome;
 use crate::regress::{Expect, Seen, Subject, Tested};
@@ -31,11 +32,19 @@ fn verdict(tested: &Tested) -> String {
     }
 }
 
+fn coverage_lines(tested: &Tested) -> Vec<String> {
+    tested.covered.iter().flat_map(coverage::lines).collect()
+}
+
+/// The verdict. The coverage follows it here for a pass, and at the end for a failure.
 pub fn line(tested: &Tested) -> String {
     let mut page = Page::default();
     let status = if tested.passed() { (GOOD, "ok") } else { (BAD, "FAILED") };
     let (name, verdict) = (format!("test {} ... ", tested.test.name), verdict(tested));
     page.line(&[(PLAIN, &name), status, (PLAIN, &format!(": {verdict}"))]);
+    for line in coverage_lines(tested).iter().filter(|_| tested.passed()) {
+        page.line(&[(PLAIN, "  "), (PLAIN, line)]);
+    }
     page.finish()
 }
 
@@ -46,6 +55,7 @@ pub fn ending(all: &[Tested], filtered: usize, time: Duration) -> String {
         page.gap();
         page.line(&[(BOLD, &format!("---- {} ----", tested.test.name))]);
         page.line(&[(PLAIN, &verdict(tested))]);
+        coverage_lines(tested).iter().for_each(|line| page.line(&[(PLAIN, line)]));
         tested.output.lines().for_each(|line| page.line(&[(PLAIN, &line.replace('\t', " "))]));
     }
     let tally = |is: fn(&Tested) -> bool| all.iter().filter(|tested| is(tested)).count();
@@ -89,7 +99,9 @@ pub fn junit(all: &[Tested], device: &str, time: Duration) -> Result<String> {
             Subject::Command(_) => "cufault.command",
         };
         let mut case = TestCase::new(printable(&tested.test.name), status);
-        case.set_classname(class).set_time(tested.time).set_system_out(verdict);
+        let coverage = coverage_lines(tested).into_iter().map(|line| printable(&line));
+        let printed = Vec::from_iter([verdict].into_iter().chain(coverage)).join("\n");
+        case.set_classname(class).set_time(tested.time).set_system_out(printed);
         suite.add_test_case(case);
     }
     let mut report = quick_junit::Report::new("cufault");

@@ -1,8 +1,7 @@
-//! The ways to read some bytes, and the numbers that a user types.
+//! The ways to read some bytes.
 
 use std::fmt::LowerExp;
 
-use anyhow::{Context, Result};
 use half::{bf16, f16};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -105,19 +104,6 @@ pub fn integer(value: i64) -> String {
     if value >= 1 << 40 { format!("{value:#x}") } else { value.to_string() }
 }
 
-/// Reads `4096`, `0x1000` or `4 KiB`.
-pub fn size(text: &str) -> Result<u64> {
-    let plain = text.to_lowercase().replace([' ', '_'], "");
-    let units = [("bytes", 0), ("kib", 10), ("mib", 20), ("gib", 30), ("", 0)];
-    let read = |(unit, shift): (&str, u32)| {
-        let number = plain.strip_suffix(unit)?;
-        let (digits, radix) = number.strip_prefix("0x").map_or((number, 10), |digits| (digits, 16));
-        u64::from_str_radix(digits, radix).ok()?.checked_mul(1 << shift)
-    };
-    let complaint = || format!("`{}` is not a number such as 4096, 0x1000 or 4 KiB", text.trim());
-    units.into_iter().find_map(read).with_context(complaint)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -138,15 +124,6 @@ mod tests {
             "-17408",
         ];
         assert_eq!(shown, expected);
-    }
-
-    #[test]
-    fn a_size_may_be_typed_as_it_is_shown() {
-        let typed =
-            ["4096", "0x1000", " 4 KiB", "4_096 bytes", "3mib", "-1", "1.5", "99999999999 GiB"];
-        let expected =
-            [Some(4096), Some(4096), Some(4096), Some(4096), Some(3 << 20), None, None, None];
-        assert_eq!(typed.map(|text| size(text).ok()), expected);
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod capsules;
 mod causes;
 mod code;
 mod common;
+mod coverage;
 mod cpu_device;
 mod demos;
 mod diagnosis;

@@ -3,6 +3,9 @@
 //! A header comes first, then a span for each site, the table of allowed ranges in order of
 //! address, and a span for each of those in the caller's order. A span is 32 lowest bytes and then
 //! 32 highest bytes, one of each for each lane.
+//!
+//! For a kernel that maps its writes, the block is followed by a map for each entry of the table,
+//! with a bit for each byte.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -38,10 +41,11 @@ constants! {
     REACH = 512;
     SPAN = 512;
     SPAN_LAST = 256;
-    /// An entry of the table has a range's start and end, its span's offset, and a flag.
-    ENTRY = 32;
+    /// An entry of the table has a range's start and end, its span's offset, a flag, and its map's offset.
+    ENTRY = 48;
     ENTRY_SPAN = 16;
     ENTRY_WRITTEN = 24;
+    ENTRY_MAP = 32;
     /// A thread's key is its block's index times this, plus its own.
     BLOCK_KEY = 1024;
     SHARED = 1 << 16;
@@ -49,10 +53,12 @@ constants! {
 }
 
 const LANES: usize = 32;
+/// What a check is told of an atomic access, where it is told 0 of a read and 1 of a write.
+pub const ATOMIC: usize = 2;
 
 /// Fills the block's offsets into the text of the functions that use it.
 pub fn fill_in(runtime: &str, sites: usize) -> String {
-    let constants = CONSTANTS.iter().copied().chain([("TABLE", table(sites))]);
+    let constants = CONSTANTS.iter().copied().chain([("TABLE", table(sites)), ("ATOMIC", ATOMIC)]);
     constants.fold(runtime.to_owned(), |text, (name, value)| {
         text.replace(&format!("<{name}>"), &value.to_string())
     })
@@ -62,28 +68,38 @@ fn table(sites: usize) -> usize {
     REACH + sites * SPAN
 }
 
+/// The allowed ranges in order of address, each with its number in the caller's order.
+fn table_entries(allowed: &[Range<u64>]) -> Vec<(usize, Range<u64>)> {
+    let mut sorted: Vec<_> = allowed.iter().cloned().enumerate().collect();
+    sorted.sort_by_key(|(_, range)| (range.start, range.end));
+    let mut end = 0;
+    for (_, range) in &mut sorted {
+        // So that a range within another does not hide the rest of that one.
+        end = range.end.max(end);
+        range.end = end;
+    }
+    sorted
+}
+
 impl Checked {
     /// The bytes to put in device memory, aligned to 16, before each launch.
     pub fn control_block(&self, allowed: &[Range<u64>], limit: Duration) -> Vec<u8> {
         // The table starts with an empty range, so that the search always has an entry.
         let entries = allowed.len() + 1;
         let spans = self.spans(entries);
-        let mut block = vec![0; spans + allowed.len() * SPAN];
+        let mut block = vec![0; self.block_size(allowed)];
         let mut put =
             |at: usize, value: u64| block[at..][..8].copy_from_slice(&value.to_le_bytes());
         put(LIMIT, limit.as_nanos().min(1 << 60) as u64);
         put(RANGES, entries as u64);
 
-        let mut sorted: Vec<_> = allowed.iter().enumerate().collect();
-        sorted.sort_by_key(|(_, range)| (range.start, range.end));
-        let mut end = 0;
-        for (index, (number, range)) in sorted.into_iter().enumerate() {
+        let maps = self.maps(allowed);
+        for (index, (number, range)) in table_entries(allowed).into_iter().enumerate() {
             let entry = table(self.sites.len()) + (index + 1) * ENTRY;
-            // So that a range within another does not hide the rest of that one.
-            end = range.end.max(end);
             put(entry, range.start);
-            put(entry + 8, end);
+            put(entry + 8, range.end);
             put(entry + ENTRY_SPAN, (spans + number * SPAN) as u64);
+            put(entry + ENTRY_MAP, maps.get(number).map_or(0, |map| map.start));
         }
 
         block[FIRST..CUT_SHORT].fill(0xff);
@@ -93,6 +109,24 @@ impl Checked {
             block[span..][..SPAN_LAST].fill(0xff);
         }
         block
+    }
+
+    /// Where the map of each allowed range lies, from the start of the control block. They must be
+    /// zero before a launch. Empty unless the kernel maps its writes.
+    pub fn maps(&self, allowed: &[Range<u64>]) -> Vec<Range<u64>> {
+        if !self.maps_writes {
+            return Vec::new();
+        }
+        let (mut maps, mut at) = (vec![0..0; allowed.len()], self.block_size(allowed) as u64);
+        for (number, range) in table_entries(allowed) {
+            maps[number] = at..at + 4 * (range.end - range.start).div_ceil(32);
+            at = maps[number].end;
+        }
+        maps
+    }
+
+    fn block_size(&self, allowed: &[Range<u64>]) -> usize {
+        self.spans(allowed.len() + 1) + allowed.len() * SPAN
     }
 
     fn spans(&self, entries: usize) -> usize {

@@ -11,6 +11,8 @@ pub struct Checked {
     pub text: String,
     /// The kinds of instruction in it that have an address and no check, as in "`ld.local`".
     pub unchecked: BTreeSet<String>,
+    /// Whether it notes each byte that it writes, in maps that follow the control block.
+    pub maps_writes: bool,
     pub(super) sites: Vec<Site>,
 }
 

@@ -4,11 +4,13 @@ mod control;
 mod kernel;
 mod rewrite;
 mod unchecked;
+mod written;
 
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 pub use kernel::Checked;
+pub use written::Written;
 
 use crate::code::Program;
 use crate::code::ptx::token::Tokens;
@@ -22,6 +24,15 @@ const SKIP_WORKSPACE: &str = "mov.u32 half, %envreg1; mov.u32 word, %envreg2;
     setp.ne.u64 more, start, 0; setp.lt.and.u64 more, last, 8, more; @more ret;";
 
 pub fn instrument(program: &Program, kernel: &str) -> Result<Checked> {
+    rewritten(program, kernel, false)
+}
+
+/// The same, and the copy also notes each byte that it writes in bounds.
+pub fn instrument_with_maps(program: &Program, kernel: &str) -> Result<Checked> {
+    rewritten(program, kernel, true)
+}
+
+fn rewritten(program: &Program, kernel: &str, maps_writes: bool) -> Result<Checked> {
     let module = program.ptx();
     let number = (module.kernel(kernel).and(module.function_number(kernel)))
         .with_context(|| format!("the module has no kernel `{kernel}`"))?;
@@ -37,7 +48,7 @@ pub fn instrument(program: &Program, kernel: &str) -> Result<Checked> {
     }
 
     let mut edits = raise_versions(module);
-    let mut checked = Checked::default();
+    let mut checked = Checked { maps_writes, ..Checked::default() };
     functions().for_each(|function| rewrite::function(program, function, &mut checked, &mut edits));
 
     let (give_up, end) = if instructions().any(|i| needs_every_warp(&i)) {
@@ -51,7 +62,9 @@ pub fn instrument(program: &Program, kernel: &str) -> Result<Checked> {
     let syncs_grid = instructions().any(|i| i.operands.iter().any(is_workspace));
     let dynamic = reach.variables.iter().filter(|variable| variable.is_dynamic_shared());
     let alignment = dynamic.map(|variable| variable.alignment).max().unwrap_or(1);
-    let runtime = control::fill_in(include_str!("runtime.ptx"), checked.sites.len())
+    let mark = if maps_writes { include_str!("mark.ptx") } else { "" };
+    let runtime = include_str!("runtime.ptx").replace("<MARK_WRITTEN>", mark);
+    let runtime = control::fill_in(&runtime, checked.sites.len())
         .replace("<DYNAMIC_ALIGNMENT>", &alignment.to_string())
         .replace("<SKIP_PARAMS>", if has_generic_params { skip_params } else { "" })
         .replace("<SKIP_WORKSPACE>", if syncs_grid { SKIP_WORKSPACE } else { "" })

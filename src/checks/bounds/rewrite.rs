@@ -2,6 +2,7 @@
 //!
 //! They add calls and predicates but no branches, so threads that were converged stay so.
 
+use super::control::ATOMIC;
 use super::kernel::{Checked, Site};
 use super::unchecked;
 use crate::code::ptx::{
@@ -37,8 +38,9 @@ pub fn function(
     let module = program.ptx();
     let body = module.body(function);
     let Some(open) = body.first() else { return };
+    let maps_writes = checked.maps_writes;
     let (scopes, sites) = (Scopes::new(module, function), &mut checked.sites);
-    let mut rewriter = Rewriter { module, scopes, sites, at: program.location(open) };
+    let mut rewriter = Rewriter { module, scopes, sites, maps_writes, at: program.location(open) };
     // A function that neither loops nor calls is over in no time.
     let mut may_last = function.header.is_kernel;
     for (number, statement) in body.iter().enumerate() {
@@ -72,6 +74,7 @@ struct Rewriter<'a> {
     module: &'a Module,
     scopes: Scopes<'a>,
     sites: &'a mut Vec<Site>,
+    maps_writes: bool,
     /// The instruction being rewritten.
     at: CodeLoc,
 }
@@ -243,7 +246,7 @@ impl Rewriter<'_> {
             let step = "add.s64 %cufault_address, %cufault_address, %cufault_beyond;\n";
             self.check_after(AccessCheck { address, space, kind, size, alignment, element }, step)
         };
-        Some(format!(
+        let ends = format!(
             "mov.u32 %cufault_size, %cufault_failures;\n\
              {}xor.pred %cufault_go, %cufault_go, %cufault_bad;\n\
              add.u64 %cufault_beyond, %cufault_beyond, {last};\n\
@@ -251,6 +254,20 @@ impl Rewriter<'_> {
              setp.eq.and.u32 %cufault_go, %cufault_failures, %cufault_size, %cufault_go;\n",
             check()?,
             check()?
+        );
+        let space = self.address(address)?.1.or(space);
+        if !self.maps_writes || kind == AccessKind::Read || space == Some(Space::Shared) {
+            return Some(ends);
+        }
+        // Both ends are in bounds, and one more call puts what lies between them in the map.
+        let (function, site) = (check_function(space)?, self.sites.len() - 1);
+        Some(format!(
+            "{ends}sub.u64 %cufault_beyond, %cufault_address, {last};\n\
+             mov.u64 %cufault_last, {last};\n\
+             cvt.u32.u64 %cufault_word, %cufault_last;\n\
+             add.u32 %cufault_word, %cufault_word, {element};\n\
+             @%cufault_go call (%cufault_before), __cufault_{function}, \
+             (%cufault_failures, %cufault_beyond, %cufault_word, {site}, 0, 1);\n"
         ))
     }
 
@@ -262,14 +279,14 @@ impl Rewriter<'_> {
     fn check_after(&mut self, check: AccessCheck, step: &str) -> Option<String> {
         let AccessCheck { address, space, kind, size, alignment, element } = check;
         let (address, variable_space) = self.address(address)?;
-        let function = match variable_space.or(space) {
-            None => "generic",
-            Some(Space::Global) => "global",
-            Some(Space::Shared) => "shared",
-            Some(_) => return None,
-        };
+        let function = check_function(variable_space.or(space))?;
         let site = self.site(Some((kind, element)));
-        let (unaligned, writes) = (alignment - 1, u8::from(kind != AccessKind::Read));
+        let unaligned = alignment - 1;
+        let writes = match kind {
+            AccessKind::Read => 0,
+            AccessKind::Write => 1,
+            AccessKind::Atomic => ATOMIC,
+        };
         Some(format!(
             "{address}{step}mov.u32 %cufault_before, %cufault_failures;\n\
              @%cufault_go call (%cufault_failures), __cufault_{function}, \
@@ -305,6 +322,16 @@ impl Rewriter<'_> {
         };
         let elements = "xyzw".chars().take(vector as usize).map(|e| clear(&format!("{name}.{e}")));
         Some(if vector == 1 { clear(name) } else { elements.collect() })
+    }
+}
+
+/// Which of the runtime's functions checks an access to this space, if any does.
+fn check_function(space: Option<Space>) -> Option<&'static str> {
+    match space {
+        None => Some("generic"),
+        Some(Space::Global) => Some("global"),
+        Some(Space::Shared) => Some("shared"),
+        Some(_) => None,
     }
 }
 

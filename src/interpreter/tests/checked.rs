@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::checks::bounds::Checked;
+use crate::checks::bounds::{Checked, Written, instrument_with_maps};
 use crate::code::CodeLoc;
 use crate::code::ptx::{Access, AccessKind, CheckResults, FailedCheck, Space, Touched};
 
@@ -29,6 +29,24 @@ impl Bench {
         let mut results = checked.results(&block, self.shape).unwrap();
         results.touched.reverse();
         (ended, results)
+    }
+
+    /// What the kernel writes in its first buffer.
+    fn written(&mut self) -> Written {
+        let checked = instrument_with_maps(&self.program, &self.kernel).unwrap();
+        self.program = Program::parse(&checked.text).unwrap();
+        self.place_variables();
+        let allowed = self.memory.ranges();
+        let (mut block, maps) =
+            (checked.control_block(&allowed, Duration::MAX), checked.maps(&allowed));
+        block.resize(maps.iter().map(|map| map.end).max().unwrap() as usize, 0);
+        let control = self.memory.add(block);
+        self.memory.write(self.variables[Checked::SYMBOL], &control.to_le_bytes()).unwrap();
+        // The interpreter stops at a tile or a bulk copy, after its checks have run.
+        _ = self.run();
+        let (block, mut written) = (self.memory.0.pop().flatten().unwrap(), Written::default());
+        written.add(0, &block[maps[0].start as usize..maps[0].end as usize]);
+        written
     }
 
     pub fn check(&mut self) -> CheckResults {
@@ -66,6 +84,22 @@ fn reports_the_lowest_thread_and_what_was_touched() {
     };
     assert_eq!(results, expected);
     assert_eq!(bench.memory.words(b), [9, 3, 4, 5, 6, 7, 0, 0, 0, 0, 0]);
+}
+
+#[test]
+fn each_byte_that_is_written_in_bounds_counts_once() {
+    for (body, range, bytes) in [
+        ("ld.global.u32 %r1, [%a];", 0..0, 0),
+        ("st.u8 [%a+31], 1; st.u8 [%a+31], 2; st.u16 [%a+32], 1;", 31..34, 3),
+        ("st.global.v2.u64 [%a+240], {%a, %a}; st.u32 [%a+256], 1;", 240..256, 16),
+        ("atom.global.add.u32 %r1, [%a+8], 1; st.u32 [%a+100], 1;", 8..104, 8),
+        ("ld.u32 %r1, [%a+256]; red.add.u32 [%a], 1; st.u32 [%a+4], 1;", 4..8, 4),
+        ("cp.async.bulk.global.shared::cta.bulk_group [%a+16], [s], 96;", 16..112, 96),
+    ] {
+        let mut bench = Bench::new(".shared .align 16 .b8 s[256];", body).shaped(1, 1);
+        let a = bench.memory.add(vec![0; 256]);
+        assert_eq!(bench.pass(&[a]).written(), Written { range, bytes }, "{body}");
+    }
 }
 
 #[test]

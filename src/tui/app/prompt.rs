@@ -7,12 +7,13 @@ use regex::RegexBuilder;
 
 use super::ring::beyond;
 use super::state::{App, Effect, Prompt, Question};
+use crate::capsule::parse_size;
 use crate::capsule::{bytes, count};
 use crate::trace::LaunchId;
 use crate::tui::action::Action;
 use crate::tui::navigation::Matches;
+use crate::tui::search;
 use crate::tui::view::{Pane, Target, View};
-use crate::tui::{numbers, search};
 
 impl App<'_> {
     pub(super) fn ask(&mut self, question: Question) {
@@ -96,7 +97,7 @@ impl App<'_> {
 
     fn go_to_index(&mut self, text: &str) -> Result<()> {
         let unit = u64::from(self.nav.format().size());
-        let (index, size) = (numbers::size(text)?, self.nav.region().map_or(0, |it| it.size));
+        let (index, size) = (parse_size(text)?, self.nav.region().map_or(0, |it| it.size));
         let all = if unit == 1 { bytes(size) } else { count(size / unit, "value") };
         ensure!(index < size / unit, "the buffer has only {all}");
         let offset = index * unit;

@@ -3,10 +3,9 @@
 use anyhow::{Context, Result};
 
 use super::call::SelectedCall;
-use crate::capsule::{Capsule, bytes};
+use crate::capsule::{Capsule, bytes, parse_size};
 use crate::finding::Edit;
 use crate::trace::{AllocationId, Span};
-use crate::tui::numbers;
 
 pub struct Field {
     pub name: String,
@@ -30,7 +29,7 @@ impl Field {
     pub fn edit(&self, selected: &SelectedCall, capsule: &Capsule, text: &str) -> Result<Edit> {
         let launch = capsule.case.launch().context("there is no launch")?;
         match (self.kind, pointer(selected, text)) {
-            (FieldKind::Size(buffer), _) => Ok(Edit::Resize { buffer, size: numbers::size(text)? }),
+            (FieldKind::Size(buffer), _) => Ok(Edit::Resize { buffer, size: parse_size(text)? }),
             _ if text.contains('=') => launch.assignment(text),
             (_, Some(address)) => launch.assignment(&format!("{}={:#x}", self.name, address?)),
             (_, None) => launch.assignment(&format!("{}={text}", self.name)),
@@ -46,8 +45,8 @@ fn pointer(selected: &SelectedCall, text: &str) -> Option<Result<u64>> {
         (region.name == name.trim() || buffer.name() == name.trim()).then_some(buffer)
     })?;
     Some(match offset.split_at_checked(1) {
-        Some(("-", size)) => numbers::size(size).map(|size| buffer.address.0.wrapping_sub(size)),
-        Some((_, size)) => numbers::size(size).map(|size| buffer.address.0.wrapping_add(size)),
+        Some(("-", size)) => parse_size(size).map(|size| buffer.address.0.wrapping_sub(size)),
+        Some((_, size)) => parse_size(size).map(|size| buffer.address.0.wrapping_add(size)),
         None => Ok(buffer.address.0),
     })
 }
