@@ -65,6 +65,8 @@ def dress(program: Program, random: Random, tagged: bool, asserts: bool) -> None
     program.bounded = math.prod(program.block) * (random.random() < 0.2)
     program.flags = random.choice(["-lineinfo", "-lineinfo", "", "-G"])
     program.habits = [habit for habit in ["probes", "looks up", "churns", "streams"] if random.random() < 0.25]
+    # Many programs wait for a kernel only by fetching its results.
+    program.habits += ["fetches"] * (random.random() < 0.5)
     for indexes in (it for it in program.buffers() if it.limit and asserts):
         program.body = program.body.replace("/*assert*/", f"assert((size_t)picks[x] < {indexes.limit});\n")
 

@@ -38,7 +38,8 @@ pub struct Case {
     /// The range of launches that may be to blame, if they were too many for `suspects` to hold.
     pub candidates: Option<Candidates>,
     pub buffers: Vec<Buffer>,
-    /// Failed calls, and the latest copies, fills and launches that may have written the buffers.
+    /// Failed calls, the latest copies, fills and launches that may have written the buffers, and
+    /// the copies that were to fetch them afterwards.
     pub history: Vec<Record>,
     /// The copies and fills that the driver refused before the failure.
     pub bad_calls: Vec<BadCall>,

@@ -16,10 +16,13 @@ pub enum Clue {
 
     /// The driver refused a copy or a fill of as many bytes as the launch needs.
     RefusedCall { call: Seq, size: u64 },
+    /// The copy that was to fetch the result has as many bytes as the launch needs.
+    LongerDownload { copy: WorkId, size: u64 },
     /// The buffer ends in the middle of an element.
     PartialElement { element: u64 },
-    /// The buffer has as many bytes as the launch has elements. Round numbers do so by chance.
-    SizeIsCount { count: u64, is_round: bool },
+    /// The buffer has as many bytes as the launch has elements. It is telling if other buffers,
+    /// which the host fills, show that the count is one of elements.
+    SizeIsCount { count: u64, is_telling: bool },
     /// The launch needs a small whole multiple of the buffer, or one step more.
     NearMiss,
     /// The size that the launch needs, cut to 32 bits, is the buffer's.
@@ -32,13 +35,15 @@ pub enum Clue {
     Completed(AllocationId),
     /// The host copied data into this buffer, up to its end.
     Filled(AllocationId),
-    /// A copy into a larger buffer has just as many elements as the overrun one.
+    /// A copy uses only part of a buffer: as many elements as the launch should go through.
     ShorterCopy { buffer: AllocationId, copy: WorkId },
     /// The buffer that the kernel reads was never written, and the one it writes was just filled.
     CopiedToOutput { output: AllocationId, input: AllocationId },
 
     /// The grid is this count rounded up to whole blocks, and not the one that the kernel is given.
     GridForOther { count: u64 },
+    /// With two of its axes exchanged, the grid covers the buffer exactly.
+    GridFitsExchanged,
     /// The grid is as large as the count that the kernel is given.
     GridForCount,
     /// The launch's numbers give the length that the buffer has.
@@ -83,11 +88,13 @@ impl Clue {
     /// seldom holds by chance. Any other clue only helps to order the hypotheses.
     pub fn is_witness(&self) -> bool {
         match self {
-            Self::SizeIsCount { is_round, .. } => !is_round,
+            Self::SizeIsCount { is_telling, .. } => *is_telling,
             Self::StatedNeed { is_unused, .. } => *is_unused,
             Self::Seen
             | Self::Recognised
             | Self::RefusedCall { .. }
+            | Self::LongerDownload { .. }
+            | Self::GridFitsExchanged
             | Self::PartialElement { .. }
             | Self::SizeWrapped
             | Self::Sibling(_)
@@ -121,7 +128,10 @@ impl Clue {
     pub fn weight(&self) -> i32 {
         match self {
             // The program itself says what size it meant.
-            Self::RefusedCall { .. } | Self::ShorterCopy { .. } | Self::ValidOffsets(_) => 8,
+            Self::RefusedCall { .. }
+            | Self::LongerDownload { .. }
+            | Self::ShorterCopy { .. }
+            | Self::ValidOffsets(_) => 8,
             _ if self.is_witness() => 4,
             Self::Completed(_) | Self::HoldsOffsets => 4,
             Self::SizeIsCount { .. }

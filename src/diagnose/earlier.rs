@@ -4,10 +4,16 @@ use super::clue::Clue;
 use super::extent::Extent;
 use super::facts::Facts;
 use super::input::{Input, Storage};
-use crate::capsule::Change;
+use crate::capsule::{Change, GoodLaunch};
 use crate::code::ptx::Use;
 
 impl Facts<'_> {
+    /// One that was a suspect too has finished only if this launch is the one that failed.
+    fn good_launch(&self) -> Option<&GoodLaunch> {
+        let good = self.case.launch()?.good.as_ref()?;
+        (!good.was_suspect || self.evidence.reproduced).then_some(good)
+    }
+
     /// The changes that can move an address. `None` if the kernel has not run before.
     fn telling_changes(&self) -> Option<Vec<Change>> {
         let matters = |change: &Change| match *change {
@@ -21,6 +27,7 @@ impl Facts<'_> {
             Change::Grid { .. } | Change::Block { .. } => true,
             Change::Dangling { .. } | Change::Shared { .. } => false,
         };
+        self.good_launch()?;
         Some(self.case.changes()?.into_iter().filter(matters).collect())
     }
 
@@ -67,7 +74,7 @@ impl Facts<'_> {
             let stands_out = !siblings.is_empty() || self.is_indirect();
             return Some(if stands_out { Clue::OnlyChange } else { Clue::Changed });
         }
-        let before = launch.good.as_ref()?.target(own.offset)?;
+        let before = self.good_launch()?.target(own.offset)?;
         let regrown = changes.iter().find_map(|change| match *change {
             Change::Room { span, was, is, .. } if is > was => {
                 self.case.live_at(launch.value(span)).filter(|other| siblings.contains(other))

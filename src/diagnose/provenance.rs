@@ -1,9 +1,12 @@
 //! What wrote the memory that a kernel read, and whether a replay reads the same.
 
+use super::address::factors;
 use super::doubt::Doubt;
 use super::facts::{Cell, Facts};
 use super::mistake::{LoadedValue, Number, Provenance, WorkId};
 use crate::capsule::Write;
+use crate::code::ptx::Space;
+use crate::finding::Atom;
 use crate::trace::{Event, Record, StackId};
 
 impl<'a> Facts<'a> {
@@ -81,7 +84,11 @@ impl<'a> Facts<'a> {
         self.cells().iter().find_map(|cell| {
             let (buffer, writer) = (cell.buffer, self.writer(cell));
             let by_kernel = writer.is_some_and(|record| Write::of(&record.event).is_none());
-            let by_sibling = buffer.variable().is_some() && launch.follows_sibling;
+            // No kernel can write constant memory.
+            let is_constant = factors(&cell.load.address)
+                .iter()
+                .any(|factor| matches!(factor.atom, Atom::Variable { space: Space::Const, .. }));
+            let by_sibling = buffer.variable().is_some() && launch.follows_sibling && !is_constant;
             if writer.is_some_and(|record| self.case.is_input(buffer, record)) {
                 None
             } else if self.usage(buffer).is_some_and(|usage| usage.written) {

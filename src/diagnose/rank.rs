@@ -75,10 +75,10 @@ fn is_shown(candidate: &Candidate) -> bool {
 
 fn rules_out(best: &Candidate, other: &Candidate) -> bool {
     let has_more = |a: &Candidate, b: &Candidate| a.witnesses().any(|clue| !b.explains(clue));
-    if other.stage() >= Stage::Place {
-        true
-    } else if other.stage() == best.stage() {
+    if other.stage() == best.stage() {
         has_more(best, other) && !has_more(other, best)
+    } else if !other.names_a_cause() {
+        true
     } else {
         // A later mistake follows from one that is certain. An earlier one has failed its repair.
         is_shown(best) && best.witnesses().next().is_some()

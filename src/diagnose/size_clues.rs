@@ -3,10 +3,11 @@
 use super::clue::Clue;
 use super::extent::Extent;
 use super::facts::Facts;
+use super::index::DataIndex;
 use super::length::{Length, Role};
 use crate::capsule::{Buffer, Flaw, Write};
 use crate::finding::Usage;
-use crate::trace::{Event, Record};
+use crate::trace::{Copy, CopyEnd, Event, Record};
 
 /// A smaller buffer is a counter or a flag, and fits any launch.
 const LARGEST_SCALAR: u64 = 16;
@@ -14,10 +15,12 @@ const LARGEST_SCALAR: u64 = 16;
 const LARGEST_ELEMENT: u64 = 256;
 /// Fewer rows than this divide most sizes by chance.
 const FEWEST_TELLING_ROWS: u64 = 3;
+/// Smaller counts equal each other's sizes by chance.
+const SMALLEST_TELLING_COUNT: u64 = 64;
 
-/// Programmers choose such counts, so that one of them equals another's size in bytes by chance.
-fn is_round(count: u64) -> bool {
-    count < 64 || count.is_multiple_of(64) || count.is_multiple_of(100)
+/// Programmers choose such counts, so one of them often equals another's size in bytes.
+pub fn is_round(count: u64) -> bool {
+    count.is_multiple_of(64) || count.is_multiple_of(100)
 }
 
 impl<'a> Extent<'a> {
@@ -83,16 +86,27 @@ impl<'a> Extent<'a> {
         alike.map(|(other, _)| other).collect()
     }
 
-    /// A copy or fill of the buffer that was refused, and that has the size which the launch needs.
-    pub fn refused_call(&self, facts: &Facts) -> Option<Clue> {
+    /// A copy or fill of the buffer that has the size which the launch needs: one that the driver
+    /// refused, or the one that was to fetch the result.
+    pub fn longer_call(&self, facts: &Facts<'a>) -> Option<Clue> {
         let needs = self.wanted.end.max(0) as u64;
-        facts.case.bad_calls.iter().find_map(|bad| {
+        let refused = facts.case.bad_calls.iter().find_map(|bad| {
             let is_own = bad.buffer.as_ref().is_some_and(|it| it.id == self.buffer.id);
             let start = bad.operand.address.checked_sub(self.buffer.address.0)?;
             let size = start.checked_add(bad.operand.size)?;
             (is_own && bad.flaw == Flaw::TooLong && size >= needs)
                 .then_some(Clue::RefusedCall { call: bad.made.seq, size })
+        });
+        refused.or_else(|| {
+            let (copy, size) = download(facts, self.buffer).filter(|(_, size)| *size >= needs)?;
+            Some(Clue::LongerDownload { copy: facts.work_id(copy), size })
         })
+    }
+
+    /// The copy that uses only the first part of the overrun buffer, and its size.
+    pub fn own_shorter_copy(&self, facts: &Facts<'a>) -> Option<(Clue, u64)> {
+        let (copy, size) = shorter_copies(facts, self.buffer).next().filter(|_| self.start == 0)?;
+        Some((Clue::ShorterCopy { buffer: self.buffer.id, copy: facts.work_id(copy) }, size))
     }
 
     /// Narrow values are moved in wider words, so only a word that the buffer ends in is no clue.
@@ -103,9 +117,14 @@ impl<'a> Extent<'a> {
             .then_some(Clue::PartialElement { element })
     }
 
-    pub fn size_is_count(&self) -> Option<Clue> {
-        let count = self.buffer.size;
-        self.counted_as_bytes().map(|_| Clue::SizeIsCount { count, is_round: is_round(count) })
+    pub fn size_is_count(&self, facts: &Facts<'a>) -> Option<Clue> {
+        let count = self.counted_as_bytes().map(|_| self.buffer.size)?;
+        // A workspace may have that many elements by chance, but hardly one that the host fills.
+        let agreeing = self.siblings(facts).into_iter().filter_map(|it| filled(facts, it)).count();
+        let is_telling = count >= SMALLEST_TELLING_COUNT
+            && self.stated_size().is_none()
+            && agreeing > usize::from(is_round(count));
+        Some(Clue::SizeIsCount { count, is_telling })
     }
 
     /// A number that the kernel goes by or ignores, and that gives the length which the buffer has.
@@ -116,11 +135,39 @@ impl<'a> Extent<'a> {
     /// A copy into a larger buffer that stops after `meant` of the `count` steps that are read.
     pub fn shorter_copy(&self, facts: &Facts<'a>, meant: u64, count: u64) -> Option<Clue> {
         self.others(facts).find_map(|(other, usage)| {
-            let (copy, size) = last_write(facts, other).filter(|(_, size)| *size < other.size)?;
-            let step = size.checked_div(meant).filter(|step| step * meant == size && *step > 0)?;
-            (usage.strayed.is_none() && usage.touched.as_ref()?.end.div_ceil(step) == count)
-                .then(|| Clue::ShorterCopy { buffer: other.id, copy: facts.work_id(copy) })
+            let end = usage.touched.as_ref().filter(|_| usage.strayed.is_none())?.end;
+            let (copy, _) = shorter_copies(facts, other).find(|(_, size)| {
+                meant > 0 && size.is_multiple_of(meant) && end.div_ceil(size / meant) == count
+            })?;
+            Some(Clue::ShorterCopy { buffer: other.id, copy: facts.work_id(copy) })
         })
+    }
+
+    /// What holds if the indexes that leave the buffer are right.
+    pub fn indexes_are_right(&self, facts: &Facts<'a>, index: &DataIndex<'a>) -> Vec<Clue> {
+        let carry_on = index.all(facts).is_some_and(|all| all.carry_on());
+        let stated = self.stated_table(facts, index).map(|length| Clue::StatedNeed {
+            length: length.product.clone(),
+            is_unused: carry_on && length.role == Role::Unused,
+        });
+        stated.into_iter().chain(carry_on.then_some(Clue::IndexesCarryOn)).collect()
+    }
+
+    /// A length among the launch's numbers that has room for the highest index, and little more.
+    pub fn stated_table(&self, facts: &Facts<'a>, index: &DataIndex<'a>) -> Option<&Length> {
+        let all = index.all(facts)?;
+        let least = u64::try_from(all.highest).ok()?.checked_add(1)?;
+        // The more indexes there are, the nearer the highest comes to the table's end.
+        let spare =
+            if all.carry_on() { least.saturating_mul(4) / all.entries.len() as u64 } else { 0 };
+        let has_room = |length: &&Length| {
+            let counts_the_indexes = length.count == all.entries.len() as u64;
+            length.role != Role::Grid
+                && length.step == index.scale
+                && (least..=least.saturating_add(spare)).contains(&length.count)
+                && (!counts_the_indexes || length.role == Role::Tested && all.carry_on())
+        };
+        self.lengths().iter().filter(has_room).min_by_key(|length| length.count)
     }
 }
 
@@ -140,4 +187,24 @@ fn last_write<'a>(facts: &Facts<'a>, buffer: &'a Buffer) -> Option<(&'a Record, 
     let mut writers = facts.case.writers(buffer, buffer.range());
     let (record, write) = writers.find_map(|record| Some((record, Write::of(&record.event)?)))?;
     (write.range.start == buffer.address.0).then(|| (record, write.range.end - write.range.start))
+}
+
+/// The first copy after the launch that fetches a buffer from its start, and its size.
+fn download<'a>(facts: &Facts<'a>, buffer: &Buffer) -> Option<(&'a Record, u64)> {
+    let mut later = facts.case.history.iter().filter(|record| record.seq > facts.case.now());
+    later.find_map(|record| match &record.event {
+        Event::Copy(Copy { from: CopyEnd::Device(from), to: CopyEnd::Host(_), size, .. }) => {
+            (*from == buffer.address && buffer.is_live_at(record.seq)).then_some((record, *size))
+        }
+        _ => None,
+    })
+}
+
+/// The calls that fill a buffer for the launch or fetch it afterwards, and stop short of its end.
+fn shorter_copies<'a>(
+    facts: &Facts<'a>,
+    buffer: &'a Buffer,
+) -> impl Iterator<Item = (&'a Record, u64)> {
+    let both = last_write(facts, buffer).into_iter().chain(download(facts, buffer));
+    both.filter(|(_, size)| (1..buffer.size).contains(size))
 }

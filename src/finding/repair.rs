@@ -1,7 +1,7 @@
 //! A change to a recorded launch, and what should happen if it undoes the real mistake.
 
 use super::InputId;
-use crate::cuda::{DeviceAddr, Shape};
+use crate::cuda::{DeviceAddr, Dim3, Shape};
 use crate::trace::{AllocationId, Span};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +35,7 @@ pub enum RepairKind {
         size: u64,
         others_too: bool,
     },
+    Grid(Dim3),
     SharedMemory(u32),
     Stack(u64),
 }

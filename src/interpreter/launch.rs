@@ -9,6 +9,11 @@ use crate::cuda::{CuResult, Shape};
 pub trait Memory {
     fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), Absent>;
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Absent>;
+
+    /// How far `address` lies from where its alignment is to be judged.
+    fn shift(&self, _address: u64) -> u64 {
+        0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -95,8 +95,21 @@ impl Investigation<'_> {
             if aligned.outcome == Outcome::Clean && run(GUARDED).outcome.is_failure() {
                 self.note(placement(Layout::Aligned), &aligned);
                 self.evidence.needs_alignment = true;
+            } else if self.refuses_less(&aligned) {
+                // The program has a mistake of its own, which the misaligned accesses would hide.
+                (self.evidence.explanation, self.repairs) = Default::default();
+                self.note_checked(Layout::Aligned, aligned);
             }
         }
+    }
+
+    /// Whether a checked replay fails, but at fewer accesses than the one in the evidence.
+    fn refuses_less(&self, replayed: &Replayed) -> bool {
+        let both = replayed.coverage.as_ref().zip(self.evidence.coverage.as_ref());
+        both.is_some_and(|(new, (_, old))| {
+            new.first.is_some()
+                && (new.first != old.first || !old.partial && new.strays < old.strays)
+        })
     }
 
     /// Whether a plain replay failed as the program did.
@@ -117,7 +130,9 @@ impl Investigation<'_> {
         self.note(format!("{}, with a check before each access", placement(layout)), &replayed);
         let Some(coverage) = replayed.coverage.clone() else { return replayed };
         let explained = coverage.first.and_then(|failed| {
-            self.interpreter().map(|block| block.explain(Target::FailedCheck(failed)))
+            let mut block = self.interpreter()?;
+            block.realigned = layout == Layout::Aligned;
+            Some(block.explain(Target::FailedCheck(failed)))
         });
         let only_when_moved =
             matches!(explained, Some(Err(Unexplained::NotReached))) || self.left_behind(&coverage);

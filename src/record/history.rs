@@ -13,6 +13,7 @@ use crate::trace::{
 /// How many of each are kept for each buffer, and how many failed calls in all.
 const WRITES_KEPT: usize = 16;
 const LAUNCHES_KEPT: usize = 4;
+const DOWNLOADS_KEPT: usize = 1;
 const FAILURES_KEPT: usize = 64;
 
 type Latest = VecDeque<(Seq, Position)>;
@@ -22,6 +23,8 @@ type Latest = VecDeque<(Seq, Position)>;
 pub struct History {
     writes: BTreeMap<AllocationId, Latest>,
     launches: BTreeMap<AllocationId, Latest>,
+    /// Only those after the first suspect.
+    downloads: BTreeMap<AllocationId, Latest>,
     /// These two go as far as the record that shows the failure.
     progress: Progress,
     refused: HashSet<Seq>,
@@ -91,6 +94,14 @@ impl History {
                         refused.insert(work);
                     }
                     keep(&mut failures, record, FAILURES_KEPT);
+                }
+                // The copy that fetches a result, even if it fails, says how large that is meant to be.
+                Event::Copy(Copy { from: CopyEnd::Device(from), to: CopyEnd::Host(_), .. })
+                    if record.seq > first =>
+                {
+                    for buffer in holding(from.0) {
+                        keep(history.downloads.entry(buffer.id).or_default(), at, DOWNLOADS_KEPT);
+                    }
                 }
                 _ if record.seq > last => {}
                 // Which of a graph's nodes have run is not tracked, so they all count.
@@ -179,7 +190,12 @@ impl History {
                 .filter(|(_, latest)| latest.iter().any(from_argument))
                 .map(|(id, _)| id),
         );
-        let kept = self.writes.iter().chain(&self.launches).filter(|(id, _)| relevant.contains(id));
+        let kept = self
+            .writes
+            .iter()
+            .chain(&self.launches)
+            .chain(&self.downloads)
+            .filter(|(id, _)| relevant.contains(id));
         let records =
             kept.flat_map(|(_, latest)| latest).filter_map(|(_, position)| log.get(*position));
         let case = &mut capsule.case;

@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::placement::runs;
 use crate::capsule::{Buffer, Capsule, Launch, Reader};
 use crate::code::Program;
-use crate::finding::Explanation;
+use crate::finding::{Explanation, Layout};
 use crate::interpreter;
 use crate::interpreter::{Absent, BUDGET, DecodedKernel, Target, Unexplained};
 use crate::trace::AllocationId;
@@ -35,6 +35,8 @@ pub struct Interpreter<'a> {
     decoded: OnceCell<Result<DecodedKernel, String>>,
     /// How many instructions a block may run before it gets to what is to be explained.
     pub budget: u64,
+    /// Whether each buffer counts as aligned as CUDA promises, wherever `--guard` put it.
+    pub realigned: bool,
 }
 
 impl<'a> Interpreter<'a> {
@@ -42,7 +44,15 @@ impl<'a> Interpreter<'a> {
         let buffers = capsule.case.buffers.iter().filter(|buffer| buffer.is_variable_of(launch));
         let address = |buffer: &Buffer| Some((buffer.variable()?.to_owned(), buffer.address.0));
         let variables = buffers.filter_map(address).collect();
-        Self { capsule, launch, program, variables, decoded: OnceCell::new(), budget: BUDGET }
+        Self {
+            capsule,
+            launch,
+            program,
+            variables,
+            decoded: OnceCell::new(),
+            budget: BUDGET,
+            realigned: false,
+        }
     }
 
     /// The capsule's memory, with the variables' initial values from the PTX.
@@ -84,7 +94,13 @@ impl<'a> Interpreter<'a> {
         let kernel = decoded.as_ref().map_err(|why| Unexplained::Unknown(why.clone()))?;
         let mut live: Vec<_> = self.capsule.case.live().collect();
         live.sort_by_key(|buffer| buffer.address);
-        let mut memory = Overlay { live, captured: self.reader(), written: HashMap::new(), log };
+        let mut memory = Overlay {
+            live,
+            captured: self.reader(),
+            written: HashMap::new(),
+            log,
+            realigned: self.realigned,
+        };
         interpreter::explain(&launch, kernel, &mut memory, target, self.budget)
     }
 }
@@ -95,6 +111,7 @@ struct Overlay<'a> {
     captured: Reader<'a>,
     written: HashMap<u64, u8>,
     log: Option<&'a mut Followed>,
+    realigned: bool,
 }
 
 impl Overlay<'_> {
@@ -133,5 +150,10 @@ impl interpreter::Memory for Overlay<'_> {
         self.holder(address, bytes.len())?;
         self.written.extend((address..).zip(bytes.iter().copied()));
         Ok(())
+    }
+
+    fn shift(&self, address: u64) -> u64 {
+        let holder = self.realigned.then(|| self.holder(address, 1).ok()).flatten();
+        holder.map_or(0, |buffer| buffer.address.0 % Layout::PROMISED_ALIGNMENT)
     }
 }

@@ -42,11 +42,8 @@ pub fn missing_bounds_check(names: &Names, mistake: &MissingBoundsCheck) -> Text
             ),
             strict,
         ),
-        BoundsFlaw::ExtraIteration { iterations, overrun } => flawed(
-            format!(
-                "a loop makes {iterations} rounds, one too many, so the kernel {}",
-                past(overrun)
-            ),
+        BoundsFlaw::ExtraIteration { overrun } => flawed(
+            format!("a loop makes one round too many, so the kernel {}", past(overrun)),
             strict,
         ),
         BoundsFlaw::Partial { overrun } => flawed(
@@ -78,6 +75,12 @@ pub fn missing_bounds_check(names: &Names, mistake: &MissingBoundsCheck) -> Text
             );
             flawed(summary, &absent_help(length, grid))
         }
+        BoundsFlaw::ExchangedAxes(LargeGrid { axis, blocks, enough }) => flawed(
+            format!(
+                "the grid has {blocks} blocks along {axis}, but {name} has room for {enough}: its x and y are exchanged"
+            ),
+            "size each axis of the grid by the dimension that the kernel indexes with it",
+        ),
         BoundsFlaw::LongCount { ref limit, value, meant, excess } => {
             long_count(names, &name, &self::limit(names, limit), value, meant, excess)
                 .because(format!(
@@ -105,10 +108,9 @@ fn absent_help(untested: Option<String>, grid: Option<LargeGrid>) -> String {
         (Some(_), _) => {
             "compare the index with the count that the kernel is given, before the access".into()
         }
-        (_, Some(LargeGrid { axis, blocks, enough, is_transposed })) => format!(
-            "launch {} along {axis}, not {blocks}{}, or compare the index with the length first",
-            count(enough, "block"),
-            if is_transposed { " (two of the grid's axes look exchanged)" } else { "" }
+        (_, Some(LargeGrid { axis, blocks, enough })) => format!(
+            "launch {} along {axis}, not {blocks}, or compare the index with the length first",
+            count(enough, "block")
         ),
         _ => "compare the index with the length first: if (i < n), or a mask in Triton".into(),
     }

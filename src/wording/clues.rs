@@ -12,6 +12,10 @@ pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
         Clue::RefusedCall { call, size } => {
             format!("{} is of {}, and was refused", names.refused_call(call), bytes(size))
         }
+        Clue::LongerDownload { copy, size } => {
+            format!("{} fetches {} from the buffer", names.work(copy), bytes(size))
+        }
+        Clue::GridFitsExchanged => "the grid would cover the buffer with two axes exchanged".into(),
         Clue::PartialElement { element } => {
             format!("the buffer's size is no multiple of {}", bytes(element))
         }
@@ -29,7 +33,7 @@ pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
             format!("the host copies data up to the end of {}", names.buffer(buffer))
         }
         Clue::ShorterCopy { buffer, copy } => format!(
-            "{} fills {} only as far as the overrun buffer goes",
+            "{} uses only as much of {} as the shorter length needs",
             names.work(copy),
             names.buffer(buffer)
         ),

@@ -2,6 +2,7 @@
 
 use super::names::Names;
 use crate::capsule::bytes;
+use crate::cuda::Dim3;
 use crate::diagnose::{Facts, RepairProof};
 use crate::finding::{Layout, Outcome, RepairKind, Trial};
 
@@ -65,6 +66,7 @@ pub fn repair(names: &Names, kind: &RepairKind) -> String {
         RepairKind::Resize { size, others_too: true } => {
             format!("{} for it, and more for the others,", bytes(size))
         }
+        RepairKind::Grid(Dim3 { x, y, z }) => format!("a grid of ({x}, {y}, {z})"),
         RepairKind::SharedMemory(size) => format!("{} of shared memory", bytes(size.into())),
         RepairKind::Stack(size) => format!("a stack of {}", bytes(size)),
     }

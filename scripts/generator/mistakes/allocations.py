@@ -35,9 +35,7 @@ def shorten(
         if same_expression < (0.8 if it.fill == "memset" else 0.5):
             it.filled = wrong
     spared = ("outgrown",) if outgrown and len(short) == 1 else ("call site",)
-    # A buffer that ends inside an element would be misaligned if it were flush with its guard page.
-    guard = GUARD if any(wrong % (it.wide or it.width) for it in short) else FLUSH
-    return Answer(argument if len(short) == 1 else None, guard, buffer, buffer.needed, spared)
+    return Answer(argument if len(short) == 1 else None, FLUSH, buffer, buffer.needed, spared)
 
 
 def fraction(random: Random) -> Callable[[Buffer], int]:

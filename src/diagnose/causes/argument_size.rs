@@ -158,5 +158,5 @@ fn negative_limit(facts: &Facts, count: &Input) -> Option<Hypothesis> {
     let least = if count.size == 8 { i32::MIN.into() } else { -(1 << 20) };
     facts.bounds().find(passed).filter(|_| (least..0).contains(&signed))?;
     let mistake = ArgumentSize::NegativeLimit { input: count.id, signed, value: count.value };
-    Some(Hypothesis::new(Standing::Fits, mistake).argument(count.argument))
+    Some(Hypothesis::new(Standing::Seen, mistake).argument(count.argument))
 }

@@ -4,7 +4,7 @@ use crate::cuda::CuResult;
 use crate::diagnose::address::lone;
 use crate::diagnose::mistake::MisalignedPointer;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Confidence, ThreadFault};
+use crate::finding::{Confidence, Layout, Term, ThreadFault};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let launch = facts.case.launch()?;
@@ -26,12 +26,19 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     };
     let width = u64::from(access.size.max(1));
     let unowned = facts.bad.is_some_and(|bad| bad.owner.is_none());
-    if access.address % width == 0 || unowned {
+    let is_realigned = matches!(facts.evidence.coverage, Some((Layout::Aligned, _)));
+    let owner = facts.bad.and_then(|bad| bad.owner).filter(|_| is_realigned);
+    let shift = owner.map_or(0, |owner| owner.address.0 % Layout::PROMISED_ALIGNMENT);
+    let excess = access.address.wrapping_sub(shift) % width;
+    if excess == 0 || unowned {
         return None;
     }
-    let term = address.terms.iter().find(|term| !(term.value() as u64).is_multiple_of(width))?;
+    let is_odd = |term: &&Term| {
+        let is_base = facts.bad.is_some_and(|bad| bad.base.is_some() && lone(term) == bad.base);
+        !(term.value() as u64).wrapping_sub(if is_base { shift } else { 0 }).is_multiple_of(width)
+    };
+    let term = address.terms.iter().find(is_odd)?;
     let base = facts.bad.and_then(|bad| bad.base).filter(|base| lone(term) == Some(base));
-    let excess = access.address % width;
     let (mistake, argument) = match (base, facts.bad.and_then(|bad| bad.owner)) {
         (Some(_), Some(owner)) => {
             let found = *facts.pointers().first()?;

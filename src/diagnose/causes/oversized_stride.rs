@@ -15,8 +15,8 @@ use crate::finding::{Term, gcd};
 const MOST_TRIES: usize = 6;
 /// Shorter rows fit a smaller stride by chance.
 const SHORTEST_TELLING_ROW: u64 = 8;
-/// Programs pad rows to a multiple of at most this many elements.
-const MOST_PADDING: u64 = 64;
+/// Programs and the driver pad rows to a multiple of at most this many bytes.
+const MOST_PADDING: u64 = 512;
 
 /// The launch's accesses to the buffer, seen as rows that are one stride apart.
 pub struct Rows {
@@ -40,7 +40,8 @@ impl Rows {
     /// Whether the stride is what padding the used part of a row would give.
     fn is_padded(&self) -> bool {
         let is_padding = |to: u64| self.used.checked_next_multiple_of(to) == Some(self.stride);
-        self.used > 1 && (0..=MOST_PADDING.ilog2()).any(|power| is_padding(1 << power))
+        self.used > 1
+            && (0..=(MOST_PADDING / self.scale).max(1).ilog2()).any(|power| is_padding(1 << power))
     }
 
     /// The smaller stride at which this many rows make up the buffer exactly.

@@ -27,12 +27,12 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
 
 fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
     let buffer = extent.buffer;
-    let (end, refused) = (extent.wanted.end as u64, extent.refused_call(facts));
+    let (end, copied) = (extent.wanted.end as u64, extent.longer_call(facts));
     let reached = end.checked_next_multiple_of(extent.unit)?;
     let index = DataIndex::into_buffer(facts, extent);
-    let table = index.as_ref().and_then(|index| stated_table(facts, extent, index));
-    let stated = match refused {
-        Some(Clue::RefusedCall { size, .. }) => Some(size),
+    let table = index.as_ref().and_then(|index| extent.stated_table(facts, index));
+    let stated = match copied {
+        Some(Clue::RefusedCall { size, .. } | Clue::LongerDownload { size, .. }) => Some(size),
         _ => table.or(extent.asked_for()).map(|it| it.bytes().saturating_add_signed(extent.start)),
     };
     let needed = stated.filter(|it| (end..=reached.saturating_mul(2)).contains(it));
@@ -64,7 +64,7 @@ fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
 
     // One variable often gives several buffers their size.
     let mut fellows = extent.fellows(facts);
-    let is_shared = |other: &&Buffer| other.size == buffer.size || refused.is_some();
+    let is_shared = |other: &&Buffer| other.size == buffer.size || copied.is_some();
     fellows.retain(is_shared);
     // It may have been sized by another of the kernel's dimensions.
     let is_other_dimension = |size: &&Length| size.role != Role::Unused;
@@ -75,9 +75,9 @@ fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
         .blame(CallRole::Allocated, buffer.made.stack)
         .repair(kind, edits, Prediction::Fills { buffer: buffer.id, slack: needed - end })
         .prior(-i32::from(!fellows.is_empty()))
-        .explaining(refused)
+        .explaining(copied)
         .explaining(extent.partial_element())
-        .explaining(extent.size_is_count())
+        .explaining(extent.size_is_count(facts))
         .explaining(copy_with_same_slip(facts, extent))
         .explaining(wrapped.then_some(Clue::SizeWrapped))
         .explaining(facts.buffer_change(extent))
@@ -85,14 +85,7 @@ fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
         .explaining(fellows.iter().map(|other| Clue::FellowOverrun(other.id)))
         .explaining(other_dimension.and(extent.stated()));
     Some(match index {
-        Some(index) => {
-            let carry_on = index.all(facts).is_some_and(|all| all.carry_on());
-            let stated = table.map(|length| Clue::StatedNeed {
-                length: length.product.clone(),
-                is_unused: carry_on && length.role == Role::Unused,
-            });
-            hypothesis.explaining(stated).explaining(carry_on.then_some(Clue::IndexesCarryOn))
-        }
+        Some(index) => hypothesis.explaining(extent.indexes_are_right(facts, &index)),
         None => hypothesis
             .explaining(is_near_miss.then_some(Clue::NearMiss))
             .explaining(holds_offsets(facts, extent).then_some(Clue::HoldsOffsets)),
@@ -122,26 +115,6 @@ fn slip(extent: &Extent, needed: u64, wrapped: bool) -> Option<SizeSlip> {
     }
 }
 
-/// A length among the launch's numbers that has room for the highest index, and little more.
-fn stated_table<'e, 'a>(
-    facts: &Facts<'a>,
-    extent: &'e Extent<'a>,
-    index: &DataIndex<'a>,
-) -> Option<&'e Length> {
-    let all = index.all(facts)?;
-    let least = u64::try_from(all.highest).ok()?.checked_add(1)?;
-    // The more indexes there are, the nearer the highest comes to the table's end.
-    let spare = if all.carry_on() { least.saturating_mul(4) / all.entries.len() as u64 } else { 0 };
-    let has_room = |length: &&Length| {
-        let counts_the_indexes = length.count == all.entries.len() as u64;
-        length.role != Role::Grid
-            && length.step == index.scale
-            && (least..=least.saturating_add(spare)).contains(&length.count)
-            && (!counts_the_indexes || length.role == Role::Tested && all.carry_on())
-    };
-    extent.lengths().iter().filter(has_room).min_by_key(|length| length.count)
-}
-
 /// Whether the kernel goes by the buffer's integers, and they rise from 0 as the starts of rows do.
 fn holds_offsets(facts: &Facts, extent: &Extent) -> bool {
     let (buffer, size) = (extent.buffer, extent.bad.access.element);
@@ -152,7 +125,7 @@ fn holds_offsets(facts: &Facts, extent: &Extent) -> bool {
     let offsets = (0..buffer.size).step_by(size.max(1) as usize).take(OFFSETS_READ as usize);
     let entries = Vec::from_iter(offsets.map_while(|at| facts.memory.number(buffer.id, at, size)));
     let rises = entries.first() == Some(&0) && entries.last() > Some(&0) && entries.is_sorted();
-    steers && rises && extent.overrun() == u64::from(size)
+    steers && rises && extent.stated_size().is_some() && extent.overrun() == u64::from(size)
 }
 
 /// The kernel looks before its pointer, which may be meant to start after a border.

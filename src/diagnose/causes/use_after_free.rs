@@ -66,7 +66,7 @@ fn address_reused(facts: &Facts) -> Option<Hypothesis> {
         Hypothesis::new(Standing::Fits, mistake)
             .prior(-3)
             .explaining(extent.count_is_right(facts))
-            .explaining(extent.refused_call(facts))
+            .explaining(extent.longer_call(facts))
             .explaining(extent.partial_element())
             .explaining(facts.buffer_change(&extent))
             .argument(pointer.argument)

@@ -110,7 +110,6 @@ pub enum BoundsFlaw {
         overrun: u64,
     },
     ExtraIteration {
-        iterations: u64,
         overrun: u64,
     },
     /// The check's limit is `value`, and `meant` would keep the launch inside the buffer.
@@ -128,6 +127,8 @@ pub enum BoundsFlaw {
         untested: Option<Product>,
         grid: Option<LargeGrid>,
     },
+    /// The grid's other axis has the blocks that would be enough.
+    ExchangedAxes(LargeGrid),
     /// The kernel reads from a row of a sparse matrix that has no entries.
     EmptyRow {
         offsets: AllocationId,
@@ -171,8 +172,6 @@ pub struct LargeGrid {
     pub axis: char,
     pub blocks: u64,
     pub enough: u64,
-    /// Another axis has that many.
-    pub is_transposed: bool,
 }
 
 /// Strides are in the kernel's own units.

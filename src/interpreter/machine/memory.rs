@@ -174,7 +174,8 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             Space::Local => fits(thread.frame.base + thread.frame.routine.frame_size),
             Space::Param => kind == AccessKind::Read,
         };
-        if !address.is_multiple_of(resolved.alignment.into()) {
+        let shift = if space == Space::Global { self.memory.shift(address) } else { 0 };
+        if !address.wrapping_sub(shift).is_multiple_of(resolved.alignment.into()) {
             self.refuse(at, resolved, CuResult::MISALIGNED_ADDRESS)
         } else if !legal {
             self.refuse(at, resolved, CuResult::ILLEGAL_ADDRESS)

@@ -5,6 +5,7 @@ use crate::code::ptx::Use;
 use crate::diagnose::address::{Bound, factors};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::hypothesis::set;
+use crate::diagnose::index::DataIndex;
 use crate::diagnose::input::Input;
 use crate::diagnose::mistake::ArgumentMismatch;
 use crate::diagnose::size_clues::filled;
@@ -34,11 +35,15 @@ fn exchange<'a>(
     let launch = extent.bad.launch;
     let edits = vec![set(a, launch.value(b)), set(b, launch.value(a))];
     Hypothesis::new(Standing::Conjecture, ArgumentMismatch::Exchanged(a, b))
-        .prior(-2)
         .argument(a)
         .explaining(extent.buffer_is_right(facts))
         .explaining(extent.count_is_right(facts))
         .explaining(extent.stated())
+        .explaining(
+            DataIndex::into_buffer(facts, extent)
+                .into_iter()
+                .flat_map(|index| extent.indexes_are_right(facts, &index)),
+        )
         .repair(RepairKind::ExchangeArguments(a, b), edits, expect)
 }
 
@@ -79,10 +84,11 @@ fn numbers<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis> {
             };
             let completed = extent.others(facts).find(is_completed);
             // The grid alone speaks as well for a count that is simply too long.
-            let grid = grid.map(|grid| [grid, Clue::Recognised]).filter(|_| completed.is_some());
+            let both = (grid.is_some() && completed.is_some()).then_some(Clue::Recognised);
             found.push(
                 exchange(facts, extent, *a, *b, expect)
-                    .explaining(grid.into_iter().flatten())
+                    .explaining(grid.into_iter().chain(both))
+                    .explaining(extent.shorter_copy(facts, small.value, large.value))
                     .explaining(completed.map(|(other, _)| Clue::Completed(other.id)))
                     .explaining(facts.undoes(&repair)),
             );
@@ -127,7 +133,7 @@ fn buffers<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Vec<Hypothesis>
             exchange(facts, extent, a, b, Prediction::Clean)
                 .prior(if used == own.size { 1 } else { -1 })
                 .explaining([Clue::Completed(other.id)])
-                .explaining(extent.size_is_count())
+                .explaining(extent.size_is_count(facts))
                 .explaining(backwards),
         )
     };

@@ -1,20 +1,27 @@
 //! The kernel keeps to the count that it is given, and the count is too large.
 
 use super::flawed;
+use crate::code::ptx::Use;
 use crate::diagnose::address::{Bound, factors, lone, step, varies};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::input::Input;
 use crate::diagnose::mistake::{BoundsFlaw, Excess, Quantity};
+use crate::diagnose::size_clues::is_round;
 use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
-use crate::finding::{Atom, Factor, Prediction, RepairKind};
+use crate::finding::{Atom, Confidence, Factor, Prediction, RepairKind};
 
 /// A limit of the launch, and the lower one that would keep it inside the buffer.
+#[derive(Clone)]
 struct Count {
     limit: Quantity,
     /// The input that it is, if a repair can change that alone.
     input: Option<Input>,
     value: u64,
     meant: u64,
+    /// How far the launch counts: to the limit, unless the grid ends first.
+    needs: u64,
+    /// The copy of the buffer that `meant` is taken from, if it is not from the buffer's size.
+    copy: Option<Clue>,
     /// The bytes that one more adds to the launch's reach.
     step: u64,
     /// The blocks and threads along its axis, if it stops a thread's own index in the grid.
@@ -26,10 +33,11 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
     if counts.is_empty() {
         counts.extend(of_length(facts, extent));
     }
+    let copied = Vec::from_iter(counts.iter().filter_map(|count| as_copied(facts, extent, count)));
     let mut found = Vec::new();
-    for count in &counts {
-        let needs = count.meant + extent.overrun().div_ceil(count.step);
-        let copy = extent.shorter_copy(facts, count.meant, needs);
+    for count in copied.iter().chain(&counts) {
+        let copy =
+            count.copy.clone().or_else(|| extent.shorter_copy(facts, count.meant, count.needs));
         for (excess, prior, clues) in excesses(facts, extent, count) {
             let Count { limit, value, meant, .. } = count;
             let flaw = BoundsFlaw::LongCount {
@@ -42,7 +50,8 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
                 .prior(prior)
                 .explaining(clues)
                 .explaining(copy.clone())
-                .explaining(grid_for_less(count, needs));
+                .explaining(grid_for_less(count))
+                .at_most(most(facts, count, excess));
             found.push(match &count.input {
                 Some(input) => {
                     // The data may as well have grown, so what changed is never a witness here.
@@ -61,6 +70,25 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
     found
 }
 
+/// A count that follows from nothing may be another argument's value, passed in the wrong place. What
+/// the kernel only stores cannot show that, since no size is ever read from it.
+fn most(facts: &Facts, count: &Count, excess: Excess) -> Confidence {
+    let could_be_exchanged = |own: &Input| {
+        let launch = facts.case.launch()?;
+        let mut params = launch.spans().zip(&launch.signature.params);
+        params.find(|(span, param)| {
+            let is_float = param.ptx_type.as_ref().is_some_and(|kind| kind.starts_with(".f"));
+            let is_data =
+                |it: Input| facts.use_of(&it) == Use::Data && facts.pointer_around(&it).is_none();
+            span.size == own.size && !is_float && facts.argument(*span).is_some_and(is_data)
+        })
+    };
+    match (excess, count.input.as_ref().and_then(could_be_exchanged)) {
+        (Excess::Unknown, Some(_)) => Confidence::Likely,
+        _ => Confidence::Confirmed,
+    }
+}
+
 /// A comparison whose index moves the address. Where the failing thread stood gives the right limit.
 fn of_bound<'a>(facts: &Facts<'a>, extent: &Extent<'a>, bound: &Bound<'a>) -> Option<Count> {
     let per_index = |factor: &Factor| {
@@ -77,8 +105,7 @@ fn of_bound<'a>(facts: &Facts<'a>, extent: &Extent<'a>, bound: &Bound<'a>) -> Op
     let fits = u64::try_from(bound.index.value()).ok()?.checked_sub(beyond / bytes)?;
     let meant = fits.checked_sub(bound.inclusive.into()).filter(|meant| *meant > 0)?;
     let value = u64::try_from(bound.limit.value()).ok().filter(|value| *value > meant)?;
-    // With all of the count's excess taken away, nothing of the overrun may be left.
-    (extent.overrun() <= (value - meant).saturating_mul(bytes)).then_some(())?;
+    let needs = meant.checked_add(extent.overrun().div_ceil(bytes)).filter(|it| *it <= value)?;
     let inputs = factors(bound.limit).into_iter().filter(|it| !matches!(it.atom, Atom::Builtin(_)));
     let input = match &bound.limit.terms[..] {
         [term] => lone(term).and_then(|factor| facts.input(factor)),
@@ -92,7 +119,18 @@ fn of_bound<'a>(facts: &Facts<'a>, extent: &Extent<'a>, bound: &Bound<'a>) -> Op
             && (blocks == 1
                 || step(bound.index, |it| it.is_builtin("blockIdx", axis)) == threads as i64)
     });
+    let has = |is_it: fn(&Atom) -> bool| factors(&extent.exact).iter().any(|it| is_it(&it.atom));
+    let loops = has(|atom| *atom == Atom::Iteration);
+    let strides = has(|atom| matches!(atom, Atom::Builtin(name) if name.starts_with("gridDim")));
+    // The limit is the one that ends the launch, unless the grid does, with no loop over it.
+    let ends_with_grid = match grid {
+        Some((_, blocks, threads)) if !extent.partial => needs == blocks * threads && !strides,
+        _ => !loops,
+    };
+    (needs == value || ends_with_grid).then_some(())?;
     Some(Count {
+        needs,
+        copy: None,
         limit: input
             .as_ref()
             .map_or(Quantity::Formula(bound.limit.clone()), |it| Quantity::Input(it.id)),
@@ -115,18 +153,34 @@ fn of_length<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Count> {
         limit: Quantity::Input(input.id),
         input: Some(input).filter(|input| !input.is_in(&extent.exact)),
         value: need.count,
+        needs: need.count,
+        copy: None,
         meant,
         step: need.step,
         grid: None,
     })
 }
 
+/// The buffer is a workspace, and the data is what was copied. A kernel may as well fill the rest
+/// itself, so the count or the grid has to follow from the copy's size.
+fn as_copied<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Option<Count> {
+    let (copy, size) = extent.own_shorter_copy(facts)?;
+    let meant = size.is_multiple_of(count.step).then_some(size / count.step)?;
+    let count = Count { meant, copy: Some(copy), ..count.clone() };
+    let is_slip = |(excess, ..): &(Excess, i32, Vec<Clue>)| {
+        matches!(excess, Excess::InBytes | Excess::OfScalars { .. } | Excess::RoundedUp { .. })
+    };
+    let follows =
+        grid_for_less(&count).is_some() || excesses(facts, extent, &count).iter().any(is_slip);
+    (meant > 1 && follows).then_some(count)
+}
+
 /// The host sized the grid for what the buffer holds, so it knew the right count. In a loop over
 /// the grid, which may be of any size, that says nothing.
-fn grid_for_less(count: &Count, needs: u64) -> Option<Clue> {
+fn grid_for_less(count: &Count) -> Option<Clue> {
     let (blocks, threads) = count.grid?;
     let covers = |count: u64| [count.div_ceil(threads), count / threads + 1].contains(&blocks);
-    (needs <= blocks * threads && covers(count.meant) && count.value > blocks * threads)
+    (count.needs <= blocks * threads && covers(count.meant) && count.value > blocks * threads)
         .then_some(Clue::GridForOther { count: count.meant })
 }
 
@@ -138,10 +192,10 @@ fn excesses<'a>(
 ) -> Vec<(Excess, i32, Vec<Clue>)> {
     let Count { value, meant, step, .. } = *count;
     let mut all = Vec::new();
-    if step > 1 && value == extent.room() {
+    if step > 1 && [extent.room(), meant.saturating_mul(step)].contains(&value) {
         // A count that is a whole number of elements by chance is rare, unless it is a round one.
-        let clue = extent.size_is_count().unwrap_or(Clue::NearMiss);
-        let prior = if matches!(clue, Clue::SizeIsCount { is_round: true, .. }) { -1 } else { 1 };
+        let clue = extent.size_is_count(facts).unwrap_or(Clue::NearMiss);
+        let prior = if is_round(value) { -1 } else { 1 };
         all.push((Excess::InBytes, prior, vec![clue]));
     }
     let lanes = step / u64::from(extent.bad.access.element.max(1));

@@ -1,7 +1,7 @@
 //! The kernel has a bounds check, and still goes a step too far at an edge of the data.
 
 use super::flawed;
-use crate::diagnose::address::{Bound, lone, step, varies};
+use crate::diagnose::address::{Bound, factors, lone, step, varies};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::length::{Role, step_of};
 use crate::diagnose::mistake::{BoundsFlaw, Quantity};
@@ -15,7 +15,9 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
 
 /// That the kernel itself goes by the length which the buffer has.
 fn agreed(extent: &Extent) -> Option<Clue> {
-    let length = extent.stated_size().filter(|length| length.role == Role::Tested)?;
+    // An array of edges or offsets has one entry more than the count.
+    let length = extent.stated_size().or(extent.stated_with(1).filter(|_| shift(extent) > 0));
+    let length = length.filter(|length| length.role == Role::Tested)?;
     Some(Clue::AgreedSize(length.product.clone()))
 }
 
@@ -69,11 +71,16 @@ fn off_by_one<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> 
             );
             BoundsFlaw::Inclusive { limit, overrun }
         }
-        (None, ThreadFault::Access { iterations: Some(rounds), .. }) => {
-            let length =
-                extent.stated_size().filter(|it| it.count.checked_add(1) == Some(*rounds))?;
-            (extent.asked_for().is_none() && overrun <= length.step).then_some(())?;
-            BoundsFlaw::ExtraIteration { iterations: *rounds, overrun }
+        (None, ThreadFault::Access { iterations, .. }) => {
+            let length = extent.stated_size().filter(|_| extent.asked_for().is_none())?;
+            // An unrolled loop over the grid hides its test, but adds no constant to the address.
+            let strides = factors(&extent.exact).iter().any(|it| it.is_builtin("gridDim", 'x'));
+            let is_plain =
+                strides && extent.exact.terms.iter().all(|term| !term.factors.is_empty());
+            let is_one_more =
+                iterations.is_some_and(|rounds| rounds == length.count.wrapping_add(1));
+            ((is_one_more || is_plain) && overrun <= length.step).then_some(())?;
+            BoundsFlaw::ExtraIteration { overrun }
         }
         _ => return None,
     };

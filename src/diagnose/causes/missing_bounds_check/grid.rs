@@ -1,13 +1,14 @@
 //! Nothing but the size of the grid keeps the threads inside the buffer, and the grid is larger.
 
 use super::flawed;
+use crate::cuda::{Dim3, Shape};
 use crate::diagnose::address::{factors, step, varies};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::length::{Role, step_of};
 use crate::diagnose::mistake::{BoundsFlaw, LargeGrid};
 use crate::diagnose::size_clues::stated;
 use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
-use crate::finding::{Atom, Factor, Relation, Term};
+use crate::finding::{Atom, Edit, Factor, Relation, RepairKind, Term};
 
 /// An axis of the grid, with its blocks and their threads.
 type Axis = (char, u64, u64);
@@ -51,22 +52,50 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
         vec![absent.clone().prior(usual - 1).explaining(extent.count_is_a_capacity(facts))];
     stories.push(match grid {
         _ if is_rounding => absent.prior(usual + 3),
-        Some(LargeGrid { is_transposed: true, .. }) => absent.prior(usual + 3),
         // As in `n / threads + 1`, or a grid for the size in bytes.
         Some(LargeGrid { blocks, enough, .. })
             if blocks.is_multiple_of(enough) || blocks == enough + 1 =>
         {
-            let clue = extent.size_is_count().unwrap_or(Clue::NearMiss);
+            let clue = extent.size_is_count(facts).unwrap_or(Clue::NearMiss);
             absent.prior(usual - i32::from(!has_company)).explaining([clue])
         }
-        _ => absent.prior(usual).explaining(extent.size_is_count()),
+        _ => absent.prior(usual).explaining(extent.size_is_count(facts)),
     });
+    stories.extend(exchanged_axes(facts, extent, &open));
     stories
+}
+
+/// The grid has the blocks of one axis on another.
+fn exchanged_axes<'a>(facts: &Facts<'a>, extent: &Extent<'a>, open: &[Axis]) -> Option<Hypothesis> {
+    let shape = extent.bad.launch.call.shape;
+    let (x, y) = (shape.grid.y, shape.grid.x);
+    let grid = open.iter().find_map(|axis| large_grid(extent, axis));
+    let fits = |it: &LargeGrid| it.axis != 'z' && it.enough == u64::from(x.min(y));
+    let LargeGrid { axis, blocks, enough } = grid.filter(fits)?;
+    let exchanged = Shape { grid: Dim3 { x, y, ..shape.grid }, ..shape };
+    let flaw = BoundsFlaw::ExchangedAxes(LargeGrid { axis, blocks, enough });
+    // A row may have padding, but less than it has data.
+    let expect = extent.fills((extent.row(&[]) / 2).saturating_sub(1));
+    Some(
+        flawed(facts, extent, Standing::Conjecture, flaw)
+            .prior(2)
+            .explaining([Clue::GridFitsExchanged])
+            .explaining(extent.size_is_count(facts))
+            .explaining(facts.grid_change())
+            .repair(RepairKind::Grid(exchanged.grid), vec![Edit::Shape(exchanged)], expect),
+    )
 }
 
 fn shorter_copy<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Clue> {
     let need = extent.stated_need()?;
-    extent.shorter_copy(facts, extent.room() / need.step.max(1), need.count)
+    let of_sibling = extent.shorter_copy(facts, extent.room() / need.step.max(1), need.count);
+    // In a workspace the data is what was copied, if the grid is for that rounded up or in bytes.
+    of_sibling.or_else(|| {
+        let (copy, size) = extent.own_shorter_copy(facts)?;
+        let is_for = |count: u64| count > 1 && extent.grid_covers(count);
+        (need.role == Role::Grid && (is_for(size) || is_for(size / need.step.max(1))))
+            .then_some(copy)
+    })
 }
 
 /// The axes along which the address moves, and no comparison stopped the failing thread.
@@ -95,9 +124,7 @@ fn large_grid(extent: &Extent, &(axis, blocks, _): &Axis) -> Option<LargeGrid> {
     let block =
         Some(last_block(extent, axis)).filter(|block| extent.room().is_multiple_of(*block))?;
     let enough = Some(extent.room().checked_div(block)?).filter(|it| (1..blocks).contains(it))?;
-    let is_transposed =
-        extent.bad.grid().iter().any(|other| other.0 != axis && other.1 == enough && enough > 1);
-    Some(LargeGrid { axis, blocks, enough, is_transposed })
+    Some(LargeGrid { axis, blocks, enough })
 }
 
 /// The most that the last block along an axis can add to the launch's reach.

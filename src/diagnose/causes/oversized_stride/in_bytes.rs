@@ -129,7 +129,7 @@ fn divided<'a>(
             blaming(facts, extent, Standing::Conjecture, mistake)
                 .prior(if is_unlikely { -2 } else { 1 })
                 .argument(stride.argument)
-                .explaining(extent.size_is_count().or((spare == 0 || touching).then_some(fit)))
+                .explaining(extent.size_is_count(facts).or((spare == 0 || touching).then_some(fit)))
                 .explaining(adjoin.then_some(Clue::RowsAdjoin { stride: meant }))
                 .explaining(pitch.map(Clue::AllocatedPitch))
                 .explaining(facts.undoes(&values))

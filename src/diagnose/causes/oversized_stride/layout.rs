@@ -38,15 +38,20 @@ pub fn other_layout<'a>(
     };
     // A stride that is the row's length with padding is rather right, and the padding forgotten.
     let forgets_padding = meant == rows.used && rows.is_padded();
+    // An unused argument of that value is a stride only if another one is the row's length.
+    let has_width = counts.iter().any(|it| it.value == meant && facts.use_of(it) == Use::Steers);
+    let unused_stride = unused.filter(|_| has_width || !forgets_padding);
+    let is_borrowed =
+        counts.iter().any(|it| it.storage != stride.storage && it.value == stride.value);
     // The kernel needs a limit's value for itself, so no argument can repair that.
     let standing = if is_limit { Standing::Fits } else { Standing::Conjecture };
     let hypothesis = blaming(facts, extent, standing, mistake)
-        .prior(-2 * i32::from(forgets_padding) - i32::from(whole_rows))
+        .prior(i32::from(is_borrowed) - 2 * i32::from(forgets_padding) - i32::from(whole_rows))
         .argument(stride.argument)
         .explaining([extent
-            .size_is_count()
+            .size_is_count(facts)
             .unwrap_or(Clue::RowsFit { rows: rows.count, stride: meant })])
-        .explaining(unused.filter(|_| !forgets_padding).map(|it| Clue::UnusedStride(it.id)));
+        .explaining(unused_stride.map(|it| Clue::UnusedStride(it.id)));
     if is_limit {
         return Some(hypothesis);
     }
