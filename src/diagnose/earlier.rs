@@ -6,6 +6,7 @@ use super::facts::Facts;
 use super::input::{Input, Storage};
 use crate::capsule::{Change, GoodLaunch};
 use crate::code::ptx::Use;
+use crate::trace::Span;
 
 impl Facts<'_> {
     /// One that was a suspect too has finished only if this launch is the one that failed.
@@ -46,6 +47,19 @@ impl Facts<'_> {
             all if all == changes.len() => Some(Clue::OnlyChange),
             _ => Some(Clue::Changed),
         }
+    }
+
+    /// Whether two pointers have each other's room, and nothing else has changed.
+    pub fn rooms_exchanged(&self, a: Span, b: Span) -> Option<Clue> {
+        let [
+            Change::Room { span: first, was, is, .. },
+            Change::Room { span: second, was: other_was, is: other_is, .. },
+        ] = self.telling_changes()?[..]
+        else {
+            return None;
+        };
+        let are_these = [(a, b), (b, a)].contains(&(first, second));
+        (are_these && (was, is) == (other_is, other_was)).then_some(Clue::OnlyChange)
     }
 
     /// Whether the grid has grown while the arguments and buffers stayed as they were.

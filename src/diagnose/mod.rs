@@ -12,6 +12,7 @@ mod candidate;
 mod causes;
 mod clue;
 mod conclusion;
+mod count;
 mod doubt;
 mod earlier;
 mod extent;

@@ -105,15 +105,20 @@ pub fn ignored_error(names: &Names, evidence: &Evidence, mistake: &IgnoredError)
             };
             let log =
                 evidence.jit_log.as_ref().map(|log| format!("the driver's compiler says: {log}"));
-            let other = other_lookup
-                .and_then(kernel)
-                .map(|other| format!("the lookup of `{other}` failed too, and may be the one"));
+            let kernels = match other_lookup.and_then(kernel) {
+                Some(other) => format!("`{other}` or `{name}`"),
+                None => format!("`{name}`"),
+            };
+            let lookups = other_lookup.and_then(|other| {
+                let (first, second) = (names.failure(other)?.1, names.failure(lookup)?.1);
+                Some(format!("both the lookup{first} and the one{second} left that handle"))
+            });
             let mangled = (load.is_none() && !name.starts_with("_Z")).then_some(
                 "a kernel that is not extern \"C\" has a mangled name: `cufault signature` lists \
                  them",
             );
-            let summary = format!("{call} failed with {error}, so `{name}` was never launched");
-            unchecked(failure, summary).because(chain).notes(log).notes(other).notes(mangled)
+            let summary = format!("{call} failed with {error}, so {kernels} was never launched");
+            unchecked(failure, summary).because(chain).notes(log).notes(lookups).notes(mangled)
         }
         IgnoredError::MissingMemory {
             allocation,

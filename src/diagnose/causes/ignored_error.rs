@@ -41,13 +41,14 @@ fn missing_kernel(facts: &Facts) -> Option<Hypothesis> {
         )
         .map(|(made, _)| made);
     let other_lookup = other_lookup.filter(|_| load.is_none());
-    let standing = if other_lookup.is_some() { Standing::Fits } else { Standing::Seen };
     let mistake = IgnoredError::MissingKernel {
         load: load.map(|load| load.seq),
         lookup: lookup.seq,
         other_lookup,
     };
-    Some(Hypothesis::new(standing, mistake).blame(CallRole::Failed, load.unwrap_or(lookup).stack))
+    // No line is blamed where it could be either.
+    let stack = load.unwrap_or(lookup).stack.filter(|_| other_lookup.is_none());
+    Some(Hypothesis::new(Standing::Seen, mistake).blame(CallRole::Failed, stack))
 }
 
 fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {

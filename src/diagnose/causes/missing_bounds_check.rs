@@ -1,15 +1,16 @@
 //! Threads beyond the data touch memory: the bounds check is missing or wrong, or it is given too
 //! large a count.
 
-mod count;
 mod edges;
 mod grid;
 
+use crate::diagnose::count::{Count, Slip};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::index::DataIndex;
 use crate::diagnose::length::Role;
 use crate::diagnose::mistake::{BoundsFlaw, MissingBoundsCheck};
 use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
+use crate::finding::{Prediction, RepairKind};
 use crate::frameworks::is_library_kernel;
 
 /// The most entries of an array of offsets that are read.
@@ -33,7 +34,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         found.extend(edges::hypotheses(facts, &extent));
         found.extend(grid::hypotheses(facts, &extent));
     }
-    found.extend(count::hypotheses(facts, &extent));
+    found.extend(Count::all(facts, &extent).iter().flat_map(|it| long_count(facts, &extent, it)));
     found.extend(unchecked(facts, &extent));
     Some(())
 }
@@ -50,6 +51,22 @@ fn flawed<'a>(
         .argument(extent.argument)
         .explaining(extent.buffer_is_right(facts))
         .explaining(extent.stated())
+}
+
+/// The kernel keeps to the count that it is given, and the count is too large.
+fn long_count<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<Hypothesis> {
+    let (value, meant) = (count.value, count.meant);
+    let by = |Slip { excess, prior, clues }| {
+        let flaw = BoundsFlaw::LongCount { limit: count.limit.clone(), value, meant, excess };
+        let hypothesis = flawed(facts, extent, Standing::Fits, flaw)
+            .prior(prior)
+            .explaining(clues)
+            .explaining(count.is_too_large(facts, extent));
+        let Some(input) = &count.input else { return hypothesis };
+        let kind = RepairKind::SetInputs(vec![(input.id, meant)]);
+        hypothesis.repair(kind, vec![input.set(meant)], Prediction::Clean)
+    };
+    count.slips(facts, extent).into_iter().map(by).collect()
 }
 
 /// Whatever lets the launch go so far is not recognised. A launch that ends at another buffer's end
@@ -89,6 +106,7 @@ fn empty_row<'a>(
     let flaw = BoundsFlaw::EmptyRow { offsets: offsets.id, row: row as u64 };
     Some(
         flawed(facts, extent, Standing::Apparent, flaw)
-            .explaining([Clue::ValidOffsets(offsets.id)]),
+            .explaining([Clue::ValidOffsets(offsets.id)])
+            .explaining(extent.count_is_right(facts)),
     )
 }

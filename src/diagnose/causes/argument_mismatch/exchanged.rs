@@ -3,11 +3,12 @@
 use crate::capsule::Buffer;
 use crate::code::ptx::Use;
 use crate::diagnose::address::{Bound, factors};
+use crate::diagnose::count::Count;
 use crate::diagnose::extent::Extent;
 use crate::diagnose::hypothesis::set;
 use crate::diagnose::index::DataIndex;
 use crate::diagnose::input::Input;
-use crate::diagnose::mistake::ArgumentMismatch;
+use crate::diagnose::mistake::{ArgumentMismatch, Excess};
 use crate::diagnose::size_clues::filled;
 use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
 use crate::finding::{Prediction, RepairKind, Usage};
@@ -22,6 +23,9 @@ pub fn hypotheses(facts: &Facts) -> Vec<Hypothesis> {
     all.extend(buffers(facts, &extent).unwrap_or_default());
     all.sort_by_key(|it| -it.clues().iter().map(Clue::weight).sum::<i32>());
     all.truncate(MOST_TRIED);
+    all.extend(
+        Count::all(facts, &extent).iter().find_map(|it| count_and_value(facts, &extent, it)),
+    );
     all
 }
 
@@ -97,6 +101,39 @@ fn numbers<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis> {
     found
 }
 
+/// A count that follows from nothing may be in the place of a value that the kernel only stores or
+/// computes with. No size is read from such a value, so there is no repair to try.
+fn count_and_value<'a>(
+    facts: &Facts<'a>,
+    extent: &Extent<'a>,
+    count: &Count,
+) -> Option<Hypothesis> {
+    let launch = extent.bad.launch;
+    let own = count.input.as_ref()?.argument.filter(|own| launch.spans().any(|it| it == *own))?;
+    count.slips(facts, extent).iter().all(|slip| slip.excess == Excess::Unknown).then_some(())?;
+    let is_value =
+        |it: Input| facts.use_of(&it) == Use::Data && facts.pointer_around(&it).is_none();
+    let (other, _) = launch.spans().zip(&launch.signature.params).find(|(span, param)| {
+        let is_float = param.ptx_type.as_ref().is_some_and(|kind| kind.starts_with(".f"))
+            || param
+                .source_type
+                .as_ref()
+                .is_some_and(|kind| ["float", "double"].contains(&&**kind));
+        span.size == own.size && !is_float && facts.argument(*span).is_some_and(is_value)
+    })?;
+    let clues = count.is_too_large(facts, extent);
+    // Unless something shows that the count is too large, there are likelier mistakes.
+    clues.iter().any(Clue::is_witness).then_some(())?;
+    Some(
+        Hypothesis::new(Standing::Fits, ArgumentMismatch::Exchanged(own, other))
+            .prior(-3)
+            .argument(own)
+            .explaining(extent.buffer_is_right(facts))
+            .explaining(extent.stated())
+            .explaining(clues),
+    )
+}
+
 /// Whether the axis that `limit` bounds has the blocks for `count`, and not those for `instead`.
 fn is_gridded(facts: &Facts, extent: &Extent, limit: &Input, count: u64, instead: u64) -> bool {
     let stops_grid = |bound: Bound| {
@@ -134,6 +171,7 @@ fn buffers<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Vec<Hypothesis>
                 .prior(if used == own.size { 1 } else { -1 })
                 .explaining([Clue::Completed(other.id)])
                 .explaining(extent.size_is_count(facts))
+                .explaining(facts.rooms_exchanged(a, b))
                 .explaining(backwards),
         )
     };

@@ -52,7 +52,11 @@ fn before_the_start<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypoth
         .as_ref()
         .is_none_or(|strayed| strayed.start >= 0 || strayed.end <= extent.buffer.size as i64);
     let hypothesis = flawed(facts, extent, Standing::Apparent, flaw).prior(1);
-    Some(hypothesis.explaining(agreed(extent).filter(|_| ends_inside)))
+    Some(
+        hypothesis
+            .explaining(extent.count_is_right(facts))
+            .explaining(agreed(extent).filter(|_| ends_inside)),
+    )
 }
 
 /// A bounds check lets the index equal its limit, or a loop makes one round more than a count says.

@@ -5,7 +5,7 @@ use crate::code::ptx::Use;
 use crate::diagnose::extent::Extent;
 use crate::diagnose::input::Input;
 use crate::diagnose::length::step_of;
-use crate::diagnose::mistake::OversizedStride;
+use crate::diagnose::mistake::{OversizedStride, Product, Quantity};
 use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
 use crate::finding::{Prediction, RepairKind};
 
@@ -43,8 +43,17 @@ pub fn other_layout<'a>(
     let unused_stride = unused.filter(|_| has_width || !forgets_padding);
     let is_borrowed =
         counts.iter().any(|it| it.storage != stride.storage && it.value == stride.value);
+    // The buffer is just the two dimensions that the kernel tests, and it steps by the wrong one.
+    let width = counts.iter().find(|it| it.value == meant && facts.is_involved(it));
+    let transposed = width
+        .filter(|_| is_limit && touching && rows.count == stride.value)
+        .map(|it| Clue::AgreedSize(Product([stride.id, it.id].map(Quantity::Input).into())));
     // The kernel needs a limit's value for itself, so no argument can repair that.
-    let standing = if is_limit { Standing::Fits } else { Standing::Conjecture };
+    let standing = match (is_limit, &transposed) {
+        (true, Some(_)) => Standing::Apparent,
+        (true, None) => Standing::Fits,
+        (false, _) => Standing::Conjecture,
+    };
     let hypothesis = blaming(facts, extent, standing, mistake)
         .prior(i32::from(is_borrowed) - 2 * i32::from(forgets_padding) - i32::from(whole_rows))
         .argument(stride.argument)
@@ -53,7 +62,7 @@ pub fn other_layout<'a>(
             .unwrap_or(Clue::RowsFit { rows: rows.count, stride: meant })])
         .explaining(unused_stride.map(|it| Clue::UnusedStride(it.id)));
     if is_limit {
-        return Some(hypothesis);
+        return Some(hypothesis.explaining(transposed));
     }
     // Where the kernel takes another buffer's stride, the repair spoils that buffer's rows.
     let expect =

@@ -1,23 +1,22 @@
-//! The kernel keeps to the count that it is given, and the count is too large.
+//! The limits that end a launch beyond its buffer, and the lower ones that would fit.
 
-use super::flawed;
-use crate::code::ptx::Use;
-use crate::diagnose::address::{Bound, factors, lone, step, varies};
-use crate::diagnose::extent::Extent;
-use crate::diagnose::input::Input;
-use crate::diagnose::mistake::{BoundsFlaw, Excess, Quantity};
-use crate::diagnose::size_clues::is_round;
-use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
-use crate::finding::{Atom, Confidence, Factor, Prediction, RepairKind};
+use super::address::{Bound, factors, lone, step, varies};
+use super::clue::Clue;
+use super::extent::Extent;
+use super::facts::Facts;
+use super::input::Input;
+use super::mistake::{Excess, Quantity};
+use super::size_clues::is_round;
+use crate::finding::{Atom, Factor};
 
 /// A limit of the launch, and the lower one that would keep it inside the buffer.
 #[derive(Clone)]
-struct Count {
-    limit: Quantity,
+pub struct Count {
+    pub limit: Quantity,
     /// The input that it is, if a repair can change that alone.
-    input: Option<Input>,
-    value: u64,
-    meant: u64,
+    pub input: Option<Input>,
+    pub value: u64,
+    pub meant: u64,
     /// How far the launch counts: to the limit, unless the grid ends first.
     needs: u64,
     /// The copy of the buffer that `meant` is taken from, if it is not from the buffer's size.
@@ -28,64 +27,35 @@ struct Count {
     grid: Option<(u64, u64)>,
 }
 
-pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis> {
-    let mut counts = Vec::from_iter(facts.bounds().filter_map(|it| of_bound(facts, extent, &it)));
-    if counts.is_empty() {
-        counts.extend(of_length(facts, extent));
-    }
-    let copied = Vec::from_iter(counts.iter().filter_map(|count| as_copied(facts, extent, count)));
-    let mut found = Vec::new();
-    for count in copied.iter().chain(&counts) {
-        let copy =
-            count.copy.clone().or_else(|| extent.shorter_copy(facts, count.meant, count.needs));
-        for (excess, prior, clues) in excesses(facts, extent, count) {
-            let Count { limit, value, meant, .. } = count;
-            let flaw = BoundsFlaw::LongCount {
-                limit: limit.clone(),
-                value: *value,
-                meant: *meant,
-                excess,
-            };
-            let hypothesis = flawed(facts, extent, Standing::Fits, flaw)
-                .prior(prior)
-                .explaining(clues)
-                .explaining(copy.clone())
-                .explaining(grid_for_less(count))
-                .at_most(most(facts, count, excess));
-            found.push(match &count.input {
-                Some(input) => {
-                    // The data may as well have grown, so what changed is never a witness here.
-                    let earlier = facts.undoes(&[(input, *meant)]).map(|_| Clue::Changed);
-                    let kind = RepairKind::SetInputs(vec![(input.id, *meant)]);
-                    hypothesis.explaining(earlier).repair(
-                        kind,
-                        vec![input.set(*meant)],
-                        Prediction::Clean,
-                    )
-                }
-                None => hypothesis,
-            });
-        }
-    }
-    found
+/// One way in which a count could have become too large.
+pub struct Slip {
+    pub excess: Excess,
+    pub prior: i32,
+    /// What that way explains, and no other.
+    pub clues: Vec<Clue>,
 }
 
-/// A count that follows from nothing may be another argument's value, passed in the wrong place. What
-/// the kernel only stores cannot show that, since no size is ever read from it.
-fn most(facts: &Facts, count: &Count, excess: Excess) -> Confidence {
-    let could_be_exchanged = |own: &Input| {
-        let launch = facts.case.launch()?;
-        let mut params = launch.spans().zip(&launch.signature.params);
-        params.find(|(span, param)| {
-            let is_float = param.ptx_type.as_ref().is_some_and(|kind| kind.starts_with(".f"));
-            let is_data =
-                |it: Input| facts.use_of(&it) == Use::Data && facts.pointer_around(&it).is_none();
-            span.size == own.size && !is_float && facts.argument(*span).is_some_and(is_data)
-        })
-    };
-    match (excess, count.input.as_ref().and_then(could_be_exchanged)) {
-        (Excess::Unknown, Some(_)) => Confidence::Likely,
-        _ => Confidence::Confirmed,
+impl Count {
+    pub fn all<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Self> {
+        let mut counts =
+            Vec::from_iter(facts.bounds().filter_map(|it| of_bound(facts, extent, &it)));
+        if counts.is_empty() {
+            counts.extend(of_length(facts, extent));
+        }
+        let copied = counts.iter().filter_map(|count| as_copied(facts, extent, count));
+        copied.chain(counts.iter().cloned()).collect()
+    }
+
+    /// What shows that `meant` is the data's length, however the count came to differ from it.
+    pub fn is_too_large<'a>(&self, facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Clue> {
+        let copy = self.copy.clone().or_else(|| extent.shorter_copy(facts, self.meant, self.needs));
+        // The data may as well have grown, so what has changed is never a witness here.
+        let earlier = self.input.as_ref().and_then(|input| facts.undoes(&[(input, self.meant)]));
+        copy.into_iter().chain(grid_for_less(self)).chain(earlier.map(|_| Clue::Changed)).collect()
+    }
+
+    pub fn slips<'a>(&self, facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Slip> {
+        slips(facts, extent, self)
     }
 }
 
@@ -167,11 +137,11 @@ fn as_copied<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Optio
     let (copy, size) = extent.own_shorter_copy(facts)?;
     let meant = size.is_multiple_of(count.step).then_some(size / count.step)?;
     let count = Count { meant, copy: Some(copy), ..count.clone() };
-    let is_slip = |(excess, ..): &(Excess, i32, Vec<Clue>)| {
+    let is_slip = |Slip { excess, .. }: &Slip| {
         matches!(excess, Excess::InBytes | Excess::OfScalars { .. } | Excess::RoundedUp { .. })
     };
     let follows =
-        grid_for_less(&count).is_some() || excesses(facts, extent, &count).iter().any(is_slip);
+        grid_for_less(&count).is_some() || slips(facts, extent, &count).iter().any(is_slip);
     (meant > 1 && follows).then_some(count)
 }
 
@@ -185,11 +155,7 @@ fn grid_for_less(count: &Count) -> Option<Clue> {
 }
 
 /// Each way in which the count could have become so large, how common that is, and what it explains.
-fn excesses<'a>(
-    facts: &Facts<'a>,
-    extent: &Extent<'a>,
-    count: &Count,
-) -> Vec<(Excess, i32, Vec<Clue>)> {
+fn slips<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<Slip> {
     let Count { value, meant, step, .. } = *count;
     let mut all = Vec::new();
     if step > 1 && [extent.room(), meant.saturating_mul(step)].contains(&value) {
@@ -214,11 +180,11 @@ fn excesses<'a>(
     if let Some(start) =
         u64::try_from(extent.start).ok().filter(|it| *it > 0 && it.is_multiple_of(chunk))
     {
-        all.push((Excess::LastChunk { chunks_before: start / chunk }, 3, Vec::new()));
+        all.push((Excess::LastChunk { chunks_before: start / chunk }, 3, vec![Clue::Recognised]));
     }
     all.push(match extent.siblings(facts).first() {
         Some(other) => (Excess::Capacity(other.id), -1, extent.count_is_a_capacity(facts)),
         None => (Excess::Unknown, -1, Vec::new()),
     });
-    all
+    all.into_iter().map(|(excess, prior, clues)| Slip { excess, prior, clues }).collect()
 }
