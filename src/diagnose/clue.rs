@@ -19,7 +19,7 @@ pub enum Clue {
     /// The copy that was to fetch the result has as many bytes as the launch needs.
     LongerDownload { copy: WorkId, size: u64 },
     /// The buffer ends in the middle of an element.
-    PartialElement { element: u64 },
+    PartialElement { element: u64, is_telling: bool },
     /// The buffer has as many bytes as the launch has elements. It is telling if other buffers,
     /// which the host fills, show that the count is one of elements.
     SizeIsCount { count: u64, is_telling: bool },
@@ -88,14 +88,15 @@ impl Clue {
     /// seldom holds by chance. Any other clue only helps to order the hypotheses.
     pub fn is_witness(&self) -> bool {
         match self {
-            Self::SizeIsCount { is_telling, .. } => *is_telling,
+            Self::SizeIsCount { is_telling, .. } | Self::PartialElement { is_telling, .. } => {
+                *is_telling
+            }
             Self::StatedNeed { is_unused, .. } => *is_unused,
             Self::Seen
             | Self::Recognised
             | Self::RefusedCall { .. }
             | Self::LongerDownload { .. }
             | Self::GridFitsExchanged
-            | Self::PartialElement { .. }
             | Self::SizeWrapped
             | Self::Sibling(_)
             | Self::ShorterCopy { .. }
@@ -135,6 +136,7 @@ impl Clue {
             _ if self.is_witness() => 4,
             Self::Completed(_) | Self::HoldsOffsets => 4,
             Self::SizeIsCount { .. }
+            | Self::PartialElement { .. }
             | Self::StatedSize { .. }
             | Self::StatedNeed { .. }
             | Self::RowsFit { .. }

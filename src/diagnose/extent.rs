@@ -7,7 +7,7 @@ use super::facts::{BadAccess, Facts};
 use super::input::Input;
 use super::length::{Length, Role, lengths, step_of};
 use crate::capsule::Buffer;
-use crate::finding::{Formula, Prediction, Term, Usage};
+use crate::finding::{Atom, Factor, Formula, Prediction, Term, Usage};
 use crate::trace::Span;
 
 /// A larger step between neighbours is a row's, and not a struct's.
@@ -84,6 +84,14 @@ impl<'a> Extent<'a> {
     /// The bytes from the kernel's pointer to the end of what the launch goes for.
     pub fn reach(&self) -> u64 {
         self.wanted.end.saturating_sub(self.start).max(0) as u64
+    }
+
+    /// Whether the address grows with the indexes. A hash of them goes anywhere, for any grid.
+    pub fn grows_steadily(&self) -> bool {
+        let is_plain = |factor: &Factor| !matches!(factor.atom, Atom::Op { .. } | Atom::Opaque);
+        let all_plain = self.moving_terms().flat_map(|term| &term.factors).all(is_plain);
+        let first = self.buffer.offset_of(self.bad.access.address).unsigned_abs();
+        all_plain || first / 2 <= self.buffer.size
     }
 
     /// The sizes that the program may think of as one element's.

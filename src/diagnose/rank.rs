@@ -26,7 +26,7 @@ pub struct Ranking<'a> {
 /// `None` if there is nothing but conjectures that failed.
 pub fn rank(candidates: &[Candidate]) -> Option<Ranking<'_>> {
     let mut ordered = Vec::from_iter(candidates);
-    ordered.sort_by_key(|candidate| place(candidate));
+    ordered.sort_by_key(|candidate| (!is_alive(candidate), place(candidate)));
     let best = *ordered.first().filter(|best| is_alive(best))?;
     ordered.retain(|other| other.cause() != best.cause());
 
@@ -47,11 +47,23 @@ pub fn rank(candidates: &[Candidate]) -> Option<Ranking<'_>> {
     Some(Ranking { best, confidence, rival, ruled_out })
 }
 
+/// For the planner, which replays only the repairs that can change the ranking.
+impl Ranking<'_> {
+    /// Whether a conjecture would come first if its repair did as predicted.
+    pub fn would_lose_to(&self, conjecture: &Candidate) -> bool {
+        place(conjecture) < place(self.best)
+    }
+
+    /// Whether it would be a rival.
+    pub fn would_admit(&self, conjecture: &Candidate) -> bool {
+        conjecture.cause() != self.best.cause() && !rules_out(self.best, conjecture)
+    }
+}
+
 /// Lower is better. Nothing here depends on the order in which the rules ran.
 fn place(candidate: &Candidate) -> impl Ord + use<> {
     let failed = matches!(candidate.verdict, Verdict::Refuted(_)) && !is_shown(candidate);
     (
-        !is_alive(candidate),
         // A cause whose repair failed still says more than a place alone.
         candidate.stage() >= Stage::Place,
         failed,

@@ -109,12 +109,23 @@ impl<'a> Extent<'a> {
         Some((Clue::ShorterCopy { buffer: self.buffer.id, copy: facts.work_id(copy) }, size))
     }
 
-    /// Narrow values are moved in wider words, so only a word that the buffer ends in is no clue.
-    pub fn partial_element(&self) -> Option<Clue> {
+    /// A kernel may take bytes a word at a time, so this is telling only for what cannot be raw bytes.
+    pub fn partial_element(&self, facts: &Facts<'a>) -> Option<Clue> {
         let element = u64::from(self.bad.access.element).min(self.unit).clamp(1, 4);
         let is_far = self.overrun() > self.unit.max(self.bad.access.size.into());
-        (is_far && !self.buffer.size.is_multiple_of(element))
-            .then_some(Clue::PartialElement { element })
+        (is_far && !self.buffer.size.is_multiple_of(element)).then_some(())?;
+        let signature = &self.bad.launch.signature;
+        let declared = self.argument.and_then(|span| {
+            let param = signature.params.get(signature.param_at(span.offset)?)?;
+            param.source_type.as_deref().filter(|kind| kind.ends_with('*'))
+        });
+        let accessed =
+            facts.code.zip(facts.explanation()).and_then(|(code, it)| code.value_type(it.at));
+        let is_float = accessed.is_some_and(|kind| kind.is_float())
+            || declared
+                .is_some_and(|kind| ["float", "double", "half"].iter().any(|it| kind.contains(it)));
+        let is_telling = is_float || !self.siblings(facts).is_empty();
+        Some(Clue::PartialElement { element, is_telling })
     }
 
     pub fn size_is_count(&self, facts: &Facts<'a>) -> Option<Clue> {

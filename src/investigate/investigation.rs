@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 
 use super::judge;
-use super::parallel::side_by_side;
 use crate::capsule::{Capsule, Diagnosis, Reader};
 use crate::checks::{CheckKind, Checks};
 use crate::code::Program;
@@ -125,14 +124,16 @@ impl judge::RepairRunner for Investigation<'_> {
         (self.can_run && self.code.is_some()).then_some(&self.capsule)
     }
 
-    fn replay(&self, runs: &[&judge::RepairRun], layout: Layout, brief: bool) -> Vec<Replayed> {
-        side_by_side(runs, |run| {
-            self.replayer.announce(&run.announcement);
-            self.replayer.run(
-                &run.capsule,
-                &Experiment { brief, ..self.experiment(layout, &[CheckKind::Bounds]) },
-            )
-        })
+    fn replay(
+        &self,
+        repaired: &Capsule,
+        announcement: &str,
+        layout: Layout,
+        brief: bool,
+    ) -> Replayed {
+        self.replayer.announce(announcement);
+        let checked = self.experiment(layout, &[CheckKind::Bounds]);
+        self.replayer.run(repaired, &Experiment { brief, ..checked })
     }
 
     fn caveats(&self) -> Vec<String> {

@@ -6,6 +6,7 @@
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
 use std::sync::Mutex;
 
 use crate::capsule::{Capsule, Case};
@@ -13,8 +14,8 @@ use crate::diagnose::{
     Candidate, Conclusion, Facts, Hypothesis, RepairProof, Standing, Verdict, rank,
 };
 use crate::finding::{
-    Confidence, Coverage, Edit, Finding, Layout, Outcome, Prediction, Repair, RepairKind, Side,
-    Trial, Usage,
+    Confidence, Coverage, Edit, Finding, Layout, Outcome, Prediction, RepairKind, Side, Trial,
+    Usage,
 };
 use crate::replay::Replayed;
 use crate::trace::AllocationId;
@@ -26,19 +27,18 @@ pub trait RepairRunner {
     /// every loop watch the clock, and a changed argument could make a kernel run without end.
     fn replayable(&self) -> Option<&Capsule>;
 
-    /// Replays each with a check before each access, and gives the results in the same order.
-    /// With `brief`, a kernel is stopped after a moment.
-    fn replay(&self, runs: &[&RepairRun], layout: Layout, brief: bool) -> Vec<Replayed>;
+    /// Replays a repaired launch with a check before each access. `announcement` is for whoever
+    /// waits meanwhile. With `brief`, the kernel is stopped after a moment.
+    fn replay(
+        &self,
+        repaired: &Capsule,
+        announcement: &str,
+        layout: Layout,
+        brief: bool,
+    ) -> Replayed;
 
     /// Notes on why the replayed code or launch may not be the one that failed.
     fn caveats(&self) -> Vec<String>;
-}
-
-/// A launch with a repair made.
-pub struct RepairRun {
-    pub capsule: Capsule,
-    /// For whoever waits while it runs.
-    pub announcement: String,
 }
 
 /// The repairs that have been replayed, so that deciding again repeats none.
@@ -83,7 +83,7 @@ pub fn decide(
         tried: Vec::new(),
     };
     while let Some((next, brief)) = trials.next() {
-        trials.run(&next, brief);
+        trials.run(next, brief);
     }
     let ranking = rank(&trials.candidates).expect("one hypothesis needs no repair");
     let mut conclusion = Conclusion::new(facts, ranking);
@@ -113,80 +113,70 @@ struct Tried {
 }
 
 impl Trials<'_> {
-    /// The candidates whose repairs are to be replayed next, and whether only briefly.
-    fn next(&self) -> Option<(Vec<usize>, bool)> {
+    /// The candidate whose repair is to be replayed next, and whether only briefly.
+    fn next(&self) -> Option<(usize, bool)> {
         self.runner.replayable().filter(|_| self.facts.case.symptom.ran())?;
         let ranking = rank(&self.candidates)?;
-        let best = ranking.best;
-        // What comes after a mistake that stands cannot outrank it, whatever its repair does.
-        let is_settled = !matches!(best.verdict, Verdict::Refuted(_));
-        let in_reach = |it: &Candidate| it.stage() <= best.stage() || !is_settled;
         let last_try = |n: usize| self.tried.iter().rfind(|tried| tried.candidate == n);
-        let select = |wanted: &dyn Fn(usize, &Candidate, &Repair) -> bool| {
-            let all = self.candidates.iter().enumerate();
-            let chosen = all.filter(|(n, it)| {
-                in_reach(it)
-                    && it.hypothesis.repair.as_ref().is_some_and(|repair| wanted(*n, it, repair))
-            });
-            Some(Vec::from_iter(chosen.map(|(n, _)| n))).filter(|chosen| !chosen.is_empty())
+        let mut all = Vec::from_iter(self.candidates.iter().enumerate());
+        all.retain(|(_, it)| it.hypothesis.repair.is_some());
+        all.sort_by_key(|(_, it)| (it.stage(), Reverse(it.weight())));
+        let first = |wanted: &dyn Fn(usize, &Candidate) -> bool| {
+            all.iter().find(|(n, it)| wanted(*n, it)).map(|(n, _)| *n)
         };
         let is_conjecture = |it: &Candidate| it.hypothesis.standing == Standing::Conjecture;
-        let is = |it: &Candidate, other: &Candidate| std::ptr::eq(it, other);
-
-        let conjectures = select(&|n, it, _| last_try(n).is_none() && is_conjecture(it));
-        let leader = || select(&|n, it, _| last_try(n).is_none() && is(it, best));
+        let is_new = |n| last_try(n).is_none();
+        let was_hurried = |n| {
+            last_try(n).is_some_and(|tried| tried.brief && tried.outcome == Outcome::TimedOut)
+                && self.facts.is_the_failure()
+        };
         // A larger buffer always runs clean, and may take much memory to show it.
-        let rivals = || {
-            select(&|n, it, repair| {
-                let mut shown = ranking.rival.iter().chain(&ranking.ruled_out);
-                last_try(n).is_none()
-                    && shown.any(|other| is(it, other))
-                    && !matches!(repair.kind, RepairKind::Resize { .. })
-            })
+        let is_resize = |it: &Candidate| {
+            it.hypothesis
+                .repair
+                .as_ref()
+                .is_some_and(|it| matches!(it.kind, RepairKind::Resize { .. }))
         };
-        let slow = || {
-            (ranking.confidence != Confidence::Confirmed && self.facts.is_the_failure())
-                .then_some(())?;
-            select(&|n, it, _| {
-                last_try(n).is_some_and(|tried| tried.brief && tried.outcome == Outcome::TimedOut)
-                    && (it.stage() < best.stage() || it.weight() >= best.weight())
-            })
+        let is_reported = |it: &Candidate| {
+            ranking.rival.iter().chain(&ranking.ruled_out).any(|other| std::ptr::eq(it, *other))
         };
-        conjectures
-            .map(|next| (next, true))
-            .or_else(|| Some((leader()?, false)))
-            .or_else(|| Some((rivals()?, true)))
-            .or_else(|| Some((slow()?, false)))
+
+        let would_lead = |it: &Candidate| is_conjecture(it) && ranking.would_lose_to(it);
+        let would_stand = |it: &Candidate| is_conjecture(it) && ranking.would_admit(it);
+        let is_confirmed = ranking.confidence == Confidence::Confirmed;
+        let steps: [(&dyn Fn(usize, &Candidate) -> bool, bool); 6] = [
+            (&|n, it| is_new(n) && would_lead(it), true),
+            (&|n, it| was_hurried(n) && would_lead(it), false),
+            (&|n, it| (is_new(n) || was_hurried(n)) && std::ptr::eq(it, ranking.best), false),
+            (&|n, it| is_new(n) && would_stand(it), true),
+            (&|n, it| was_hurried(n) && would_stand(it) && is_confirmed, false),
+            // These decide nothing, but the report can then say what they do.
+            (&|n, it| is_new(n) && is_reported(it) && !is_conjecture(it) && !is_resize(it), true),
+        ];
+        steps.into_iter().find_map(|(wanted, brief)| Some((first(wanted)?, brief)))
     }
 
-    /// Gives each of these candidates a verdict. What is not remembered is replayed together.
-    fn run(&mut self, chosen: &[usize], brief: bool) {
-        let recorded = self.runner.replayable().expect("`next` has seen that it is");
-        let prepare = |&n: &usize| {
-            let repair = self.candidates[n].hypothesis.repair.clone()?;
-            let capsule = recorded.edited(&repair.edits);
-            let announcement = wording::announcement(self.facts, &repair.kind);
-            Some((n, repair, RepairRun { capsule, announcement }))
+    /// Gives a candidate its verdict, from a replay that is remembered or else from a new one.
+    fn run(&mut self, candidate: usize, brief: bool) {
+        let (Some(recorded), Some(repair)) =
+            (self.runner.replayable(), &self.candidates[candidate].hypothesis.repair)
+        else {
+            unreachable!("`next` gives only what can be replayed")
         };
-        let prepared = Vec::from_iter(chosen.iter().filter_map(prepare));
-        let mut new: Vec<(&Repair, &RepairRun)> = Vec::new();
-        for (_, repair, run) in &prepared {
-            let is_queued = new.iter().any(|(other, _)| other.edits == repair.edits);
-            if !is_queued && self.repairs.recall(&repair.edits, brief).is_none() {
-                new.push((repair, run));
-            }
-        }
-        let runs = Vec::from_iter(new.iter().map(|(_, run)| *run));
-        for ((repair, _), replayed) in new.iter().zip(self.runner.replay(&runs, self.layout, brief))
-        {
-            self.repairs.remember(&repair.edits, brief, replayed);
-        }
-        for (candidate, repair, run) in prepared {
-            let replayed = self.repairs.recall(&repair.edits, brief).expect("it was just replayed");
-            self.candidates[candidate].verdict =
-                self.verdict(repair.prediction, run.capsule.case, &replayed);
-            self.tried.push(Tried { candidate, brief, outcome: replayed.outcome });
-        }
+        let capsule = recorded.edited(&repair.edits);
+        let replayed = self.repairs.recall(&repair.edits, brief).unwrap_or_else(|| {
+            let announcement = wording::announcement(self.facts, &repair.kind);
+            let replayed = self.runner.replay(&capsule, &announcement, self.layout, brief);
+            self.repairs.remember(&repair.edits, brief, replayed.clone());
+            replayed
+        });
+        let verdict = match self.verdict(repair.prediction, capsule.case, &replayed) {
+            // A moment is too little to refute what stands without its repair.
+            _ if brief && replayed.outcome == Outcome::TimedOut => Verdict::Untested,
+            verdict => verdict,
+        };
+        self.candidates[candidate].verdict = verdict;
+        self.tried.push(Tried { candidate, brief, outcome: replayed.outcome });
     }
 
     fn verdict(&self, prediction: Prediction, repaired: Case, replayed: &Replayed) -> Verdict {

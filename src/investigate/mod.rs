@@ -5,7 +5,6 @@ mod gather;
 mod guards;
 mod investigation;
 mod judge;
-mod parallel;
 mod retest;
 mod sequence;
 mod what_if;

@@ -3,6 +3,7 @@
 //! The interpreter says which buffers steer the kernel: those on which an address or a branch
 //! depends. Cuts are then tried from the deepest to the lightest, each by replay and diagnosis.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
@@ -61,7 +62,15 @@ pub fn smallest(
     let wanted = &recorded.diagnosis.as_ref().context("there is no finding")?.finding;
     let mut base = redacted(recorded, root);
     let perfect = Likeness { confidence: wanted.confidence, same_words: true };
-    let try_cut = |base: &Capsule, cut: &Cut| likeness(diagnosed(&cut.made(base))?, wanted);
+    let confidence = |capsule: &Capsule| capsule.diagnosis.as_ref().map(|it| it.finding.confidence);
+    let of_whole = LazyCell::new(|| confidence(&diagnosed(recorded).ok()?));
+    let try_cut = |base: &Capsule, cut: &Cut| {
+        let capsule = diagnosed(&cut.made(base))?;
+        // What was cut away may be what spoke against the cause.
+        let found = confidence(&capsule);
+        ensure!(found <= Some(wanted.confidence) || found <= *of_whole, "the cut hides a doubt");
+        likeness(capsule, wanted)
+    };
 
     let mut best: Option<(Likeness, Capsule, Cut)> = None;
     for cut in cuts(&base)? {

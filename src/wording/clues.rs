@@ -16,7 +16,7 @@ pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
             format!("{} fetches {} from the buffer", names.work(copy), bytes(size))
         }
         Clue::GridFitsExchanged => "the grid would cover the buffer with two axes exchanged".into(),
-        Clue::PartialElement { element } => {
+        Clue::PartialElement { element, .. } => {
             format!("the buffer's size is no multiple of {}", bytes(element))
         }
         Clue::SizeIsCount { count, .. } => {

@@ -162,7 +162,10 @@ fn the_supervisor_keeps_enough_descriptors_to_diagnose() {
     let script = "ulimit -n 256 && exec \"$0\" run --device cpu --guard -- \"$1\" long-overrun 400";
     let mut command = Command::new("sh");
     command.args(["-c", script]).arg(binary()).arg(&*HOARDER).current_dir(scratch.path(""));
-    Ran::from(command.output().unwrap()).exits(1).says("the wait gave 700").says("past its end");
+    Ran::from(command.output().unwrap())
+        .exits(1)
+        .says("the wait gave 700")
+        .says("`out` has 259 bytes");
 }
 
 #[test]

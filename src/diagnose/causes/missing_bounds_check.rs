@@ -74,7 +74,7 @@ fn long_count<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<
 fn unchecked<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
     // A kernel that tests against the buffer's own length has its check, and a wrong index.
     let is_checked = extent.stated_size().is_some_and(|length| length.role == Role::Tested);
-    (extent.overrun() > 0 && !is_checked).then_some(())?;
+    (extent.overrun() > 0 && !is_checked && extent.grows_steadily()).then_some(())?;
     facts.usage(extent.buffer)?.touched.as_ref()?;
     let flaw = BoundsFlaw::Unchecked { overrun: extent.overrun() };
     let hypothesis = flawed(facts, extent, Standing::Fits, flaw);

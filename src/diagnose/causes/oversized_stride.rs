@@ -3,13 +3,13 @@
 mod in_bytes;
 mod layout;
 
-use crate::diagnose::address::varies;
+use crate::diagnose::address::{step, varies};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::input::Input;
 use crate::diagnose::length::step_of;
 use crate::diagnose::mistake::OversizedStride;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Term, gcd};
+use crate::finding::{Formula, Term, gcd};
 
 /// The most values that are replayed for one failure.
 const MOST_TRIES: usize = 6;
@@ -29,11 +29,15 @@ pub struct Rows {
 }
 
 impl Rows {
-    fn new(extent: &Extent, scale: u64, stride: u64) -> Option<Self> {
+    fn new(facts: &Facts, extent: &Extent, scale: u64, stride: u64) -> Option<Self> {
         let pitch = scale.checked_mul(stride).filter(|pitch| *pitch > 0)?;
         let before = extent.reach().checked_sub(1)? / pitch;
-        let used =
-            if extent.partial { 1 } else { (extent.reach() - before * pitch).div_ceil(scale) };
+        // Threads that were ended early, or left out by `shrink`, may have the end of the last row.
+        let used = match extent.partial || !facts.case.blocks.is_empty() {
+            true => threads_span(facts, extent, pitch).unwrap_or(1),
+            false => extent.reach() - before * pitch,
+        };
+        let used = used.div_ceil(scale);
         Some(Self { scale, stride, count: before + 1, used })
     }
 
@@ -59,13 +63,29 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     counts.sort_by_key(|count| std::cmp::Reverse(count.value));
     let (mut first, mut rest) = (Vec::new(), Vec::new());
     for stride in &counts {
-        let Some(rows) = Rows::new(&extent, scale(&extent, stride), stride.value) else { continue };
+        let Some(rows) = Rows::new(facts, &extent, scale(&extent, stride), stride.value) else {
+            continue;
+        };
         rest.extend(layout::other_layout(facts, &extent, stride, &rows, &counts));
         first.extend(in_bytes::strides(facts, &extent, stride, rows, &counts));
     }
     found.extend(first.into_iter().chain(rest).take(MOST_TRIES));
     found.extend(layout::constant_stride(facts, &extent));
     Some(())
+}
+
+/// The bytes of a row that the threads along x cover, if each has the next piece of it.
+fn threads_span(facts: &Facts, extent: &Extent, pitch: u64) -> Option<u64> {
+    let [(axis, blocks, threads), ..] = extent.bad.grid();
+    let along = |formula: &Formula, name| step(formula, |factor| factor.is_builtin(name, axis));
+    let piece = u64::try_from(along(&extent.exact, "threadIdx")).ok().filter(|it| *it > 0)?;
+    let is_one_row = along(&extent.exact, "blockIdx") as u64 == piece.checked_mul(threads)?;
+    let launched = if is_one_row { blocks * threads } else { threads };
+    let mut bounds = facts.bounds().filter(|bound| along(bound.index, "threadIdx") != 0);
+    let count = bounds.try_fold(launched, |count, bound| {
+        (along(bound.index, "threadIdx") == 1).then(|| count.min(bound.limit.value() as u64))
+    })?;
+    count.checked_mul(piece).filter(|span| (1..=pitch).contains(span))
 }
 
 /// A hypothesis that the buffer and the number of rows are right, and their distance is not.

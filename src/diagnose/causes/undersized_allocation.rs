@@ -43,7 +43,8 @@ fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
         needed / buffer.size.max(1) <= MOST_TIMES || stated.is_some() && buffer.size <= 16;
     // A launch that does not even start in the buffer was not meant for it.
     let starts_inside = facts.usage(buffer)?.touched.is_some() || index.is_some();
-    (starts_inside && (is_near || wrapped)).then_some(())?;
+    let is_steady = extent.grows_steadily() || index.is_some();
+    (starts_inside && is_steady && (is_near || wrapped)).then_some(())?;
 
     let slip = slip(extent, needed, wrapped);
     let others = extent.others_overrun(facts);
@@ -76,7 +77,7 @@ fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
         .repair(kind, edits, Prediction::Fills { buffer: buffer.id, slack: needed - end })
         .prior(-i32::from(!fellows.is_empty()))
         .explaining(copied)
-        .explaining(extent.partial_element())
+        .explaining(extent.partial_element(facts))
         .explaining(extent.size_is_count(facts))
         .explaining(copy_with_same_slip(facts, extent))
         .explaining(wrapped.then_some(Clue::SizeWrapped))

@@ -67,7 +67,7 @@ fn address_reused(facts: &Facts) -> Option<Hypothesis> {
             .prior(-3)
             .explaining(extent.count_is_right(facts))
             .explaining(extent.longer_call(facts))
-            .explaining(extent.partial_element())
+            .explaining(extent.partial_element(facts))
             .explaining(facts.buffer_change(&extent))
             .argument(pointer.argument)
             .blame(CallRole::Freed, earlier.freed?.stack),

@@ -15,7 +15,11 @@ type Axis = (char, u64, u64);
 
 pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis> {
     let open = open_axes(facts, extent);
-    if open.is_empty() || extent.overrun() == 0 || facts.evidence.coverage.is_none() {
+    if open.is_empty()
+        || extent.overrun() == 0
+        || !extent.grows_steadily()
+        || facts.evidence.coverage.is_none()
+    {
         return Vec::new();
     }
     let rounding = open.iter().map(|(axis, ..)| last_block(extent, *axis));

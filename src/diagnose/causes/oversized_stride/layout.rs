@@ -76,7 +76,8 @@ pub fn other_layout<'a>(
 pub fn constant_stride<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
     let element = u64::from(extent.bad.access.element.max(1));
     let constants = extent.moving_terms().map(step_of).filter(|(_, inputs)| inputs.is_empty());
-    let mut rows = constants.filter_map(|(step, _)| Rows::new(extent, element, step / element));
+    let mut rows =
+        constants.filter_map(|(step, _)| Rows::new(facts, extent, element, step / element));
     let rows = rows.find(|rows| {
         rows.used >= SHORTEST_TELLING_ROW && rows.laid_out_for(extent) == Some(rows.used)
     })?;
