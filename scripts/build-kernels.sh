@@ -23,6 +23,8 @@ for source in tests/programs/rivals.cu sample_kernels/*.cu tests/kernels/*.cu; d
 done
 
 fixtures=tests/fixtures
+"$nvcc" -ptx -arch=sm_75 -O3 $fixtures/uses/kernels.cu -o $fixtures/uses/optimised.ptx
+build_ptx $fixtures/uses/kernels.cu $fixtures/uses/debug.ptx -G
 build_ptx $fixtures/layout.cu $fixtures/layout.ptx
 "$toolkit/bin/ptxas" -arch=sm_90 -lineinfo $fixtures/layout.ptx -o $fixtures/lineinfo.cubin
 "$nvcc" -fatbin -arch=compute_75 --compress-mode=none $fixtures/layout.cu -o $fixtures/plain.fatbin

@@ -8,7 +8,8 @@ use std::collections::HashSet;
 use super::investigation::Investigation;
 use super::sequence::{CheckedReplay, PlainLayouts, PlainReplay, Policy};
 use crate::capsule::{Candidates, Capsule, Symptom, count};
-use crate::finding::{Layout, Outcome};
+use crate::diagnose::{Hypothesis, hypotheses};
+use crate::finding::{Cause, Layout, Outcome};
 use crate::replay::{Replayed, Replayer};
 
 /// More suspects than this are tried in groups of as many, so that the cost of setting one up does
@@ -23,7 +24,7 @@ const REPRODUCING: &str = "reproducing the fault";
 type Tried<'a> = (usize, Investigation<'a>);
 
 /// The first suspect that fails as the program did; or else the first that fails a check; or else
-/// the first that no replay could clear.
+/// the first that may have lost a race, or that no replay could clear.
 pub fn of_fault<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Investigation<'a> {
     let inquiries = || each(capsule, replayer);
     // Checks take time to compile, so several suspects are first run without them.
@@ -153,20 +154,25 @@ fn first_to_fail<'a>(inquiries: impl Iterator<Item = Tried<'a>>) -> Option<Tried
 fn check_each<'a>(inquiries: impl IntoIterator<Item = Tried<'a>>) -> Option<Tried<'a>> {
     let suspicion = |investigation: &Investigation| {
         let outcomes = || investigation.evidence.trials.iter().map(|trial| &trial.outcome);
-        (outcomes().any(Outcome::is_failure), outcomes().all(|outcome| *outcome != Outcome::Clean))
+        let failed = outcomes().any(Outcome::is_failure);
+        // A launch that lost a race runs clean, just as the one that it raced with does.
+        let is_race = |it: &Hypothesis| it.cause() == Cause::StreamRace;
+        let raced = !failed && investigation.with_facts(hypotheses).iter().any(is_race);
+        (failed, raced, outcomes().all(|outcome| *outcome != Outcome::Clean))
     };
-    let mut best: Option<Tried> = None;
+    let mut best: Option<(_, Tried)> = None;
     for (n, mut investigation) in inquiries {
         check_and_reproduce(&mut investigation);
         investigation.discount_unseen_memory();
         if investigation.evidence.reproduced {
             return Some((n, investigation));
         }
-        if best.as_ref().is_none_or(|(_, best)| suspicion(&investigation) > suspicion(best)) {
-            best = Some((n, investigation));
+        let own = suspicion(&investigation);
+        if best.as_ref().is_none_or(|(most, _)| own > *most) {
+            best = Some((own, (n, investigation)));
         }
     }
-    best
+    best.map(|(_, tried)| tried)
 }
 
 /// Runs the launch as it is, to see it fail as the program did.

@@ -45,16 +45,16 @@ pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
         Clue::GridForOther { count } => format!("the grid is sized for {count}"),
         Clue::GridForCount => "the grid is sized for the count that the kernel is given".into(),
         Clue::StatedSize { ref length, is_unused } => format!(
-            "the buffer is sized for {}{}",
+            "the buffer is sized for `{}`{}",
             names.product(length),
             if is_unused { ", which the kernel never uses" } else { "" }
         ),
         Clue::AgreedSize(ref length) => format!(
-            "the buffer is sized for {}, and the rest of the launch agrees",
+            "the buffer is sized for `{}`, and the rest of the launch agrees",
             names.product(length)
         ),
         Clue::StatedNeed { ref length, .. } => {
-            format!("a length of {} has room for every index", names.product(length))
+            format!("a length of `{}` has room for every index", names.product(length))
         }
         Clue::RowsFit { rows, stride } => {
             format!("the buffer holds just {} at a stride of {stride}", count(rows, "row"))

@@ -40,8 +40,24 @@ pub fn reasons(names: &Names, ranking: &Ranking, text: impl Fn(&Mistake) -> Text
         let test = first.test.or(second.test).unwrap_or(format!("whether {}", first.summary));
         say(ReasonKind::ToDecide, format!("check {test}"));
     }
+    let (mut untried, weaker) = (Vec::new(), "does not explain that evidence");
     for other in ruled_out.iter().filter(|other| other.names_a_cause()) {
-        say(ReasonKind::RuledOut, format!("{}: {}", other.cause(), objection(names, other)));
+        let why = match (tried(names, other), &other.verdict) {
+            (Some(tried), Verdict::Proven(_)) => format!("{tried}, but {weaker}"),
+            (Some(tried), _) => tried,
+            (None, _) if other.cause() == Cause::UndersizedAllocation => {
+                format!("a larger buffer would stop any overrun, but {weaker}")
+            }
+            (None, _) => {
+                untried.push(other.cause().name());
+                continue;
+            }
+        };
+        say(ReasonKind::RuledOut, format!("{}: {why}", other.cause()));
+    }
+    if !untried.is_empty() {
+        let subject = if untried.len() == 1 { "it does not explain" } else { "none explains" };
+        say(ReasonKind::RuledOut, format!("{}: {subject} that evidence", untried.join(", ")));
     }
     reasons
 }
@@ -57,16 +73,4 @@ fn tried(names: &Names, candidate: &Candidate) -> Option<String> {
         Verdict::Untested => return None,
     };
     Some(format!("with {with} the launch {outcome}"))
-}
-
-fn objection(names: &Names, candidate: &Candidate) -> String {
-    let unexplained = "does not explain the evidence above";
-    match (tried(names, candidate), &candidate.verdict) {
-        (Some(tried), Verdict::Proven(_)) => format!("{tried}, but that {unexplained}"),
-        (Some(tried), _) => tried,
-        (None, _) if candidate.cause() == Cause::UndersizedAllocation => {
-            format!("a larger buffer would stop any overrun, but {unexplained}")
-        }
-        (None, _) => format!("it {unexplained}"),
-    }
 }
