@@ -93,7 +93,7 @@ mod tests {
     use crate::capsule::{Capsule, HostRange, Reader};
     use crate::cuda::CuResult;
     use crate::cuda::HostAddr;
-    use crate::diagnose::hypotheses;
+    use crate::diagnose::{Candidate, hypotheses, rank};
     use crate::finding::{Evidence, Outcome, Trial};
 
     #[test]
@@ -112,7 +112,8 @@ mod tests {
             let memory = Reader::new(&capsule, Default::default());
             let facts = Facts::new(&capsule.case, &evidence, &memory);
             assert_eq!(lacks_memory(&facts), pageable);
-            let first = hypotheses(&facts).remove(0).mistake;
+            let all = Vec::from_iter(hypotheses(&facts).into_iter().map(Candidate::untested));
+            let first = &rank(&all).unwrap().best.hypothesis.mistake;
             assert_eq!(
                 matches!(first, Mistake::Unexplained(Unexplained::PageableMemory(_))),
                 pageable

@@ -14,9 +14,8 @@ fn external_fault_and_unexplained() {
         ("an ECC error is no kernel's doing", launch(1, 32).error(CuResult::ECC_UNCORRECTABLE),
             &["Seen, located", "Fits, located"]),
         ("an illegal address is", launch(1, 32), &["Fits, located"]),
-        ("the last resort is offered beside any cause", null.clone(), &["Fits, located"]),
+        ("the last resort is offered beside any cause", null, &["Fits, located"]),
     ]);
-    assert_eq!(super::read(null.hypotheses().last().unwrap()).0, Cause::Unexplained);
 }
 
 #[test]

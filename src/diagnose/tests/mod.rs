@@ -15,7 +15,6 @@ use builder::{Scenario, launch};
 
 use super::Hypothesis;
 use crate::finding::{Cause, Confidence, Edit, Prediction};
-use crate::trace::Span;
 
 /// What a row shows, the failure, and the hypotheses that it should give as `outline` writes them.
 type Row = (&'static str, Scenario, &'static [&'static str]);
@@ -25,7 +24,7 @@ fn check<const N: usize>(cause: Cause, rows: [Row; N]) {
     let mut wrong = String::new();
     for (name, scenario, expected) in rows {
         let hypotheses = scenario.hypotheses();
-        let offered = hypotheses.iter().filter(|hypothesis| read(hypothesis).0 == cause);
+        let offered = hypotheses.iter().filter(|hypothesis| hypothesis.cause() == cause);
         let found: Vec<_> = offered.map(|hypothesis| outline(&scenario, hypothesis)).collect();
         if found != expected {
             wrong += &format!("\n{name}\n  expected {expected:?}\n     found {found:?}");
@@ -34,20 +33,13 @@ fn check<const N: usize>(cause: Cause, rows: [Row; N]) {
     assert!(wrong.is_empty(), "{cause}:{wrong}");
 }
 
-/// The cause, the argument that is blamed, the rival, and the highest confidence that it can earn.
-fn read(hypothesis: &Hypothesis) -> (Cause, Option<Span>, Option<Cause>, Confidence) {
-    let (cause, argument) = (hypothesis.cause(), hypothesis.argument_span());
-    (cause, argument, hypothesis.rival_cause(), hypothesis.highest_confidence())
-}
-
-/// A hypothesis without its sentences, as in "Fits on n, likely, or bad-index: n = 8 -> clean": the
-/// standing, the argument, the confidence if it is capped, the rival, the repair and its prediction.
+/// A hypothesis without its sentences, as in "Fits on n, likely: n = 8 -> clean": the standing, the
+/// argument, the confidence if it is capped, the repair and its prediction.
 fn outline(scenario: &Scenario, hypothesis: &Hypothesis) -> String {
-    let (_, argument, rival, confidence) = read(hypothesis);
+    let (argument, confidence) = (hypothesis.argument_span(), hypothesis.highest_confidence());
     let mut text = format!("{:?}", hypothesis.standing);
     text.extend(argument.map(|span| format!(" on {}", scenario.argument_name(span.offset))));
     text.extend((confidence != Confidence::Confirmed).then(|| format!(", {confidence}")));
-    text.extend(rival.map(|rival| format!(", or {rival}")));
     if let Some(repair) = &hypothesis.repair {
         let mut edits: Vec<_> = repair.edits.iter().map(|it| edit(scenario, it)).collect();
         // An edit that is made twice does no more than once.

@@ -54,8 +54,8 @@ impl RepairRunner for Fake {
         runs.iter().map(replay).collect()
     }
 
-    fn substitute_ptx(&self) -> Option<String> {
-        self.substitute.clone()
+    fn caveats(&self) -> Vec<String> {
+        Vec::from_iter(self.substitute.clone())
     }
 }
 
@@ -142,7 +142,7 @@ fn rivals_and_fallbacks() {
         ([stack(Fits, Fails), alignment(Fits, CannotRun)], (ALIGNMENT, Likely, None, 2)),
         ([stack(Fits, Fails), alignment(Fits, Fails)], (STACK, Likely, None, 2)),
         (
-            [stack(Seen, Clean).with_rival(Rival::IndexesTooLarge), alignment(Fits, Clean)],
+            [stack(Seen, Clean), alignment(Fits, Clean)],
             (STACK, Likely, Some(Cause::BadIndex), 1),
         ),
     ];
