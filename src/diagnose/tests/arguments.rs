@@ -42,7 +42,7 @@ fn argument_size() {
         ("the kernel takes half of a pointer", given(4, low), &["Seen on out"]),
         ("a float for a count", counted(1000f32.to_bits()), &["Conjecture on n: n = 1000 -> fills out to within 0"]),
         ("a float that is no count", counted(1000.5f32.to_bits()), &[]),
-        ("a negative count", counted((-1i32 << 20) as u32), &["Fits on n"]),
+        ("a negative count", counted((-1i32 << 20) as u32), &["Seen on n"]),
         ("one so far below zero that it may be a length", counted((-1i32 << 20) as u32 - 1), &[]),
     ]);
 }
@@ -51,13 +51,6 @@ fn argument_size() {
 #[rustfmt::skip]
 fn argument_mismatch() {
     let program = || launch(8, 256).buffer("out", 4000).int("n", 2000);
-    let counts = |other| {
-        program().int("other", other).thread(1000).passes("i < n").reads(4, "out + 4*i").covers("out", 0..8000)
-    };
-    let buffers = |used| {
-        let overrun = program().buffer("in", 8000).thread(1000).passes("i < n").reads(4, "out + 4*i");
-        overrun.covers("out", 0..8000).covers("in", 0..used)
-    };
     let crossed = |value| {
         let program = launch(1, 32).allocation("data", 128).pointer("out", "32");
         let value = program.formula(value).value();
@@ -71,13 +64,5 @@ fn argument_mismatch() {
         ("it refuses the right number", packed(program().refused(), |_| {}), &[]),
         ("a pointer and a count are exchanged", crossed("data"), &["Fits on out: out = data, n = 32 -> clean"]),
         ("neither is a pointer", crossed("64"), &[]),
-        ("another count suits the buffer", counts(1000),
-            &["Conjecture on n: n = 1000, other = 2000 -> fills out to within 0"]),
-        ("it does not divide it", counts(999), &[]),
-        ("another buffer is used for over half of this one's size", buffers(2001),
-            &["Conjecture on out: out = in, in = out -> clean"]),
-        ("for just half", buffers(2000), &[]),
-        ("for all of it", buffers(4000), &["Conjecture on out: out = in, in = out -> clean"]),
-        ("for more", buffers(4001), &[]),
     ]);
 }

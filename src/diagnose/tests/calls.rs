@@ -1,5 +1,6 @@
 //! Failures that the record explains, and those that nothing does.
 
+use super::outcome::judge;
 use super::{check, launch};
 use crate::capsule::{Action, BadCall, Flaw, Operand, Symptom};
 use crate::cuda::{CuResult, DeviceAddr};
@@ -92,16 +93,20 @@ fn ignored_error() {
     };
     check(Cause::IgnoredError, [
         ("the allocation left null", given("0"),
-            &["Seen on out, likely, or null-pointer: 4000 at 0x1c0000000000, out = 0x1c0000000000 -> clean"]),
-        ("the program tried again", given("0").allocation("smaller", 2000), &[]),
+            &["Apparent on out: 4000 at 0x1c0000000000, out = 0x1c0000000000 -> clean"]),
         ("an offset into what was asked for", given("3999"),
-            &["Seen on out, likely, or null-pointer: 4000 at 0x1c0000000000, out = 0x1c0000000f9f -> clean"]),
+            &["Apparent on out: 4000 at 0x1c0000000000, out = 0x1c0000000f9f -> clean"]),
         ("an offset beyond it", given("4000"), &[]),
         ("the status was kept as the pointer", given("2"),
             &["Seen on out: 4000 at 0x1c0000000000, out = 0x1c0000000000 -> clean"]),
         ("a failed lookup left the kernel's handle", no_kernel(0), &["Seen"]),
         ("it left another", no_kernel(1), &[]),
-        ("two lookups left it", no_kernel(0).failure(CuResult::NOT_FOUND, lookup("b", 0)), &["Fits"]),
+        ("two lookups left it", no_kernel(0).failure(CuResult::NOT_FOUND, lookup("b", 0)), &["Seen"]),
+    ]);
+    judge(&[], [
+        ("a null may have another source", given("0"), "likely ignored-error, or null-pointer"),
+        ("the program tried again", given("0").allocation("smaller", 2000), "likely null-pointer, or ignored-error"),
+        ("the status can have no other", given("2"), "confirmed ignored-error"),
     ]);
 }
 

@@ -1,6 +1,7 @@
 //! Indexes that wrap, that come from bad data, or that leave shared memory.
 
-use super::{check, launch};
+use super::outcome::judge;
+use super::{Scenario, check, launch};
 use crate::code::ptx::Space;
 use crate::finding::{Cause, Window};
 
@@ -21,23 +22,80 @@ fn index_overflow() {
     ]);
 }
 
+/// Each thread looks up a table of 100 floats.
+fn gather(indexes: impl IntoIterator<Item = i64>) -> Scenario {
+    let indexes = Vec::from_iter(indexes);
+    let (count, first_bad) = (indexes.len(), indexes.iter().position(|it| !(0..100).contains(it)));
+    let reach = 4 * indexes.iter().min().unwrap()..4 * indexes.iter().max().unwrap() + 4;
+    let program = launch(1, count as u32).buffer("table", 400).buffer("list", 4 * count as u64);
+    let thread = program.copy("list", 4, indexes).thread(first_bad.unwrap_or(0) as i64);
+    thread.load("index", 4, "list + 4*i").reads(4, "table + 4*index").covers("table", reach)
+}
+
 #[test]
 #[rustfmt::skip]
-fn bad_index() {
-    // Two threads look up a table of 100 floats. The repair shows the two indexes as one word.
-    let gather = |indexes: [i64; 2]| {
-        let program = launch(1, 2).buffer("table", 400).buffer("list", 8).copy("list", 4, indexes);
-        let reach = 4 * indexes[0].min(indexes[1])..4 * indexes[0].max(indexes[1]) + 4;
-        program.thread(1).load("index", 4, "list + 4*i").reads(4, "table + 4*index").covers("table", reach)
-    };
+fn the_repair_of_bad_indexes() {
+    // It shows two indexes as one word.
     check(Cause::BadIndex, [
         ("a sentinel", gather([7, -1]), &["Fits on list: *list = 7 -> clean"]),
         ("one past the last element", gather([7, 100]), &["Fits on list: *list = 7 -> clean"]),
         ("the last element", gather([7, 99]), &[]),
         ("offsets in bytes", gather([200, 396]), &["Fits on list: *list = 0x6300000032 -> clean"]),
-        ("several that carry on speak of the table", gather([101, 103]), &[]),
-        ("unless an argument gives its length", gather([101, 103]).int("length", 100),
-            &["Fits on list, likely, or undersized-allocation: *list = 0 -> clean"]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn bad_indexes_or_a_short_table() {
+    let one_of = |bad| gather((0..50).chain([bad]));
+    let in_bytes = |bad: i64| gather((0..25 + bad).map(|index| 4 * index));
+    let spread = |step: i64| gather((0..64).map(|index| index * step + 1));
+    let longer = || gather((0..150).chain(0..150));
+    judge(&["WildIndex", "Recognised", "IndexesCarryOn", "StatedNeed", "SameLaunch"], [
+        ("a sentinel", one_of(-1), "confirmed bad-index"),
+        ("a lone index just past the end", one_of(100), "likely bad-index, or undersized-allocation"),
+        ("one 16 tables away", one_of(1615), "likely bad-index, or undersized-allocation"),
+        ("a little further", one_of(1616), "confirmed bad-index"),
+        ("six bad indexes, and all are multiples of 4", in_bytes(6), "confirmed bad-index"),
+        ("five may be so by chance", in_bytes(5), "likely undersized-allocation, or bad-index"),
+        ("indexes spread over about 4000 tables", spread(6400), "likely undersized-allocation, or bad-index"),
+        ("over more than 4096", spread(6567), "confirmed bad-index"),
+        ("they carry on past the end", longer(), "likely undersized-allocation, or bad-index"),
+        ("to a length that the kernel is given", longer().unused("length", 150), "confirmed undersized-allocation"),
+        ("the host filled the table", longer().upload("table", 400), "likely undersized-allocation, or bad-index"),
+        ("and only the data differs from the last good launch", longer().upload("table", 400).earlier_blocks(1),
+            "likely bad-index, or undersized-allocation"),
+        ("the length given is the table's", longer().unused("length", 100), "likely bad-index, or undersized-allocation"),
+    ]);
+    let up_to_the_length = |lowest| gather((2..=100).chain([lowest])).int("length", 101);
+    judge(&["NumberedFromOne"], [
+        ("from 1 to the table's length", up_to_the_length(1), "likely bad-index, or undersized-allocation"),
+        ("from 0", up_to_the_length(0), "likely undersized-allocation, or bad-index"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_starts_of_rows() {
+    // `values[starts[i]]` for four rows, of which the last starts where the 9 values end.
+    let first_of_row = |end| {
+        let program = launch(1, 4).buffer("values", 36).buffer("starts", 20).copy("starts", 4, [0, 2, 5, 9, end]);
+        let thread = program.thread(3).load("start", 4, "starts + 4*i").reads(4, "values + 4*start");
+        thread.covers("values", 0..40).covers("starts", 0..16)
+    };
+    // `starts[i + 1]`, in a buffer of `n` integers.
+    let next_entry = |entries: [i64; 4]| {
+        let program = launch(1, 32).buffer("starts", 16).int("n", 4).copy("starts", 4, entries);
+        program.thread(3).passes("i < n").reads(4, "starts + 4*i + 4").covers("starts", 0..20)
+    };
+    judge(&["ValidOffsets", "HoldsOffsets"], [
+        ("the last row is empty", first_of_row(9), "confirmed missing-bounds-check"),
+        ("the entries are no offsets", first_of_row(3), "likely bad-index, or undersized-allocation"),
+        ("offsets rightly have one entry more", next_entry([0, 2, 5, 9]).steers_by_what_it_reads(),
+            "likely undersized-allocation, or missing-bounds-check"),
+        ("the same numbers as data", next_entry([0, 2, 5, 9]), "likely missing-bounds-check, or undersized-allocation"),
+        ("numbers that do not rise", next_entry([0, 5, 2, 9]).steers_by_what_it_reads(),
+            "likely missing-bounds-check, or undersized-allocation"),
     ]);
 }
 
@@ -52,5 +110,9 @@ fn shared_memory_overrun() {
         ("too little dynamic memory for the block", reads(Space::Shared, None, 256), &["Seen: shared = 1024 -> clean"]),
         ("no launch can enlarge an array", reads(Space::Shared, Some("tile"), 256), &["Seen"]),
         ("a local array", reads(Space::Local, Some("tile"), 256), &[]),
+    ]);
+    judge(&["Seen"], [
+        ("the interpreter saw it", reads(Space::Shared, Some("tile"), 256), "confirmed shared-memory-overrun"),
+        ("a local array is only a place", reads(Space::Local, Some("tile"), 256), "located out-of-bounds"),
     ]);
 }

@@ -1,22 +1,27 @@
 //! Table tests of the rules, over facts that are built by hand.
 //!
-//! Each test takes one cause. A row is a failure, and every hypothesis of that cause which the rules
-//! offer for it. A near miss differs from the row before it in as little as possible, so that the
-//! two hold a condition or a threshold from both sides.
+//! For pointers, arguments and calls, a row is a failure and every hypothesis of one cause which the
+//! rules offer for it. Where a size does not fit, many rules offer one, so a row gives the outcome of
+//! ranking them. A look-alike differs from the row before it in as little as possible, so that the two
+//! hold a clue or a threshold from both sides.
 
 mod arguments;
 mod builder;
 mod calls;
+mod exchanges;
 mod indexes;
+mod outcome;
 mod overruns;
 mod pointers;
+mod strides;
 
 use builder::{Scenario, launch};
 
 use super::Hypothesis;
 use crate::finding::{Cause, Confidence, Edit, Prediction};
 
-/// What a row shows, the failure, and the hypotheses that it should give as `outline` writes them.
+/// What a row shows, the failure, and the hypotheses that it should give, in any order, as
+/// `outline` writes them.
 type Row = (&'static str, Scenario, &'static [&'static str]);
 
 #[track_caller]
@@ -25,7 +30,10 @@ fn check<const N: usize>(cause: Cause, rows: [Row; N]) {
     for (name, scenario, expected) in rows {
         let hypotheses = scenario.hypotheses();
         let offered = hypotheses.iter().filter(|hypothesis| hypothesis.cause() == cause);
-        let found: Vec<_> = offered.map(|hypothesis| outline(&scenario, hypothesis)).collect();
+        let mut found: Vec<_> = offered.map(|hypothesis| outline(&scenario, hypothesis)).collect();
+        let mut expected = expected.to_vec();
+        found.sort();
+        expected.sort();
         if found != expected {
             wrong += &format!("\n{name}\n  expected {expected:?}\n     found {found:?}");
         }

@@ -1,13 +1,32 @@
-//! Launches that run off a buffer: for its size, for a stride, or for want of a bounds check.
+//! Launches that run off a buffer: for its size, for a count, or for want of a bounds check.
 
+use super::outcome::judge;
 use super::{Scenario, check, launch};
 use crate::finding::{Cause, Overrun, Side};
 use crate::trace::AllocationId;
 
+pub const SMALL: &str = "confirmed undersized-allocation";
+pub const RATHER_SMALL: &str = "likely undersized-allocation, or missing-bounds-check";
+pub const BOUNDS: &str = "confirmed missing-bounds-check";
+pub const RATHER_BOUNDS: &str = "likely missing-bounds-check, or undersized-allocation";
+
 /// `out[i]` for each `i < n`, in a buffer of `size` bytes.
-fn map(n: i64, size: u64) -> Scenario {
-    let program = launch((n as u32).div_ceil(256), 256).buffer("out", size).int("n", n);
-    program.thread(size as i64 / 4).passes("i < n").reads(4, "out + 4*i").covers("out", 0..4 * n)
+pub fn map(n: i64, size: u64) -> Scenario {
+    map_in((n as u64).div_ceil(256) as u32, n, size)
+}
+
+/// The same in a grid of this many blocks.
+pub fn map_in(blocks: u32, n: i64, size: u64) -> Scenario {
+    let program = launch(blocks, 256).buffer("out", size).int("n", n).thread(size as i64 / 4);
+    program
+        .passes("i < n")
+        .reads(4, "out + 4*i")
+        .covers("out", 0..4 * n.min(256 * i64::from(blocks)))
+}
+
+/// The same in a grid that says nothing about the count or the buffer.
+fn in_any_grid(n: i64, size: u64) -> Scenario {
+    map_in(99, n, size)
 }
 
 /// `out[i]` in every thread, in a buffer of this many floats.
@@ -16,48 +35,74 @@ fn unbounded(blocks: u32, floats: i64) -> Scenario {
     program.reads(4, "out + 4*i").covers("out", 0..1024 * i64::from(blocks))
 }
 
-/// Each block reads 98 floats of one row. The buffer has `rows` rows of 101 floats, or 404 bytes.
-fn matrix(blocks: u32, rows: u64, stride: i64) -> Scenario {
-    let last = i64::from(blocks) - 1;
-    let program = launch(blocks, 98).buffer("in", 404 * rows).int("stride", stride);
-    let program =
-        program.thread(98 * last + 97).reads(4, "in + 4*stride*blockIdx.x + 4*threadIdx.x");
-    program.covers("in", 0..4 * (stride * last + 98))
+/// The launch also goes through this many bytes of a buffer `in`.
+pub fn beside(scenario: Scenario, size: u64, used: i64) -> Scenario {
+    scenario.buffer("in", size).covers("in", 0..used)
 }
 
 #[test]
 #[rustfmt::skip]
-fn oversized_stride() {
-    let chunk = |pointer| {
-        let program = launch(1, 256).allocation("data", 2048).pointer("p", pointer);
-        program.thread(0).reads(4, "p + 4*i")
-    };
-    check(Cause::OversizedStride, [
-        ("a stride in bytes", matrix(12, 12, 404), &["Conjecture on stride: stride = 101 -> fills in to within 403"]),
-        ("the right stride, and a row too few", matrix(12, 11, 101), &[]),
-        ("a border of a third of the rows", matrix(12, 16, 404),
-            &["Conjecture on stride, likely, or undersized-allocation: stride = 101 -> fills in to within 2019"]),
-        ("more is no border, but may be the rest of a matrix", matrix(11, 15, 404),
-            &["Conjecture on stride, likely, or undersized-allocation: stride = 101 -> clean"]),
-        ("not if the given stride divides the buffer too", matrix(11, 16, 404), &[]),
-        ("three rows make a part of a matrix", matrix(3, 5, 404),
-            &["Conjecture on stride, likely, or undersized-allocation: stride = 101 -> clean"]),
-        ("two do not", matrix(2, 3, 404), &[]),
-        ("the buffer is laid out for another stride", matrix(12, 12, 127),
-            &["Conjecture on stride, likely, or undersized-allocation: stride = 101 -> fills in to within 403"]),
-        ("for none", matrix(11, 12, 127), &[]),
-        ("the host steps to a chunk in bytes", chunk("data + 4096"),
-            &["Conjecture on p, likely, or undersized-allocation: p = data+1024 -> clean"]),
-        ("to no whole chunk", chunk("data + 4100"), &[]),
+fn what_the_copies_say() {
+    let short = || map(1001, 2400);
+    let workspace = || beside(map(1001, 2400), 4004, 4004);
+    judge(&["RefusedCall", "LongerDownload", "ShorterCopy", "Filled"], [
+        ("no call says what size was meant", short(), RATHER_SMALL),
+        ("a copy of what the launch needs was refused", short().refused_copy("out", 4004), SMALL),
+        ("a shorter one", short().refused_copy("out", 4000), RATHER_SMALL),
+        ("the result was to be fetched at that size", short().download("out", 4004), SMALL),
+        ("at the buffer's", short().download("out", 2400), RATHER_SMALL),
+        ("the input holds only as many elements as the output", workspace().upload("in", 2400), BOUNDS),
+        ("it is full", workspace().upload("in", 4004), RATHER_SMALL),
+        ("the host filled the buffer", in_any_grid(1001, 2400).upload("out", 2400), RATHER_BOUNDS),
+        ("it only cleared it", in_any_grid(1001, 2400).fill("out", 2400), RATHER_SMALL),
     ]);
 }
 
 #[test]
 #[rustfmt::skip]
-fn missing_bounds_check() {
+fn a_size_that_follows_from_the_right_one() {
+    let counted = |n: i64| beside(map(n, n as u64), 4 * n as u64, 4 * n);
+    let filled = |n: i64| counted(n).upload("in", 4 * n as u64);
+    judge(&["PartialElement", "SizeWrapped", "SizeIsCount", "NearMiss"], [
+        ("the buffer ends inside a float", map(1001, 2402), SMALL),
+        ("after one", map(1001, 2404), RATHER_SMALL),
+        ("the size is cut to 32 bits", map((1 << 30) + 600, 2400), SMALL),
+        ("it is not", map((1 << 20) + 600, 2400), RATHER_SMALL),
+        ("a count as a size, or a size as a count", counted(1004), RATHER_SMALL),
+        ("the host fills another buffer for that count", filled(1004), SMALL),
+        ("a round count may match by chance", filled(1000), RATHER_SMALL),
+        ("so may a small one", filled(60), RATHER_SMALL),
+        ("the first that is neither", filled(68), SMALL),
+        ("room for elements half as wide", in_any_grid(1002, 2004).upload("out", 2004), RATHER_SMALL),
+        ("for no such type", in_any_grid(1002, 2008).upload("out", 2008), RATHER_BOUNDS),
+        ("4096 times too small", map(20480, 20), RATHER_SMALL),
+        ("the size of one element will be so", map(100_001, 16), RATHER_SMALL),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn what_the_grid_and_the_other_buffers_say() {
+    let filled = || map(1001, 2400).upload("out", 2400);
+    judge(&["GridForOther", "GridForCount", "FellowOverrun", "Sibling"], [
+        ("the grid is for the count", map_in(4, 1001, 2400), RATHER_SMALL),
+        ("it is larger than either needs", in_any_grid(1001, 2400), RATHER_SMALL),
+        ("it is for what the buffer holds", map_in(3, 2001, 2400), BOUNDS),
+        ("a second buffer is as much too short", beside(map(1001, 2400), 4800, 8008), RATHER_BOUNDS),
+        ("it is far shorter", beside(map(1001, 2400), 2400, 8008), RATHER_SMALL),
+        ("the count is a grid's worth of threads", map(1024, 4000), RATHER_BOUNDS),
+        ("the grid is rounded up from the buffer", unbounded(4, 1000), RATHER_BOUNDS),
+        ("another buffer has room for all its threads", beside(unbounded(4, 1000), 4096, 4096), RATHER_SMALL),
+        ("a filled buffer, and a grid for the count", filled(), RATHER_SMALL),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_bounds_check_that_is_missing_or_wrong() {
     let program = || launch(4, 256).buffer("out", 4000).int("n", 1000);
-    let inclusive = program().thread(1000).passes("i <= n").reads(4, "out + 4*i").covers("out", 0..4004);
-    let behind = |address, start| program().thread(0).passes("i < n").reads(4, address).covers("out", start..3996);
+    let inclusive = || program().thread(1000).passes("i <= n").reads(4, "out + 4*i").covers("out", 0..4004);
+    let behind = |end| program().thread(0).passes("i < n").reads(4, "out + 4*i + -4").covers("out", -4..end);
     let in_thrust = unbounded(4, 1000).with_launch(|launch| launch.signature.name = "thrust::fill".into());
     let looping = |iterations| {
         let program = launch(1, 1).buffer("out", 4000).int("n", 1000).last_of(iterations);
@@ -68,55 +113,38 @@ fn missing_bounds_check() {
         let start = program.formula(pointer).value() - program.formula("data").value();
         program.thread(255).passes("i < n").reads(4, "p + 4*i").covers("data", start..start + 1024)
     };
-    // `starts[i + 1]`, in a buffer of `n` rising integers that go from 0 to `last`.
-    let next_entry = |last| {
-        let program = launch(1, 4).buffer("starts", 16).int("n", 4).copy("starts", 4, [0, 2, 5, last]);
-        program.thread(3).passes("i < n").reads(4, "starts + 4*i + 4").covers("starts", 0..20)
-    };
-    check(Cause::MissingBoundsCheck, [
-        ("the grid is rounded up from the buffer's length", unbounded(4, 1000).int("n", 1000), &["Seen on out"]),
-        ("no argument gives that length", unbounded(4, 1000), &["Fits on out, likely, or undersized-allocation"]),
-        ("the kernel is a library's", in_thrust, &[]),
-        ("a bounds check keeps to the count", map(1024, 4000), &[]),
-        ("a whole block too many, of five", unbounded(5, 1024), &["Fits on out, likely, or undersized-allocation"]),
-        ("of four", unbounded(4, 768), &[]),
-        ("the index may equal the count", inclusive, &["Seen on out"]),
-        ("a loop makes one round too many", looping(1001), &["Seen on out"]),
-        ("two too many", looping(1002), &["Seen on out, likely, or undersized-allocation"]),
-        ("the first element has no neighbour", behind("out + 4*i + -4", -4), &["Seen on out"]),
-        ("further back than the buffer is long", behind("out + 4*i + -4004", -4004), &[]),
-        ("the last chunk is not shortened", chunk("data + 3072"), &["Fits on p, likely, or undersized-allocation"]),
-        ("the pointer is at no whole chunk", chunk("data + 3076"), &[]),
-        ("the neighbour of the last datum", next_entry(1 << 23), &["Seen on starts, likely, or undersized-allocation"]),
-        ("offsets, which rightly have one entry more", next_entry((1 << 23) - 1), &[]),
+    judge(&["AgreedSize", "StatedSize", "Recognised"], [
+        ("the grid is rounded up from a length that goes unused", unbounded(4, 1000).unused("n", 1000), BOUNDS),
+        ("no argument gives that length", unbounded(4, 1000), RATHER_BOUNDS),
+        ("the kernel is a library's", in_thrust, RATHER_SMALL),
+        ("the grid is far larger than the length", unbounded(7, 1000).unused("n", 1000), RATHER_BOUNDS),
+        ("the kernel tests another count than the buffer's length", map(1001, 2400).unused("length", 600), RATHER_BOUNDS),
+        ("neither is its length", map(1001, 2400).unused("length", 601), RATHER_SMALL),
+        ("the index may equal the count", inclusive(), RATHER_BOUNDS),
+        ("in two buffers", beside(inclusive(), 4000, 4004), BOUNDS),
+        ("a loop makes one round too many", looping(1001), RATHER_BOUNDS),
+        ("the first element has no neighbour", behind(3996), BOUNDS),
+        ("nor has the last, as if a border were missing", behind(4004), RATHER_BOUNDS),
+        ("the last chunk is not shortened", chunk("data + 3072"), BOUNDS),
+        ("the pointer is at no whole chunk", chunk("data + 3076"), RATHER_BOUNDS),
+        ("with no formula, the launch fills the buffer and carries on", map(1000, 2000).untraced(), RATHER_SMALL),
+        ("it does not fill it", map(1000, 2000).untraced().covers("out", 4..4000), "located out-of-bounds"),
     ]);
 }
 
 #[test]
 #[rustfmt::skip]
-fn undersized_allocation() {
-    // The launch also uses all of a buffer with one byte for each element.
-    let beside_flags = |n| map(n, 40).buffer("flags", n as u64).covers("flags", 0..n);
-    let with_gaps = matrix(12, 12, 404);
-    check(Cause::UndersizedAllocation, [
-        ("a count used as a size", map(1000, 1000), &["Fits on out: out has 4000 -> fills out to within 0"]),
-        ("nothing shows that the size is the slip", map(1000, 2000),
-            &["Fits on out, likely, or missing-bounds-check: out has 4000 -> fills out to within 0"]),
-        ("the buffer has the length that is given", unbounded(4, 1000).int("n", 1000), &[]),
-        ("another buffer fits the count", beside_flags(17), &["Fits on out: out has 68 -> fills out to within 0"]),
-        ("one of 16 bytes fits any launch", beside_flags(16),
-            &["Fits on out, likely, or missing-bounds-check: out has 64 -> fills out to within 0"]),
-        ("4096 times too small", map(20480, 20),
-            &["Fits on out, likely, or missing-bounds-check: out has 81920 -> fills out to within 0"]),
-        ("4097 times", map(20485, 20), &[]),
-        ("the size of one element will be so", map(100_000, 16),
-            &["Fits on out, likely, or missing-bounds-check: out has 400000 -> fills out to within 0"]),
-        ("no element has 17 bytes", map(100_000, 17), &[]),
-        ("a stride explains it too", with_gaps,
-            &["Fits on in, likely, or oversized-stride: in has 18168 -> fills in to within 0"]),
-        ("with no formula, the launch fills it and carries on", map(1000, 2000).untraced(),
-            &["Fits on out, likely, or missing-bounds-check"]),
-        ("it does not fill it", map(1000, 2000).untraced().covers("out", 4..4000), &[]),
+fn what_the_last_good_launch_says() {
+    let grown = || beside(in_any_grid(1001, 2400), 4004, 4004).earlier_value("n", 600);
+    let shrunk = |size, used| beside(map(1001, 2400), size, used).earlier_size("out", 4004);
+    judge(&["OnlyChange", "NotRegrown", "Changed"], [
+        ("the input was allocated again for more, and the output was not", grown().earlier_size("in", 2400), SMALL),
+        ("only the count has grown", grown(), RATHER_BOUNDS),
+        ("with no earlier launch", beside(in_any_grid(1001, 2400), 4004, 4004), RATHER_SMALL),
+        ("one buffer has shrunk, and another still fits the count", shrunk(4004, 4004), SMALL),
+        ("there is no other", map(1001, 2400).earlier_size("out", 4004), RATHER_SMALL),
+        ("the other has 17 bytes", beside(map(17, 40), 17, 17).earlier_size("out", 68), SMALL),
+        ("one of 16 fits any launch", beside(map(16, 40), 16, 16).earlier_size("out", 64), RATHER_SMALL),
     ]);
 }
 

@@ -2,13 +2,16 @@ use std::cell::RefCell;
 
 use Confidence::{Confirmed, Likely, Located};
 use Ending::*;
-use Standing::{Conjecture, Fits, Seen};
+use Standing::{Apparent, Conjecture, Fits, Seen};
 
 use super::*;
 use crate::capsule::{Reader, Symptom};
-use crate::diagnose::mistake::{GuardAlignment, Mistake, StackOverflow, Unexplained};
-use crate::finding::NotRun;
-use crate::finding::{Cause, Evidence, RepairKind, Usage};
+use crate::diagnose::Clue;
+use crate::diagnose::mistake::{
+    BoundsFlaw, MissingBoundsCheck, Mistake, OversizedStride, StackOverflow, UndersizedAllocation,
+    Unexplained,
+};
+use crate::finding::{Cause, Evidence, NotRun};
 
 /// How the fake ends a repair's replay.
 #[derive(Clone, Copy, Debug)]
@@ -22,16 +25,28 @@ enum Ending {
 
 const ENDINGS: [Ending; 4] = [Clean, Fails, CannotRun, Slow];
 
-/// A repair's stack limit says which of `ENDINGS` its replay has.
+// The first is of an earlier stage than the other three, which are rivals.
+const STACK: Cause = Cause::StackOverflow;
+const BOUNDS: Cause = Cause::MissingBoundsCheck;
+const STRIDE: Cause = Cause::OversizedStride;
+const SMALL: Cause = Cause::UndersizedAllocation;
+const CAUSES: [Cause; 4] = [STACK, BOUNDS, STRIDE, SMALL];
+const NONE: Cause = Cause::Unexplained;
+
+/// How long a replay may take.
+const BRIEF: bool = true;
+const FULL: bool = false;
+
+/// A repair's stack limit says which of `CAUSES` it is for, and which of `ENDINGS` its replay has.
 struct Fake {
     capsule: Capsule,
     evidence: Evidence,
     can_replay: bool,
-    substitute: Option<String>,
+    caveats: Vec<String>,
     /// Of every clean replay.
     coverage: Coverage,
-    /// For each replay so far, whether it was brief.
-    replays: RefCell<Vec<bool>>,
+    /// For each replay so far, whose repair it was and whether it was brief.
+    replays: RefCell<Vec<(Cause, bool)>>,
     repairs: Repairs,
 }
 
@@ -42,8 +57,9 @@ impl RepairRunner for Fake {
 
     fn replay(&self, runs: &[&RepairRun], _: Layout, brief: bool) -> Vec<Replayed> {
         let replay = |run: &&RepairRun| {
-            self.replays.borrow_mut().push(brief);
-            let outcome = match ENDINGS[run.capsule.case.suspects[0].stack_limit as usize] {
+            let code = run.capsule.case.suspects[0].stack_limit as usize;
+            self.replays.borrow_mut().push((CAUSES[code / ENDINGS.len()], brief));
+            let outcome = match ENDINGS[code % ENDINGS.len()] {
                 Slow if brief => Outcome::TimedOut,
                 Clean | Slow => Outcome::Clean,
                 Fails => Outcome::Strayed(1),
@@ -55,7 +71,7 @@ impl RepairRunner for Fake {
     }
 
     fn caveats(&self) -> Vec<String> {
-        Vec::from_iter(self.substitute.clone())
+        self.caveats.clone()
     }
 }
 
@@ -67,7 +83,7 @@ impl Fake {
             capsule: Capsule::open(path.as_ref()).unwrap(),
             evidence: Evidence { reproduced: true, ..Evidence::default() },
             can_replay: true,
-            substitute: None,
+            caveats: Vec::new(),
             coverage: Coverage::default(),
             replays: RefCell::default(),
             repairs: Repairs::default(),
@@ -83,21 +99,32 @@ impl Fake {
     }
 }
 
-fn repaired(mistake: impl Into<Mistake>, standing: Standing, ending: Ending) -> Hypothesis {
-    let (kind, edits) = (RepairKind::Stack(1024), vec![Edit::StackLimit(ending as u64)]);
+/// A hypothesis with no witness.
+fn bare(cause: Cause, standing: Standing, ending: Ending) -> Hypothesis {
+    let (buffer, flaw) = (AllocationId(1), BoundsFlaw::Unchecked { overrun: 4 });
+    let mistake: Mistake = match cause {
+        STACK => StackOverflow::Inferred { limit: 16 }.into(),
+        BOUNDS => MissingBoundsCheck { buffer, flaw, stated: None }.into(),
+        STRIDE => OversizedStride::Constant { value: 9, buffer, meant: 8, rows: 4 }.into(),
+        _ => UndersizedAllocation::Untraced { buffer, needed: 8 }.into(),
+    };
+    let number = CAUSES.iter().position(|it| *it == cause).unwrap();
+    let kind = match cause {
+        SMALL => RepairKind::Resize { size: 8, others_too: false },
+        _ => RepairKind::Stack(1024 << number),
+    };
+    let code = number * ENDINGS.len() + ending as usize;
+    let edits = vec![Edit::StackLimit(code as u64)];
     Hypothesis::new(standing, mistake).repair(kind, edits, Prediction::Clean)
 }
 
-const STACK: Cause = Cause::StackOverflow;
-const ALIGNMENT: Cause = Cause::GuardAlignment;
-const NONE: Cause = Cause::Unexplained;
-
-fn stack(standing: Standing, ending: Ending) -> Hypothesis {
-    repaired(StackOverflow::Inferred { limit: 16 }, standing, ending)
+/// All of these have the same witness.
+fn witnessed(cause: Cause, standing: Standing, ending: Ending) -> Hypothesis {
+    bare(cause, standing, ending).explaining([Clue::Recognised])
 }
 
-fn alignment(standing: Standing, ending: Ending) -> Hypothesis {
-    repaired(GuardAlignment, standing, ending)
+fn stack(standing: Standing, ending: Ending) -> Hypothesis {
+    witnessed(STACK, standing, ending)
 }
 
 #[test]
@@ -107,6 +134,7 @@ fn each_standing_against_each_verdict() {
         (Seen, Clean, (STACK, Confirmed, true, false)),
         (Seen, Fails, (STACK, Confirmed, false, false)),
         (Seen, CannotRun, (STACK, Confirmed, false, false)),
+        (Apparent, Fails, (STACK, Confirmed, false, false)),
         (Fits, Clean, (STACK, Confirmed, true, false)),
         (Fits, Fails, (STACK, Likely, false, true)),
         (Fits, CannotRun, (STACK, Likely, false, false)),
@@ -125,47 +153,100 @@ fn each_standing_against_each_verdict() {
     }
 }
 
-#[test]
-fn rivals_and_fallbacks() {
-    // The last is how many repairs are tried.
-    let table = [
-        (
-            [stack(Conjecture, Clean), alignment(Conjecture, Clean)],
-            (STACK, Likely, Some(ALIGNMENT), 2),
-        ),
-        ([stack(Conjecture, Clean), stack(Conjecture, Clean)], (STACK, Confirmed, None, 2)),
-        ([stack(Conjecture, Clean), alignment(Conjecture, Fails)], (STACK, Confirmed, None, 2)),
-        ([stack(Conjecture, Fails), alignment(Conjecture, Clean)], (ALIGNMENT, Confirmed, None, 2)),
-        ([stack(Conjecture, Clean), alignment(Seen, Clean)], (STACK, Confirmed, None, 1)),
-        ([stack(Fits, CannotRun), alignment(Fits, Clean)], (STACK, Likely, None, 1)),
-        ([stack(Fits, Fails), alignment(Fits, Clean)], (ALIGNMENT, Confirmed, None, 2)),
-        ([stack(Fits, Fails), alignment(Fits, CannotRun)], (ALIGNMENT, Likely, None, 2)),
-        ([stack(Fits, Fails), alignment(Fits, Fails)], (STACK, Likely, None, 2)),
-        (
-            [stack(Seen, Clean), alignment(Fits, Clean)],
-            (STACK, Likely, Some(Cause::BadIndex), 1),
-        ),
-    ];
-    for (row, (hypotheses, expected)) in table.into_iter().enumerate() {
-        let (found, trials) = Fake::new().decide(&hypotheses);
-        let rival = found.runner_up.map(|(cause, _)| cause);
-        assert_eq!((found.cause, found.confidence, rival, trials.len()), expected, "row {row}");
+/// What a row shows, its hypotheses, the cause with its confidence and runner-up, and the replays.
+type Row = (&'static str, [Hypothesis; 2], (Cause, Confidence, Option<Cause>), Replays);
+type Replays = &'static [(Cause, bool)];
+
+/// Deciding again must give the same finding, and replay nothing.
+#[track_caller]
+fn check<const N: usize>(rows: [Row; N]) {
+    for (name, hypotheses, expected, replays) in rows {
+        let fake = Fake::new();
+        let (found, _) = fake.decide(&hypotheses);
+        let rival = found.runner_up.as_ref().map(|(cause, _)| *cause);
+        assert_eq!((found.cause, found.confidence, rival), expected, "{name}");
+        assert_eq!(fake.replays.take(), replays, "{name}");
+        assert_eq!(fake.decide(&hypotheses).0, found, "{name}");
+        assert_eq!(fake.replays.take(), [], "{name}");
     }
 }
 
 #[test]
-fn a_doubt_keeps_a_proven_finding_at_likely() {
+#[rustfmt::skip]
+fn only_the_repairs_that_the_finding_depends_on_are_replayed() {
+    check([
+        ("nothing of a later stage than a cause that stands", [stack(Fits, Clean), witnessed(STRIDE, Conjecture, Clean)],
+            (STACK, Confirmed, None), &[(STACK, FULL)]),
+        ("the later one, once the first has failed", [stack(Fits, Fails), witnessed(STRIDE, Conjecture, Clean)],
+            (STRIDE, Confirmed, None), &[(STACK, FULL), (STRIDE, BRIEF)]),
+        ("each leader in turn", [stack(Fits, Fails), witnessed(BOUNDS, Fits, Fails)],
+            (STACK, Likely, Some(BOUNDS)), &[(STACK, FULL), (BOUNDS, FULL)]),
+        ("a leader that cannot be tested keeps its place", [stack(Fits, CannotRun), witnessed(BOUNDS, Fits, Clean)],
+            (STACK, Likely, Some(BOUNDS)), &[(STACK, FULL)]),
+        ("conjectures come before the leader", [witnessed(BOUNDS, Fits, Clean), witnessed(STRIDE, Conjecture, Fails)],
+            (BOUNDS, Confirmed, None), &[(STRIDE, BRIEF), (BOUNDS, FULL)]),
+        ("one that wins spares it", [witnessed(BOUNDS, Fits, Clean), stack(Conjecture, Clean)],
+            (STACK, Confirmed, None), &[(STACK, BRIEF)]),
+        ("the runner-up, for a moment", [witnessed(BOUNDS, Fits, Clean).prior(1), witnessed(STRIDE, Fits, Clean)],
+            (BOUNDS, Likely, Some(STRIDE)), &[(BOUNDS, FULL), (STRIDE, BRIEF)]),
+        ("a cause that is ruled out", [witnessed(BOUNDS, Fits, Clean), bare(STRIDE, Fits, Clean)],
+            (BOUNDS, Confirmed, None), &[(BOUNDS, FULL), (STRIDE, BRIEF)]),
+        ("not a runner-up's larger buffer", [witnessed(BOUNDS, Fits, Clean), witnessed(SMALL, Fits, Clean)],
+            (BOUNDS, Likely, Some(SMALL)), &[(BOUNDS, FULL)]),
+        ("nor one that is ruled out", [witnessed(BOUNDS, Fits, Clean), bare(SMALL, Fits, Clean)],
+            (BOUNDS, Confirmed, None), &[(BOUNDS, FULL)]),
+        ("but the leader's", [bare(BOUNDS, Fits, Clean), witnessed(SMALL, Fits, Clean)],
+            (SMALL, Confirmed, None), &[(SMALL, FULL), (BOUNDS, BRIEF)]),
+        ("the same edits only once", [stack(Conjecture, Clean), stack(Conjecture, Clean)],
+            (STACK, Confirmed, None), &[(STACK, BRIEF)]),
+        ("a brief replay that ended answers for a full one", [stack(Conjecture, Fails), stack(Fits, Fails)],
+            (STACK, Likely, None), &[(STACK, BRIEF)]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_slow_conjecture_gets_the_full_time_only_if_it_could_change_the_finding() {
+    let slow = || bare(STRIDE, Conjecture, Slow);
+    check([
+        ("nothing else is left", [witnessed(STRIDE, Conjecture, Slow), witnessed(BOUNDS, Conjecture, Fails)],
+            (STRIDE, Confirmed, None), &[(STRIDE, BRIEF), (BOUNDS, BRIEF), (STRIDE, FULL)]),
+        ("it would win", [slow().prior(1), bare(BOUNDS, Fits, Clean)],
+            (STRIDE, Likely, Some(BOUNDS)), &[(STRIDE, BRIEF), (BOUNDS, FULL), (STRIDE, FULL)]),
+        ("it would lose", [slow().prior(-1), bare(BOUNDS, Fits, Clean)],
+            (BOUNDS, Likely, None), &[(STRIDE, BRIEF), (BOUNDS, FULL)]),
+        ("it is lighter, and of an earlier stage", [bare(STACK, Conjecture, Slow).prior(-1), bare(BOUNDS, Fits, Clean)],
+            (STACK, Likely, Some(BOUNDS)), &[(STACK, BRIEF), (BOUNDS, FULL), (STACK, FULL)]),
+        ("a witness rules it out anyway", [slow(), witnessed(BOUNDS, Fits, Clean)],
+            (BOUNDS, Confirmed, None), &[(STRIDE, BRIEF), (BOUNDS, FULL)]),
+    ]);
+    let mut unreproduced = Fake::new();
+    unreproduced.evidence.reproduced = false;
+    assert_eq!(unreproduced.decide(&[slow()]).0.cause, NONE);
+    assert_eq!(unreproduced.replays.take(), [(STRIDE, BRIEF)]);
+}
+
+#[test]
+fn a_repair_that_ran_twice_is_listed_once_with_its_last_outcome() {
+    let (_, trials) = Fake::new().decide(&[stack(Conjecture, Slow)]);
+    assert_eq!(Vec::from_iter(trials.into_iter().map(|it| it.outcome)), [Outcome::Clean]);
+}
+
+#[test]
+fn a_doubt_or_a_caveat_keeps_a_proven_finding_at_likely_and_hedges_it() {
     type Change = fn(&mut Fake);
     let table: [(Change, &str); 3] = [
         (|fake| fake.evidence.reproduced = false, "did not end in the program's own error"),
         (|fake| fake.capsule.case.opaque_calls.push("cuFoo".into()), "what cuFoo did"),
-        (|fake| fake.substitute = Some("other PTX".into()), "other PTX"),
+        (|fake| fake.caveats.push("other PTX".into()), "other PTX"),
     ];
+    let (sure, _) = Fake::new().decide(&[stack(Fits, Clean)]);
     for (change, note) in table {
         let mut fake = Fake::new();
         change(&mut fake);
         let (found, _) = fake.decide(&[stack(Fits, Clean)]);
         assert_eq!(found.confidence, Likely, "{note}");
+        assert_eq!(found.summary, format!("probably, {}", sure.summary));
         assert!(matches!(&found.notes[..], [only] if only.contains(note)), "{:?}", found.notes);
     }
 }
@@ -178,21 +259,6 @@ fn no_repair_runs_without_checks_or_for_a_kernel_that_never_started() {
     for fake in [unchecked, unstarted] {
         let (found, trials) = fake.decide(&[stack(Fits, Clean)]);
         assert_eq!((found.confidence, trials.len(), fake.replays.take().len()), (Likely, 0, 0));
-    }
-}
-
-#[test]
-fn a_slow_conjecture_gets_the_full_time_only_if_nothing_else_is_confirmed() {
-    for (other, cause, briefness) in
-        [(Clean, ALIGNMENT, &[true, true][..]), (Fails, STACK, &[true, true, false])]
-    {
-        let fake = Fake::new();
-        let hypotheses = [stack(Conjecture, Slow), alignment(Conjecture, other)];
-        let (found, _) = fake.decide(&hypotheses);
-        assert_eq!((found.cause, found.confidence), (cause, Confirmed));
-        assert_eq!(fake.replays.take(), briefness);
-        assert_eq!(fake.decide(&hypotheses).0, found);
-        assert!(fake.replays.take().is_empty(), "a repair was replayed again");
     }
 }
 
@@ -213,7 +279,10 @@ fn a_clean_replay_must_fill_the_buffers_that_it_predicted() {
         (0, coverage(2, 0), Confirmed),
         (0, coverage(3, 0), Located),
         (0, coverage(0, 1), Located),
-        (1, coverage(0, 2), Confirmed),
+        // One that was used nearly to its end may lose about a row.
+        (other.size / 16, coverage(0, other.size / 4), Confirmed),
+        (other.size / 16, coverage(0, other.size / 4 + 1), Located),
+        (other.size / 16 + 1, coverage(0, other.size / 4 + 1), Confirmed),
     ] {
         let mut fake = Fake { coverage: after, ..Fake::new() };
         fake.evidence.coverage = Some((Layout::Recorded, coverage(0, others_slack_before)));

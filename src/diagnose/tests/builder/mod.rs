@@ -3,21 +3,24 @@
 //! An expression is a sum of products, as in `out + 4*stride*blockIdx.x + -4`. It may use the names
 //! that earlier calls have defined: buffers, arguments, loads, and what `thread` defines.
 
+mod history;
+
 use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::capsule::{Buffer, BufferKind, Capsule, Case, HostRange, Launch, Reader, Symptom};
 use crate::code::CodeLoc;
-use crate::code::ptx::{Access, AccessKind, FailedCheck, Param, Signature, Space};
+use crate::code::ptx::{
+    Access, AccessKind, FailedCheck, InputPlace, Param, Signature, Space, Use, Uses,
+};
 use crate::cuda::{CuResult, DeviceAddr, Dim3, HostAddr, Shape};
 use crate::diagnose::{Facts, Hypothesis, hypotheses};
 use crate::finding::{
-    Atom, Condition, Coverage, Evidence, Explanation, Factor, Formula, Layout, Load, Outcome,
-    Relation, Term, ThreadFault, Trial, Usage, Window, Wrap,
+    Atom, Cause, Condition, Coverage, Evidence, Explanation, Factor, Formula, Layout, Load,
+    Outcome, Relation, Term, ThreadFault, Trial, Usage, Window, Wrap,
 };
 use crate::trace::{
-    AllocationId, Attempt, Copy, CopyEnd, Event, Failure, Kernel, KernelCall, LaunchId, MemoryKind,
-    Moment, Packing, Record, Seq, StreamId,
+    AllocationId, Kernel, KernelCall, LaunchId, MemoryKind, Moment, Packing, Seq, StreamId,
 };
 
 /// Allocations lie far apart, and no small number is the lower half of an address in one.
@@ -25,7 +28,7 @@ const FIRST_ADDRESS: u64 = 0x7f00_1000_0000;
 const SPACING: u64 = 0x1000_0000;
 /// The program's own memory, which expressions call `heap`.
 const HEAP: Range<u64> = 0x5555_0000_0000..0x5555_0010_0000;
-/// All that a scenario adds comes before this.
+/// All that a scenario adds comes before this, but for a download.
 const LAUNCHED: Seq = Seq(1000);
 const INSTRUCTION: CodeLoc = CodeLoc::PtxLine(1);
 
@@ -35,8 +38,10 @@ pub struct Scenario {
     evidence: Evidence,
     names: HashMap<&'static str, Formula>,
     buffer_names: Vec<&'static str>,
+    uses: Vec<(InputPlace, Use)>,
     conditions: Vec<Condition>,
     iterations: Option<u64>,
+    refuted: Vec<Cause>,
     clock: u64,
 }
 
@@ -78,8 +83,10 @@ pub fn launch(blocks: u32, threads: u32) -> Scenario {
         evidence: Evidence { reproduced: true, ..Default::default() },
         names: HashMap::from([("heap", constant(HEAP.start as i64))]),
         buffer_names: Vec::new(),
+        uses: Vec::new(),
         conditions: Vec::new(),
         iterations: None,
+        refuted: Vec::new(),
         clock: 0,
     }
 }
@@ -121,6 +128,22 @@ impl Scenario {
         self.argument(name, "int", 4, value)
     }
 
+    /// An `int` that the kernel never uses.
+    pub fn unused(self, name: &'static str, value: i64) -> Self {
+        self.int(name, value).last_is(Use::Never)
+    }
+
+    /// An `int` that the kernel only stores or computes with.
+    pub fn stored(self, name: &'static str, value: i64) -> Self {
+        self.int(name, value).last_is(Use::Data)
+    }
+
+    fn last_is(mut self, used: Use) -> Self {
+        self.uses.last_mut().unwrap().1 = used;
+        self
+    }
+
+    /// One that steers the kernel.
     pub fn argument(mut self, name: &'static str, kind: &str, size: u32, value: i64) -> Self {
         let Launch { signature, call, .. } = &mut self.capsule.case.suspects[0];
         let offset = signature.size().next_multiple_of(size);
@@ -128,27 +151,8 @@ impl Scenario {
         signature.params.push(Param { offset, size, ptx_type: None, source_type, name: label });
         call.buffer.resize(offset as usize, 0);
         call.buffer.extend(&value.to_le_bytes()[..size as usize]);
+        self.uses.push((InputPlace::Argument { offset }, Use::Steers));
         self.define(name, Atom::Param { offset, size }, value)
-    }
-
-    /// A blocking copy from `heap`, in another stream, of entries that have `size` bytes each.
-    pub fn copy(mut self, to: &str, size: usize, entries: impl IntoIterator<Item = i64>) -> Self {
-        let narrow = |entry: i64| entry.to_le_bytes().into_iter().take(size);
-        let bytes: Vec<_> = entries.into_iter().flat_map(narrow).collect();
-        let Buffer { id, address, .. } = *self.named(to);
-        self.capsule.memory.entry(id).or_default().write(0, &bytes);
-        self.record(Event::Copy(Copy {
-            to: CopyEnd::Device(address),
-            from: CopyEnd::Host(HostAddr(HEAP.start)),
-            size: bytes.len() as u64,
-            stream: StreamId(2),
-            asynchronous: false,
-            contents: Some(bytes),
-        }))
-    }
-
-    pub fn failure(self, error: CuResult, attempt: Attempt) -> Self {
-        self.record(Event::Failure(Failure { call: "cuCall".into(), error, attempt }))
     }
 
     pub fn symptom(self, symptom: Symptom) -> Self {
@@ -171,13 +175,6 @@ impl Scenario {
 
     pub fn with_launch(self, change: impl FnOnce(&mut Launch)) -> Self {
         self.with_case(|case| change(&mut case.suspects[0]))
-    }
-
-    fn record(mut self, event: Event) -> Self {
-        let seq = self.tick().seq;
-        self.with_case(|case| {
-            case.history.push(Record { seq, time: 0, thread: 0, stack: None, event })
-        })
     }
 
     fn tick(&mut self) -> Moment {
@@ -279,6 +276,18 @@ impl Scenario {
         self.with_coverage(|coverage| _ = coverage.buffers.insert(id, usage))
     }
 
+    /// The launch writes to a buffer that it `covers`.
+    pub fn writes(self, name: &str) -> Self {
+        let id = self.named(name).id;
+        self.with_coverage(|coverage| coverage.buffers.get_mut(&id).unwrap().written = true)
+    }
+
+    /// What the bad access reads goes on to an address or a loop's limit.
+    pub fn steers_by_what_it_reads(mut self) -> Self {
+        self.uses.push((InputPlace::Loaded(INSTRUCTION), Use::Steers));
+        self
+    }
+
     /// The checked replay found the access, and the interpreter could not explain it.
     pub fn untraced(self) -> Self {
         self.with_evidence(|evidence| evidence.explanation = None)
@@ -289,6 +298,12 @@ impl Scenario {
             evidence.reproduced = outcome.is_failure();
             evidence.trials.push(Trial { what: String::new(), outcome });
         })
+    }
+
+    /// The repairs of this cause's conjectures do not do as predicted.
+    pub fn refuting(mut self, cause: Cause) -> Self {
+        self.refuted.push(cause);
+        self
     }
 
     pub fn with_evidence(mut self, change: impl FnOnce(&mut Evidence)) -> Self {
@@ -311,7 +326,17 @@ impl Scenario {
 /// Reading it back.
 impl Scenario {
     pub fn hypotheses(&self) -> Vec<Hypothesis> {
-        hypotheses(&Facts::new(&self.capsule.case, &self.evidence, &self.memory()))
+        let (memory, uses) = (self.memory(), Uses::from_iter(self.uses.clone()));
+        let facts = Facts::new(&self.capsule.case, &self.evidence, &memory);
+        hypotheses(&Facts { uses: Some(&uses), ..facts })
+    }
+
+    pub fn case(&self) -> &Case {
+        &self.capsule.case
+    }
+
+    pub fn refuted(&self) -> &[Cause] {
+        &self.refuted
     }
 
     pub fn formula(&self, text: &str) -> Formula {

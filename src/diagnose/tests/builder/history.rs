@@ -1,0 +1,117 @@
+//! The host's other calls, and the kernel's last good launch.
+
+use super::{HEAP, LAUNCHED, Scenario};
+use crate::capsule::{Action, BadCall, Buffer, Flaw, GoodLaunch, Operand, Streak, Target};
+use crate::cuda::{CuResult, HostAddr};
+use crate::trace::{
+    AllocationId, Attempt, Copy, CopyEnd, Event, Failure, Fill, LaunchId, Record, Seq, StreamId,
+};
+
+const HOST: CopyEnd = CopyEnd::Host(HostAddr(HEAP.start));
+/// Not the launch's.
+const STREAM: StreamId = StreamId(2);
+
+fn blocking_copy(to: CopyEnd, from: CopyEnd, size: u64, contents: Option<Vec<u8>>) -> Event {
+    Event::Copy(Copy { to, from, size, stream: STREAM, asynchronous: false, contents })
+}
+
+impl Scenario {
+    /// A blocking copy from `heap`, in another stream, of entries that have `size` bytes each.
+    pub fn copy(mut self, to: &str, size: usize, entries: impl IntoIterator<Item = i64>) -> Self {
+        let narrow = |entry: i64| entry.to_le_bytes().into_iter().take(size);
+        let bytes: Vec<_> = entries.into_iter().flat_map(narrow).collect();
+        let Buffer { id, address, .. } = *self.named(to);
+        self.capsule.memory.entry(id).or_default().write(0, &bytes);
+        self.record(blocking_copy(CopyEnd::Device(address), HOST, bytes.len() as u64, Some(bytes)))
+    }
+
+    /// The same for bytes whose values do not matter.
+    pub fn upload(self, to: &str, size: u64) -> Self {
+        self.copy(to, 1, (0..size).map(|_| 1))
+    }
+
+    pub fn fill(self, name: &str, size: u64) -> Self {
+        let to = self.named(name).address;
+        self.record(Event::Fill(Fill { to, size, pattern: Some(0), stream: STREAM }))
+    }
+
+    /// The copy after the launch that was to fetch its result.
+    pub fn download(self, from: &str, size: u64) -> Self {
+        let from = CopyEnd::Device(self.named(from).address);
+        self.record_at(Seq(LAUNCHED.0 + 1), blocking_copy(HOST, from, size, None))
+    }
+
+    /// A copy that the driver refused as too long for the buffer.
+    pub fn refused_copy(mut self, to: &str, size: u64) -> Self {
+        let (buffer, made) = (self.named(to).clone(), self.tick());
+        self.capsule.case.bad_calls.push(BadCall {
+            call: "cuMemcpyHtoD".into(),
+            error: CuResult::INVALID_VALUE,
+            made,
+            times: 1,
+            operand: Operand { action: Action::Write, address: buffer.address.0, size },
+            flaw: Flaw::TooLong,
+            buffer: Some(buffer),
+        });
+        self
+    }
+
+    pub fn failure(self, error: CuResult, attempt: Attempt) -> Self {
+        self.record(Event::Failure(Failure { call: "cuCall".into(), error, attempt }))
+    }
+
+    /// In the last good launch an `int` had this value.
+    pub fn earlier_value(self, name: &str, value: i32) -> Self {
+        let params = &self.capsule.case.suspects[0].signature.params;
+        let at = params.iter().find(|it| it.name.as_deref() == Some(name)).unwrap().offset as usize;
+        self.earlier(|good| good.params[at..at + 4].copy_from_slice(&value.to_le_bytes()))
+    }
+
+    /// It had another buffer, of this size, in this one's place.
+    pub fn earlier_size(self, name: &str, size: u64) -> Self {
+        let id = self.named(name).id;
+        self.earlier(|good| {
+            let target = good.targets.iter_mut().find(|target| target.buffer == id).unwrap();
+            *target = Target { buffer: AllocationId(u64::MAX - id.0), size, ..*target };
+        })
+    }
+
+    pub fn earlier_blocks(self, blocks: u32) -> Self {
+        self.earlier(|good| good.shape.grid.x = blocks)
+    }
+
+    /// The last good launch starts as a copy of this one, with the arguments that it has so far.
+    fn earlier(self, change: impl FnOnce(&mut GoodLaunch)) -> Self {
+        let case = &self.capsule.case;
+        let launch = &case.suspects[0];
+        let targets = launch.spans().filter_map(|span| {
+            let buffer = case.live_at(launch.value(span))?;
+            let (size, start) = (buffer.size, launch.value(span) - buffer.address.0);
+            Some(Target { offset: span.offset, buffer: buffer.id, size, start, guarded: false })
+        });
+        let first = LaunchId(0);
+        let same = GoodLaunch {
+            first,
+            last: first,
+            count: 1,
+            shape: launch.call.shape,
+            params: launch.call.buffer.clone(),
+            targets: targets.collect(),
+            same_site: true,
+            was_suspect: false,
+            all: Streak { first, count: 1 },
+            varied: Vec::new(),
+        };
+        self.with_launch(|launch| change(launch.good.get_or_insert(same)))
+    }
+
+    fn record(mut self, event: Event) -> Self {
+        let seq = self.tick().seq;
+        self.record_at(seq, event)
+    }
+
+    fn record_at(self, seq: Seq, event: Event) -> Self {
+        let record = Record { seq, time: 0, thread: 0, stack: None, event };
+        self.with_case(|case| case.history.push(record))
+    }
+}

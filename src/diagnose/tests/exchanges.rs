@@ -1,0 +1,69 @@
+//! Two counts, two buffers or two axes of the grid, each in the other's place.
+
+use super::outcome::judge;
+use super::overruns::{BOUNDS, RATHER_BOUNDS, RATHER_SMALL, beside, map, map_in};
+use super::{check, launch};
+use crate::finding::Cause;
+
+const EXCHANGED: &str = "confirmed argument-mismatch";
+
+#[test]
+#[rustfmt::skip]
+fn the_repair_of_an_exchange() {
+    let buffers = |used| beside(map(2000, 4000), 8000, used);
+    const POINTERS: &str = "Conjecture on out: out = in, in = out -> clean";
+    check(Cause::ArgumentMismatch, [
+        ("another count suits the buffer", map(2000, 4000).int("other", 1000),
+            &["Conjecture on n: n = 1000, other = 2000 -> fills out to within 0"]),
+        ("it does not divide it", map(2000, 4000).int("other", 999), &[]),
+        ("the kernel ignores it", map(2000, 4000).unused("other", 1000), &[]),
+        ("another buffer is used for over half of this one's size", buffers(2001), &[POINTERS]),
+        ("for just half", buffers(2000), &[]),
+        ("for all of it", buffers(4000), &[POINTERS]),
+        ("for more", buffers(4001), &[]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn counts() {
+    // The kernel goes through `n` floats of `out`, which has 600, and `m` of `in`.
+    let exchanged = |blocks, floats: u64| beside(map_in(blocks, 2001, 2400).int("m", 600), 4 * floats, 2400);
+    judge(&["Recognised", "GridForOther"], [
+        ("the grid is for the other count, and each count suits the other's buffer", exchanged(3, 2001), EXCHANGED),
+        ("the other buffer suits its own count", exchanged(3, 600), "likely argument-mismatch, or missing-bounds-check"),
+        ("and the exchange fails", exchanged(3, 600).refuting(Cause::ArgumentMismatch), BOUNDS),
+        ("a stored value may have been the count", map_in(3, 2001, 2400).stored("fill", 5),
+            "likely missing-bounds-check, or argument-mismatch"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn buffers() {
+    // The kernel writes 1001 floats to `out`, which has 600, and reads 600 of the 1001 of `in`.
+    let crossed = || beside(map(1001, 2400), 4004, 2400).writes("out");
+    const RATHER: &str = "likely argument-mismatch, or undersized-allocation";
+    judge(&["Completed", "CopiedToOutput", "OnlyChange"], [
+        ("each buffer has the size for the other's work", crossed(), RATHER),
+        ("one of them nearly", beside(map(1001, 2400), 4004, 2000), RATHER),
+        ("the exchange fails", crossed().refuting(Cause::ArgumentMismatch), RATHER_SMALL),
+        ("the data went to the buffer that is written", crossed().upload("out", 2400), EXCHANGED),
+        ("the other was written too", crossed().upload("out", 2400).fill("in", 4004), RATHER),
+        ("the last good launch had them the other way", crossed().earlier_size("out", 4004).earlier_size("in", 2400), EXCHANGED),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn axes() {
+    // Each block has one row of 32 floats, in a buffer of 3 rows.
+    let grid = |y| {
+        let program = launch(7, 32).with_launch(|launch| launch.call.shape.grid.y = y).buffer("out", 384);
+        program.thread(96).reads(4, "out + 4*i").covers("out", 0..896)
+    };
+    judge(&["GridFitsExchanged"], [
+        ("the other axis has the blocks that fit", grid(3), BOUNDS),
+        ("it has another number", grid(4), RATHER_BOUNDS),
+    ]);
+}

@@ -1,0 +1,68 @@
+//! Rows that lie too far apart, and buffers that have too few of them.
+
+use super::outcome::judge;
+use super::overruns::RATHER_BOUNDS;
+use super::{Scenario, check, launch};
+use crate::capsule::BufferKind;
+use crate::finding::Cause;
+use crate::trace::MemoryKind;
+
+const STRIDE: &str = "confirmed oversized-stride";
+const RATHER_STRIDE: &str = "likely oversized-stride, or missing-bounds-check";
+
+/// Each block reads `width` floats of one row, with no bounds check. The buffer has `size` floats.
+fn matrix(rows: u32, width: u32, stride: i64, size: u64) -> Scenario {
+    let (last, floats) = (i64::from(rows) - 1, i64::from(width));
+    let program = launch(rows, width).buffer("in", 4 * size).int("stride", stride);
+    let thread = program.thread(floats * last + floats - 1);
+    let read = thread.reads(4, "in + 4*stride*blockIdx.x + 4*threadIdx.x");
+    read.covers("in", 0..4 * (stride * last + floats))
+}
+
+#[test]
+#[rustfmt::skip]
+fn the_repair_of_a_stride() {
+    let padded = |blocks, rows: u64, stride| matrix(blocks, 98, stride, 101 * rows);
+    let chunk = |pointer| {
+        let program = launch(1, 256).allocation("data", 2048).pointer("p", pointer);
+        program.thread(0).reads(4, "p + 4*i")
+    };
+    const FILLS: &str = "Conjecture on stride: stride = 101 -> fills in to within 403";
+    const CLEAN: &str = "Conjecture on stride: stride = 101 -> clean";
+    check(Cause::OversizedStride, [
+        ("the right stride, and a row too few", padded(12, 11, 101), &[]),
+        ("a stride in bytes, with a border of a third of the rows", padded(12, 16, 404),
+            &["Conjecture on stride: stride = 101 -> fills in to within 2019"]),
+        ("more is no border, but may be the rest of a matrix", padded(11, 15, 404), &[CLEAN]),
+        ("not if the given stride divides the buffer too", padded(11, 16, 404), &[]),
+        ("three rows make a part of a matrix", padded(3, 5, 404), &[CLEAN]),
+        ("two do not", padded(2, 3, 404), &[]),
+        ("the buffer is laid out for another stride", padded(12, 12, 127), &[FILLS]),
+        ("for none", padded(11, 12, 127), &[]),
+        ("the host steps to a chunk in bytes", chunk("data + 4096"), &["Conjecture on p: p = data+1024 -> clean"]),
+        ("to no whole chunk", chunk("data + 4100"), &[]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_stride_or_a_short_buffer() {
+    let in_bytes = |width: u32| matrix(13, width, 4 * i64::from(width), 13 * u64::from(width));
+    let gaps = || matrix(13, 90, 404, 13 * 101);
+    let kind = BufferKind::Allocation(MemoryKind::Pitched { pitch: 404, width: 360 });
+    let other_layout = || matrix(13, 90, 127, 13 * 101);
+    judge(&["RowsAdjoin", "AllocatedPitch", "UnusedStride", "RowsFit", "OnlyChange"], [
+        ("at a quarter of the stride the rows adjoin", in_bytes(101), STRIDE),
+        ("but that repair fails", in_bytes(101).refuting(Cause::OversizedStride), RATHER_BOUNDS),
+        ("rows of 9 floats", in_bytes(9), STRIDE),
+        ("rows of 7 adjoin by chance", in_bytes(7), RATHER_STRIDE),
+        ("they leave gaps", gaps(), RATHER_STRIDE),
+        ("the driver chose that pitch", gaps().with_case(|case| case.buffers[0].kind = kind), STRIDE),
+        ("the rows fit at some other stride", other_layout(), RATHER_STRIDE),
+        ("at none", matrix(13, 90, 127, 13 * 101 + 1), RATHER_BOUNDS),
+        ("the kernel is given that stride, and ignores it", other_layout().unused("pitch", 101), STRIDE),
+        ("it ignores another number", other_layout().unused("pitch", 102), RATHER_STRIDE),
+        ("the last good launch had that stride", other_layout().earlier_value("stride", 101), STRIDE),
+        ("it had another", other_layout().earlier_value("stride", 100), RATHER_STRIDE),
+    ]);
+}
