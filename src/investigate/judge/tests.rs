@@ -55,19 +55,16 @@ impl RepairRunner for Fake {
         self.can_replay.then_some(&self.capsule)
     }
 
-    fn replay(&self, runs: &[&RepairRun], _: Layout, brief: bool) -> Vec<Replayed> {
-        let replay = |run: &&RepairRun| {
-            let code = run.capsule.case.suspects[0].stack_limit as usize;
-            self.replays.borrow_mut().push((CAUSES[code / ENDINGS.len()], brief));
-            let outcome = match ENDINGS[code % ENDINGS.len()] {
-                Slow if brief => Outcome::TimedOut,
-                Clean | Slow => Outcome::Clean,
-                Fails => Outcome::Strayed(1),
-                CannotRun => Outcome::NotRun(NotRun { why: String::new(), device_busy: false }),
-            };
-            Replayed { coverage: Some(self.coverage.clone()), ..outcome.into() }
+    fn replay(&self, repaired: &Capsule, _: &str, _: Layout, brief: bool) -> Replayed {
+        let code = repaired.case.suspects[0].stack_limit as usize;
+        self.replays.borrow_mut().push((CAUSES[code / ENDINGS.len()], brief));
+        let outcome = match ENDINGS[code % ENDINGS.len()] {
+            Slow if brief => Outcome::TimedOut,
+            Clean | Slow => Outcome::Clean,
+            Fails => Outcome::Strayed(1),
+            CannotRun => Outcome::NotRun(NotRun { why: String::new(), device_busy: false }),
         };
-        runs.iter().map(replay).collect()
+        Replayed { coverage: Some(self.coverage.clone()), ..outcome.into() }
     }
 
     fn caveats(&self) -> Vec<String> {
@@ -182,10 +179,14 @@ fn only_the_repairs_that_the_finding_depends_on_are_replayed() {
         ("each leader in turn", [stack(Fits, Fails), witnessed(BOUNDS, Fits, Fails)],
             (STACK, Likely, Some(BOUNDS)), &[(STACK, FULL), (BOUNDS, FULL)]),
         ("a leader that cannot be tested keeps its place", [stack(Fits, CannotRun), witnessed(BOUNDS, Fits, Clean)],
-            (STACK, Likely, Some(BOUNDS)), &[(STACK, FULL)]),
-        ("conjectures come before the leader", [witnessed(BOUNDS, Fits, Clean), witnessed(STRIDE, Conjecture, Fails)],
+            (STACK, Likely, Some(BOUNDS)), &[(STACK, FULL), (BOUNDS, BRIEF)]),
+        ("a conjecture that would lead comes first", [witnessed(BOUNDS, Fits, Clean), witnessed(STRIDE, Conjecture, Fails).prior(1)],
             (BOUNDS, Confirmed, None), &[(STRIDE, BRIEF), (BOUNDS, FULL)]),
-        ("one that wins spares it", [witnessed(BOUNDS, Fits, Clean), stack(Conjecture, Clean)],
+        ("one that would be a rival comes after", [witnessed(BOUNDS, Fits, Clean), witnessed(STRIDE, Conjecture, Fails).prior(-1)],
+            (BOUNDS, Confirmed, None), &[(BOUNDS, FULL), (STRIDE, BRIEF)]),
+        ("one that a witness rules out is left", [witnessed(BOUNDS, Fits, Clean), bare(STRIDE, Conjecture, Clean)],
+            (BOUNDS, Confirmed, None), &[(BOUNDS, FULL)]),
+        ("one that wins spares the leader", [witnessed(BOUNDS, Fits, Clean), stack(Conjecture, Clean)],
             (STACK, Confirmed, None), &[(STACK, BRIEF)]),
         ("the runner-up, for a moment", [witnessed(BOUNDS, Fits, Clean).prior(1), witnessed(STRIDE, Fits, Clean)],
             (BOUNDS, Likely, Some(STRIDE)), &[(BOUNDS, FULL), (STRIDE, BRIEF)]),
@@ -197,9 +198,9 @@ fn only_the_repairs_that_the_finding_depends_on_are_replayed() {
             (BOUNDS, Confirmed, None), &[(BOUNDS, FULL)]),
         ("but the leader's", [bare(BOUNDS, Fits, Clean), witnessed(SMALL, Fits, Clean)],
             (SMALL, Confirmed, None), &[(SMALL, FULL), (BOUNDS, BRIEF)]),
-        ("the same edits only once", [stack(Conjecture, Clean), stack(Conjecture, Clean)],
-            (STACK, Confirmed, None), &[(STACK, BRIEF)]),
-        ("a brief replay that ended answers for a full one", [stack(Conjecture, Fails), stack(Fits, Fails)],
+        ("the same edits only once", [stack(Conjecture, Fails), stack(Conjecture, Fails)],
+            (NONE, Located, None), &[(STACK, BRIEF)]),
+        ("a brief replay that ended answers for a full one", [stack(Conjecture, Fails).prior(1), stack(Fits, Fails)],
             (STACK, Likely, None), &[(STACK, BRIEF)]),
     ]);
 }
@@ -212,13 +213,13 @@ fn a_slow_conjecture_gets_the_full_time_only_if_it_could_change_the_finding() {
         ("nothing else is left", [witnessed(STRIDE, Conjecture, Slow), witnessed(BOUNDS, Conjecture, Fails)],
             (STRIDE, Confirmed, None), &[(STRIDE, BRIEF), (BOUNDS, BRIEF), (STRIDE, FULL)]),
         ("it would win", [slow().prior(1), bare(BOUNDS, Fits, Clean)],
-            (STRIDE, Likely, Some(BOUNDS)), &[(STRIDE, BRIEF), (BOUNDS, FULL), (STRIDE, FULL)]),
+            (STRIDE, Likely, Some(BOUNDS)), &[(STRIDE, BRIEF), (STRIDE, FULL), (BOUNDS, BRIEF)]),
         ("it would lose", [slow().prior(-1), bare(BOUNDS, Fits, Clean)],
-            (BOUNDS, Likely, None), &[(STRIDE, BRIEF), (BOUNDS, FULL)]),
+            (BOUNDS, Likely, None), &[(BOUNDS, FULL), (STRIDE, BRIEF)]),
         ("it is lighter, and of an earlier stage", [bare(STACK, Conjecture, Slow).prior(-1), bare(BOUNDS, Fits, Clean)],
-            (STACK, Likely, Some(BOUNDS)), &[(STACK, BRIEF), (BOUNDS, FULL), (STACK, FULL)]),
-        ("a witness rules it out anyway", [slow(), witnessed(BOUNDS, Fits, Clean)],
-            (BOUNDS, Confirmed, None), &[(STRIDE, BRIEF), (BOUNDS, FULL)]),
+            (STACK, Likely, Some(BOUNDS)), &[(STACK, BRIEF), (STACK, FULL), (BOUNDS, BRIEF)]),
+        ("it would keep the leader from being confirmed", [witnessed(STRIDE, Conjecture, Slow).prior(-1), witnessed(BOUNDS, Fits, Clean)],
+            (BOUNDS, Likely, Some(STRIDE)), &[(BOUNDS, FULL), (STRIDE, BRIEF), (STRIDE, FULL)]),
     ]);
     let mut unreproduced = Fake::new();
     unreproduced.evidence.reproduced = false;
