@@ -60,8 +60,7 @@ impl Candidate {
         self.hypothesis.clues().iter().filter(|clue| clue.is_witness())
     }
 
-    /// How common the mistake is, and how much it explains.
     pub fn weight(&self) -> i32 {
-        self.hypothesis.prior + self.hypothesis.clues().iter().map(Clue::weight).sum::<i32>()
+        self.hypothesis.weight()
     }
 }

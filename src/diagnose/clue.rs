@@ -35,6 +35,8 @@ pub enum Clue {
     Completed(AllocationId),
     /// The host copied data into this buffer, up to its end.
     Filled(AllocationId),
+    /// The host uses only the first part of the buffer, so it hardly meant it to be larger.
+    RoomToSpare,
     /// A copy uses only part of a buffer: as many elements as the launch should go through.
     ShorterCopy { buffer: AllocationId, copy: WorkId },
     /// The buffer that the kernel reads was never written, and the one it writes was just filled.
@@ -114,6 +116,7 @@ impl Clue {
             | Self::FellowOverrun(_)
             | Self::Completed(_)
             | Self::Filled(_)
+            | Self::RoomToSpare
             | Self::GridForCount
             | Self::StatedSize { .. }
             | Self::RowsFit { .. }
@@ -134,11 +137,11 @@ impl Clue {
             | Self::ShorterCopy { .. }
             | Self::ValidOffsets(_) => 8,
             _ if self.is_witness() => 4,
-            Self::Completed(_) | Self::HoldsOffsets => 4,
+            Self::Completed(_) | Self::HoldsOffsets | Self::StatedNeed { .. } => 4,
             Self::SizeIsCount { .. }
             | Self::PartialElement { .. }
             | Self::StatedSize { .. }
-            | Self::StatedNeed { .. }
+            | Self::RoomToSpare
             | Self::RowsFit { .. }
             | Self::NumberedFromOne
             | Self::IndexesCarryOn => 3,

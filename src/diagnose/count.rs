@@ -158,10 +158,19 @@ fn grid_for_less(count: &Count) -> Option<Clue> {
 fn slips<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<Slip> {
     let Count { value, meant, step, .. } = *count;
     let mut all = Vec::new();
-    if step > 1 && [extent.room(), meant.saturating_mul(step)].contains(&value) {
+    let is_whole = value == meant.saturating_mul(step)
+        || extent
+            .fellows(facts)
+            .iter()
+            .any(|other| other.size == value && value.is_multiple_of(meant));
+    if step > 1 && (is_whole || value == extent.room()) {
         // A count that is a whole number of elements by chance is rare, unless it is a round one.
         let clue = extent.size_is_count(facts).unwrap_or(Clue::NearMiss);
-        let prior = if is_round(value) { -1 } else { 1 };
+        let prior = match (is_whole, is_round(value)) {
+            (true, false) => 1,
+            (true, true) => -1,
+            (false, _) => -2,
+        };
         all.push((Excess::InBytes, prior, vec![clue]));
     }
     let lanes = step / u64::from(extent.bad.access.element.max(1));
@@ -180,7 +189,9 @@ fn slips<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<Slip>
     if let Some(start) =
         u64::try_from(extent.start).ok().filter(|it| *it > 0 && it.is_multiple_of(chunk))
     {
-        all.push((Excess::LastChunk { chunks_before: start / chunk }, 3, vec![Clue::Recognised]));
+        // Whole chunks less one element are as well a buffer that is one short.
+        let clues = Vec::from_iter((value - meant > 1).then_some(Clue::Recognised));
+        all.push((Excess::LastChunk { chunks_before: start / chunk }, 3, clues));
     }
     all.push(match extent.siblings(facts).first() {
         Some(other) => (Excess::Capacity(other.id), -1, extent.count_is_a_capacity(facts)),

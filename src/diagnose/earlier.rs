@@ -62,11 +62,12 @@ impl Facts<'_> {
         (are_these && (was, is) == (other_is, other_was)).then_some(Clue::OnlyChange)
     }
 
-    /// Whether the grid has grown while the arguments and buffers stayed as they were.
+    /// Whether the grid has grown while the arguments and buffers stayed as they were. The data may
+    /// have grown with it, so that is no witness.
     pub fn grid_change(&self) -> Option<Clue> {
         let changes = self.telling_changes()?;
         let is_shape = |it: &Change| matches!(it, Change::Grid { .. } | Change::Block { .. });
-        (!changes.is_empty() && changes.iter().all(is_shape)).then_some(Clue::OnlyChange)
+        (!changes.is_empty() && changes.iter().all(is_shape)).then_some(Clue::Changed)
     }
 
     /// Whether nothing but the data can have changed.

@@ -125,16 +125,18 @@ impl<'a> Extent<'a> {
 
     /// How the launch's numbers give the length that the buffer has, if they do.
     pub fn stated_size(&self) -> Option<&Length> {
-        self.stated_with(0)
+        self.stated_sizes(0).first().copied()
     }
 
-    /// The same for a buffer that has `spare` steps more than they say.
-    pub fn stated_with(&self, spare: u64) -> Option<&Length> {
+    /// Each way in which they do, the most telling first, if it has `spare` steps more than they say.
+    pub fn stated_sizes(&self, spare: u64) -> Vec<&Length> {
         let is_size = |length: &&Length| {
             let bytes = length.bytes().saturating_add(length.step.saturating_mul(spare));
             length.role != Role::Grid && [self.buffer.size, self.room()].contains(&bytes)
         };
-        self.lengths.iter().filter(is_size).min_by_key(|it| (it.role, it.product.0.len()))
+        let mut all = Vec::from_iter(self.lengths.iter().filter(is_size));
+        all.sort_by_key(|length| (length.role, length.product.0.len()));
+        all
     }
 
     /// How the numbers that the kernel goes by give the length that the launch needs: it ends in

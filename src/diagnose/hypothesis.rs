@@ -92,6 +92,11 @@ impl Hypothesis {
         &self.clues
     }
 
+    /// How common the mistake is, and how much it explains.
+    pub fn weight(&self) -> i32 {
+        self.prior + self.clues.iter().map(Clue::weight).sum::<i32>()
+    }
+
     /// The most that it can earn, whatever its repair does.
     pub fn highest_confidence(&self) -> Confidence {
         self.highest_confidence

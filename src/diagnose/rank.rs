@@ -10,6 +10,7 @@ mod tests;
 use std::cmp::Reverse;
 
 use super::candidate::{Candidate, Verdict};
+use super::clue::Clue;
 use super::hypothesis::Standing;
 use super::stage::Stage;
 use crate::finding::{Cause, Confidence};
@@ -34,6 +35,15 @@ pub fn rank(candidates: &[Candidate]) -> Option<Ranking<'_>> {
     let open = Vec::from_iter(ordered.iter().copied().filter(is_open));
     let rival = open.iter().find(|other| other.names_a_cause()).or(open.first()).copied();
 
+    // A conjecture that could not be tried is not worth naming, but is not ruled out either.
+    let is_pending = |other: &&Candidate| {
+        !is_alive(other)
+            && other.verdict == Verdict::Untested
+            && (place(other) < place(best) || !rules_out(best, other))
+    };
+    let is_alone = open.is_empty() && !ordered.iter().any(is_pending);
+    ordered.retain(|other| !is_pending(other));
+
     let mut ruled_out: Vec<&Candidate> = Vec::new();
     for other in ordered.into_iter().filter(|other| other.stage() == best.stage()) {
         if open.iter().chain(&ruled_out).all(|listed| listed.cause() != other.cause()) {
@@ -41,8 +51,8 @@ pub fn rank(candidates: &[Candidate]) -> Option<Ranking<'_>> {
         }
     }
 
-    let is_proven = is_shown(best) && best.witnesses().next().is_some() && open.is_empty();
-    let earned = if is_proven { Confidence::Confirmed } else { Confidence::Likely };
+    let earned =
+        if is_certain(best) && is_alone { Confidence::Confirmed } else { Confidence::Likely };
     let confidence = earned.min(best.hypothesis.highest_confidence());
     Some(Ranking { best, confidence, rival, ruled_out })
 }
@@ -73,6 +83,7 @@ fn place(candidate: &Candidate) -> impl Ord + use<> {
         candidate.cause() == Cause::UndersizedAllocation,
         !candidate.names_a_cause(),
         candidate.cause().name(),
+        Reverse((is_shown(candidate), candidate.witnesses().count())),
     )
 }
 
@@ -85,6 +96,11 @@ fn is_shown(candidate: &Candidate) -> bool {
     candidate.hypothesis.standing.is_seen() || matches!(candidate.verdict, Verdict::Proven(_))
 }
 
+/// A sibling buffer can tell two hypotheses apart, but alone it may always be a workspace.
+fn is_certain(candidate: &Candidate) -> bool {
+    is_shown(candidate) && candidate.witnesses().any(|clue| !matches!(clue, Clue::Sibling(_)))
+}
+
 fn rules_out(best: &Candidate, other: &Candidate) -> bool {
     let has_more = |a: &Candidate, b: &Candidate| a.witnesses().any(|clue| !b.explains(clue));
     if other.stage() == best.stage() {
@@ -93,6 +109,6 @@ fn rules_out(best: &Candidate, other: &Candidate) -> bool {
         true
     } else {
         // A later mistake follows from one that is certain. An earlier one has failed its repair.
-        is_shown(best) && best.witnesses().next().is_some()
+        is_certain(best)
     }
 }

@@ -27,7 +27,8 @@ impl<'a> Extent<'a> {
     /// What holds if the buffer is as the program meant it.
     pub fn buffer_is_right(&self, facts: &Facts<'a>) -> Vec<Clue> {
         let fellows = self.fellows(facts).into_iter().map(|other| Clue::FellowOverrun(other.id));
-        filled(facts, self.buffer).into_iter().chain(fellows).collect()
+        let spare = self.own_shorter_copy(facts).map(|_| Clue::RoomToSpare);
+        filled(facts, self.buffer).into_iter().chain(spare).chain(fellows).collect()
     }
 
     /// What holds if the launch is meant to go through as many elements or rows as it does.
@@ -60,7 +61,7 @@ impl<'a> Extent<'a> {
             };
             // A stencil leaves a border out.
             let is_bordered = other.size.checked_sub(self.reach()).is_some_and(|spare| {
-                spare < self.row(&[]) && other.size - end.min(other.size) < 2 * self.row(&[])
+                spare < self.row(&[]) && other.size.saturating_sub(end) / 2 < self.row(&[])
             });
             let is_settings =
                 || facts.cells().iter().any(|cell| cell.buffer == *other && facts.is_setting(cell));
@@ -216,6 +217,13 @@ fn shorter_copies<'a>(
     facts: &Facts<'a>,
     buffer: &'a Buffer,
 ) -> impl Iterator<Item = (&'a Record, u64)> {
-    let both = last_write(facts, buffer).into_iter().chain(download(facts, buffer));
+    // A copy that an earlier launch has used, or that a refused one was to replace, is of other data.
+    let is_current = |(record, _): &(&Record, u64)| {
+        let mut refused = facts.case.bad_calls.iter().filter(|bad| bad.made.seq > record.seq);
+        facts.case.launch().is_some_and(|it| it.good.is_none() || record.seq > it.previous)
+            && !refused.any(|bad| bad.buffer.as_ref().is_some_and(|it| it.id == buffer.id))
+    };
+    let both =
+        last_write(facts, buffer).filter(is_current).into_iter().chain(download(facts, buffer));
     both.filter(|(_, size)| (1..buffer.size).contains(size))
 }

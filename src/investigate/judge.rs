@@ -112,6 +112,9 @@ struct Tried {
     outcome: Outcome,
 }
 
+/// Says of a candidate and its number whether its repair is to be replayed.
+type Wanted<'a> = &'a dyn Fn(usize, &Candidate) -> bool;
+
 impl Trials<'_> {
     /// The candidate whose repair is to be replayed next, and whether only briefly.
     fn next(&self) -> Option<(usize, bool)> {
@@ -121,9 +124,7 @@ impl Trials<'_> {
         let mut all = Vec::from_iter(self.candidates.iter().enumerate());
         all.retain(|(_, it)| it.hypothesis.repair.is_some());
         all.sort_by_key(|(_, it)| (it.stage(), Reverse(it.weight())));
-        let first = |wanted: &dyn Fn(usize, &Candidate) -> bool| {
-            all.iter().find(|(n, it)| wanted(*n, it)).map(|(n, _)| *n)
-        };
+        let first = |wanted: Wanted| all.iter().find(|(n, it)| wanted(*n, it)).map(|(n, _)| *n);
         let is_conjecture = |it: &Candidate| it.hypothesis.standing == Standing::Conjecture;
         let is_new = |n| last_try(n).is_none();
         let was_hurried = |n| {
@@ -143,13 +144,12 @@ impl Trials<'_> {
 
         let would_lead = |it: &Candidate| is_conjecture(it) && ranking.would_lose_to(it);
         let would_stand = |it: &Candidate| is_conjecture(it) && ranking.would_admit(it);
-        let is_confirmed = ranking.confidence == Confidence::Confirmed;
-        let steps: [(&dyn Fn(usize, &Candidate) -> bool, bool); 6] = [
+        let steps: [(Wanted, bool); 6] = [
             (&|n, it| is_new(n) && would_lead(it), true),
             (&|n, it| was_hurried(n) && would_lead(it), false),
             (&|n, it| (is_new(n) || was_hurried(n)) && std::ptr::eq(it, ranking.best), false),
             (&|n, it| is_new(n) && would_stand(it), true),
-            (&|n, it| was_hurried(n) && would_stand(it) && is_confirmed, false),
+            (&|n, it| was_hurried(n) && would_stand(it) && ranking.rival.is_none(), false),
             // These decide nothing, but the report can then say what they do.
             (&|n, it| is_new(n) && is_reported(it) && !is_conjecture(it) && !is_resize(it), true),
         ];

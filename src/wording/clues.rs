@@ -32,6 +32,7 @@ pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
         Clue::Filled(buffer) => {
             format!("the host copies data up to the end of {}", names.buffer(buffer))
         }
+        Clue::RoomToSpare => "the host uses only the first part of the buffer".into(),
         Clue::ShorterCopy { buffer, copy } => format!(
             "{} uses only as much of {} as the shorter length needs",
             names.work(copy),

@@ -158,3 +158,26 @@ fn channels_that_are_not_allocated_or_are_counted() {
     admits("one_channel_allocated", UNDERSIZED);
     admits("channels_counted_as_pixels", UNCHECKED);
 }
+
+#[test]
+fn a_short_buffer_that_its_guard_misaligns_is_not_a_misaligned_pointer() {
+    let scratch = Scratch::new();
+    let options = ["--guard", "--guard-align", "1", "--json", "report.json"];
+    let host = ["--", "python3", "-S", HOSTS, "ragged_buffer"];
+    let ran = scratch.cufault(&[&["run", "--device", "cpu"][..], &options, &host].concat());
+    ran.exits(1).says("misaligned address");
+    let found = first_finding(scratch.json("report.json"));
+    assert!(found["cause"] == "undersized-allocation", "{found:#}");
+    assert!(found["help"].as_str().unwrap().contains("1001 elements (8008 bytes)"), "{found:#}");
+}
+
+#[test]
+fn a_likely_finding_is_hedged_and_says_what_would_decide() {
+    let found = diagnose("wrong_count");
+    assert!(found["summary"].as_str().unwrap().starts_with("probably, "), "{found:#}");
+    assert!(found["help"].as_str().unwrap().starts_with("if so, "), "{found:#}");
+    let reasons = found["reasoning"].as_array().unwrap();
+    let text = |kind: &str| &reasons.iter().find(|reason| reason["kind"] == kind).unwrap()["text"];
+    assert_eq!(text("to-decide"), "check whether the data's length is 4096 or 1000");
+    assert_eq!(text("tried"), "missing-bounds-check: with count = 1000 the launch runs clean too");
+}

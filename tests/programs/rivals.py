@@ -88,6 +88,11 @@ def count_in_bytes(device: Device) -> None:
     device.launch("negate", 16, 256, device.zeros("f", 1000), c_uint64(4000))
 
 
+def ragged_buffer(device: Device) -> None:
+    """The output has 1,001 bytes for 1,001 doubles, so it is misaligned when it ends at a guard page."""
+    device.launch("square", 4, 256, device.zeros("d", 1001), device.allocate(1001), 1001)
+
+
 def seed(device: Device, value: int) -> None:
     """Nothing stops the last 24 of the 1,024 threads."""
     device.launch("stamp", 4, 256, device.zeros("i", 1000), value)

@@ -35,7 +35,9 @@ def shorten(
         if same_expression < (0.8 if it.fill == "memset" else 0.5):
             it.filled = wrong
     spared = ("outgrown",) if outgrown and len(short) == 1 else ("call site",)
-    return Answer(argument if len(short) == 1 else None, FLUSH, buffer, buffer.needed, spared)
+    # Flush with its guard page, a buffer that ends inside an element is misaligned for earlier launches too.
+    guard = GUARD if any(wrong % (it.wide or it.width) for it in short) else FLUSH
+    return Answer(argument if len(short) == 1 else None, guard, buffer, buffer.needed, spared)
 
 
 def fraction(random: Random) -> Callable[[Buffer], int]:

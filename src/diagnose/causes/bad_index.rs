@@ -44,7 +44,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             .prior(prior)
             .explaining(siblings)
             .explaining(extent.buffer_is_right(facts))
-            .explaining(extent.stated_size().filter(is_told).map(stated))
+            .explaining(extent.stated_sizes(0).into_iter().find(is_told).map(stated))
             .explaining(facts.data_change()),
     );
     Some(())

@@ -96,8 +96,11 @@ fn empty_row<'a>(
         && entries.is_sorted();
     // Sorted indexes look the same, but have no entry more than there are rows.
     let read = facts.usage(offsets)?.touched.as_ref()?;
-    let has_one_more = read.end - read.start + u64::from(size) == offsets.size
-        || facts.counts().iter().any(|rows| facts.is_limit(rows) && rows.value == count - 1);
+    let has_one_more = read.end.abs_diff(read.start).checked_add(size.into()) == Some(offsets.size)
+        || facts
+            .counts()
+            .iter()
+            .any(|rows| facts.is_limit(rows) && Some(rows.value) == count.checked_sub(1));
     let at = (index.cell.offset / u64::from(size)) as usize;
     let is_empty =
         |row: &usize| entries.get(*row).is_some_and(|it| entries.get(row + 1) == Some(it));

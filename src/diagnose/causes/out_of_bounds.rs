@@ -27,7 +27,6 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
                 .argument(extent.argument)
                 .explaining(extent.stated())
                 .explaining(extent.buffer_is_right(facts))
-                .explaining(extent.count_is_a_capacity(facts))
         }));
         located(OutOfBounds::Beyond { buffer, side, bytes, by }).argument(extent.argument)
     } else if let Some((buffer, strayed)) =

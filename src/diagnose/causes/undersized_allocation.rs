@@ -11,6 +11,8 @@ use crate::finding::{Edit, Prediction, RepairKind};
 
 /// A launch that wants more than this many times the buffer has lost its way.
 const MOST_TIMES: u64 = 4096;
+/// The most that `sizeof` gives for the wrong thing, such as a container in place of its elements.
+const LARGEST_OBJECT: u64 = 64;
 /// A type that is mistaken for another is at most this many times narrower.
 const MOST_NARROWER: u64 = 8;
 /// How many entries are read to tell an array of offsets from data.
@@ -38,9 +40,11 @@ fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
     let needed = stated.filter(|it| (end..=reached.saturating_mul(2)).contains(it));
     let needed = needed.unwrap_or(reached);
     let wrapped = needed > buffer.size && needed as u32 == buffer.size as u32;
-    // The size of one element or of a pointer is smaller by any factor.
-    let is_near =
-        needed / buffer.size.max(1) <= MOST_TIMES || stated.is_some() && buffer.size <= 16;
+    // The size of one element, a pointer or a container is smaller by any factor.
+    let is_near = needed / buffer.size.max(1) <= MOST_TIMES
+        || stated.is_some() && buffer.size <= LARGEST_OBJECT
+        || copied.is_some()
+        || !extent.siblings(facts).is_empty();
     // A launch that does not even start in the buffer was not meant for it.
     let starts_inside = facts.usage(buffer)?.touched.is_some() || index.is_some();
     let is_steady = extent.grows_steadily() || index.is_some();

@@ -27,8 +27,8 @@ const PLACE: Cause = Cause::OutOfBounds;
 const UNKNOWN: Cause = Cause::Unexplained;
 
 /// Two witnesses, and a clue that is none.
-const A: Clue = Clue::Sibling(AllocationId(1));
-const B: Clue = Clue::Sibling(AllocationId(2));
+const A: Clue = Clue::GridForOther { count: 1 };
+const B: Clue = Clue::GridForOther { count: 2 };
 const HINT: Clue = Clue::NearMiss;
 /// A prior that outweighs any clues.
 const HEAVY: i32 = 1000;
@@ -137,6 +137,9 @@ fn what_confirms() {
     let against = |own, rivals| vec![with_prior(HEAVY, fits(BOUNDS, own)), fits(SMALL, rivals)];
     check([
         ("a proven repair and a witness", vec![fits(BOUNDS, &[A])], (BOUNDS, Confirmed, None)),
+        ("only a sibling, which may be a workspace", vec![fits(BOUNDS, &[Clue::Sibling(AllocationId(1))])], (BOUNDS, Likely, None)),
+        ("a conjecture that could not be tried", vec![with_prior(HEAVY, fits(BOUNDS, &[A])), untested(SMALL, Conjecture, &[A])],
+            (BOUNDS, Likely, None)),
         ("no replay", vec![untested(BOUNDS, Fits, &[A])], (BOUNDS, Likely, None)),
         ("an apparent flaw needs none", vec![untested(BOUNDS, Apparent, &[A])], (BOUNDS, Confirmed, None)),
         ("it needs a witness", vec![untested(BOUNDS, Apparent, &[HINT])], (BOUNDS, Likely, None)),

@@ -51,7 +51,7 @@ fn bad_indexes_or_a_short_table() {
     let in_bytes = |bad: i64| gather((0..25 + bad).map(|index| 4 * index));
     let spread = |step: i64| gather((0..64).map(|index| index * step + 1));
     let longer = || gather((0..150).chain(0..150));
-    judge(&["WildIndex", "Recognised", "IndexesCarryOn", "StatedNeed", "SameLaunch"], [
+    judge(&["WildIndex", "Recognised", "IndexesCarryOn", "StatedNeed", "SameLaunch", "RoomToSpare"], [
         ("a sentinel", one_of(-1), "confirmed bad-index"),
         ("a lone index just past the end", one_of(100), "likely bad-index, or undersized-allocation"),
         ("one 16 tables away", one_of(1615), "likely bad-index, or undersized-allocation"),
@@ -63,6 +63,7 @@ fn bad_indexes_or_a_short_table() {
         ("they carry on past the end", longer(), "likely undersized-allocation, or bad-index"),
         ("to a length that the kernel is given", longer().unused("length", 150), "confirmed undersized-allocation"),
         ("the host filled the table", longer().upload("table", 400), "likely undersized-allocation, or bad-index"),
+        ("it filled only part of it", longer().upload("table", 200), "likely bad-index, or undersized-allocation"),
         ("and only the data differs from the last good launch", longer().upload("table", 400).earlier_blocks(1),
             "likely bad-index, or undersized-allocation"),
         ("the length given is the table's", longer().unused("length", 100), "likely bad-index, or undersized-allocation"),

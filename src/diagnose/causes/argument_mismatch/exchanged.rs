@@ -21,7 +21,7 @@ pub fn hypotheses(facts: &Facts) -> Vec<Hypothesis> {
     let Some(extent) = Extent::of(facts) else { return Vec::new() };
     let mut all = numbers(facts, &extent);
     all.extend(buffers(facts, &extent).unwrap_or_default());
-    all.sort_by_key(|it| -it.clues().iter().map(Clue::weight).sum::<i32>());
+    all.sort_by_key(|it| -it.weight());
     all.truncate(MOST_TRIED);
     all.extend(
         Count::all(facts, &extent).iter().find_map(|it| count_and_value(facts, &extent, it)),
@@ -91,6 +91,8 @@ fn numbers<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis> {
             let both = (grid.is_some() && completed.is_some()).then_some(Clue::Recognised);
             found.push(
                 exchange(facts, extent, *a, *b, expect)
+                    // A count is sooner taken for another count than for a stride.
+                    .prior(-i32::from(large.is_in(&extent.exact) != small.is_in(&extent.exact)))
                     .explaining(grid.into_iter().chain(both))
                     .explaining(extent.shorter_copy(facts, small.value, large.value))
                     .explaining(completed.map(|(other, _)| Clue::Completed(other.id)))

@@ -16,7 +16,11 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
 /// That the kernel itself goes by the length which the buffer has.
 fn agreed(extent: &Extent) -> Option<Clue> {
     // An array of edges or offsets has one entry more than the count.
-    let length = extent.stated_size().or(extent.stated_with(1).filter(|_| shift(extent) > 0));
+    let length = extent.stated_size().or(extent
+        .stated_sizes(1)
+        .first()
+        .copied()
+        .filter(|_| shift(extent) > 0));
     let length = length.filter(|length| length.role == Role::Tested)?;
     Some(Clue::AgreedSize(length.product.clone()))
 }

@@ -27,8 +27,11 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
     let grid = open.iter().find_map(|axis| large_grid(extent, axis)).filter(|_| !is_rounding);
 
     // An array of edges or offsets has one entry more than the count.
-    let length =
-        extent.stated_size().or(extent.stated_with(1).filter(|it| it.role == Role::Unused));
+    let length = extent.stated_size().or(extent
+        .stated_sizes(1)
+        .first()
+        .copied()
+        .filter(|it| it.role == Role::Unused));
     let flaw = BoundsFlaw::Absent {
         elements: extent.buffer.size / extent.record(),
         excess: extent.overrun().div_ceil(extent.record()),
