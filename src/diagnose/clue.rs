@@ -13,6 +13,8 @@ pub enum Clue {
     Seen,
     /// The bad value is made of another one on record, as half of a pointer is.
     Recognised,
+    /// Straight after an allocation failed, the driver refused a copy or a fill at null.
+    CopyToNull { call: Seq },
 
     /// The driver refused a copy or a fill of as many bytes as the launch needs.
     RefusedCall { call: Seq, size: u64 },
@@ -79,6 +81,8 @@ pub enum Clue {
     OnlyChange,
     /// It differs from that launch, and so do others.
     Changed,
+    /// In that launch the buffer had the same room, and the count was of just its elements.
+    CountWasRight,
     /// Since that launch another buffer was allocated again for more data, and this one was not.
     NotRegrown { sibling: AllocationId },
     /// Nothing but the data differs from that launch.
@@ -96,6 +100,8 @@ impl Clue {
             Self::StatedNeed { is_unused, .. } => *is_unused,
             Self::Seen
             | Self::Recognised
+            | Self::CopyToNull { .. }
+            | Self::CountWasRight
             | Self::RefusedCall { .. }
             | Self::LongerDownload { .. }
             | Self::GridFitsExchanged

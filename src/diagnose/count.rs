@@ -158,6 +158,9 @@ fn grid_for_less(count: &Count) -> Option<Clue> {
 fn slips<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<Slip> {
     let Count { value, meant, step, .. } = *count;
     let mut all = Vec::new();
+    // Data hardly grows to just the bytes or the scalars that it had, in buffers that stay as they are.
+    let was_meant = count.input.as_ref().and_then(|input| facts.undoes(&[(input, meant)]));
+    let earlier = was_meant.and(facts.same_buffer(extent));
     let is_whole = value == meant.saturating_mul(step)
         || extent
             .fellows(facts)
@@ -171,17 +174,23 @@ fn slips<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<Slip>
             (true, true) => -1,
             (false, _) => -2,
         };
-        all.push((Excess::InBytes, prior, vec![clue]));
+        all.push((Excess::InBytes, prior, [clue].into_iter().chain(earlier.clone()).collect()));
     }
     let lanes = step / u64::from(extent.bad.access.element.max(1));
     if lanes > 1 && step == extent.record() && value / lanes == meant {
-        all.push((Excess::OfScalars { lanes }, 1, vec![Clue::NearMiss]));
+        all.push((
+            Excess::OfScalars { lanes },
+            1,
+            [Clue::NearMiss].into_iter().chain(earlier).collect(),
+        ));
     }
+    let is_whole_steps = extent.room().is_multiple_of(step) || count.copy.is_some();
     if value == meant + 1 {
         all.push((Excess::OneMore, -1, vec![Clue::NearMiss]));
     }
-    if let Some((_, threads)) =
-        count.grid.filter(|(_, it)| meant.checked_next_multiple_of(*it) == Some(value))
+    if let Some((_, threads)) = count
+        .grid
+        .filter(|(_, it)| is_whole_steps && meant.checked_next_multiple_of(*it) == Some(value))
     {
         all.push((Excess::RoundedUp { threads }, 3, Vec::new()));
     }

@@ -4,6 +4,7 @@ use super::clue::Clue;
 use super::extent::Extent;
 use super::facts::Facts;
 use super::input::{Input, Storage};
+use super::size_clues::filled;
 use crate::capsule::{Change, GoodLaunch};
 use crate::code::ptx::Use;
 use crate::trace::Span;
@@ -70,25 +71,23 @@ impl Facts<'_> {
         (!changes.is_empty() && changes.iter().all(is_shape)).then_some(Clue::Changed)
     }
 
+    /// Whether the overrun buffer has the room that it had.
+    pub fn same_buffer(&self, extent: &Extent) -> Option<Clue> {
+        let before = self.good_launch()?.target(extent.argument?.offset)?;
+        (before.room() == extent.room()).then_some(Clue::CountWasRight)
+    }
+
     /// Whether nothing but the data can have changed.
     pub fn data_change(&self) -> Option<Clue> {
         self.telling_changes()?.is_empty().then_some(Clue::SameLaunch)
     }
 
-    /// Whether the overrun buffer is out of step with how the launch has changed: it alone has
-    /// shrunk, or it alone was not allocated again for more data.
+    /// Whether more data has come, and the overrun buffer alone was not allocated again for it. A
+    /// buffer that has shrunk says nothing: the count, the grid or the indexes may be left over.
     pub fn buffer_change(&self, extent: &Extent) -> Option<Clue> {
         let (changes, own) = (self.telling_changes()?, extent.argument?);
-        let launch = self.case.launch()?;
-        let siblings = extent.siblings(self);
-        if let [Change::Room { span, was, .. }] = changes[..]
-            && span == own
-            && was >= extent.reach()
-        {
-            // With no other buffer to go by, the count may as well be the one that is left over.
-            let stands_out = !siblings.is_empty() || self.is_indirect();
-            return Some(if stands_out { Clue::OnlyChange } else { Clue::Changed });
-        }
+        let (launch, mut siblings) = (self.case.launch()?, extent.siblings(self));
+        siblings.retain(|sibling| filled(self, sibling).is_some());
         let before = self.good_launch()?.target(own.offset)?;
         let regrown = changes.iter().find_map(|change| match *change {
             Change::Room { span, was, is, .. } if is > was => {

@@ -5,8 +5,10 @@ use std::ops::Range;
 use super::address::{self, factors, lone, step, varies};
 use super::extent::Extent;
 use super::facts::{Cell, Facts};
+use super::length::step_of;
+use super::mistake::IndexUnit;
 use super::table::LookupTable;
-use crate::finding::{Atom, Factor, Formula};
+use crate::finding::{Atom, Factor, Formula, Term};
 
 /// A factor of the address that comes from data, and is outside the values that it may have.
 pub struct DataIndex<'a> {
@@ -17,8 +19,7 @@ pub struct DataIndex<'a> {
     pub valid: Range<i64>,
     /// The bytes that one step of it stands for.
     pub scale: u64,
-    /// Whether an input multiplies it.
-    pub is_row: bool,
+    pub counts: IndexUnit,
 }
 
 /// All the indexes that the launch reads from the same array.
@@ -79,14 +80,20 @@ impl<'a> DataIndex<'a> {
             let valid =
                 steps_to(0)..steps_to(i64::try_from(room).ok()?.saturating_add(shift.max(0)));
             let valid = if shift > 0 { 0..valid.end } else { valid };
+            let is_row =
+                offsets().any(|term| term.factors.contains(factor) && term.factors.len() > 1);
+            let (valid, counts) = match columns(offsets(), factor, scale) {
+                Some(columns) if valid.contains(&factor.value) => (0..columns, IndexUnit::Columns),
+                _ => (valid, if is_row { IndexUnit::Rows } else { IndexUnit::Elements }),
+            };
+            let scale = scale as u64;
             (!valid.is_empty() && !valid.contains(&factor.value)).then_some(Self {
                 factor,
                 source,
                 cell,
                 valid,
-                scale: scale as u64,
-                is_row: offsets()
-                    .any(|term| term.factors.contains(factor) && term.factors.len() > 1),
+                scale,
+                counts,
             })
         })
     }
@@ -107,6 +114,17 @@ impl<'a> DataIndex<'a> {
         let (lowest, highest) = (*entries.iter().min()?, *entries.iter().max()?);
         Some(Indexes { table, entries, bad, outside, lowest, highest, valid: self.valid.clone() })
     }
+}
+
+/// How many columns a row has, if the thread picks the row and `index` the column in it.
+fn columns<'t>(offsets: impl Iterator<Item = &'t Term>, index: &Factor, scale: i64) -> Option<i64> {
+    let by_thread = offsets.filter(|term| {
+        !term.factors.contains(index)
+            && term.factors.iter().any(|it| matches!(it.atom, Atom::Builtin(_)) && varies(it))
+    });
+    let rows = by_thread.map(step_of).filter(|(_, inputs)| !inputs.is_empty());
+    let row = i64::try_from(rows.map(|(step, _)| step).min()?).ok()?;
+    (row > scale && row % scale == 0).then_some(row / scale)
 }
 
 impl Indexes<'_> {

@@ -104,11 +104,9 @@ fn is_certain(candidate: &Candidate) -> bool {
 fn rules_out(best: &Candidate, other: &Candidate) -> bool {
     let has_more = |a: &Candidate, b: &Candidate| a.witnesses().any(|clue| !b.explains(clue));
     if other.stage() == best.stage() {
-        has_more(best, other) && !has_more(other, best)
-    } else if !other.names_a_cause() {
-        true
+        is_certain(best) && has_more(best, other) && !has_more(other, best)
     } else {
         // A later mistake follows from one that is certain. An earlier one has failed its repair.
-        is_certain(best)
+        is_certain(best) || !other.names_a_cause()
     }
 }

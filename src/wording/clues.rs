@@ -9,6 +9,9 @@ pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
     let earlier = "the kernel's last launch that raised no error";
     Some(match *clue {
         Clue::Seen | Clue::Recognised | Clue::NearMiss | Clue::SizeWrapped => return None,
+        Clue::CopyToNull { call } => {
+            format!("straight after it, {} is given null", names.refused_call(call))
+        }
         Clue::RefusedCall { call, size } => {
             format!("{} is of {}, and was refused", names.refused_call(call), bytes(size))
         }
@@ -81,6 +84,7 @@ pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
         }
         Clue::OnlyChange => format!("nothing else has changed since {earlier}"),
         Clue::Changed => format!("that has changed since {earlier}"),
+        Clue::CountWasRight => format!("the count fitted the same room in {earlier}"),
         Clue::NotRegrown { sibling } => {
             format!("{} has grown since {earlier}, and this buffer has not", names.buffer(sibling))
         }

@@ -7,8 +7,8 @@ use super::names::Names;
 use super::text::Text;
 use crate::capsule::{bytes, count};
 use crate::diagnose::mistake::{
-    BadIndex, IndexOutOfRange, IndexOverflow, IndexPattern, IndexValue, SharedMemoryOverrun,
-    WrapEffect, WrappedSource,
+    BadIndex, IndexOutOfRange, IndexOverflow, IndexPattern, IndexUnit, IndexValue,
+    SharedMemoryOverrun, WrapEffect, WrappedSource,
 };
 use crate::finding::Wrap;
 
@@ -36,9 +36,10 @@ pub fn bad_index(names: &Names, mistake: &BadIndex) -> Text {
 
 fn out_of_range(names: &Names, index: &IndexOutOfRange) -> Text {
     let (entry, Range { start, end }) = (names.cell(index.cell, "value"), &index.valid);
-    let allowed = match start {
-        0 if index.is_row => format!("which has {}", count(*end as u64, "row")),
-        0 => format!("which has {}", count(*end as u64, "element")),
+    let allowed = match (start, index.counts) {
+        (0, IndexUnit::Rows) => format!("which has {}", count(*end as u64, "row")),
+        (0, IndexUnit::Columns) => format!("which has {}", count(*end as u64, "column")),
+        (0, IndexUnit::Elements) => format!("which has {}", count(*end as u64, "element")),
         _ => format!("where it must be from {start} to {}", end - 1),
     };
     let (what, help) = match index.value {

@@ -8,6 +8,7 @@ use crate::diagnose::mistake::{
     BadIndex, IndexOutOfRange, IndexPattern, IndexValue, Number, Provenance,
 };
 use crate::diagnose::size_clues::stated;
+use crate::diagnose::table::LookupTable;
 use crate::diagnose::{CallRole, Clue, Facts, Hypothesis, Standing};
 use crate::finding::{
     Atom, Confidence, Formula, Prediction, Relation, RepairKind, ThreadFault, Window,
@@ -70,7 +71,7 @@ fn out_of_range<'a>(
         value,
         buffer,
         valid: index.valid.clone(),
-        is_row: index.is_row,
+        counts: index.counts,
         bad_of_all: None,
         pattern: None,
     }
@@ -189,8 +190,14 @@ fn loaded_limit(facts: &Facts, extent: &Extent) -> Option<Hypothesis> {
         buffer,
         elements,
     };
+    // Offsets that all count bytes make the buffer look as if its own size had been given in elements.
+    let are_bytes = LookupTable::around(facts, cell).is_some_and(|table| {
+        table.entries.len() >= FEWEST_TELLING
+            && table.entries.iter().all(|it| it % extent.unit == 0)
+    });
     Some(
         Hypothesis::new(Standing::Fits, mistake)
+            .explaining(extent.size_is_count(facts).filter(|_| are_bytes))
             .argument(facts.argument_behind(limit))
             .blame(CallRole::WroteData, facts.writer_stack(&cell)),
     )

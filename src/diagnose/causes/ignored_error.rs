@@ -1,6 +1,6 @@
 //! An earlier call failed, and the launch uses what that call never made.
 
-use crate::capsule::Symptom;
+use crate::capsule::{Action, Symptom};
 use crate::cuda::DeviceAddr;
 use crate::diagnose::facts::Pointer;
 use crate::diagnose::hypothesis::set;
@@ -96,6 +96,7 @@ fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
     let hypothesis = Hypothesis::new(standing, mistake)
         .prior(if retried { -1 } else { 0 })
         .explaining(is_status.then_some(Clue::Recognised))
+        .explaining(used_at_once(facts, made).filter(|_| !retried && pointer.value == offset))
         .argument(pointer.argument)
         .blame(CallRole::Failed, made.stack);
     let Some(span) = pointer.argument.filter(|_| pointer.cell.is_none()) else {
@@ -105,4 +106,15 @@ fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
         Edit::Allocate { address: DeviceAddr(STAND_IN), size: size.min(LARGEST_STAND_IN) };
     let edits = vec![allocate, set(span, STAND_IN.wrapping_add(offset))];
     Some(hypothesis.repair(RepairKind::Allocate, edits, Prediction::Clean))
+}
+
+/// The program went on to copy to null before it allocated anything else, so it did not notice.
+fn used_at_once(facts: &Facts, failed: Moment) -> Option<Clue> {
+    let made = facts.case.buffers.iter().map(|buffer| buffer.made.seq);
+    let next = made.filter(|seq| *seq > failed.seq).min().unwrap_or(facts.case.now());
+    let bad = facts.case.bad_calls.iter().find(|bad| {
+        let is_copy = bad.operand.action != Action::Free;
+        is_copy && bad.operand.address == 0 && (failed.seq..next).contains(&bad.made.seq)
+    })?;
+    Some(Clue::CopyToNull { call: bad.made.seq })
 }

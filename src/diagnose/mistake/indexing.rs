@@ -27,11 +27,18 @@ pub struct IndexOutOfRange {
     /// What it indexes; `None` for the shared or local array that the evidence has.
     pub buffer: Option<AllocationId>,
     pub valid: Range<i64>,
-    /// It counts rows, and not elements.
-    pub is_row: bool,
+    pub counts: IndexUnit,
     /// How many of the indexes that the launch reads are out of range, and how many it reads.
     pub bad_of_all: Option<(u64, u64)>,
     pub pattern: Option<IndexPattern>,
+}
+
+/// What an index counts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum IndexUnit {
+    Elements,
+    Rows,
+    Columns,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -68,6 +68,12 @@ fn bad_indexes_or_a_short_table() {
             "likely bad-index, or undersized-allocation"),
         ("the length given is the table's", longer().unused("length", 100), "likely bad-index, or undersized-allocation"),
     ]);
+    let label = |value| {
+        let program = launch(1, 2).buffer("scores", 80).buffer("labels", 8).int("classes", 10).copy("labels", 4, [0, value]);
+        let address = "scores + 4*classes*i + 4*label";
+        program.thread(1).load("label", 4, "labels + 4*i").reads(4, address).covers("scores", 0..44 + 4 * value)
+    };
+    judge(&[], [("a column that leaves the last row", label(10), "likely bad-index, or undersized-allocation")]);
     let up_to_the_length = |lowest| gather((2..=100).chain([lowest])).int("length", 101);
     judge(&["NumberedFromOne"], [
         ("from 1 to the table's length", up_to_the_length(1), "likely bad-index, or undersized-allocation"),

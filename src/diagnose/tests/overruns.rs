@@ -136,15 +136,17 @@ fn a_bounds_check_that_is_missing_or_wrong() {
 #[rustfmt::skip]
 fn what_the_last_good_launch_says() {
     let grown = || beside(in_any_grid(1001, 2400), 4004, 4004).earlier_value("n", 600);
-    let shrunk = |size, used| beside(map(1001, 2400), size, used).earlier_size("out", 4004);
-    judge(&["OnlyChange", "NotRegrown", "Changed"], [
-        ("the input was allocated again for more, and the output was not", grown().earlier_size("in", 2400), SMALL),
+    judge(&["NotRegrown", "Changed"], [
+        ("more was copied to a new input, and the output stayed", grown().upload("in", 4004).earlier_size("in", 2400), SMALL),
+        ("the input may be a workspace that has grown", grown().earlier_size("in", 2400), RATHER_BOUNDS),
         ("only the count has grown", grown(), RATHER_BOUNDS),
         ("with no earlier launch", beside(in_any_grid(1001, 2400), 4004, 4004), RATHER_SMALL),
-        ("one buffer has shrunk, and another still fits the count", shrunk(4004, 4004), SMALL),
-        ("there is no other", map(1001, 2400).earlier_size("out", 4004), RATHER_SMALL),
-        ("the other has 17 bytes", beside(map(17, 40), 17, 17).earlier_size("out", 68), SMALL),
-        ("one of 16 fits any launch", beside(map(16, 40), 16, 16).earlier_size("out", 64), RATHER_SMALL),
+        ("the output has shrunk, and the count may be left over", beside(map(1001, 2400), 4004, 4004).earlier_size("out", 4004), RATHER_SMALL),
+    ]);
+    let in_bytes = || in_any_grid(2404, 2404);
+    judge(&["CountWasRight"], [
+        ("the count is the buffer's size in bytes", in_bytes(), RATHER_BOUNDS),
+        ("and it used to be the number of elements", in_bytes().earlier_value("n", 601), BOUNDS),
     ]);
 }
 

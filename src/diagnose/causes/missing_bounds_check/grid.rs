@@ -77,7 +77,10 @@ fn exchanged_axes<'a>(facts: &Facts<'a>, extent: &Extent<'a>, open: &[Axis]) -> 
     let shape = extent.bad.launch.call.shape;
     let (x, y) = (shape.grid.y, shape.grid.x);
     let grid = open.iter().find_map(|axis| large_grid(extent, axis));
-    let fits = |it: &LargeGrid| it.axis != 'z' && it.enough == u64::from(x.min(y));
+    let has_both = ['x', 'y'].into_iter().all(|axis| {
+        factors(&extent.exact).iter().any(|factor| factor.is_builtin("blockIdx", axis))
+    });
+    let fits = |it: &LargeGrid| has_both && it.axis != 'z' && it.enough == u64::from(x.min(y));
     let LargeGrid { axis, blocks, enough } = grid.filter(fits)?;
     let exchanged = Shape { grid: Dim3 { x, y, ..shape.grid }, ..shape };
     let flaw = BoundsFlaw::ExchangedAxes(LargeGrid { axis, blocks, enough });
