@@ -176,8 +176,14 @@ fn slips<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<Slip>
         };
         all.push((Excess::InBytes, prior, [clue].into_iter().chain(earlier.clone()).collect()));
     }
-    let lanes = step / u64::from(extent.bad.access.element.max(1));
-    if lanes > 1 && step == extent.record() && value / lanes == meant {
+    let (lanes, is_vector) = (value / meant.max(1), step > extent.bad.access.element.into());
+    if is_vector
+        && step == extent.record()
+        && lanes > 1
+        && step.is_multiple_of(lanes)
+        && step > lanes
+        && value / lanes == meant
+    {
         all.push((
             Excess::OfScalars { lanes },
             1,
@@ -186,7 +192,7 @@ fn slips<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<Slip>
     }
     let is_whole_steps = extent.room().is_multiple_of(step) || count.copy.is_some();
     if value == meant + 1 {
-        all.push((Excess::OneMore, -1, vec![Clue::NearMiss]));
+        all.push((Excess::OneMore, 0, vec![Clue::NearMiss]));
     }
     if let Some((_, threads)) = count
         .grid

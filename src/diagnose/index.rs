@@ -10,6 +10,9 @@ use super::mistake::IndexUnit;
 use super::table::LookupTable;
 use crate::finding::{Atom, Factor, Formula, Term};
 
+/// The most entries of a record, in a search for a pattern that repeats.
+const LONGEST_RECORD: usize = 64;
+
 /// A factor of the address that comes from data, and is outside the values that it may have.
 pub struct DataIndex<'a> {
     pub factor: &'a Factor,
@@ -131,6 +134,25 @@ impl Indexes<'_> {
     /// Whether they run from 1 to the table's length.
     pub fn are_from_one(&self) -> bool {
         self.outside == [self.valid.end] && self.lowest == self.valid.start + 1
+    }
+
+    /// Whether the bad ones lie as something else would that a wrong count or stride takes for
+    /// indexes: nearly everywhere, as one filler up to the end, or in the same places of each record.
+    pub fn are_unused_slots(&self) -> bool {
+        let is_bad = Vec::from_iter(self.entries.iter().map(|it| !self.valid.contains(it)));
+        let is_tail = self.outside.len() == 1 && is_bad.iter().rev().take(self.bad).all(|bad| *bad);
+        let repeats = |period: usize| is_bad.iter().zip(&is_bad[period..]).all(|(a, b)| a == b);
+        // A place that holds an index in every record, too often to be chance.
+        let good_share = 1.0 - self.bad as f64 / is_bad.len() as f64;
+        let has_field = |period: usize| {
+            let is_always_good = |place| !is_bad.iter().skip(place).step_by(period).any(|bad| *bad);
+            good_share.powf((is_bad.len() / period) as f64) < 1e-6
+                && (0..period).any(is_always_good)
+        };
+        let mut periods = 2..=LONGEST_RECORD.min(is_bad.len() / 3);
+        // Where hardly any is an index, the array may be another one altogether.
+        let is_other_data = good_share < 0.25;
+        self.bad > 1 && (is_tail || is_other_data || periods.any(|it| repeats(it) || has_field(it)))
     }
 
     /// Whether they go on past the table's end about as densely as they lie before it, as the

@@ -28,7 +28,14 @@ impl<'a> Extent<'a> {
     pub fn buffer_is_right(&self, facts: &Facts<'a>) -> Vec<Clue> {
         let fellows = self.fellows(facts).into_iter().map(|other| Clue::FellowOverrun(other.id));
         let spare = self.own_shorter_copy(facts).map(|_| Clue::RoomToSpare);
-        filled(facts, self.buffer).into_iter().chain(spare).chain(fellows).collect()
+        // Where other calls use just the size that it has, the longer one may be the wrong one.
+        let is_own_size = |(_, size): (&Record, u64)| size == self.buffer.size;
+        let upload = last_write(facts, self.buffer).filter(|(record, _)| {
+            matches!(record.event, Event::Copy(_)) && is_current(facts, record)
+        });
+        let is_contested = upload.into_iter().chain(download(facts, self.buffer)).any(is_own_size);
+        let longer = self.longer_call(facts).filter(|_| is_contested);
+        filled(facts, self.buffer).into_iter().chain(spare).chain(longer).chain(fellows).collect()
     }
 
     /// What holds if the launch is meant to go through as many elements or rows as it does.
@@ -217,13 +224,19 @@ fn shorter_copies<'a>(
     facts: &Facts<'a>,
     buffer: &'a Buffer,
 ) -> impl Iterator<Item = (&'a Record, u64)> {
-    // A copy that an earlier launch has used, or that a refused one was to replace, is of other data.
-    let is_current = |(record, _): &(&Record, u64)| {
+    // Where the rest is cleared or computed, it is padding or more data.
+    let is_all = |(record, size): &(&Record, u64)| {
+        let rest = buffer.address.0.saturating_add(*size)..buffer.range().end;
         let mut refused = facts.case.bad_calls.iter().filter(|bad| bad.made.seq > record.seq);
-        facts.case.launch().is_some_and(|it| it.good.is_none() || record.seq > it.previous)
+        is_current(facts, record)
+            && facts.case.writers(buffer, rest).next().is_none()
             && !refused.any(|bad| bad.buffer.as_ref().is_some_and(|it| it.id == buffer.id))
     };
-    let both =
-        last_write(facts, buffer).filter(is_current).into_iter().chain(download(facts, buffer));
+    let both = last_write(facts, buffer).filter(is_all).into_iter().chain(download(facts, buffer));
     both.filter(|(_, size)| (1..buffer.size).contains(size))
+}
+
+/// A copy that came before the kernel's earlier launch may be of that launch's data.
+fn is_current(facts: &Facts, copy: &Record) -> bool {
+    facts.case.launch().is_some_and(|launch| launch.good.is_none() || copy.seq > launch.previous)
 }

@@ -126,23 +126,26 @@ fn long_count(
 ) -> Text {
     let (why, help) = match excess {
         Excess::InBytes => (
-            ": it is a size in bytes".into(),
+            ": the count is a size in bytes".into(),
             format!("pass the number of elements, {meant}, and not their {value} bytes"),
         ),
         Excess::OfScalars { lanes } => (
-            format!(": it counts values, and the kernel takes them {lanes} at a time"),
+            format!(": the count is of values, and the kernel takes them {lanes} at a time"),
             format!("divide the count by {lanes}"),
         ),
         Excess::RoundedUp { threads } => (
-            format!(": it is rounded up to blocks of {threads}"),
+            format!(": the count is rounded up to blocks of {threads}"),
             format!("round only the grid up, and pass the count itself, {meant}"),
         ),
         Excess::LastChunk { chunks_before } => (
-            format!(": it is a whole chunk, after {} of the buffer", count(chunks_before, "chunk")),
+            format!(
+                ": the count is a whole chunk, after {} of the buffer",
+                count(chunks_before, "chunk")
+            ),
             "shorten the last chunk to what remains".into(),
         ),
         Excess::Capacity(other) => (
-            format!(": it is the length of {}", names.buffer(other)),
+            format!(": the count is the length of {}", names.buffer(other)),
             format!("pass the length of the data, {meant}, and not that of another buffer"),
         ),
         Excess::OneMore | Excess::Unknown => {

@@ -149,7 +149,9 @@ fn pattern(extent: &Extent, index: &DataIndex, all: &Indexes) -> Option<IndexPat
 
 fn is_wild(index: &DataIndex, all: &Indexes) -> bool {
     let beyond = |tables: i64| all.highest / tables > index.valid.end.max(FAR);
-    all.lowest < index.valid.start.min(0) || beyond(VERY_FAR) || beyond(FAR) && !all.carry_on()
+    let is_far =
+        all.lowest < index.valid.start.min(0) || beyond(VERY_FAR) || beyond(FAR) && !all.carry_on();
+    is_far && !all.are_unused_slots()
 }
 
 /// An index into a shared or local array. Where its size is the launch's to give, only an index

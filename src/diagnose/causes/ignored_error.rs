@@ -74,7 +74,7 @@ fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
         let retried = case.buffers.iter().any(|buffer| again(buffer.made) && buffer.size <= size);
         // A loop that allocates several buffers looks like one that tries again, so it may still be
         // what left a null.
-        let retried = retried && !is_status;
+        let retried = retried && !is_status && used_at_once(facts, made).is_none();
         (!retried || pointer.value == 0).then_some((made, is_status, size, offset, retried))
     });
     let (made, is_status, size, offset, retried) =
@@ -96,7 +96,7 @@ fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
     let hypothesis = Hypothesis::new(standing, mistake)
         .prior(if retried { -1 } else { 0 })
         .explaining(is_status.then_some(Clue::Recognised))
-        .explaining(used_at_once(facts, made).filter(|_| !retried && pointer.value == offset))
+        .explaining(used_at_once(facts, made).filter(|_| pointer.value == offset))
         .argument(pointer.argument)
         .blame(CallRole::Failed, made.stack);
     let Some(span) = pointer.argument.filter(|_| pointer.cell.is_none()) else {

@@ -70,7 +70,10 @@ fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
     // One variable often gives several buffers their size.
     let mut fellows = extent.fellows(facts);
     let is_shared = |other: &&Buffer| other.size == buffer.size || copied.is_some();
+    let all_fellows = fellows.len();
     fellows.retain(is_shared);
+    // Otherwise the slip would have been made in each of their allocations.
+    let prior = if fellows.len() < all_fellows { -2 } else { -i32::from(all_fellows > 0) };
     // It may have been sized by another of the kernel's dimensions.
     let is_other_dimension = |size: &&Length| size.role != Role::Unused;
     let other_dimension = extent.asked_for().and(extent.stated_size()).filter(is_other_dimension);
@@ -79,7 +82,7 @@ fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
         .argument(extent.argument)
         .blame(CallRole::Allocated, buffer.made.stack)
         .repair(kind, edits, Prediction::Fills { buffer: buffer.id, slack: needed - end })
-        .prior(-i32::from(!fellows.is_empty()))
+        .prior(prior)
         .explaining(copied)
         .explaining(extent.partial_element(facts))
         .explaining(extent.size_is_count(facts))

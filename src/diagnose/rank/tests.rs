@@ -117,7 +117,7 @@ fn what_a_verdict_does() {
     check([
         ("a proven conjecture", beside(proven(STACK, Conjecture, &[B])), (STACK, Confirmed, None)),
         ("a refuted one", beside(refuted(STACK, Conjecture, &[B])), (BOUNDS, Confirmed, None)),
-        ("an untested one", beside(untested(STACK, Conjecture, &[B])), (BOUNDS, Confirmed, None)),
+        ("an untested one", beside(untested(STACK, Conjecture, &[B])), (BOUNDS, Likely, None)),
         ("nor is it a rival", beside(refuted(STRIDE, Conjecture, &[A, B])), (BOUNDS, Confirmed, None)),
         ("what only fits loses to a later cause if refuted", beside(refuted(STACK, Fits, &[B])), (BOUNDS, Confirmed, None)),
         ("it is the runner-up to one in doubt", vec![refuted(STACK, Fits, &[B]), fits(BOUNDS, &[])], (BOUNDS, Likely, Some(STACK))),

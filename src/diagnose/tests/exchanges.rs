@@ -60,7 +60,7 @@ fn axes() {
     // Each block has one row of 32 floats, in a buffer of 3 rows.
     let grid = |y| {
         let program = launch(7, 32).with_launch(|launch| launch.call.shape.grid.y = y).buffer("out", 384);
-        program.thread(96).reads(4, "out + 4*i").covers("out", 0..896)
+        program.thread(96).block_y(0).reads(4, "out + 4*i + 384*blockIdx.y").covers("out", 0..896)
     };
     judge(&["GridFitsExchanged"], [
         ("the other axis has the blocks that fit", grid(3), BOUNDS),

@@ -53,6 +53,8 @@ fn bad_indexes_or_a_short_table() {
     let longer = || gather((0..150).chain(0..150));
     judge(&["WildIndex", "Recognised", "IndexesCarryOn", "StatedNeed", "SameLaunch", "RoomToSpare"], [
         ("a sentinel", one_of(-1), "confirmed bad-index"),
+        ("one in every third place, as another field would be", gather((0..12).map(|at| if at % 3 == 2 { -1 } else { at })), "likely bad-index"),
+        ("a filler up to the end", gather((0..50).chain([-1, -1])), "likely bad-index"),
         ("a lone index just past the end", one_of(100), "likely bad-index, or undersized-allocation"),
         ("one 16 tables away", one_of(1615), "likely bad-index, or undersized-allocation"),
         ("a little further", one_of(1616), "confirmed bad-index"),

@@ -155,7 +155,9 @@ fn buffers<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Vec<Hypothesis>
     let is_whole = |span: &Span| launch.spans().any(|param| param == *span);
     let a =
         extent.argument.filter(|span| is_whole(span) && launch.value(*span) == own.address.0)?;
-    let slack = extent.row(&[]).saturating_sub(1);
+    // Data need not lead to the last elements at all.
+    let unreached = if facts.is_indirect() { extent.reach() / 8 } else { 0 };
+    let slack = extent.row(&[]).saturating_sub(1).max(unreached);
     let with = |b: Span| {
         let other = facts.case.live_at(launch.value(b)).filter(|other| other.id != own.id)?;
         other.size.checked_sub(extent.reach()).filter(|spare| *spare <= slack)?;

@@ -4,9 +4,9 @@ use super::flawed;
 use crate::cuda::{Dim3, Shape};
 use crate::diagnose::address::{factors, step, varies};
 use crate::diagnose::extent::Extent;
-use crate::diagnose::length::{Role, step_of};
+use crate::diagnose::length::{Length, Role, step_of};
 use crate::diagnose::mistake::{BoundsFlaw, LargeGrid};
-use crate::diagnose::size_clues::stated;
+use crate::diagnose::size_clues::{filled, stated};
 use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
 use crate::finding::{Atom, Edit, Factor, Relation, RepairKind, Term};
 
@@ -41,7 +41,9 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
     // Where the kernel does test a count that asks for more, the grid is not what takes it so far.
     let is_asked_for = extent.asked_for().is_some();
     let has_company = !extent.others_overrun(facts).is_empty();
-    let agreed = length.filter(|_| !is_asked_for && (is_rounding || has_company));
+    let is_the_data =
+        length.is_some_and(|it| it.role == Role::Unused) && filled(facts, extent.buffer).is_some();
+    let agreed = length.filter(|_| !is_asked_for && (is_rounding || has_company || is_the_data));
     // A grid of just the stated size has no threads to spare, so the index itself is wrong.
     let is_exact = |&(_, blocks, threads): &Axis| {
         length.is_some_and(|it| it.role == Role::Tested && it.count == blocks * threads)
@@ -99,12 +101,16 @@ fn exchanged_axes<'a>(facts: &Facts<'a>, extent: &Extent<'a>, open: &[Axis]) -> 
 fn shorter_copy<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Clue> {
     let need = extent.stated_need()?;
     let of_sibling = extent.shorter_copy(facts, extent.room() / need.step.max(1), need.count);
-    // In a workspace the data is what was copied, if the grid is for that rounded up or in bytes.
+    // In a workspace the data is what was copied, if an argument or the grid is for that.
     of_sibling.or_else(|| {
         let (copy, size) = extent.own_shorter_copy(facts)?;
         let is_for = |count: u64| count > 1 && extent.grid_covers(count);
-        (need.role == Role::Grid && (is_for(size) || is_for(size / need.step.max(1))))
-            .then_some(copy)
+        let is_given = |length: &Length| length.role == Role::Unused && length.bytes() == size;
+        (need.role == Role::Grid
+            && (is_for(size)
+                || is_for(size / need.step.max(1))
+                || extent.lengths().iter().any(is_given)))
+        .then_some(copy)
     })
 }
 

@@ -199,6 +199,10 @@ impl Scenario {
         self
     }
 
+    pub fn block_y(self, block: i64) -> Self {
+        self.define("blockIdx.y", Atom::Builtin("blockIdx.y".into()), block)
+    }
+
     /// The thread fails in the last `iteration` of a loop that has this many.
     pub fn last_of(mut self, iterations: u64) -> Self {
         self.iterations = Some(iterations);
