@@ -143,7 +143,8 @@ impl Clue {
             | Self::ShorterCopy { .. }
             | Self::ValidOffsets(_) => 8,
             _ if self.is_witness() => 4,
-            Self::Completed(_) | Self::HoldsOffsets | Self::StatedNeed { .. } => 4,
+            Self::HoldsOffsets => 5,
+            Self::Completed(_) | Self::StatedNeed { .. } => 4,
             Self::SizeIsCount { .. }
             | Self::PartialElement { .. }
             | Self::StatedSize { .. }

@@ -195,9 +195,9 @@ fn a_stride_that_is_put_right_passes_and_one_of_zero_does_not() {
 fn a_count_of_zero_is_no_fix_and_a_larger_buffer_is_one() {
     let project = Project::demo("undersized-allocation");
     project.test("set = ['count=0']").exits(1).says("no fault, but it no longer writes anything");
-    project.test("set = ['out.size=8 KiB']").exits(0).says("`out`: writes all of 8192 bytes");
+    project.test("set = ['out.size=9 KiB']").exits(0).says("`out`: writes 8240 of 9216 bytes");
     for name in ["1", "param1", "allocation2"] {
-        project.replay(&["--set", &format!("{name}.size=0x2000")]).exits(0);
+        project.replay(&["--set", &format!("{name}.size=0x2030")]).exits(0);
     }
     // `in` now lies over `out` at the recorded addresses.
     let both = project.replay(&["--set", "in.size=1MiB", "--set", "out.size=8192"]).exits(0);

@@ -88,7 +88,8 @@ fn a_guarded_buffer_cannot_be_freed_twice_either() {
 
 #[test]
 fn a_refusal_before_a_fault_is_a_note_of_its_finding() {
-    finds(&record("copy-then-fault").1, "ignored-error", "likely", Some(1))
+    finds(&record("copy-then-fault").1, "ignored-error", "confirmed", Some(1))
+        .says("witness: straight after it")
         .says("the driver refused an earlier call at mistakes.rs:");
 }
 

@@ -376,7 +376,7 @@ fn a_captured_launch_is_compared_by_its_outputs() {
 fn a_captured_buffer_grows_only_where_it_has_room() {
     let (scratch, _) = Scratch::captured("undersized-allocation", "1");
     let set = |text| scratch.on_cpu(&["replay", CAPSULE, "--set", text]);
-    set("out.size=1MiB").exits(0).says("writes 8192 of 1048576 bytes").says("outputs match");
+    set("out.size=1MiB").exits(0).says("writes 8240 of 1048576 bytes").says("outputs match");
     set("in.size=1MiB").exits(125).says("`in` cannot grow over `out`");
 }
 

@@ -179,5 +179,5 @@ fn a_likely_finding_is_hedged_and_says_what_would_decide() {
     let reasons = found["reasoning"].as_array().unwrap();
     let text = |kind: &str| &reasons.iter().find(|reason| reason["kind"] == kind).unwrap()["text"];
     assert_eq!(text("to-decide"), "check whether the data's length is 4096 or 1000");
-    assert_eq!(text("tried"), "missing-bounds-check: with count = 1000 the launch runs clean too");
+    assert_eq!(text("tried"), "missing-bounds-check: with param2 = 1000 the launch runs clean too");
 }

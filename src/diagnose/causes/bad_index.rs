@@ -17,8 +17,6 @@ use crate::trace::AllocationId;
 
 /// An index that stands alone this many tables away was not meant for a longer table.
 const FAR: i64 = 16;
-/// Nor were any number of indexes this many tables away.
-const VERY_FAR: i64 = 4096;
 /// Fewer different indexes are all multiples of an element's size by chance.
 const FEWEST_TELLING: usize = 6;
 
@@ -148,9 +146,8 @@ fn pattern(extent: &Extent, index: &DataIndex, all: &Indexes) -> Option<IndexPat
 }
 
 fn is_wild(index: &DataIndex, all: &Indexes) -> bool {
-    let beyond = |tables: i64| all.highest / tables > index.valid.end.max(FAR);
-    let is_far =
-        all.lowest < index.valid.start.min(0) || beyond(VERY_FAR) || beyond(FAR) && !all.carry_on();
+    let is_beyond = all.highest / FAR > index.valid.end.max(FAR) && !all.carry_on();
+    let is_far = all.lowest < index.valid.start.min(0) || is_beyond;
     is_far && !all.are_unused_slots()
 }
 

@@ -64,6 +64,6 @@ fn axes() {
     };
     judge(&["GridFitsExchanged"], [
         ("the other axis has the blocks that fit", grid(3), BOUNDS),
-        ("it has another number", grid(4), RATHER_BOUNDS),
+        ("it has another number", grid(4), "likely oversized-stride, or missing-bounds-check"),
     ]);
 }

@@ -61,7 +61,7 @@ fn bad_indexes_or_a_short_table() {
         ("six bad indexes, and all are multiples of 4", in_bytes(6), "confirmed bad-index"),
         ("five may be so by chance", in_bytes(5), "likely undersized-allocation, or bad-index"),
         ("indexes spread over about 4000 tables", spread(6400), "likely undersized-allocation, or bad-index"),
-        ("over more than 4096", spread(6567), "confirmed bad-index"),
+        ("over more than 4096", spread(6567), "likely bad-index"),
         ("they carry on past the end", longer(), "likely undersized-allocation, or bad-index"),
         ("to a length that the kernel is given", longer().unused("length", 150), "confirmed undersized-allocation"),
         ("the host filled the table", longer().upload("table", 400), "likely undersized-allocation, or bad-index"),

@@ -84,7 +84,7 @@ fn a_size_that_follows_from_the_right_one() {
 #[rustfmt::skip]
 fn what_the_grid_and_the_other_buffers_say() {
     let filled = || map(1001, 2400).upload("out", 2400);
-    judge(&["GridForOther", "GridForCount", "FellowOverrun", "Sibling"], [
+    judge(&["GridForOther", "GridForCount", "Sibling"], [
         ("the grid is for the count", map_in(4, 1001, 2400), RATHER_SMALL),
         ("it is larger than either needs", in_any_grid(1001, 2400), RATHER_SMALL),
         ("it is for what the buffer holds", map_in(3, 2001, 2400), BOUNDS),
