@@ -200,9 +200,9 @@ fn a_count_of_zero_is_no_fix_and_a_larger_buffer_is_one() {
         project.replay(&["--set", &format!("{name}.size=0x2030")]).exits(0);
     }
     // `in` now lies over `out` at the recorded addresses.
-    let both = project.replay(&["--set", "in.size=1MiB", "--set", "out.size=8192"]).exits(0);
-    both.says("`in`: reads within 0..8192 of 1048576").says("`out`: writes all of 8192 bytes");
-    project.replay(&["--set", "out.size=8184"]).exits(1);
+    let both = project.replay(&["--set", "in.size=1MiB", "--set", "out.size=8240"]).exits(0);
+    both.says("`in`: reads within 0..8240 of 1048576").says("`out`: writes all of 8240 bytes");
+    project.replay(&["--set", "out.size=8232"]).exits(1);
     assert!(project.scratch.json("replay.json")["coverage"].is_null());
     for (text, complaint) in [
         ("out.size=0", "from 1 byte to 1 TiB"),

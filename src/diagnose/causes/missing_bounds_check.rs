@@ -2,7 +2,10 @@
 //! large a count.
 
 mod edges;
+mod flaw;
 mod grid;
+
+use flaw::flawed;
 
 use crate::diagnose::count::{Count, Slip};
 use crate::diagnose::extent::Extent;
@@ -37,20 +40,6 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     found.extend(Count::all(facts, &extent).iter().flat_map(|it| long_count(facts, &extent, it)));
     found.extend(unchecked(facts, &extent));
     Some(())
-}
-
-/// A hypothesis that the buffer is right, and that the launch has this flaw.
-fn flawed<'a>(
-    facts: &Facts<'a>,
-    extent: &Extent<'a>,
-    standing: Standing,
-    flaw: BoundsFlaw,
-) -> Hypothesis {
-    let stated = extent.stated_size().map(|length| length.product.clone());
-    Hypothesis::new(standing, MissingBoundsCheck { buffer: extent.buffer.id, flaw, stated })
-        .argument(extent.argument)
-        .explaining(extent.buffer_is_right(facts))
-        .explaining(extent.stated())
 }
 
 /// The kernel keeps to the count that it is given, and the count is too large.

@@ -1,6 +1,6 @@
 //! The kernel has a bounds check, and still goes a step too far at an edge of the data.
 
-use super::flawed;
+use super::flaw::flawed;
 use crate::diagnose::address::{Bound, factors, lone, step, varies};
 use crate::diagnose::extent::Extent;
 use crate::diagnose::length::{Role, step_of};

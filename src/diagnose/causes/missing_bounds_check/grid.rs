@@ -1,6 +1,6 @@
 //! Nothing but the size of the grid keeps the threads inside the buffer, and the grid is larger.
 
-use super::flawed;
+use super::flaw::flawed;
 use crate::cuda::{Dim3, Shape};
 use crate::diagnose::address::{factors, step, varies};
 use crate::diagnose::extent::Extent;

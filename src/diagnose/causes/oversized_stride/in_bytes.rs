@@ -1,6 +1,6 @@
 //! A distance in bytes is used as a count of elements.
 
-use super::{Rows, SHORTEST_TELLING_ROW, blaming, scale};
+use super::rows::{Rows, SHORTEST_TELLING_ROW, blaming, scale};
 use crate::capsule::{Buffer, BufferKind};
 use crate::code::ptx::Use;
 use crate::diagnose::extent::Extent;

@@ -1,6 +1,6 @@
 //! The buffer holds the launch's rows exactly, but only if they are closer together.
 
-use super::{Rows, SHORTEST_TELLING_ROW, blaming};
+use super::rows::{Rows, SHORTEST_TELLING_ROW, blaming};
 use crate::code::ptx::Use;
 use crate::diagnose::extent::Extent;
 use crate::diagnose::input::Input;
