@@ -7,6 +7,8 @@ mod listing;
 mod location;
 mod program;
 pub mod ptx;
+#[cfg(feature = "tool")]
+pub mod sass;
 
 pub use location::CodeLoc;
 pub use program::Program;

@@ -1,0 +1,7 @@
+//! Machine code: one kernel is disassembled with NVIDIA's nvdisasm, and lifted to PTX.
+//!
+//! The checks, the interpreter and the rules then serve it as they serve any other PTX.
+
+mod disassembly;
+
+pub use disassembly::{Disassembly, Relocation};
