@@ -252,6 +252,7 @@ mod tests {
             follows_sibling: false,
             good: None,
             is_given_texture: false,
+            library: None,
             previous: Default::default(),
         }
     }

@@ -3,6 +3,7 @@
 mod buffer;
 mod good_launch;
 mod launch;
+mod library_call;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,6 +12,7 @@ pub use buffer::{Buffer, BufferKind};
 use buffer::{SYNTHETIC_ADDRESSES, SYNTHETIC_GAP};
 pub use good_launch::{Change, GoodLaunch, Part, Streak, Target};
 pub use launch::{Launch, Node};
+pub use library_call::{LibraryArgument, LibraryCall, LibraryValue};
 
 use super::{AddressMap, BadCall};
 use crate::code::ptx::Signature;

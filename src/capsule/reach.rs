@@ -7,7 +7,8 @@ use crate::trace::{AllocationId, Event};
 
 impl Capsule {
     /// The words through which `launches` can reach memory: those in their arguments, at any
-    /// offset, their modules' variables, and what was copied to the device between them.
+    /// offset, and in their library calls, their modules' variables,
+    /// and what was copied to the device between them.
     pub fn roots(&self, launches: &[Launch]) -> BTreeSet<u64> {
         let arguments = launches.iter().flat_map(|launch| words(&launch.call.buffer, 1));
         let modules: BTreeSet<_> = launches.iter().filter_map(|it| it.kernel.module).collect();
@@ -24,7 +25,13 @@ impl Capsule {
             Event::Copy(copy) => Some(words(copy.contents.as_ref()?, 8)),
             _ => None,
         });
-        arguments.chain(copied.flatten()).map(|(_, word)| word).chain(variables).collect()
+        let operands = launches.iter().flat_map(|it| &it.library).flat_map(|call| call.pointers());
+        arguments
+            .chain(copied.flatten())
+            .map(|(_, word)| word)
+            .chain(variables)
+            .chain(operands)
+            .collect()
     }
 
     /// The buffers that the launch can reach, through any number of pointers. Freed ones count.

@@ -3,7 +3,7 @@
 //! A hypothesis lists every clue that it accounts for. A clue that two hypotheses list says nothing
 //! about which is right, so no rule has to know its rivals. "The buffer" is the one overrun.
 
-use super::mistake::{Product, WorkId};
+use super::mistake::{OperandClue, Product, WorkId};
 use crate::finding::InputId;
 use crate::trace::{AllocationId, Seq};
 
@@ -87,6 +87,9 @@ pub enum Clue {
     NotRegrown { sibling: AllocationId },
     /// Nothing but the data differs from that launch.
     SameLaunch,
+
+    /// Something about an operand of the library call that made the launch.
+    Operand(OperandClue),
 }
 
 impl Clue {
@@ -97,6 +100,7 @@ impl Clue {
             Self::SizeIsCount { is_telling, .. } | Self::PartialElement { is_telling, .. } => {
                 *is_telling
             }
+            Self::Operand(clue) => matches!(clue, OperandClue::DenseInBytes(_)),
             Self::StatedNeed { is_unused, .. } => *is_unused,
             Self::Seen
             | Self::Recognised
@@ -151,6 +155,7 @@ impl Clue {
             | Self::RowsFit { .. }
             | Self::NumberedFromOne
             | Self::IndexesCarryOn => 3,
+            Self::Operand(OperandClue::EndsWith(_) | OperandClue::AlsoEndsWith(..)) => 3,
             Self::NearMiss | Self::FellowOverrun(_) => 2,
             _ => 1,
         }

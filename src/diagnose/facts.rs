@@ -194,6 +194,8 @@ impl<'a> Facts<'a> {
             }];
         }
         let unplaced = self.explanation().is_none() && self.evidence.overrun.is_none();
+        // A library's kernel has stale words among its own parameters, and its call says more.
+        let unplaced = unplaced && !self.has_bad_operand();
         let Some(launch) = self.case.launch().filter(|_| unplaced && self.evidence.reproduced)
         else {
             return Vec::new();

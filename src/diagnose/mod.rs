@@ -22,6 +22,8 @@ mod index;
 mod input;
 mod length;
 pub mod mistake;
+pub mod operand;
+mod placement;
 mod provenance;
 mod rank;
 mod size_clues;

@@ -1,7 +1,7 @@
 //! The order in which mistakes happen, from the host's first call to the kernel's bad access.
 
 use super::mistake::{
-    ArgumentMismatch, IgnoredError, Mistake, OutOfBounds, Unexplained, UseAfterFree,
+    ArgumentMismatch, IgnoredError, Mistake, OperandFlaw, OutOfBounds, Unexplained, UseAfterFree,
 };
 
 /// A mistake makes the later stages look wrong too: a failed allocation leaves a null pointer, and
@@ -67,6 +67,12 @@ impl Stage {
             M::UseAfterFree(_) | M::NullPointer(_) | M::HostPointer(_) => Self::Pointer,
             M::MisalignedPointer(_) => Self::Alignment,
             M::DeviceAssert(_) | M::StackOverflow(_) | M::IndexOverflow(_) => Self::Execution,
+            M::BadOperand(it) => match it.flaw {
+                OperandFlaw::NeverAllocated(_) => Self::Host,
+                OperandFlaw::Null | OperandFlaw::Host | OperandFlaw::Freed(_) => Self::Pointer,
+                // It may be no entry at all, if the count is too large.
+                OperandFlaw::Wild | OperandFlaw::Overrun { .. } => Self::Size,
+            },
             M::OutOfBounds(_) => Self::Place,
             M::Unexplained(_) => Self::Unknown,
         }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "tool")]
 pub mod collectives;
+pub mod cublas;
 #[cfg(feature = "tool")]
 pub mod cupy;
 pub mod jax;

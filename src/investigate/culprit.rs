@@ -158,7 +158,8 @@ fn check_each<'a>(inquiries: impl IntoIterator<Item = Tried<'a>>) -> Option<Trie
         // A launch that lost a race runs clean, just as the one that it raced with does.
         let is_race = |it: &Hypothesis| it.cause() == Cause::StreamRace;
         let raced = !failed && investigation.with_facts(hypotheses).iter().any(is_race);
-        (failed, raced, outcomes().all(|outcome| *outcome != Outcome::Clean))
+        let is_miscalled = investigation.with_facts(|facts| facts.has_bad_operand());
+        (failed, is_miscalled, raced, outcomes().all(|outcome| *outcome != Outcome::Clean))
     };
     let mut best: Option<(_, Tried)> = None;
     for (n, mut investigation) in inquiries {

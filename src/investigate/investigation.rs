@@ -32,6 +32,8 @@ impl<'a> Investigation<'a> {
     pub fn new(capsule: Capsule, replayer: &'a Replayer<'a>) -> Self {
         let mut evidence = Evidence::default();
         let named = capsule.case.launch().is_some_and(|launch| !launch.kernel.name.is_empty());
+        // A library's call is judged by its own arguments, and not by its kernel's private ones.
+        let named = named && capsule.case.launch().is_some_and(|launch| launch.library.is_none());
         let parse = || capsule.program();
         let code = named.then(parse).transpose().unwrap_or_else(|error| {
             evidence.limits.push(format!("the kernel's PTX cannot be read: {error:#}"));

@@ -80,7 +80,7 @@ impl Draft {
             Case { other_devices, candidates, buffers, bad_calls, gaps, opaque_calls, ..bare };
         let mut capsule = Capsule::new(case);
         let mut described = HashMap::new();
-        for Suspect { id, made, stream, call, node } in suspects {
+        for Suspect { id, made, stream, call, node, library } in suspects {
             let kernel = state.kernels.get(&call.kernel).context("a launch names no kernel")?;
             let (signature, source) = described
                 .entry(kernel.id)
@@ -101,6 +101,7 @@ impl Draft {
                 source,
                 call,
                 node,
+                library,
                 stack_limit: limit.copied().unwrap_or(DEFAULT_STACK),
                 after: Default::default(),
                 maybe_after: Seq::default(),
@@ -138,6 +139,7 @@ fn allocations(
         state.allocations.values().partition(|life| life.freed.is_some());
     let words = suspects.iter().flat_map(|suspect| crate::capsule::words(&suspect.call.buffer, 8));
     let mut arguments: BTreeSet<u64> = words.map(|(_, word)| word).collect();
+    arguments.extend(suspects.iter().flat_map(|it| &it.library).flat_map(|call| call.pointers()));
     if let Symptom::FailedCall(bad) = &failed.symptom {
         arguments.insert(bad.operand.address);
     }

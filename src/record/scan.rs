@@ -11,7 +11,7 @@ use std::rc::Rc;
 use bad_calls::BadCalls;
 pub use suspect::Suspect;
 
-use crate::capsule::{Action, BadCall, Candidates, Node, Symptom};
+use crate::capsule::{Action, BadCall, Candidates, LibraryCall, Node, Symptom};
 use crate::cuda::CuResult;
 use crate::trace::{
     Attempt, Event, Failure, Graph, GraphId, GraphNode, Launch, LaunchId, Log, Moment, Packing,
@@ -149,6 +149,8 @@ struct Queued {
     marked: bool,
     /// The graph as it was when launched.
     graph: Option<Rc<Graph>>,
+    /// The record of the library call that made it.
+    library: Option<Position>,
 }
 
 /// The process as it was at the failure, the suspects oldest first, and what they stand for if they
@@ -161,13 +163,25 @@ pub fn suspects(
     let (mut state, mut progress) = (State::default(), Progress::default());
     let mut graphs: HashMap<GraphId, Rc<Graph>> = HashMap::new();
     let mut queues: BTreeMap<StreamId, Vec<Queued>> = BTreeMap::new();
-    for (position, record) in log.records().take_while(|(_, record)| record.seq <= failed.seq) {
+    let is_in_time = |record: &Record| match &record.event {
+        Event::LibraryCall(call) => call.launch <= failed.seq,
+        _ => record.seq <= failed.seq,
+    };
+    let mut latest_stream = None;
+    for (position, record) in log.records().take_while(|(_, record)| is_in_time(record)) {
         state.apply(&record);
         progress.apply(&record);
         let (stream, marked, graph) = match record.event {
             Event::Launch(launch) => (launch.stream, launch.marked, None),
             Event::GraphLaunch(launch) => {
                 (launch.stream, launch.marked, graphs.get(&launch.graph).cloned())
+            }
+            Event::LibraryCall(call) => {
+                let latest = latest_stream.and_then(|stream| queues.get_mut(&stream)?.last_mut());
+                if let Some(queued) = latest.filter(|queued| queued.seq == call.launch) {
+                    queued.library = Some(position);
+                }
+                continue;
             }
             Event::Graph(graph) => {
                 graphs.insert(graph.id, Rc::new(graph));
@@ -185,7 +199,9 @@ pub fn suspects(
             }
             _ => continue,
         };
-        queues.entry(stream).or_default().push(Queued { seq: record.seq, position, marked, graph });
+        latest_stream = Some(stream);
+        let queued = Queued { seq: record.seq, position, marked, graph, library: None };
+        queues.entry(stream).or_default().push(queued);
     }
 
     let finished = progress.finished(marks, failed.seq);
@@ -222,7 +238,11 @@ fn expand(log: &Log, queued: &Queued) -> Vec<Suspect> {
     let made = record.moment();
     match (record.event, &queued.graph) {
         (Event::Launch(Launch { id, stream, call, .. }), _) => {
-            vec![Suspect { id, made, stream, call, node: None }]
+            let library = queued.library.and_then(|position| match log.get(position)?.event {
+                Event::LibraryCall(call) => LibraryCall::of(&call),
+                _ => None,
+            });
+            vec![Suspect { id, made, stream, call, node: None, library }]
         }
         (Event::GraphLaunch(launch), Some(graph)) => {
             let suspect = |(node, index): (&GraphNode, u32)| Suspect {
@@ -231,6 +251,7 @@ fn expand(log: &Log, queued: &Queued) -> Vec<Suspect> {
                 stream: launch.stream,
                 call: node.call.clone(),
                 node: Some(Node { graph: graph.id, index, stack: node.stack }),
+                library: None,
             };
             graph.nodes.iter().zip(0..).map(suspect).collect()
         }

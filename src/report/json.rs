@@ -4,6 +4,7 @@
 use serde::Serialize;
 
 use super::last_good::{self, LastGoodJson};
+use super::library_call::{self, LibraryCallJson};
 use super::{Report, calls, params, printable_json, text};
 use crate::capsule::Case;
 use crate::cuda::{CuResult, Dim3};
@@ -47,6 +48,7 @@ struct FindingJson<'a> {
     blame: Option<BlameJson<'a>>,
     access: Option<AccessJson<'a>>,
     arguments: Vec<ArgumentJson>,
+    library_call: Option<LibraryCallJson>,
     proof: &'a str,
     runner_up: Option<RunnerUpJson<'a>>,
     reasoning: Vec<ReasonJson<'a>>,
@@ -227,6 +229,7 @@ fn finding(failure: &Failure) -> FindingJson<'_> {
         }),
         access: evidence.explanation.as_ref().map(|explanation| access(failure, explanation)),
         arguments: arguments(case),
+        library_call: library_call::json(case),
         proof: &finding.proof,
         runner_up: runner_up.map(|(cause, summary)| RunnerUpJson { cause: *cause, summary }),
         reasoning: Vec::from_iter(

@@ -8,6 +8,7 @@ mod inventory;
 mod json;
 mod last_good;
 mod launches;
+mod library_call;
 mod markdown;
 pub mod params;
 mod sarif;

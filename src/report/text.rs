@@ -3,7 +3,7 @@
 use super::last_good::comparison;
 use super::params::{self, ParamRow};
 use super::style::{BAD, BOLD, FAINT, GOOD, GUTTER, PLAIN, Page, UNSURE};
-use super::{Report, summary};
+use super::{Report, library_call, summary};
 use crate::capsule::{Case, Launch, Reader, Symptom, bytes, place};
 use crate::code::ptx::{AccessKind, SourceLine, Space};
 use crate::diagnose::Facts;
@@ -48,7 +48,11 @@ pub fn finding(failure: &Failure) -> String {
             page.line(&[(PLAIN, "  address = "), (PLAIN, &launch.render(address))]);
         }
     }
-    if let Some(launch) = case.launch() {
+    library_call::table(&mut page, case);
+    // The parameters of a library's kernel are its own affair, unless one of them is blamed.
+    if let Some(launch) =
+        case.launch().filter(|it| it.library.is_none() || finding.argument.is_some())
+    {
         parameters(&mut page, case, launch, finding);
     }
     if let Some(blame) = &finding.blame {

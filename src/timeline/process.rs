@@ -334,6 +334,7 @@ impl ProcessLog {
             follows_sibling: false,
             good: None,
             is_given_texture: false,
+            library: None,
             previous: made.seq,
         };
         // A capsule's launches are in that layout already.

@@ -91,6 +91,8 @@ enum Retention {
     Unfinished(StreamId),
     /// While it is the latest of its kind.
     Latest,
+    /// While this record, the one before it, stays.
+    After(Seq),
 }
 
 /// Chooses the old records that are still needed.
@@ -121,6 +123,7 @@ impl RecordFilter {
                 self.kernels.insert(launch.call.kernel, seq);
                 Retention::Unfinished(launch.stream)
             }
+            Event::LibraryCall(call) => Retention::After(call.launch),
             Event::Graph(graph) => {
                 self.graphs.insert(graph.id, seq);
                 Retention::Latest
@@ -184,14 +187,19 @@ impl RecordFilter {
         latest.extend(self.opaque.into_values().chain(self.untraced.into_values()));
         latest.extend(self.failures.into_iter().chain(self.refusals.into_values()).flatten());
 
+        let mut last_kept = None;
         self.records.into_iter().filter_map(move |(seq, position, keep)| {
             let stays = match keep {
                 Retention::Always => true,
                 Retention::With(allocation) => !forgotten.contains(&allocation),
                 Retention::Unfinished(stream) => !finished.covers(stream, seq),
                 Retention::Latest => false,
+                Retention::After(earlier) => last_kept == Some(earlier),
             };
-            (stays || latest.contains(&seq)).then_some(position)
+            (stays || latest.contains(&seq)).then(|| {
+                last_kept = Some(seq);
+                position
+            })
         })
     }
 }
@@ -278,6 +286,29 @@ mod tests {
             assert_eq!((after.launches, after.tally), (before.launches, before.tally));
             assert_eq!(after.allocations.len(), 1 + FREES);
             assert_eq!(after.allocations[&AllocationId(1)].freed, None);
+        }
+    }
+
+    #[test]
+    fn a_library_call_stays_just_as_long_as_its_launch() {
+        let folder = tempfile::tempdir().unwrap();
+        let last = write_log(folder.path());
+        let launches = Vec::from_iter(Log::open(folder.path()).unwrap().records().map(|it| it.1));
+        let folder = tempfile::tempdir().unwrap();
+        let mut writer = Writer::new(folder.path().to_owned());
+        for mut record in launches {
+            // Each launch's free gives way to its call.
+            if let Event::Free { .. } = record.event {
+                let (launch, function) = (Seq(record.seq.0 - 1), "cublasHgemm".into());
+                record.event = Event::LibraryCall(LibraryCall { launch, function, words: vec![] });
+            }
+            writer.append(&record).unwrap();
+        }
+        for _ in 0..2 {
+            fold(&segments_in(folder.path()).unwrap(), last, &[last.0 as u32 - 6]).unwrap();
+            let log = Log::open(folder.path()).unwrap();
+            let calls = log.records().filter(|(_, it)| matches!(it.event, Event::LibraryCall(_)));
+            assert_eq!(Vec::from_iter(calls.map(|(_, it)| it.seq.0)), [last.0 - 3, last.0]);
         }
     }
 

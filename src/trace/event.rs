@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::ids::{AllocationId, ContextId, EventId, ModuleId, Seq, StackId, StreamId};
-use super::{Allocation, Copy, Fill, Graph, GraphLaunch, Kernel, Launch};
+use super::{Allocation, Copy, Fill, Graph, GraphLaunch, Kernel, Launch, LibraryCall};
 use crate::cuda::{CuResult, DeviceAddr};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,6 +98,7 @@ pub enum Event {
     },
     /// A context was destroyed or reset. The frees that have the same stack are its doing.
     ContextEnded,
+    LibraryCall(LibraryCall),
 }
 
 /// What the dropped records would have told.

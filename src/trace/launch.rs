@@ -1,8 +1,10 @@
 //! Records about kernels and their launches.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
-use super::{GraphId, KernelId, LaunchId, ModuleId, StackId, StreamId};
+use super::{GraphId, KernelId, LaunchId, ModuleId, Seq, StackId, StreamId};
 use crate::cuda::Shape;
 
 /// A kernel, on record at its first launch, and again under a new id if an attribute changes.
@@ -96,6 +98,16 @@ pub struct Launch {
     /// Whether a mark follows it: a write of the low 32 bits of this record's `Seq` to its
     /// stream's word. Marks may follow other records too, so a word can pass an unmarked launch.
     pub marked: bool,
+}
+
+/// The library's function inside which a launch was made. It is the record after that launch's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LibraryCall {
+    pub launch: Seq,
+    /// As the library exports it.
+    pub function: Cow<'static, str>,
+    /// The register or the word of the stack that held each argument.
+    pub words: Vec<u64>,
 }
 
 /// The enabled kernel nodes of an executable graph, those of child graphs included, in an order in

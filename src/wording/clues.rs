@@ -88,6 +88,7 @@ pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
         Clue::NotRegrown { sibling } => {
             format!("{} has grown since {earlier}, and this buffer has not", names.buffer(sibling))
         }
+        Clue::Operand(it) => super::library::clue(it),
         Clue::SameLaunch => format!("only the data can have changed since {earlier}"),
     })
 }

@@ -10,6 +10,7 @@ mod changes;
 mod clues;
 mod faults;
 mod indexing;
+mod library;
 mod names;
 mod pointers;
 mod reasoning;
@@ -66,6 +67,10 @@ fn text(facts: &Facts, mistake: &Mistake) -> Text {
         Mistake::ArgumentMismatch(it) => Some(arguments::mismatch(names, it)),
         Mistake::ArgumentSize(it) => Some(arguments::size(names, it)),
         Mistake::BadIndex(it) => Some(indexing::bad_index(names, it)),
+        Mistake::BadOperand(it) => {
+            let call = facts.case.launch().and_then(|launch| launch.library.as_ref());
+            call.map(|call| library::bad_operand(names, call, it))
+        }
         Mistake::BadPointerTable(it) => Some(pointers::bad_table(names, it)),
         Mistake::DeviceAssert(it) => Some(faults::device_assert(names, facts.evidence, it)),
         Mistake::FailedCall(it) => Some(calls::failed_call(names, it)),

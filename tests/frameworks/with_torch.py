@@ -38,6 +38,12 @@ def cublas() -> None:
     x @ shrunk(x.new_empty(1024, 1024))  # guilty: cublas
 
 
+def leading_dimension() -> None:
+    """The rows lie four times as far apart as the storage has room for."""
+    weights = shrunk(torch.empty(512, 2048, device="cuda")[:, :512])
+    torch.ones(64, 512, device="cuda") @ weights  # guilty: leading_dimension
+
+
 def cudnn() -> None:
     layer = torch.nn.Conv2d(64, 64, 3, bias=False).cuda().half().to(memory_format=torch.channels_last)
     layer(shrunk(layer.weight.new_empty(16, 32, 32, 64).permute(0, 3, 1, 2)))  # guilty: cudnn

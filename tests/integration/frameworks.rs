@@ -216,8 +216,17 @@ mod gpu {
             in_both_modes(|mode| assert_overrun(&finding(mode, "torch", "elementwise")));
         }
 
-        fn a_cublas_kernel_is_located() {
-            assert_overrun(&finding(&["--guard"], "torch", "cublas"));
+        fn a_cublas_call_is_judged_by_its_arguments() {
+            let finding = finding(&["--guard"], "torch", "cublas");
+            assert_eq!(finding["cause"], "undersized-allocation");
+            assert_has(&finding["summary"], "past the end");
+            assert_has(&finding["library_call"]["function"], "cublas");
+        }
+
+        fn a_tensors_stride_in_bytes_is_cublass_leading_dimension() {
+            let finding = finding(&["--guard"], "torch", "leading_dimension");
+            assert_eq!(finding["cause"], "oversized-stride");
+            assert_has(&finding["summary"], "`lda`");
         }
 
         fn a_cudnn_kernel_is_located() {

@@ -6,6 +6,7 @@ mod code;
 mod common;
 mod coverage;
 mod cpu_device;
+mod cublas;
 mod demos;
 mod diagnosis;
 mod formats;

@@ -3,6 +3,7 @@
 use byteorder::{ByteOrder, LittleEndian};
 
 use super::good_launch::GoodLaunch;
+use super::library_call::LibraryCall;
 use crate::code::ptx::{Signature, SourceLine};
 use crate::trace::{
     Clock, GraphId, Kernel, KernelCall, LaunchId, Moment, Seq, Span, StackId, StreamId,
@@ -19,6 +20,8 @@ pub struct Launch {
     pub source: Option<SourceLine>,
     pub call: KernelCall,
     pub node: Option<Node>,
+    /// The library call inside which it was made, if that is of a function that is recorded.
+    pub library: Option<LibraryCall>,
     /// The stack for each thread in bytes.
     pub stack_limit: u64,
     /// The work that is sure to have finished before it starts.

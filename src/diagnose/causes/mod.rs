@@ -13,6 +13,7 @@ mod host_pointer;
 mod ignored_error;
 mod index_overflow;
 mod launch_config;
+mod library_call;
 mod misaligned_argument;
 mod misaligned_pointer;
 mod missing_bounds_check;
@@ -51,6 +52,7 @@ pub const RULES: &[Rule] = &[
     ignored_error::examine,
     index_overflow::examine,
     launch_config::examine,
+    library_call::examine,
     misaligned_argument::examine,
     misaligned_pointer::examine,
     missing_bounds_check::examine,

@@ -55,7 +55,11 @@ fn unseen<'a>(facts: &Facts<'a>) -> Option<(Pointer<'a>, Unseen)> {
     let Some(bad) = facts.bad else {
         // With no access to go by, any argument may be the one that the replay faults on.
         let faulted = evidence.trials.iter().any(|trial| trial.outcome.is_failure());
-        (faulted && facts.explanation().is_none() && evidence.overrun.is_none()).then_some(())?;
+        (faulted
+            && !facts.has_bad_operand()
+            && facts.explanation().is_none()
+            && evidence.overrun.is_none())
+        .then_some(())?;
         let (offset, value) = words(&case.launch()?.call.buffer, 8)
             .find(|&(_, word)| is_pageable(word) && !is_known(word))?;
         let argument = Some(Span { offset: offset as u32, size: 8 });

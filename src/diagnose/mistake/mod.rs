@@ -7,6 +7,7 @@ mod arguments;
 mod calls;
 mod faults;
 mod indexing;
+mod library;
 mod pointers;
 mod subject;
 
@@ -14,6 +15,7 @@ pub use arguments::*;
 pub use calls::*;
 pub use faults::*;
 pub use indexing::*;
+pub use library::*;
 pub use pointers::*;
 pub use subject::*;
 
@@ -25,12 +27,14 @@ macro_rules! mistakes {
         #[derive(Clone, Debug, PartialEq)]
         pub enum Mistake {
             $($cause($cause),)*
+            BadOperand(BadOperand),
         }
 
         impl Mistake {
             pub fn cause(&self) -> Cause {
                 match self {
                     $(Self::$cause(_) => Cause::$cause,)*
+                    Self::BadOperand(it) => it.cause(),
                 }
             }
         }
@@ -41,6 +45,12 @@ macro_rules! mistakes {
             }
         })*
     };
+}
+
+impl From<BadOperand> for Mistake {
+    fn from(details: BadOperand) -> Self {
+        Self::BadOperand(details)
+    }
 }
 
 mistakes! {

@@ -10,6 +10,7 @@ mod builder;
 mod calls;
 mod exchanges;
 mod indexes;
+mod library_calls;
 mod outcome;
 mod overruns;
 mod pointers;

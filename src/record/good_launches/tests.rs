@@ -143,6 +143,7 @@ impl Program {
             maybe_after: Seq(0),
             follows_sibling: false,
             is_given_texture: false,
+            library: None,
             previous: Seq(0),
             good: None,
         });

@@ -90,7 +90,8 @@ pub fn choose<I: Iterator<Item = Suspect>>(
 fn stored_size(suspect: &Suspect, state: &State) -> usize {
     let kernel = state.kernels.get(&suspect.call.kernel);
     let described = kernel.map_or(0, |it| 3 * it.name.len() + 160 * it.layout.len());
-    768 + described + 12 * suspect.call.buffer.len() + 12 * state.streams.len()
+    let library = suspect.library.as_ref().map_or(0, |call| 64 * call.arguments.len());
+    768 + library + described + 12 * suspect.call.buffer.len() + 12 * state.streams.len()
 }
 
 #[cfg(test)]
@@ -114,6 +115,7 @@ mod tests {
                 attributes: Vec::new(),
             },
             node: None,
+            library: None,
         };
         let state = &State::default();
         let room = 100 * stored_size(&suspect(1), state);

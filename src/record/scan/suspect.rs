@@ -1,6 +1,6 @@
 //! A launch that may be to blame for a failure.
 
-use crate::capsule::Node;
+use crate::capsule::{LibraryCall, Node};
 use crate::trace::{KernelCall, LaunchId, Moment, StreamId};
 
 /// One kernel of a launch or of a graph's launch.
@@ -10,4 +10,5 @@ pub struct Suspect {
     pub stream: StreamId,
     pub call: KernelCall,
     pub node: Option<Node>,
+    pub library: Option<LibraryCall>,
 }

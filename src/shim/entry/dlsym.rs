@@ -1,16 +1,17 @@
-//! Hands out wrappers to programs that find the driver's functions with `dlsym`.
+//! Hands out wrappers to programs that find the driver's or cuBLAS's functions with `dlsym`.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_void};
 
 use super::exports::ENTRIES;
-use super::unlisted;
+use super::{cublas, unlisted};
 use crate::cuda::entry_points::is_unlisted;
 use crate::shim::session::call::EntryPoint;
-use crate::shim::sys::loader::{self, Dlsym, real_dlsym};
+use crate::shim::sys::loader::{self, real_dlsym};
 
 /// The loader takes the scope of `RTLD_NEXT` and `RTLD_DEFAULT` from the return address, so this
-/// jumps to the function that `route` chooses and leaves no frame of its own.
+/// jumps to the function that `route` chooses and leaves no frame of its own. That function gets the
+/// return address as a third argument.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlsym(scope: *mut c_void, name: *const c_char) -> *mut c_void {
@@ -29,15 +30,18 @@ unsafe extern "C" fn dlsym(scope: *mut c_void, name: *const c_char) -> *mut c_vo
 }
 
 /// Allocators call `dlsym` as they start, so this must not allocate.
-unsafe extern "C" fn route(scope: *mut c_void, name: *const c_char, caller: usize) -> Dlsym {
+unsafe extern "C" fn route(scope: *mut c_void, name: *const c_char, caller: usize) -> *const () {
     // SAFETY: `dlsym` requires a C string.
-    let hooked = unsafe { entry(name).is_some() || unlisted_export(name).is_some() };
+    let hook = unsafe {
+        if entry(name).is_some() || unlisted_export(name).is_some() {
+            Some(wrapped as *const ())
+        } else {
+            cublas::export(CStr::from_ptr(name)).map(|_| cublas::look_up as *const ())
+        }
+    };
     // A library that asks for the next definition is wrapping it, and must not get the shim's.
-    if hooked && (scope != libc::RTLD_NEXT || in_executable(caller)) {
-        wrapped
-    } else {
-        real_dlsym()
-    }
+    let hook = hook.filter(|_| scope != libc::RTLD_NEXT || in_executable(caller));
+    hook.unwrap_or_else(|| real_dlsym() as *const ())
 }
 
 unsafe fn entry(name: *const c_char) -> Option<&'static EntryPoint> {

@@ -1,5 +1,6 @@
 //! The ways into the shim: its exported functions and its signal handler.
 
+mod cublas;
 mod dispatch;
 mod dlsym;
 mod exports;

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use crate::cuda::CuResult;
 use crate::shim::policy::progress::Mark;
+use crate::shim::recording::log::Caller;
 use crate::shim::session::call::Call;
+use crate::shim::session::library_call;
 use crate::shim::session::state::SessionState;
 use crate::shim::sys::sync::lock;
 use crate::shim::tables::snapshots::Snapshots;
@@ -44,6 +46,9 @@ pub fn launch(
         let Record { seq, event, .. } = state.log.write(caller, event);
         state.streams.queue(&call.session.marks, stream, seq.0);
         if let Event::Launch(Launch { call: KernelCall { buffer, attributes, .. }, .. }) = event {
+            if let Some(made_by) = library_call::behind(seq) {
+                state.log.put(Caller { stack: None, ..caller }, Event::LibraryCall(made_by));
+            }
             let thread = &mut *call.thread_state();
             thread.buffer = buffer;
             if attributes.capacity() > 0 {

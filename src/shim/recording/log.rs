@@ -60,6 +60,7 @@ impl ProcessLog {
             Event::Allocation(_) | Event::Free { .. } => {
                 now(ClockId::RealtimeCoarse).max(self.time)
             }
+            Event::LibraryCall(_) => self.time,
             _ => now(ClockId::Realtime),
         };
         if self.last.0.is_multiple_of(CHECK_EVERY) {

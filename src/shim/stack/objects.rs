@@ -1,7 +1,7 @@
 //! The executable and the libraries that are loaded: where they lie, and their unwind tables.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::{CStr, OsStr};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -11,6 +11,7 @@ use framehop::x86_64::UnwinderX86_64;
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder};
 use libc::{Elf64_Phdr, dl_phdr_info};
 
+use crate::shim::sys::loader::each_object;
 use crate::trace::FileStamp;
 
 /// The loader's counts of objects added and removed.
@@ -33,23 +34,9 @@ pub struct LoadedObject {
     file: OnceLock<Option<FileStamp>>,
 }
 
-/// Calls `visit` on each loaded object until it returns `false`.
-fn each<F: FnMut(&dl_phdr_info) -> bool>(mut visit: F) {
-    unsafe extern "C" fn step<F: FnMut(&dl_phdr_info) -> bool>(
-        object: *mut dl_phdr_info,
-        _size: usize,
-        visit: *mut c_void,
-    ) -> i32 {
-        // SAFETY: the loader passes a valid object, and the closure that it was given.
-        unsafe { i32::from(!(*visit.cast::<F>())(&*object)) }
-    }
-    // SAFETY: `visit` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(step::<F>), (&raw mut visit).cast()) };
-}
-
 pub fn generation() -> Generation {
     let mut generation = (0, 0);
-    each(|object| {
+    each_object(|object| {
         generation = (object.dlpi_adds, object.dlpi_subs);
         false
     });
@@ -64,7 +51,7 @@ impl Objects {
             shim: 0..0,
             loaded: Vec::new(),
         };
-        each(|object| {
+        each_object(|object| {
             objects.generation = (object.dlpi_adds, object.dlpi_subs);
             objects.add(object);
             true

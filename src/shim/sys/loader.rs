@@ -6,6 +6,8 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
+use libc::dl_phdr_info;
+
 pub type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
 
 pub fn real_dlsym() -> Dlsym {
@@ -68,7 +70,7 @@ impl DriverSymbol {
 
 /// Looks a name up, leaving no error for the program's `dlerror`.
 pub fn find(scope: *mut c_void, name: &CStr) -> Option<usize> {
-    // SAFETY: `scope` is a pseudo-handle or a library that is never closed.
+    // SAFETY: `scope` is a pseudo-handle or a library that is open.
     let address = unsafe { real_dlsym()(scope, name.as_ptr()) };
     succeeded(address).map(|address| address as usize)
 }
@@ -76,6 +78,26 @@ pub fn find(scope: *mut c_void, name: &CStr) -> Option<usize> {
 /// The driver's own function of this name, if a driver is loaded and has one.
 pub fn export(name: &CStr) -> Option<usize> {
     find(library(libc::RTLD_NOLOAD)?, name)
+}
+
+/// Calls `visit` on each loaded object until it returns `false`.
+pub fn each_object<F: FnMut(&dl_phdr_info) -> bool>(mut visit: F) {
+    unsafe extern "C" fn step<F: FnMut(&dl_phdr_info) -> bool>(
+        object: *mut dl_phdr_info,
+        _size: usize,
+        visit: *mut c_void,
+    ) -> i32 {
+        // SAFETY: the loader passes a valid object, and the closure that it was given.
+        unsafe { i32::from(!(*visit.cast::<F>())(&*object)) }
+    }
+    // SAFETY: `visit` outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(step::<F>), (&raw mut visit).cast()) };
+}
+
+/// A new reference to a library, if it is loaded.
+pub fn loaded(path: &CStr) -> Option<*mut c_void> {
+    // SAFETY: the path is a C string, and no library is loaded or started.
+    succeeded(unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })
 }
 
 fn succeeded(found: *mut c_void) -> Option<*mut c_void> {

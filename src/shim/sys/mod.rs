@@ -5,6 +5,7 @@ pub mod driver;
 pub mod environment;
 pub mod hashing;
 pub mod ipc_socket;
+pub mod libraries;
 pub mod loader;
 pub mod open_captures;
 pub mod peek;

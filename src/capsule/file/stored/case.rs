@@ -67,6 +67,8 @@ stored! {
         source: Option<SourceLine>,
         call: KernelCall,
         node: Option<Node>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        library: Option<LibraryCall>,
         stack_limit: u64,
         after: Clock,
         #[serde(default)]
@@ -105,6 +107,18 @@ stored! {
     enum Part for capsule::Part { Word(offset: u32), Grid, Block, Shared }
 
     struct Node for capsule::Node { graph: GraphId, index: u32, stack: Option<StackId> }
+
+    struct LibraryCall for capsule::LibraryCall { function: String, arguments: Vec<LibraryArgument> }
+
+    struct LibraryArgument for capsule::LibraryArgument { name: String, value: LibraryValue }
+
+    enum LibraryValue for capsule::LibraryValue {
+        Pointer(pointer: u64),
+        Address(address: u64),
+        Integer(number: i64),
+        Operation(code: u32),
+        DataType(code: u32),
+    }
 
     struct Signature for ptx::Signature { symbol: String, name: String, params: Vec<Param> }
 

@@ -74,6 +74,7 @@ pub fn launch(blocks: u32, threads: u32) -> Scenario {
         follows_sibling: false,
         good: None,
         is_given_texture: false,
+        library: None,
         previous: Seq(0),
     });
     let range = HostAddr(HEAP.start)..HostAddr(HEAP.end);
