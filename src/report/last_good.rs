@@ -13,7 +13,8 @@ use crate::wording::{self, Comparison, Difference};
 pub fn comparison(failure: &Failure) -> Option<Comparison> {
     let capsule = &failure.capsule;
     // Only a kernel that has a good launch is worth parsing.
-    capsule.case.launch()?.good.as_ref()?;
+    // The parameters of a library's kernel would mean nothing to its caller.
+    capsule.case.launch().filter(|launch| launch.library.is_none())?.good.as_ref()?;
     let (program, memory) =
         (capsule.program().ok().flatten(), Reader::new(capsule, Default::default()));
     let mut facts = Facts::new(&capsule.case, &failure.diagnosis.evidence, &memory);

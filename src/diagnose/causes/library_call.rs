@@ -183,7 +183,7 @@ impl Overrun<'_> {
             && !self.facts.is_shared(self.placed);
         Some(
             self.blaming(OverrunBlame::Allocation)
-                .explaining(sized_for.map(Clue::Operand))
+                .explaining(sized_for.filter(|_| !is_count).map(Clue::Operand))
                 .explaining(
                     is_count.then_some(Clue::SizeIsCount { count: after as u64, is_telling }),
                 )

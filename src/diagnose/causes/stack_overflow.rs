@@ -25,6 +25,8 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
             let counted = margins.map(|needed| hypothesis(Standing::Fits, mistake.clone(), needed));
             found.extend(counted.map(|hypothesis| hypothesis.explaining([Clue::Seen])));
         }
+        // A library's kernel gets no repair, so a conjecture about it could never be tried.
+        None if facts.case.launch()?.library.is_some() => {}
         // Even with every access checked, the kernel died.
         None if facts.evidence.reproduced && facts.evidence.coverage.is_none() => {
             let mistake = StackOverflow::Inferred { limit };

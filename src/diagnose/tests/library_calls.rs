@@ -82,7 +82,7 @@ fn a_step_a_size_or_a_short_buffer() {
         ("a column short", short(6900), RATHER_SHORT),
         ("and an upload of the whole was refused", short(6900).refused_copy("a", 28000), "confirmed undersized-allocation"),
         ("allocated without sizeof", short(1750), "confirmed undersized-allocation"),
-        ("two buffers are short of k", sgemm(floats([6000, 1800, 3000]), "a", 100), "likely undersized-allocation, or missing-bounds-check"),
+        ("two buffers are short of k", sgemm(floats([6000, 1800, 3000]), "a", 100), RATHER_COUNT),
         ("a whole batch", strided(7000, 5), NOTHING),
         ("one matrix for all", strided(0, 5), NOTHING),
         ("a batch's stride in bytes", strided(28000, 5), STRIDE),
