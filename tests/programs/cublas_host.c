@@ -28,6 +28,7 @@ int main(int argc, char **argv) {
             if (!library || dlclose(library)) return 12;
             if (dlopen("libcublas.so.12", RTLD_NOW | RTLD_NOLOAD)) return 13;
         } else {
+            // NOLINTNEXTLINE(clang-analyzer-optin.taint.GenericTaint): the test names the library.
             library = dlopen(argv[i], RTLD_NOW | scope);
             scope = RTLD_LOCAL;
             if (!library) return puts(dlerror()), 14;

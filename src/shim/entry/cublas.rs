@@ -71,7 +71,6 @@ functions!(exports);
 struct OnStack<const N: usize>([u64; N]);
 
 /// `real` is zero where it has yet to be found from `caller`, the return address.
-#[expect(clippy::too_many_arguments, reason = "they are the registers")]
 unsafe extern "C-unwind" fn wrapper<const N: usize>(
     a: u64,
     b: u64,
