@@ -66,7 +66,7 @@ def score(args: argparse.Namespace, runner: Runner) -> bool:
         drawn = [draw(args.seed, number) for number in numbers]
     pairs = choose(args, runner, drawn)
     programs = [program for pair in drawn for program in (pair.faulty, pair.correct)]
-    kernels.build(programs, {pair.faulty.module for pair in pairs}, args.kernels, args.jobs)
+    kernels.build(programs, {pair.faulty.module for pair in pairs}, args.kernels, args.jobs, args.no_ptx)
     if not args.cufault:
         return True
 
@@ -102,7 +102,8 @@ def check_invariance(args: argparse.Namespace, runner: Runner) -> bool:
     pairs = choose(args, runner, drawn)
     programs = {it.number: [it.faulty, *(variant.program for variant in variants[it.number])] for it in drawn}
     wanted = {program.module for pair in pairs for program in programs[pair.number]}
-    kernels.build([program for group in programs.values() for program in group], wanted, args.kernels, args.jobs)
+    every = [program for group in programs.values() for program in group]
+    kernels.build(every, wanted, args.kernels, args.jobs, args.no_ptx)
     if not args.cufault:
         return True
 
@@ -136,6 +137,7 @@ def main() -> int:
     add("--count", type=int, default=300)
     add("--invariance", action="store_true", help="compare the answers for variants of each program")
     add("--only", nargs="+", help="run only these causes, families, mistakes, shapes or numbers, and no twins")
+    add("--no-ptx", action="store_true", help="give the driver sm_90 machine code alone, with none built with -G")
     add("--no-twins", action="store_true", help="do not run the correct twins")
     add("--kernels", type=Path, default=Path("target/generated"), help="where the kernels of every seed are kept")
     add("--keep", type=Path, help="save the program, the report and the capsule of each listed answer here")
@@ -149,7 +151,9 @@ def main() -> int:
         parser.error("--count and --jobs must be at least 1")
     if args.cufault and not args.cufault.is_file():
         parser.error(f"{args.cufault} is not a file")
-    runner = Runner(args.cufault, args.device, args.kernels)
+    if args.no_ptx and args.device == "cpu":
+        parser.error("the CPU device runs no machine code")
+    runner = Runner(args.cufault, args.device, args.kernels, "cubin" if args.no_ptx else "ptx")
     return int(not (check_invariance if args.invariance else score)(args, runner))
 
 

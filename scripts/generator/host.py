@@ -53,7 +53,7 @@ class Host:
         self.kept: list[ctypes.Array[ctypes.c_char]] = []
         ptx, name = Path(f"{program.module}.ptx").read_bytes(), program.name.encode()
         self.symbol: bytes = re.findall(rb"\.entry (\w*_ns%d%s\w*)" % (len(name), name), ptx)[0]
-        self.module = make("cuModuleLoadData", ptx)
+        self.module = make("cuModuleLoadData", Path(f"{program.module}.{sys.argv[2]}").read_bytes())
         self.stream = make("cuStreamCreate", 0) if "streams" in program.habits else 0
 
     def keep(self, data: bytes) -> int:

@@ -1,4 +1,4 @@
-"""Writes programs' kernels as CUDA, several to a file, and compiles those to PTX."""
+"""Writes programs' kernels as CUDA, several to a file, and compiles those to PTX or on to machine code."""
 
 import re
 import subprocess
@@ -68,7 +68,7 @@ def function(head: str, body: str) -> str:
     return f"{head} {{\n{textwrap.indent(body, '    ')}\n}}"
 
 
-def build(programs: list[Program], wanted: set[str], folder: Path, jobs: int) -> None:
+def build(programs: list[Program], wanted: set[str], folder: Path, jobs: int, machine_code: bool) -> None:
     """Compiles the wanted modules whose source has changed, so a folder that is up to date needs no nvcc."""
     folder.mkdir(parents=True, exist_ok=True)
     files: dict[str, list[Program]] = {}
@@ -81,6 +81,7 @@ def build(programs: list[Program], wanted: set[str], folder: Path, jobs: int) ->
         if ptx.exists() and cuda.read_text() == text:
             return
         ptx.unlink(missing_ok=True)
+        ptx.with_suffix(".cubin").unlink(missing_ok=True)
         cuda.write_text(text)
         flags = ["-ptx", "-arch=sm_80", "-w", *files[stem][0].flags.split()]
         subprocess.run(["nvcc", *flags, cuda.name, "-o", ptx.name], cwd=folder, check=True)
@@ -88,5 +89,12 @@ def build(programs: list[Program], wanted: set[str], folder: Path, jobs: int) ->
         compiled = ptx.read_text().replace(f'"{folder.resolve()}/', '"')
         ptx.write_text(re.sub(r'(?m)^(\s*\.file\s+\d+ ")/.*/include/', r"\1/usr/local/cuda/include/", compiled))
 
+    def assemble(stem: str) -> None:
+        """From the source and optimised, since a cubin with -G holds its PTX."""
+        if not (folder / f"{stem}.cubin").exists():
+            flags = ["-cubin", "-arch=sm_90", "-w", *files[stem][0].flags.replace("-G", "").split()]
+            subprocess.run(["nvcc", *flags, f"{stem}.cu", "-o", f"{stem}.cubin"], cwd=folder, check=True)
+
     with ThreadPoolExecutor(jobs) as pool:
         list(pool.map(compile_file, files))
+        list(pool.map(assemble, files if machine_code else []))

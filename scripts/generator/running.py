@@ -31,6 +31,7 @@ class Runner:
     cufault: Path
     device: str
     kernels: Path
+    suffix: str  # of the files that the host loads
 
     def run(self, programs: list[Program], options: tuple[str, ...]) -> Ran:
         with tempfile.TemporaryDirectory() as scratch:
@@ -38,7 +39,7 @@ class Runner:
             listed.write_bytes(pickle.dumps(programs))
             command: list[str | Path] = ["timeout", "-k5", str(TIME_LIMIT_S), self.cufault.resolve(), "run"]
             command += ["--device", self.device, *options, "-o", trace, "--json", report]
-            command += ["--", sys.executable, "-S", HOST, listed]
+            command += ["--", sys.executable, "-S", HOST, listed, self.suffix]
             # A context with one queue is quicker to make, but its streams cannot race.
             racing = any(buffer.racing for program in programs for buffer in program.buffers())
             env = os.environ | ({} if racing else {"CUDA_DEVICE_MAX_CONNECTIONS": "1"})

@@ -9,6 +9,7 @@ mod contents;
 mod describe;
 mod edit;
 mod file;
+mod lifted;
 mod memory;
 mod narrow;
 mod program_cache;
@@ -19,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use address_map::AddressMap;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 pub use assignment::parse_size;
 pub use bad_call::{Action, BadCall, Flaw, Operand};
 pub use case::*;
@@ -29,7 +30,7 @@ pub use memory::{Reader, words};
 pub use program_cache::ProgramCache;
 pub use writes::Write;
 
-use crate::code::Program;
+use crate::code::{Program, is_lifted};
 use crate::finding::{Cause, Evidence, Explanation, Finding};
 use crate::trace::{AllocationId, ModuleId};
 
@@ -112,12 +113,21 @@ impl Capsule {
         image.ptx(&launch.kernel.name, self.case.device.architecture)
     }
 
-    /// The launch's code, if its module has PTX. It is parsed once for a capsule and its copies.
+    /// The launch's code, if its module has PTX or its machine code has been lifted. It is parsed once
+    /// for a capsule and its copies.
     pub fn program(&self) -> Result<Option<Arc<Program>>> {
         let (Some(launch), Some(image)) = (self.case.launch(), self.image()) else {
             return Ok(None);
         };
+        let (kernel, architecture) = (&launch.kernel.name, self.case.device.architecture);
+        if let Some(text) = &launch.lifted {
+            let parse = || {
+                ensure!(is_lifted(text), "the lifted code is damaged");
+                Program::parse(text).map(Some)
+            };
+            return self.programs.get_or_parse(&text.clone().into(), kernel, architecture, parse);
+        }
         let parse = || self.ptx()?.map(|text| Program::parse(&text)).transpose();
-        self.programs.get_or_parse(image, &launch.kernel.name, self.case.device.architecture, parse)
+        self.programs.get_or_parse(image, kernel, architecture, parse)
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps parsed code, so that a capsule and its copies parse it once.
+//! Keeps parsed and lifted code, so that a capsule and its copies make each once.
 //!
 //! An entry is found by all that decides the program: the image, the kernel and the architecture.
 //! So a copy that was narrowed, shrunk or given another module never gets a stale one.
@@ -17,14 +17,19 @@ const CAPACITY: usize = 4;
 
 /// A clone shares its entries with the original.
 #[derive(Clone, Default)]
-pub struct ProgramCache(Arc<Mutex<VecDeque<Parsed>>>);
+pub struct ProgramCache {
+    parsed: Entries<Option<Arc<Program>>>,
+    /// With the failures, each of which may have taken a run of nvdisasm.
+    lifted: Entries<Result<Option<Arc<str>>, String>>,
+}
 
-struct Parsed {
+type Entries<T> = Arc<Mutex<VecDeque<(Key, T)>>>;
+
+struct Key {
     /// Compared by address, which no other image can take while this holds it.
     image: Arc<[u8]>,
     kernel: String,
     architecture: u32,
-    program: Option<Arc<Program>>,
 }
 
 impl ProgramCache {
@@ -35,20 +40,36 @@ impl ProgramCache {
         architecture: u32,
         parse: impl FnOnce() -> Result<Option<Program>>,
     ) -> Result<Option<Arc<Program>>> {
-        // A panic in `parse` leaves the entries as they were.
-        let mut entries = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let is_same = |it: &&Parsed| {
-            Arc::ptr_eq(&it.image, image) && it.kernel == kernel && it.architecture == architecture
-        };
-        if let Some(parsed) = entries.iter().find(is_same) {
-            return Ok(parsed.program.clone());
-        }
-        let program = parse()?.map(Arc::new);
-        let (image, kernel) = (image.clone(), kernel.to_owned());
-        entries.truncate(CAPACITY - 1);
-        entries.push_front(Parsed { image, kernel, architecture, program: program.clone() });
-        Ok(program)
+        let key = Key { image: image.clone(), kernel: kernel.into(), architecture };
+        get_or_make(&self.parsed, key, || Ok(parse()?.map(Arc::new)))
     }
+
+    pub fn get_or_lift(
+        &self,
+        image: &Arc<[u8]>,
+        kernel: &str,
+        architecture: u32,
+        lift: impl FnOnce() -> Result<Option<Arc<str>>>,
+    ) -> Result<Option<Arc<str>>> {
+        let key = Key { image: image.clone(), kernel: kernel.into(), architecture };
+        let lift = || Ok(lift().map_err(|error| format!("{error:#}")));
+        get_or_make(&self.lifted, key, lift)?.map_err(anyhow::Error::msg)
+    }
+}
+
+fn get_or_make<T: Clone>(entries: &Entries<T>, key: Key, make: impl FnOnce() -> Result<T>) -> Result<T> {
+    // A panic in `make` leaves the entries as they were.
+    let mut entries = entries.lock().unwrap_or_else(PoisonError::into_inner);
+    let is_same = |it: &Key| {
+        Arc::ptr_eq(&it.image, &key.image) && it.kernel == key.kernel && it.architecture == key.architecture
+    };
+    if let Some((_, known)) = entries.iter().find(|(it, _)| is_same(it)) {
+        return Ok(known.clone());
+    }
+    let made = make()?;
+    entries.truncate(CAPACITY - 1);
+    entries.push_front((key, made.clone()));
+    Ok(made)
 }
 
 impl fmt::Debug for ProgramCache {

@@ -1,6 +1,7 @@
 //! A kernel's code as lines to be shown.
 
 use super::container::demangle;
+use super::offsets::MachineInstruction;
 use super::ptx::{Function, Operand};
 use super::{CodeLoc, Program};
 
@@ -9,8 +10,6 @@ const HIDDEN: [&str; 4] = [".loc ", ".reg ", "//", ".pragma "];
 
 pub struct ListedLine {
     pub at: CodeLoc,
-    /// Its number in the PTX, from 1.
-    pub number: u32,
     /// With single spaces.
     pub text: String,
 }
@@ -18,12 +17,18 @@ pub struct ListedLine {
 impl Program {
     /// The body of `kernel`, and of each other function that holds one of the `visited` locations.
     /// `param_name` names a parameter by its number, in place of the compiler's `kernel_param_3`.
+    /// Of lifted code it gives the machine instructions.
     pub fn listing(
         &self,
         kernel: &str,
         visited: &[CodeLoc],
         param_name: impl Fn(usize) -> Option<String>,
     ) -> Vec<ListedLine> {
+        if let Some(map) = &self.offsets {
+            let shown = map.instructions().filter(|it| it.text != "NOP");
+            let line = |it: &MachineInstruction| ListedLine { at: CodeLoc::SassOffset(it.offset), text: it.text.clone() };
+            return shown.map(line).collect();
+        }
         let module = self.ptx();
         let (lines, mut listed) = (Vec::from_iter(module.text().lines()), Vec::new());
         for function in module.functions() {
@@ -49,7 +54,7 @@ impl Program {
                 {
                     text = text.replacen(generated, &name, 1);
                 }
-                listed.push(ListedLine { at, number, text });
+                listed.push(ListedLine { at, text });
             }
         }
         listed

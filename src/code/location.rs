@@ -19,6 +19,21 @@ impl CodeLoc {
             Self::SassOffset(_) => None,
         }
     }
+
+    pub fn offset(self) -> Option<u32> {
+        match self {
+            Self::PtxLine(_) => None,
+            Self::SassOffset(offset) => Some(offset),
+        }
+    }
+
+    /// As it stands in the margin of a listing.
+    pub fn label(self) -> String {
+        match self {
+            Self::PtxLine(line) => line.to_string(),
+            Self::SassOffset(offset) => format!("{offset:04x}"),
+        }
+    }
 }
 
 impl fmt::Display for CodeLoc {

@@ -5,10 +5,12 @@ pub mod container;
 #[cfg(feature = "tool")]
 mod listing;
 mod location;
+mod offsets;
 mod program;
 pub mod ptx;
 #[cfg(feature = "tool")]
 pub mod sass;
 
 pub use location::CodeLoc;
+pub use offsets::is_lifted;
 pub use program::Program;

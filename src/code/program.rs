@@ -3,15 +3,46 @@
 use anyhow::Result;
 
 use super::CodeLoc;
-use super::ptx::{Instruction, Module, Reach, SourceLine, Statement, Type};
+use super::offsets::{MachineInstruction, OffsetMap};
+use super::ptx::{Class, Instruction, Module, Reach, SourceLine, Statement, Type, memory_effects};
 
 pub struct Program {
     ptx: Module,
+    /// Set if the PTX was lifted. Every location is then an offset in the machine code.
+    pub(super) offsets: Option<OffsetMap>,
 }
 
 impl Program {
     pub fn parse(ptx: &str) -> Result<Self> {
-        Ok(Self { ptx: Module::parse(ptx)? })
+        Ok(Self { ptx: Module::parse(ptx)?, offsets: OffsetMap::of(ptx) })
+    }
+
+    pub fn is_lifted(&self) -> bool {
+        self.offsets.is_some()
+    }
+
+    /// The opcodes of the machine code that have no PTX. With any, only the interpreter can run it.
+    pub fn unlifted(&self) -> Vec<&str> {
+        self.offsets.iter().flat_map(|map| &map.unlifted).map(String::as_str).collect()
+    }
+
+    /// Whether it is machine code that calls a function of its own, as a recursion must.
+    pub fn has_machine_calls(&self) -> bool {
+        self.offsets.iter().flat_map(OffsetMap::instructions).any(|it| it.text.contains("CALL.REL"))
+    }
+
+    fn machine_instruction(&self, at: CodeLoc) -> Option<&MachineInstruction> {
+        self.offsets.as_ref()?.get(at.offset()?)
+    }
+
+    fn statements_at(&self, at: CodeLoc) -> &[Statement] {
+        let lines = match at.ptx_line().filter(|_| !self.is_lifted()) {
+            Some(line) => line..line.saturating_add(1),
+            None => self.machine_instruction(at).map_or(0..0, |it| it.lines.clone()),
+        };
+        let all = self.ptx.statements();
+        let before = |line| all.partition_point(|statement| statement.line < line);
+        &all[before(lines.start)..before(lines.end)]
     }
 
     pub fn ptx(&self) -> &Module {
@@ -21,30 +52,44 @@ impl Program {
     /// Where a statement of `ptx()` is in the code that the program loaded. All that reports on an
     /// instruction gets its location here.
     pub fn location(&self, statement: &Statement) -> CodeLoc {
-        CodeLoc::PtxLine(statement.line)
+        match &self.offsets {
+            Some(map) => CodeLoc::SassOffset(map.offset_of(statement.line)),
+            None => CodeLoc::PtxLine(statement.line),
+        }
     }
 
     /// Where an instruction came from, innermost first.
     pub fn source(&self, at: CodeLoc) -> Vec<SourceLine> {
-        at.ptx_line().map(|line| self.ptx.source_line(line)).unwrap_or_default()
+        // An instruction's `.loc` may come before or after the comment that names it.
+        let lifted = || {
+            let mut statements = self.statements_at(at).iter();
+            let first = statements.find(|it| self.ptx.instruction(it).is_some());
+            first.map(|it| it.line).or(Some(self.machine_instruction(at)?.lines.start))
+        };
+        at.ptx_line().or_else(lifted).map(|line| self.ptx.source_line(line)).unwrap_or_default()
     }
 
     /// The code at this location, to be shown.
     pub fn text(&self, at: CodeLoc) -> Option<&str> {
+        if self.is_lifted() {
+ return Some(&self.machine_instruction(at)?.text);
+}
         self.ptx.text().lines().nth((at.ptx_line()? as usize).checked_sub(1)?)
     }
 
-    /// The instructions at a location. A line of PTX can hold several.
+    /// The instructions at a location. A line of PTX, or a lifted instruction, can hold several.
     pub fn instructions_at(&self, at: CodeLoc) -> impl Iterator<Item = Instruction<'_>> {
-        let all = self.ptx.statements();
-        let rest = &all[all.partition_point(|statement| self.location(statement) < at)..];
-        let here = rest.iter().take_while(move |statement| self.location(statement) == at);
-        here.filter_map(|statement| self.ptx.instruction(statement))
+        self.statements_at(at).iter().filter_map(|statement| self.ptx.instruction(statement))
     }
 
     /// The type of the value that the instruction gives.
     pub fn value_type(&self, at: CodeLoc) -> Option<Type> {
-        self.instructions_at(at).find_map(|instruction| instruction.result_type())
+        if !self.is_lifted() {
+            return self.instructions_at(at).find_map(|instruction| instruction.result_type());
+        }
+        // Machine code says of a value in memory only how wide it is, and how a narrow one extends.
+        let ty = self.instructions_at(at).find(|it| memory_effects(it).is_some())?.result_type()?;
+        Some(if ty.size() < 4 { ty } else { Type::new(Class::Bits, ty.bits) })
     }
 
     /// Whether the kernel, or a function that it can call, uses a texture or a surface.
@@ -56,9 +101,10 @@ impl Program {
     }
 
     /// How the kernel uses each of its inputs. `None` if there is no such kernel, or following its
-    /// values would take too long.
+    /// values would take too long, or an instruction that is not lifted may use any of them.
     #[cfg(feature = "tool")]
     pub fn uses(&self, kernel: &str) -> Option<super::ptx::Uses> {
+        self.unlifted().is_empty().then_some(())?;
         super::ptx::find_uses(&self.ptx, kernel, &|statement| self.location(statement))
     }
 }
@@ -66,7 +112,6 @@ impl Program {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::code::ptx::Class;
 
     const TEXT: &str = ".version 8.0\n.target sm_75\n.address_size 64
         .func fetch() { tex.1d.v4.f32.s32 {%f0, %f1, %f2, %f3}, [%rd0, {%r0}]; ret; }

@@ -9,7 +9,7 @@ use super::modules::{Function, Legacy, LoadedModule};
 use super::space::AddressSpace;
 use super::state::Driver;
 use super::{Handle, Outcome, unsupported};
-use crate::code::Program;
+use crate::code::{Program, is_lifted};
 use crate::code::ptx::{Module, Space};
 use crate::cuda::{CuResult, DeviceAddr, Shape};
 use crate::interpreter;
@@ -26,7 +26,8 @@ pub struct Refusal {
 
 impl Driver {
     pub fn load(&mut self, image: &[u8], context: Option<Handle>) -> Result<Handle, Refusal> {
-        if MACHINE_CODE.iter().any(|magic| image.starts_with(magic)) {
+        let was_machine_code = str::from_utf8(image).is_ok_and(is_lifted);
+        if was_machine_code || MACHINE_CODE.iter().any(|magic| image.starts_with(magic)) {
             let log = "the CPU device loads PTX text, and no cubin or fatbin".into();
             return Err(Refusal { code: CuResult::NO_BINARY_FOR_GPU, log });
         }

@@ -106,6 +106,16 @@ impl<'a> Facts<'a> {
         self.evidence.reproduced || !matches!(self.case.symptom, Symptom::Fault { .. })
     }
 
+    /// Whether a replay with checks ran to its end.
+    pub fn was_checked(&self) -> bool {
+        self.evidence.coverage.as_ref().is_some_and(|(_, coverage)| !coverage.is_interpreted())
+    }
+
+    /// The launch's code, if it was lifted from machine code.
+    pub fn lifted(&self) -> Option<&'a Program> {
+        self.code.filter(|code| code.is_lifted())
+    }
+
     pub fn usage(&self, buffer: &Buffer) -> Option<&'a Usage> {
         self.evidence.coverage.as_ref()?.1.buffers.get(&buffer.id)
     }

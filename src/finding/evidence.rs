@@ -112,6 +112,13 @@ pub struct Coverage {
     pub buffers: BTreeMap<AllocationId, Usage>,
 }
 
+impl Coverage {
+    /// Whether it holds only the bad accesses that the interpreter met, for want of a checked replay.
+    pub fn is_interpreted(&self) -> bool {
+        self.partial && self.strays == 0 && self.first.is_some_and(|it| it.access.is_some())
+    }
+}
+
 /// How a launch used one buffer, in offsets from its start.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {

@@ -17,6 +17,8 @@ use crate::replay::{Replayed, Replayer};
 const GROUP: usize = 64;
 /// How many replays may fault for want of memory that no hook saw. Each kills a worker.
 const MOST_INCONCLUSIVE: usize = 16;
+/// How many suspects are lifted before any has been seen to fault. Each takes a run of nvdisasm.
+const MOST_LIFTED: usize = 4;
 
 const REPRODUCING: &str = "reproducing the fault";
 
@@ -47,7 +49,7 @@ pub fn of_fault<'a>(capsule: &Capsule, replayer: &'a Replayer<'a>) -> Investigat
         return investigation;
     }
     investigation.evidence.limits.extend(range(capsule, "none was shown to fail alone"));
-    if none_ran {
+    if none_ran && !investigation.is_lifted() {
         investigation.interpret_blocks();
     }
     investigation
@@ -161,7 +163,8 @@ fn check_each<'a>(inquiries: impl IntoIterator<Item = Tried<'a>>) -> Option<Trie
         (failed, raced, outcomes().all(|outcome| *outcome != Outcome::Clean))
     };
     let mut best: Option<(_, Tried)> = None;
-    for (n, mut investigation) in inquiries {
+    for (tried, (n, mut investigation)) in inquiries.into_iter().enumerate() {
+        investigation.may_lift = tried < MOST_LIFTED;
         check_and_reproduce(&mut investigation);
         investigation.discount_unseen_memory();
         if investigation.evidence.reproduced {
@@ -191,6 +194,7 @@ fn check_and_reproduce(investigation: &mut Investigation) {
     let replayer = investigation.replayer;
     let replays = investigation.replay(policy, || replayer.announce(REPRODUCING));
     note_reproduction(investigation, &replays.plain);
+    investigation.discount_lifted();
 }
 
 /// The replay at the recorded addresses is listed first, whenever it ran.

@@ -1,6 +1,6 @@
 //! Replays the unrepaired launch: whether it fails, at which access, and how it got there.
 
-use super::guards;
+use super::{blocks, guards};
 use super::investigation::Investigation;
 use crate::capsule::Symptom;
 use crate::code::ptx::AccessKind;
@@ -21,20 +21,50 @@ pub fn alike(one: CuResult, other: CuResult) -> bool {
 }
 
 impl Investigation<'_> {
-    /// Runs the launch with a check before each access, if it has PTX. Gives the replay that the
-    /// evidence now rests on.
+    /// Runs the launch with a check before each access, if it has PTX or can be lifted. Gives the
+    /// replay that the evidence now rests on.
     pub fn check(&mut self) -> Option<Replayed> {
-        (self.can_run && self.code.is_some()).then(|| {
-            self.replayer.announce("replaying with a check before each access");
-            self.note_checked(GUARDED, self.run_checked(GUARDED))
-        })
+        self.lift();
+        (self.can_run && self.can_check()).then_some(())?;
+        self.replayer.announce("replaying with a check before each access");
+        let replayed = self.try_checked(GUARDED)?;
+        Some(self.note_checked(GUARDED, replayed))
+    }
+
+    /// `None` if the code is lifted and does not run to its end, which says nothing of the original.
+    pub fn try_checked(&mut self, layout: Layout) -> Option<Replayed> {
+        let replayed = self.run_checked(layout);
+        let is_refused = match &replayed.outcome {
+            Outcome::NotRun(not_run) => !not_run.device_busy,
+            outcome => matches!(outcome, Outcome::Failed(_)),
+        };
+        if self.is_lifted() && is_refused {
+            self.lifted_refused = true;
+            self.evidence.limits.push(format!("with checks, the lifted code {}", replayed.outcome));
+            return None;
+        }
+        Some(replayed)
+    }
+
+    /// What lifted code did counts only if the machine code fails as the program did.
+    pub fn discount_lifted(&mut self) {
+        let evidence = &self.evidence;
+        let failed_a_check = evidence.coverage.as_ref().is_some_and(|(_, it)| it.first.is_some());
+        if self.is_lifted() && failed_a_check && !evidence.reproduced {
+            (self.evidence.coverage, self.evidence.explanation) = (None, None);
+            self.evidence.limits.push(
+                "the lifted code's failed checks are set aside, since the machine code did not fail again".into(),
+            );
+        }
     }
 
     /// Learns what more it can of a fault that has been reproduced.
     pub fn locate(&mut self) {
         self.realign();
-        if self.evidence.explanation.is_none() {
-            self.interpret_blocks();
+        match self.evidence.explanation {
+            None if self.is_lifted() && !self.can_check() => _ = self.search_blocks(),
+            None => self.interpret_blocks(),
+            Some(_) => {}
         }
         let coverage = self.evidence.coverage.as_ref();
         let failed_a_check = coverage.is_some_and(|(_, coverage)| coverage.first.is_some());
@@ -87,7 +117,7 @@ impl Investigation<'_> {
             buffer.guarded && !is_aligned && reachable.contains(&buffer.id)
         });
         // Aligning a buffer leaves room after it, where only the checks still see an overrun.
-        let checked = self.code.is_some();
+        let checked = self.can_check();
         if is_shifted && (checked || case.symptom.error() != Some(CuResult::ILLEGAL_ADDRESS)) {
             let run =
                 |layout| if checked { self.run_checked(layout) } else { self.run_plain(layout) };
@@ -187,6 +217,20 @@ impl Investigation<'_> {
         let explain =
             |block| self.interpreter()?.explain(Target::FirstIn(grid.position(block))).ok();
         self.evidence.explanation = blocks.into_iter().find_map(explain);
+    }
+
+    /// Stands in for the checked replay of machine code that can have none.
+    fn search_blocks(&mut self) -> Option<()> {
+        self.replayer.announce("looking for the failing block in the interpreter");
+        let shape = self.capsule.case.launch()?.call.shape;
+        let searched = blocks::search(&self.capsule, &self.interpreter()?, shape);
+        let found = searched.map_err(|why| {
+            self.evidence.limits.extend(why.map(|why| format!("the access cannot be traced: {why}")))
+        }).ok()?;
+        self.evidence.explanation = Some(found.first.clone());
+        let coverage = self.with_facts(|facts| found.coverage(&self.capsule, facts.bad?.owner?));
+        self.evidence.coverage = coverage.map(|coverage| (GUARDED, coverage));
+        Some(())
     }
 
     fn interpreter(&self) -> Option<Interpreter<'_>> {

@@ -2,21 +2,30 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::judge;
-use crate::capsule::{Capsule, Diagnosis, Reader};
+use super::gather::GUARDED;
+use super::route::{Route, cannot_lengthen};
+use super::{judge, lifting};
+use crate::capsule::{Capsule, Diagnosis, Reader, Symptom};
 use crate::checks::{CheckKind, Checks};
 use crate::code::Program;
 use crate::code::ptx::Uses;
 use crate::diagnose::{Facts, hypotheses};
-use crate::finding::{Evidence, Finding, Layout, Trial};
+use crate::finding::{Evidence, Finding, Layout, Repair, RepairKind, Side, Trial};
+use crate::gpu::Backend;
 use crate::replay::{Experiment, Interpreter, Replayed, Replayer, obstacle};
 use crate::trace::LaunchId;
 use crate::wording::earlier_refusals;
 
 pub struct Investigation<'a> {
     pub capsule: Capsule,
-    /// The launch's PTX, if it has any.
+    /// The launch's PTX, if it has any or has been lifted.
     pub code: Option<Arc<Program>>,
+    /// Whether machine code is still to be lifted, before its first checked replay.
+    pub may_lift: bool,
+    /// The device could not run the lifted code.
+    pub lifted_refused: bool,
+    /// Guard pages between which the unrepaired machine code faults, found when first asked for.
+    faulting_layout: OnceLock<Option<Layout>>,
     /// What the kernel does with its inputs, worked out when it is first asked for.
     pub uses: OnceLock<Option<Uses>>,
     /// Whether a replay would mean anything.
@@ -29,7 +38,10 @@ pub struct Investigation<'a> {
 }
 
 impl<'a> Investigation<'a> {
-    pub fn new(capsule: Capsule, replayer: &'a Replayer<'a>) -> Self {
+    pub fn new(mut capsule: Capsule, replayer: &'a Replayer<'a>) -> Self {
+        if replayer.backend() == Backend::Cpu {
+ capsule.drop_lifted();
+}
         let mut evidence = Evidence::default();
         let named = capsule.case.launch().is_some_and(|launch| !launch.kernel.name.is_empty());
         let parse = || capsule.program();
@@ -43,6 +55,9 @@ impl<'a> Investigation<'a> {
         evidence.limits.extend(reason.map(|reason| format!("it cannot be replayed: {reason}")));
         Self {
             code,
+ may_lift: true,
+ lifted_refused: false,
+ faulting_layout: OnceLock::new(),
             uses: OnceLock::new(),
             can_run,
             capsule,
@@ -51,6 +66,34 @@ impl<'a> Investigation<'a> {
             repairs: Default::default(),
             rival: None,
         }
+    }
+
+    /// Lifts a kernel that has only machine code, and notes what of it is not lifted.
+    pub fn lift(&mut self) {
+        if !std::mem::take(&mut self.may_lift) || !self.can_run {
+            return;
+        }
+        match lifting::lift(&self.capsule, self.replayer) {
+            Ok(None) => {}
+            Ok(Some(text)) => {
+                self.capsule.set_lifted(text);
+                (self.code, self.uses) = (self.capsule.program().ok().flatten(), OnceLock::new());
+            }
+            Err(error) => self.evidence.limits.push(format!("the kernel's machine code cannot be read: {error:#}")),
+        }
+        let unlifted = self.code.as_ref().map(|code| code.unlifted().join(", "));
+        self.evidence.limits.extend(unlifted.filter(|it| !it.is_empty()).map(|opcodes| {
+            format!("the launch's accesses cannot all be checked, since cufault does not lift {opcodes}")
+        }));
+    }
+
+    pub fn is_lifted(&self) -> bool {
+        self.code.as_ref().is_some_and(|code| code.is_lifted())
+    }
+
+    /// Whether there is code that the device can run with checks.
+    pub fn can_check(&self) -> bool {
+        !self.lifted_refused && self.code.as_ref().is_some_and(|code| code.unlifted().is_empty())
     }
 
     /// The finding that the evidence so far supports, and the repairs that were tried for it.
@@ -136,8 +179,30 @@ impl judge::RepairRunner for Investigation<'_> {
         self.replayer.run(repaired, &Experiment { brief, ..checked })
     }
 
+    fn route(&self, repair: &Repair) -> Option<Route> {
+        if !self.is_lifted() {
+            return Some(Route::Checked);
+        }
+        // Lifted code has a stack of its own, which no limit changes.
+        if self.can_check() && !matches!(repair.kind, RepairKind::Stack(_)) {
+            return Some(Route::Lifted);
+        }
+        let launch = self.capsule.case.launch()?;
+        (self.evidence.reproduced && cannot_lengthen(repair, launch)).then_some(())?;
+        let faults = |layout: &Layout| self.reproduces(&self.run_plain(*layout).outcome);
+        let find = || [GUARDED, Layout::Guarded(Side::Before)].into_iter().find(faults);
+        self.faulting_layout.get_or_init(find).map(Route::Original)
+    }
+
+    fn replay_original(&self, repaired: &Capsule, announcement: &str, layout: Layout) -> Replayed {
+        self.replayer.announce(announcement);
+        self.replayer.run(repaired, &Experiment::plain(layout, None))
+    }
+
     fn caveats(&self) -> Vec<String> {
+        let is_alone = self.is_lifted() && !self.evidence.reproduced && self.capsule.case.symptom == Symptom::Healthy;
+        let alone = is_alone.then(|| "only the lifted code fails its checks: the machine code raises no error".into());
         let stand_in = self.stand_in().filter(|_| self.capsule.case.symptom.ran());
-        stand_in.into_iter().chain(self.culprit_doubts()).collect()
+        stand_in.into_iter().chain(alone).chain(self.culprit_doubts()).collect()
     }
 }

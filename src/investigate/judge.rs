@@ -9,12 +9,13 @@ mod tests;
 use std::cmp::Reverse;
 use std::sync::Mutex;
 
+use super::route::Route;
 use crate::capsule::{Capsule, Case};
 use crate::diagnose::{
     Candidate, Conclusion, Facts, Hypothesis, RepairProof, Standing, Verdict, rank,
 };
 use crate::finding::{
-    Confidence, Coverage, Edit, Finding, Layout, Outcome, Prediction, RepairKind, Side, Trial,
+    Confidence, Coverage, Edit, Finding, Layout, Outcome, Prediction, Repair, RepairKind, Side, Trial,
     Usage,
 };
 use crate::replay::Replayed;
@@ -23,9 +24,11 @@ use crate::wording;
 
 /// What the judge needs in order to try repairs.
 pub trait RepairRunner {
-    /// The launch as it was recorded, if it can be replayed in PTX with checks. Only there does
-    /// every loop watch the clock, and a changed argument could make a kernel run without end.
+    /// The launch as it was recorded, if it has code to try repairs on.
     fn replayable(&self) -> Option<&Capsule>;
+
+    /// `None` if the repair cannot be tried: a changed argument could make a kernel run without end.
+    fn route(&self, repair: &Repair) -> Option<Route>;
 
     /// Replays a repaired launch with a check before each access. `announcement` is for whoever
     /// waits meanwhile. With `brief`, the kernel is stopped after a moment.
@@ -37,6 +40,9 @@ pub trait RepairRunner {
         brief: bool,
     ) -> Replayed;
 
+    /// Replays a repaired launch as the program's own machine code.
+    fn replay_original(&self, repaired: &Capsule, announcement: &str, layout: Layout) -> Replayed;
+
     /// Notes on why the replayed code or launch may not be the one that failed.
     fn caveats(&self) -> Vec<String>;
 }
@@ -45,22 +51,35 @@ pub trait RepairRunner {
 #[derive(Default)]
 pub struct Repairs(Mutex<Vec<Remembered>>);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Run {
+    Checked { brief: bool },
+    Original(Layout),
+}
+
+const BRIEFLY: Run = Run::Checked { brief: true };
+const IN_FULL: Run = Run::Checked { brief: false };
+
 struct Remembered {
     edits: Vec<Edit>,
-    brief: bool,
+    run: Run,
     replayed: Replayed,
 }
 
 impl Repairs {
-    fn recall(&self, edits: &[Edit], brief: bool) -> Option<Replayed> {
+    fn recall(&self, edits: &[Edit], run: Run) -> Option<Replayed> {
         let answers = |it: &&Remembered| {
-            it.edits == edits && (brief || !it.brief || it.replayed.outcome != Outcome::TimedOut)
+            it.edits == edits && match (run, it.run) {
+ (BRIEFLY, IN_FULL) => true,
+ (IN_FULL, BRIEFLY) => it.replayed.outcome != Outcome::TimedOut,
+ _ => run == it.run,
+}
         };
         self.0.lock().unwrap().iter().find(answers).map(|it| it.replayed.clone())
     }
 
-    fn remember(&self, edits: &[Edit], brief: bool, replayed: Replayed) {
-        self.0.lock().unwrap().push(Remembered { edits: edits.to_vec(), brief, replayed });
+    fn remember(&self, edits: &[Edit], run: Run, replayed: Replayed) {
+        self.0.lock().unwrap().push(Remembered { edits: edits.to_vec(), run, replayed });
     }
 }
 
@@ -82,8 +101,8 @@ pub fn decide(
         candidates: hypotheses.iter().cloned().map(Candidate::untested).collect(),
         tried: Vec::new(),
     };
-    while let Some((next, brief)) = trials.next() {
-        trials.run(next, brief);
+    while let Some((next, run)) = trials.next().or_else(|| trials.unconfirmed_winner()) {
+        trials.run(next, run);
     }
     let ranking = rank(&trials.candidates).expect("one hypothesis needs no repair");
     let mut conclusion = Conclusion::new(facts, ranking);
@@ -108,7 +127,7 @@ struct Trials<'a> {
 
 struct Tried {
     candidate: usize,
-    brief: bool,
+    run: Run,
     outcome: Outcome,
 }
 
@@ -116,19 +135,24 @@ struct Tried {
 type Wanted<'a> = &'a dyn Fn(usize, &Candidate) -> bool;
 
 impl Trials<'_> {
-    /// The candidate whose repair is to be replayed next, and whether only briefly.
-    fn next(&self) -> Option<(usize, bool)> {
+    /// The candidate whose repair is to be replayed next, and how.
+    fn next(&self) -> Option<(usize, Run)> {
         self.runner.replayable().filter(|_| self.facts.case.symptom.ran())?;
         let ranking = rank(&self.candidates)?;
         let last_try = |n: usize| self.tried.iter().rfind(|tried| tried.candidate == n);
         let mut all = Vec::from_iter(self.candidates.iter().enumerate());
         all.retain(|(_, it)| it.hypothesis.repair.is_some());
         all.sort_by_key(|(_, it)| (it.stage(), Reverse(it.weight())));
-        let first = |wanted: Wanted| all.iter().find(|(n, it)| wanted(*n, it)).map(|(n, _)| *n);
+        let first = |wanted: Wanted, brief| {
+            all.iter().filter(|(n, it)| wanted(*n, it)).find_map(|(n, it)| match self.route(it)? {
+                Route::Checked | Route::Lifted => Some((*n, Run::Checked { brief })),
+                Route::Original(layout) => Some((*n, Run::Original(layout))),
+            })
+        };
         let is_conjecture = |it: &Candidate| it.hypothesis.standing == Standing::Conjecture;
         let is_new = |n| last_try(n).is_none();
         let was_hurried = |n| {
-            last_try(n).is_some_and(|tried| tried.brief && tried.outcome == Outcome::TimedOut)
+            last_try(n).is_some_and(|tried| tried.run == BRIEFLY && tried.outcome == Outcome::TimedOut)
                 && self.facts.is_the_failure()
         };
         // A larger buffer always runs clean, and may take much memory to show it.
@@ -153,30 +177,53 @@ impl Trials<'_> {
             // These decide nothing, but the report can then say what they do.
             (&|n, it| is_new(n) && is_reported(it) && !is_conjecture(it) && !is_resize(it), true),
         ];
-        steps.into_iter().find_map(|(wanted, brief)| Some((first(wanted)?, brief)))
+        steps.into_iter().find_map(|(wanted, brief)| first(wanted, brief))
+    }
+
+    fn route(&self, candidate: &Candidate) -> Option<Route> {
+        self.runner.route(candidate.hypothesis.repair.as_ref()?)
+    }
+
+    /// The best candidate, if only lifted code has proven its repair.
+    fn unconfirmed_winner(&self) -> Option<(usize, Run)> {
+        let best = rank(&self.candidates)?.best;
+        let n = self.candidates.iter().position(|it| std::ptr::eq(it, best))?;
+        let run = Run::Original(self.layout);
+        let is_due = matches!(best.verdict, Verdict::Proven(_))
+            && self.route(best)? == Route::Lifted
+            && !self.tried.iter().any(|tried| (tried.candidate, tried.run) == (n, run));
+        is_due.then_some((n, run))
     }
 
     /// Gives a candidate its verdict, from a replay that is remembered or else from a new one.
-    fn run(&mut self, candidate: usize, brief: bool) {
+    fn run(&mut self, candidate: usize, run: Run) {
         let (Some(recorded), Some(repair)) =
             (self.runner.replayable(), &self.candidates[candidate].hypothesis.repair)
         else {
             unreachable!("`next` gives only what can be replayed")
         };
         let capsule = recorded.edited(&repair.edits);
-        let replayed = self.repairs.recall(&repair.edits, brief).unwrap_or_else(|| {
+        let replayed = self.repairs.recall(&repair.edits, run).unwrap_or_else(|| {
             let announcement = wording::announcement(self.facts, &repair.kind);
-            let replayed = self.runner.replay(&capsule, &announcement, self.layout, brief);
-            self.repairs.remember(&repair.edits, brief, replayed.clone());
+            let replayed = match run {
+ Run::Checked { brief } => self.runner.replay(&capsule, &announcement, self.layout, brief),
+ Run::Original(layout) => self.runner.replay_original(&capsule, &announcement, layout),
+};
+            self.repairs.remember(&repair.edits, run, replayed.clone());
             replayed
         });
-        let verdict = match self.verdict(repair.prediction, capsule.case, &replayed) {
+        let verdict = match (run, &replayed.outcome) {
             // A moment is too little to refute what stands without its repair.
-            _ if brief && replayed.outcome == Outcome::TimedOut => Verdict::Untested,
-            verdict => verdict,
+            (BRIEFLY, Outcome::TimedOut) => Verdict::Untested,
+            (Run::Original(layout), Outcome::Clean) => match &self.candidates[candidate].verdict {
+                proven @ Verdict::Proven(_) => proven.clone(),
+                _ if needs_coverage(repair) => Verdict::Untested,
+                _ => Verdict::Proven(proof(layout, capsule.case, &Coverage::default())),
+            },
+            _ => self.verdict(repair.prediction, capsule.case, &replayed),
         };
         self.candidates[candidate].verdict = verdict;
-        self.tried.push(Tried { candidate, brief, outcome: replayed.outcome });
+        self.tried.push(Tried { candidate, run, outcome: replayed.outcome });
     }
 
     fn verdict(&self, prediction: Prediction, repaired: Case, replayed: &Replayed) -> Verdict {
@@ -193,14 +240,22 @@ impl Trials<'_> {
     /// Each repair once, with how its last replay ended.
     fn worded(&self) -> Vec<Trial> {
         let mut trials: Vec<Trial> = Vec::new();
-        for Tried { candidate, outcome, .. } in &self.tried {
+        for Tried { candidate, run, outcome } in &self.tried {
             let Some(repair) = &self.candidates[*candidate].hypothesis.repair else { continue };
-            let trial = wording::trial(self.facts, self.layout, &repair.kind, outcome.clone());
+            let trial = match *run {
+ Run::Checked { .. } => wording::trial(self.facts, self.layout, &repair.kind, outcome.clone()),
+ Run::Original(layout) => wording::original_trial(self.facts, layout, &repair.kind, outcome.clone()),
+};
             trials.retain(|earlier| earlier.what != trial.what);
             trials.push(trial);
         }
         trials
     }
+}
+
+/// Whether a clean run alone is too little to prove it. A buffer's new size is its own prediction.
+fn needs_coverage(repair: &Repair) -> bool {
+    repair.prediction != Prediction::Clean && !matches!(repair.kind, RepairKind::Resize { .. })
 }
 
 /// How many bytes at a buffer's end a launch leaves untouched.

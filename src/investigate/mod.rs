@@ -1,15 +1,19 @@
 //! The loop: replay, diagnose, try the repair.
 
+mod blocks;
 mod culprit;
 mod gather;
 mod guards;
 mod investigation;
 mod judge;
+mod lifting;
 mod retest;
+mod route;
 mod sequence;
 mod what_if;
 
 use investigation::Investigation;
+pub use lifting::for_device;
 pub use retest::{Attempt, attempt};
 pub use sequence::PlainReplay;
 pub use what_if::{WhatIfStage, what_if};

@@ -29,7 +29,7 @@ pub enum PlainReplay {
     /// The launch must also fault without the checks.
     Always,
     /// A failed check that has been explained is taken for the fault. That is enough to find the
-    /// cause, and saves the worker that a real fault would kill.
+    /// cause, and saves the worker that a real fault would kill. Lifted code is never taken for it.
     UnlessExplained,
     /// Only after a checked replay that ran clean, or where there can be none.
     IfChecksPass,
@@ -46,7 +46,7 @@ pub enum PlainLayouts {
 }
 
 pub struct Replays {
-    /// `None` if the kernel has no PTX.
+    /// `None` if the kernel has no code that can run with checks.
     pub checked: Option<Replayed>,
     /// In the order in which they ran. They are not yet in the evidence.
     pub plain: Vec<(Layout, Replayed)>,
@@ -57,13 +57,13 @@ impl Investigation<'_> {
     pub fn replay(&mut self, policy: Policy, before_plain: impl FnOnce()) -> Replays {
         let checked = match policy.checked {
             CheckedReplay::Explained => self.check(),
-            CheckedReplay::Only(layout) => self.code.is_some().then(|| self.run_checked(layout)),
+            CheckedReplay::Only(layout) => self.can_check().then(|| self.try_checked(layout)).flatten(),
         };
         let outcome = checked.as_ref().map(|checked| &checked.outcome);
         let is_explained = self.evidence.explanation.is_some();
         let goes_on = match policy.plain {
             PlainReplay::Always => true,
-            PlainReplay::UnlessExplained => !is_explained,
+            PlainReplay::UnlessExplained => !is_explained || self.is_lifted(),
             PlainReplay::IfChecksPass => outcome.is_none_or(|outcome| *outcome == Outcome::Clean),
         };
         if !goes_on {
@@ -118,7 +118,7 @@ impl Investigation<'_> {
             }
             (PlainLayouts::UntilFailure, _) => match &self.evidence.coverage {
                 // What the program runs is the machine code, and the checks have seen only the PTX.
-                Some((layout, _)) if self.stand_in().is_none() => vec![*layout],
+                Some((layout, _)) if self.stand_in().is_none() && !self.is_lifted() => vec![*layout],
                 _ => vec![Layout::Recorded, GUARDED, Layout::Guarded(Side::Before)],
             },
         }

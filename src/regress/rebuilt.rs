@@ -43,6 +43,7 @@ fn replace(recorded: &Capsule, images: &[Image]) -> Result<Capsule> {
         capsule.case.device.architecture = nearest.copied().unwrap_or(architecture);
     }
     capsule.images.insert(id, bytes[..].into());
+    capsule.drop_lifted();
     let launch = &mut capsule.case.suspects[0];
     if let Some(source) = &launch.source {
         capsule.case.sources.remove(&source.file);

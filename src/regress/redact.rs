@@ -45,8 +45,14 @@ pub fn redacted(recorded: &Capsule, root: &Path) -> Capsule {
         && let Some(module) = launch.kernel.module
         && let Ok(Some(program)) = recorded.program()
     {
-        let excerpt = ptx::excerpt(program.ptx(), &launch.kernel.name, |path| paths.short(path));
-        capsule.images.insert(module, excerpt.as_bytes().into());
+        let short = |path: &str| paths.short(path);
+        if program.is_lifted() {
+            // The machine code is what a replay runs, so its module stays whole.
+            capsule.case.suspects[0].lifted = Some(ptx::with_paths(program.ptx(), short).into());
+        } else {
+            let excerpt = ptx::excerpt(program.ptx(), &launch.kernel.name, short);
+            capsule.images.insert(module, excerpt.as_bytes().into());
+        }
     }
     let case = &mut capsule.case;
     case.process = Process::default();

@@ -9,7 +9,7 @@ use super::{Changes, outputs};
 use crate::capsule::{Buffer, Capsule, count};
 use crate::finding::{Cause, Evidence, Layout};
 use crate::gpu::Backend;
-use crate::investigate::{Attempt, PlainReplay, attempt, investigate};
+use crate::investigate::{Attempt, PlainReplay, attempt, for_device, investigate};
 use crate::record::quote_evidence;
 use crate::replay::{Interpreter, Replayer, unchecked};
 
@@ -60,7 +60,8 @@ pub fn rerun(
         }
         Ok(Rerun::Failed { capsule, from_record: false })
     };
-    let capsule = changes.applied(recorded)?;
+    let changed = changes.applied(recorded)?;
+    let capsule = for_device(&changed, replayer);
     let evidence = match attempt(&capsule, replayer, plain)? {
         Attempt::Failed(capsule) => return failed(capsule),
         Attempt::Clean(evidence) => evidence,
@@ -88,9 +89,9 @@ pub fn rerun(
         }
     }
     unaffected?;
-    let before = (!changes.is_empty()).then_some(recorded);
+    let before = (!changes.is_empty() && layout.is_some()).then(|| for_device(recorded, replayer));
     let covered = match layout {
-        Some(layout) => covered(&widest, before, layout, replayer)?,
+        Some(layout) => covered(&widest, before.as_deref(), layout, replayer)?,
         None => Covered::UNMEASURED,
     };
     let blocks = &widest.case.blocks;

@@ -14,7 +14,7 @@ use super::redact::redacted;
 use super::{Changes, Rerun, rerun};
 use crate::capsule::{Capsule, Contents, Data, Extent, Reader, Symptom, Write};
 use crate::finding::{Confidence, Finding};
-use crate::investigate::{PlainReplay, investigate};
+use crate::investigate::{PlainReplay, for_device, investigate};
 use crate::replay::{Interpreter, Replayer, is_divisible, runs};
 use crate::trace::{AllocationId, Event};
 
@@ -44,6 +44,7 @@ pub fn shrink(recorded: &Capsule, root: &Path, replayer: &Replayer) -> Result<Ca
     if recorded.diagnosis.is_none() {
         return shrink(&investigate(recorded, replayer), root, replayer);
     }
+    let recorded = if recorded.case.symptom.ran() { &for_device(recorded, replayer) } else { recorded };
     smallest(recorded, root, |cut| {
         replayer.announce("replaying a smaller capsule");
         match rerun(cut, &Changes::default(), replayer, PlainReplay::Always)? {

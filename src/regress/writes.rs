@@ -167,7 +167,8 @@ pub fn covered(
 }
 
 fn count_writes(capsule: &Capsule, layout: Layout, replayer: &Replayer) -> Result<Replayed> {
-    let (ptx, checks) = (capsule.ptx()?, [CheckKind::Bounds, CheckKind::Writes].into());
+    let ptx = capsule.ptx()?.or(capsule.lifted().map(|text| text.to_string()));
+    let checks = [CheckKind::Bounds, CheckKind::Writes].into();
     Ok(replayer.run(capsule, &Experiment { checks, ..Experiment::plain(layout, ptx.as_deref()) }))
 }
 
@@ -181,7 +182,7 @@ fn baseline(
     let missing = |why: String| Ok((Baseline::Missing(why), None));
     if !recorded.case.symptom.ran() {
         return missing("the recorded launch never ran".into());
-    } else if !matches!(recorded.program(), Ok(Some(_))) {
+    } else if !matches!(recorded.program(), Ok(Some(code)) if code.unlifted().is_empty()) {
         return missing("the recorded kernel has no PTX to check".into());
     }
     replayer.announce("counting what the recorded launch wrote");

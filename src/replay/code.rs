@@ -16,7 +16,7 @@ use crate::gpu::{Context, LoadedModule, decisive_launch_attributes};
 
 /// Says so if the capsule's PTX is not what the kernel's machine code was compiled from.
 pub fn stand_in(capsule: &Capsule, program: &Program) -> Option<String> {
-    let image = Image::parse(capsule.image()?).ok()?;
+    let image = Image::parse(capsule.image().filter(|_| !program.is_lifted())?).ok()?;
     mismatch(
         image.compiled_from(capsule.case.device.architecture),
         Target::of(program.ptx().text()),
@@ -30,7 +30,7 @@ fn mismatch(wanted: Option<Target>, found: Option<Target>) -> Option<String> {
 
 /// The accesses of the capsule's kernel that a checked replay does not check.
 pub fn unchecked(capsule: &Capsule) -> Option<String> {
-    let program = capsule.program().ok()??;
+    let program = capsule.program().ok()?.filter(|program| program.unlifted().is_empty())?;
     if let Some(stand_in) = stand_in(capsule, &program) {
         return Some(format!("with only guard pages for its machine code ({stand_in})"));
     }
@@ -39,12 +39,13 @@ pub fn unchecked(capsule: &Capsule) -> Option<String> {
     (!kinds.is_empty()).then(|| format!("with no check of {}", kinds.join(" or ")))
 }
 
-/// Whether the launch's blocks can run without each other.
+/// Whether the launch's blocks can run without each other. Machine code always runs its whole grid.
 pub fn is_divisible(capsule: &Capsule) -> bool {
     let (Some(launch), Ok(Some(program))) = (capsule.case.launch(), capsule.program()) else {
         return false;
     };
     decisive_launch_attributes(&launch.call).all(|set| set.value.iter().all(|&byte| byte == 0))
+        && !program.is_lifted()
         && stand_in(capsule, &program).is_none()
         && ptx::only_blocks(program.ptx(), launch.call.shape.grid, &[0]).is_ok()
 }

@@ -22,6 +22,8 @@ pub fn obstacle(launch: &Launch, program: Option<&Program>) -> Option<String> {
     if let Some(library) = collectives::library_of(name) {
         return Some(format!("it is one of {library}'s kernels, which wait for the other ranks"));
     }
+    // Texture instructions are not lifted.
+    let program = program.filter(|program| !program.is_lifted());
     let uses_texture =
         program.map_or(launch.is_given_texture, |program| program.uses_textures(name));
     uses_texture.then(|| "it uses a texture or a surface, which cufault does not capture".into())

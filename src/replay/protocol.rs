@@ -9,6 +9,7 @@ use super::error::WorkerError;
 use super::experiment::{Experiment, Replayed, Room};
 use crate::capsule::{Capsule, Contents};
 use crate::checks::Checks;
+use crate::code::is_lifted;
 use crate::cuda::DeviceAddr;
 use crate::finding::Layout;
 use crate::gpu::Abilities;
@@ -20,6 +21,8 @@ pub enum Request {
     Run(Box<LaunchSetup>),
     Compile(Vec<u8>),
     Abilities,
+    /// Starts the driver on this device, and is answered with `Name`.
+    Open([u8; 16]),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -85,11 +88,13 @@ impl LaunchSetup {
             room: experiment.room.get(&buffer.id).copied().unwrap_or_default(),
             read_back: compared && capsule.memory.get(&buffer.id).is_some_and(|it| !it.rebuilt),
         });
+        // Only the original machine code can show what the program's launch does.
+        let ptx = experiment.ptx.filter(|text| !(is_lifted(text) && experiment.checks.is_empty()));
         Ok(Self {
             device: capsule.case.device.uuid,
             architecture: capsule.case.device.architecture,
             image: image.to_vec(),
-            ptx: experiment.ptx.map(String::from),
+            ptx: ptx.map(String::from),
             checks: experiment.checks.clone(),
             kernel: launch.kernel.clone(),
             call: KernelCall { buffer: launch.params(), ..launch.call.clone() },

@@ -3,11 +3,12 @@
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::experiment::{Experiment, Replayed};
 use super::protocol::{LaunchSetup, Reply, Request};
 use crate::capsule::Capsule;
+use crate::code::is_lifted;
 use crate::finding::Outcome;
 use crate::gpu::{Abilities, Backend, Cancel, Worker, Workers};
 
@@ -67,6 +68,10 @@ impl<'a> Replayer<'a> {
         let limit =
             if experiment.brief { self.time_limit.min(BRIEF_LIMIT) } else { self.time_limit };
         let replayed = LaunchSetup::new(capsule, experiment, limit).and_then(|setup| {
+            ensure!(
+                self.backend() == Backend::Gpu || !setup.ptx.as_deref().is_some_and(is_lifted),
+                "the CPU device runs no machine code, lifted or not"
+            );
             let request = Request::Run(Box::new(setup));
             self.in_turn(!experiment.checks.is_empty(), |idle| self.perform(idle, &request, limit))
         });
@@ -87,6 +92,14 @@ impl<'a> Replayer<'a> {
             Reply::Abilities(abilities) => Ok(abilities),
             Reply::Error(error) => bail!(error),
             _ => bail!("the worker answered out of turn"),
+        }
+    }
+
+    /// Has a worker start the driver, for the replays that follow. Fails if there is no device.
+    pub fn open(&self, device: [u8; 16]) -> Result<()> {
+        match self.ask(&Request::Open(device))? {
+            Reply::Error(error) => bail!(error),
+            _ => Ok(()),
         }
     }
 

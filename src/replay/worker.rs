@@ -40,10 +40,15 @@ pub fn serve(channel: &Channel) -> Result<()> {
 }
 
 fn answer(channel: &Channel, request: Request) -> Result<Reply> {
-    let uuid = if let Request::Run(setup) = &request { setup.device } else { [0; 16] };
+    let uuid = match &request {
+ Request::Run(setup) => setup.device,
+ Request::Open(device) => *device,
+ _ => [0; 16],
+};
     let context = &Context::open(uuid)?;
     Ok(match request {
         Request::Abilities => Reply::Abilities(Abilities::of(context)?),
+        Request::Open(_) => Reply::Name(context.name().into()),
         Request::Compile(image) => {
             let refusal = LoadedModule::load(context, &image, None).err();
             Reply::Log(refusal.map(|refusal| refusal.log).unwrap_or_default())

@@ -26,6 +26,9 @@ pub fn inventory(whole: &Capsule, shrunk: &Capsule, path: &Path, size: u64) -> S
         };
         left("code", &format!("{what} ({})", bytes(image.len() as u64)));
     }
+    if let Some(text) = shrunk.lifted() {
+        left("code", &format!("the kernel's machine code, lifted ({})", bytes(text.len() as u64)));
+    }
     if let Some(launch) = case.launch() {
         let grid = launch.call.shape.grid;
         let kept: Vec<_> = case.blocks.iter().map(|&at| grid.position(at).as_position()).collect();

@@ -117,6 +117,11 @@ struct AccessJson<'a> {
     file: Option<&'a String>,
     line: Option<u32>,
     ptx_line: Option<u32>,
+    /// Where the kernel has only machine code: the bytes from its start, and what stands there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    offset: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instruction: Option<String>,
     /// Its formula.
     address: Option<String>,
 }
@@ -276,6 +281,8 @@ fn access<'a>(failure: &Failure, explanation: &'a Explanation) -> AccessJson<'a>
         file: source.map(|source| &source.file),
         line: source.map(|source| source.line),
         ptx_line: explanation.at.ptx_line(),
+        offset: explanation.at.offset(),
+        instruction: text::machine_instruction(failure, explanation),
         address,
     }
 }

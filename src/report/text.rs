@@ -128,12 +128,21 @@ pub fn own_source(explanation: &Explanation) -> Option<&SourceLine> {
     own.or(explanation.source.first())
 }
 
+/// The instruction that went wrong, where the kernel has only machine code.
+pub fn machine_instruction(failure: &Failure, explanation: &Explanation) -> Option<String> {
+    explanation.at.offset()?;
+    failure.capsule.program().ok()??.text(explanation.at).map(String::from)
+}
+
 fn kernel_line(page: &mut Page, failure: &Failure, explanation: &Explanation) {
     let (case, label) = (&failure.capsule.case, thread_fault(failure, explanation));
     match own_source(explanation) {
         Some(source) => {
             let code = case.source_line(&source.file, source.line);
             excerpt(page, &place(&source.file, source.line), Some(source.line), code, &label);
+            if let Some(instruction) = machine_instruction(failure, explanation) {
+                page.labelled(BOLD, "code", &format!("`{instruction}`, at {}", explanation.at));
+            }
         }
         None => {
             let (at, program) = (explanation.at, failure.capsule.program().ok().flatten());

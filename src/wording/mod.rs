@@ -22,7 +22,7 @@ mod text;
 pub use calls::earlier_refusals;
 pub use changes::{Comparison, Difference, comparison};
 use names::Names;
-pub use repair::{announcement, placement, trial};
+pub use repair::{announcement, original_trial, placement, trial};
 use text::Text;
 
 use crate::diagnose::mistake::Mistake;

@@ -96,7 +96,7 @@ pub fn misaligned(names: &Names, mistake: &MisalignedPointer) -> Text {
                 format!(", and {} is aligned to only {alignment} bytes", names.argument(span))
             });
             Text::new(format!("an access is not aligned to its width{which}"))
-                .because("the driver says so, but with no PTX the access cannot be traced")
+                .because("the driver says so, but the access cannot be traced")
         }
         MisalignedPointer::Base { pointer, buffer, offset, width, excess } => {
             let (pointer, buffer) = (names.pointer(pointer), names.allocation(buffer));

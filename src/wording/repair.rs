@@ -16,6 +16,12 @@ pub fn trial(facts: &Facts, layout: Layout, kind: &RepairKind, outcome: Outcome)
     Trial { what: format!("{}, with {with}", placement(layout)), outcome }
 }
 
+/// The same for a replay of the program's own machine code.
+pub fn original_trial(facts: &Facts, layout: Layout, kind: &RepairKind, outcome: Outcome) -> Trial {
+    let Trial { what, outcome } = trial(facts, layout, kind, outcome);
+    Trial { what: format!("as machine code {what}"), outcome }
+}
+
 pub fn proof(names: &Names, kind: &RepairKind, proof: &RepairProof) -> String {
     let covers = match (&proof.covered[..], proof.touched) {
         ([], _) => String::new(),

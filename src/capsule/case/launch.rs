@@ -1,5 +1,7 @@
 //! One launch of a kernel, with its arguments.
 
+use std::sync::Arc;
+
 use byteorder::{ByteOrder, LittleEndian};
 
 use super::good_launch::GoodLaunch;
@@ -33,6 +35,8 @@ pub struct Launch {
     pub previous: Seq,
     /// Its kernel's last good launch, supposing that this is the launch that failed.
     pub good: Option<GoodLaunch>,
+    /// The kernel's machine code as PTX, if its module has none and it has been lifted.
+    pub lifted: Option<Arc<str>>,
 }
 
 /// A launch's place in a graph.

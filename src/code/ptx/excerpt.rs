@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt::Write;
 
 use super::token::Tokens;
-use super::{Declaration, Kind, Module, Statement};
+use super::{Declaration, Kind, Module, Statement, apply};
 
 /// Stands for the name of every inlined function, which a `.loc` must give and nothing reads.
 const INLINED: &str = "$L__inlined";
@@ -61,6 +61,15 @@ pub fn excerpt(module: &Module, kernel: &str, mut rename: impl FnMut(&str) -> St
         _ = writeln!(out, ".section .debug_str {{\n{INLINED}:\n.b8 63, 0\n}}");
     }
     out
+}
+
+/// The whole text, with each source file's path passed through `rename`.
+pub fn with_paths(module: &Module, mut rename: impl FnMut(&str) -> String) -> String {
+    let edits = module.statements().iter().filter_map(|statement| {
+        let Kind::File(number, path) = &statement.kind else { return None };
+        Some((statement.span.clone(), format!(".file {number} \"{}\"", escaped(&rename(path)))))
+    });
+    apply(module.text(), edits.collect())
 }
 
 /// The statements outside any function, each with the body or the `;` that belongs to it.

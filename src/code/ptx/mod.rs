@@ -28,7 +28,7 @@ pub use blocks::only_blocks;
 pub use declaration::{Declaration, Variable};
 pub use edit::{Edit, apply};
 pub use effects::{AsyncCopy, MemoryEffect, Single, memory_effects};
-pub use excerpt::{escaped, excerpt};
+pub use excerpt::{escaped, excerpt, with_paths};
 pub use instruction::{Instruction, Operand};
 pub use link::link;
 pub use module::{Function, Module};

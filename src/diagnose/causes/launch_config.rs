@@ -47,6 +47,7 @@ fn reason(facts: &Facts, launch: &Launch, error: CuResult) -> Option<LaunchConfi
     let shared_limit = asked.unwrap_or(SHARED_WITHOUT_ASKING);
     let code = facts
         .code
+        .filter(|code| !code.is_lifted())
         .map(|code| code.ptx())
         .and_then(|code| Some((code, code.kernel(&launch.kernel.name)?)));
     let declared = |directive| code.and_then(|(code, kernel)| code.threads(kernel, directive));

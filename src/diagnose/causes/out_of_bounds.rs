@@ -15,7 +15,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         Hypothesis::new(Standing::Fits, mistake).at_most(Confidence::Located)
     };
     let coverage = facts.evidence.coverage.as_ref();
-    let by = if coverage.is_some() { Locator::Checks } else { Locator::Interpreter };
+    let by = if facts.was_checked() { Locator::Checks } else { Locator::Interpreter };
     let hypothesis = if let Some(extent) = Extent::of(facts) {
         let (bytes, side) = match extent.overrun() {
             0 => (extent.wanted.start.unsigned_abs(), Side::Before),

@@ -115,7 +115,8 @@ fn ptx(canvas: &mut Canvas, area: Rect, nav: &Navigation) {
     let formed = listing.steps.len().saturating_sub(1) as u64;
     let legend = format!("{} formed the address", count(formed, "instruction"));
     let note = (formed > 0).then(|| row![UNSURE => "● ", FAINT => legend]);
-    let mut panel = canvas.named(area, Pane::Ptx, "PTX", note.unwrap_or_default());
+    let title = if listing.is_machine_code() { "Machine code" } else { "PTX" };
+    let mut panel = canvas.named(area, Pane::Ptx, title, note.unwrap_or_default());
     if listing.ptx.is_empty() {
         return canvas.excuse(panel, &listing.lack);
     }
@@ -127,7 +128,7 @@ fn ptx(canvas: &mut Canvas, area: Rect, nav: &Navigation) {
         canvas.lines(below, lines);
         panel.area = above;
     }
-    let digits = listing.ptx.last().map_or(1, |last| last.line.to_string().len());
+    let digits = listing.ptx.last().map_or(1, |last| last.at.label().len());
     let (slice, at) = (&listing.slice, nav.at(Pane::Ptx));
     let (len, at) = match nav.folded {
         true => (slice.len(), slice.partition_point(|row| *row < at).min(slice.len() - 1)),
@@ -151,7 +152,7 @@ fn ptx(canvas: &mut Canvas, area: Rect, nav: &Navigation) {
         };
         let is_label = instruction.text.ends_with([':', '{', '}']);
         let gutter = row![
-            if same_line { ACCENT } else { FAINT } => format!("{:digits$}", instruction.line),
+            if same_line { ACCENT } else { FAINT } => format!("{:>digits$}", instruction.at.label()),
             ACCENT => if same_line { "┃" } else { " " },
         ];
         let text =

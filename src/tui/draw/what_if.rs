@@ -142,7 +142,7 @@ fn first_failed_check(selection: &Selection, coverage: &Coverage) -> Option<Line
         .listing()
         .ptx
         .iter()
-        .find(|instruction| Some(instruction.line) == check.at.ptx_line());
+        .find(|instruction| instruction.at == check.at);
     let place = match listed.and_then(|instruction| instruction.source.as_ref()) {
         Some(source) => crate::capsule::place(&source.file, source.line),
         None => check.at.to_string(),

@@ -1,4 +1,4 @@
-//! A kernel's PTX, with each line's source and what the failing thread computed there.
+//! A kernel's PTX or machine code, with each line's source and what the failing thread computed there.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -24,7 +24,7 @@ pub struct Listing {
 }
 
 pub struct ListingRow {
-    pub line: u32,
+    pub at: CodeLoc,
     pub text: String,
     /// The user's own line, where it was inlined from a library's.
     pub source: Option<SourceLine>,
@@ -33,6 +33,10 @@ pub struct ListingRow {
 }
 
 impl Listing {
+    pub fn is_machine_code(&self) -> bool {
+        self.ptx.first().is_some_and(|row| row.at.offset().is_some())
+    }
+
     pub fn of(selected: &SelectedCall) -> Self {
         let lacking = |lack: String| Self { lack, ..Self::default() };
         let Some(launch) = selected.launch() else {
@@ -41,8 +45,8 @@ impl Listing {
         match selected.program() {
             Ok(Some(program)) => Self::new(program, launch, selected),
             Ok(None) => lacking(
-                "No PTX is on record for this kernel. Build it with a `compute_` target, as \
-                 `-arch=sm_90` includes, to see its instructions."
+                "No PTX is on record for this kernel, and its machine code was not lifted. That \
+                 takes nvdisasm, and is done only for a launch that failed on a GPU."
                     .into(),
             ),
             Err(error) => lacking(format!("The kernel's PTX cannot be read: {error:#}")),
@@ -64,7 +68,7 @@ impl Listing {
             let source = (!sources.is_empty()).then(|| sources.swap_remove(own.unwrap_or(0)));
             let result = results.remove(&line.at);
             rows.insert(line.at, ptx.len());
-            ptx.push(ListingRow { line: line.number, text: line.text, source, result });
+            ptx.push(ListingRow { at: line.at, text: line.text, source, result });
         }
         let row = |at: &CodeLoc| rows.get(at).copied();
         let steps: Vec<_> = ran.iter().filter_map(row).collect();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::convert::{Stored, stored};
 use crate::code::ptx;
@@ -11,6 +12,22 @@ use crate::trace::{
     ModuleId, Moment, Process, Record, Seq, StackId, StreamId,
 };
 use crate::{capsule, symbols};
+
+/// A long text. As one string it would take many times its size from the reader's allowance.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Lines(Vec<String>);
+
+impl Stored for Lines {
+    type Working = Arc<str>;
+
+    fn store(text: &Arc<str>) -> Self {
+        Self(text.split('\n').map(String::from).collect())
+    }
+
+    fn load(self) -> Arc<str> {
+        self.0.join("\n").into()
+    }
+}
 
 stored! {
     struct Case for capsule::Case {
@@ -77,6 +94,8 @@ stored! {
         previous: Seq,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         good: Option<GoodLaunch>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        lifted: Option<Lines>,
     }
 
     struct GoodLaunch for capsule::GoodLaunch {

@@ -18,7 +18,7 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
     if open.is_empty()
         || extent.overrun() == 0
         || !extent.grows_steadily()
-        || facts.evidence.coverage.is_none()
+        || !facts.was_checked()
     {
         return Vec::new();
     }
