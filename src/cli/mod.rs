@@ -10,6 +10,7 @@ mod explain;
 mod export;
 mod find_driver;
 mod inspect;
+mod lift;
 mod options;
 mod output;
 mod private;
@@ -74,6 +75,9 @@ enum Command {
     Worker(worker::Args),
     #[command(hide = true)]
     FindDriver,
+    /// Print the PTX that a kernel's machine code is lifted to
+    #[command(hide = true)]
+    Lift(lift::Args),
 }
 
 /// Runs the `cufault` command with this process's arguments.
@@ -102,6 +106,7 @@ pub fn main() -> ExitCode {
         Command::DemoProgram(args) => demo_program::run(args),
         Command::Worker(args) => worker::run(args),
         Command::FindDriver => Ok(find_driver::run()),
+        Command::Lift(args) => lift::run(args),
     };
     outcome.unwrap_or_else(|error| {
         complain(&error);

@@ -2,7 +2,6 @@
 
 use std::fmt::Write as _;
 use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -52,8 +51,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn read(path: &Path, filter: Option<&Regex>) -> Result<Vec<Signature>> {
-    ensure!(path.metadata()?.is_file(), "it is not a regular file");
-    let bytes = map(&File::open(path)?)?;
+    let bytes = map(path)?;
     let mut all = Vec::new();
     for image in container::images(&bytes)? {
         let mut signatures = image.signatures()?;
@@ -69,10 +67,12 @@ fn read(path: &Path, filter: Option<&Regex>) -> Result<Vec<Signature>> {
 }
 
 #[allow(unsafe_code)]
-fn map(file: &File) -> io::Result<Mmap> {
+pub fn map(path: &Path) -> Result<Mmap> {
+    ensure!(path.metadata()?.is_file(), "it is not a regular file");
+    let file = File::open(path)?;
     // SAFETY: the mapping is only read, and compilers and linkers replace their output rather than
     // rewrite it in place.
-    unsafe { Mmap::map(file) }
+    Ok(unsafe { Mmap::map(&file) }?)
 }
 
 fn add_names(image: &Image, signatures: &mut [Signature]) {

@@ -8,13 +8,15 @@ pub mod jax;
 #[cfg(feature = "tool")]
 mod library;
 #[cfg(feature = "tool")]
+mod nvidia;
+#[cfg(feature = "tool")]
 mod pool;
 pub mod pytorch;
 #[cfg(feature = "tool")]
 pub mod triton;
 
 #[cfg(feature = "tool")]
-pub use {library::*, pool::Pool};
+pub use {library::*, nvidia::*, pool::Pool};
 
 /// The memory pools that `--guard` turns off.
 #[cfg(feature = "tool")]

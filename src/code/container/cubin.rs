@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
-use goblin::elf::{Elf, SectionHeader};
+use goblin::elf::{Elf, Reloc, SectionHeader};
 
 use super::fatbin::field;
 use crate::trace::Span;
@@ -52,6 +52,20 @@ impl<'a> ElfFile<'a> {
         self.sections().find(|&(_, name, _)| name == wanted).map(|(index, _, data)| (index, data))
     }
 
+    /// The contents of the section with this index, if it has any.
+    pub fn contents(&self, index: usize) -> Option<&'a [u8]> {
+        self.bytes.get(self.elf.section_headers.get(index)?.file_range()?)
+    }
+
+    /// The relocations that apply to the section with this index.
+    pub fn relocations(&self, index: usize) -> impl Iterator<Item = Reloc> {
+        let applies = move |at: usize| {
+            self.elf.section_headers.get(at).is_some_and(|it| it.sh_info as usize == index)
+        };
+        let tables = self.elf.shdr_relocs.iter().filter(move |(at, _)| applies(*at));
+        tables.flat_map(|(_, relocations)| relocations.iter())
+    }
+
     /// The architecture of the PTX that this cubin was compiled from, where it says.
     pub fn virtual_architecture(&self) -> Option<u32> {
         let header = &self.elf.header;
@@ -96,15 +110,24 @@ fn kernel_layout(symbol: &str, info: &[u8]) -> Result<Vec<Span>> {
     layout(info).with_context(|| format!("the cubin's record of {symbol} is damaged"))
 }
 
-fn layout(mut info: &[u8]) -> Result<Vec<Span>> {
-    let mut params = Vec::new();
+/// The attributes in an `.nv.info` section: each one's number, and its payload if it has one.
+pub fn attributes(mut info: &[u8]) -> Result<Vec<(u8, &[u8])>> {
+    let mut attributes = Vec::new();
     while let Some((header, rest)) = info.split_first_chunk::<4>() {
         let length = if header[0] == SIZED { field(header, 2, 2) as usize } else { 0 };
         let (payload, rest) = rest.split_at_checked(length).context("an attribute is cut short")?;
+        attributes.push((header[1], payload));
         info = rest;
-        let size = match header[1] {
-            PARAM_INFO if length >= 12 => field(payload, 8, 4) >> 18,
-            LARGE_PARAM_INFO if length >= 12 => field(payload, 8, 2),
+    }
+    Ok(attributes)
+}
+
+fn layout(info: &[u8]) -> Result<Vec<Span>> {
+    let mut params = Vec::new();
+    for (attribute, payload) in attributes(info)? {
+        let size = match attribute {
+            PARAM_INFO if payload.len() >= 12 => field(payload, 8, 4) >> 18,
+            LARGE_PARAM_INFO if payload.len() >= 12 => field(payload, 8, 2),
             _ => continue,
         };
         let span = Span { offset: field(payload, 6, 2) as u32, size: size as u32 };

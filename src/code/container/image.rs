@@ -2,6 +2,7 @@
 
 mod stamps;
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -101,6 +102,17 @@ impl<'a> Image<'a> {
         };
         let all = self.entries.iter().chain(&self.units);
         all.filter(fits).max_by_key(|entry| (entry.kind == Kind::Cubin, entry.target))
+    }
+
+    /// The cubin that `sm_<gpu>` runs. `None` if the driver would compile PTX, or refuse the image.
+    pub fn cubin(&self, gpu: u32) -> Result<Option<Cow<'a, [u8]>>> {
+        self.chosen(gpu).filter(|entry| entry.kind == Kind::Cubin).map(Entry::bytes).transpose()
+    }
+
+    /// The architectures that it has machine code for, in ascending order.
+    pub fn cubin_architectures(&self) -> Vec<u32> {
+        let cubins = self.entries.iter().filter(|entry| entry.kind == Kind::Cubin);
+        Vec::from_iter(BTreeSet::from_iter(cubins.map(|entry| entry.target.architecture)))
     }
 
     /// The target of the PTX behind the code that `sm_<gpu>` runs. `None` if it can run none.

@@ -6,7 +6,10 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use gimli::{AttributeValue, DebugLine, DebugLineOffset, EndianSlice, LittleEndian, Reader};
+use gimli::{
+    AttributeValue, DebugLine, DebugLineOffset, DwLne, EndianSlice, LineInstruction, LineRow,
+    LittleEndian, Reader,
+};
 
 use super::cubin::ElfFile;
 
@@ -15,6 +18,10 @@ pub const SOURCE: &str = ".debug_line";
 /// Maps machine code to the lines of the PTX that it was made from.
 pub const PTX: &str = ".nv_debug_line_sass";
 
+/// NVIDIA's own instruction: the rows from here on were inlined at the row with this number,
+/// counted from 1 in the sequence. 0 ends the inlining.
+const INLINED_CALL: DwLne = DwLne(0x90);
+
 #[derive(Default)]
 pub struct LineTable {
     pub files: Vec<String>,
@@ -22,6 +29,8 @@ pub struct LineTable {
     pub stamps: Vec<(String, u64, u64)>,
     /// In order of address, and at one address from the caller to what it inlined.
     pub rows: Vec<Row>,
+    /// The same rows in the order of the file, which is how one refers to another.
+    written: Vec<Row>,
 }
 
 #[derive(Clone, Copy)]
@@ -31,6 +40,8 @@ pub struct Row {
     /// An index into `files`. The PTX table names no file.
     pub file: Option<usize>,
     pub line: u32,
+    /// The earlier row in `written` at which this code was inlined.
+    caller: Option<usize>,
 }
 
 /// Puts the index of a relocation's symbol in the upper half of the address that it applies to.
@@ -52,12 +63,8 @@ impl LineTable {
     pub fn read(cubin: &ElfFile, section: &str) -> Self {
         let mut table = Self::default();
         let Some((index, data)) = cubin.section(section) else { return table };
-        let applies = |at: usize| {
-            cubin.elf.section_headers.get(at).is_some_and(|it| it.sh_info as usize == index)
-        };
-        let relocations = (cubin.elf.shdr_relocs.iter())
-            .filter(|(at, _)| applies(*at))
-            .flat_map(|(_, relocations)| relocations.iter())
+        let relocations = cubin
+            .relocations(index)
             .map(|it| {
                 let base = ((it.r_sym as u64) << 32).wrapping_add_signed(it.r_addend.unwrap_or(0));
                 (it.r_offset as usize, base)
@@ -69,6 +76,7 @@ impl LineTable {
         while let Ok(length) = table.append(&programs, offset) {
             offset += length;
         }
+        table.rows = table.written.clone();
         table.rows.sort_by_key(|row| row.address);
         table
     }
@@ -79,8 +87,8 @@ impl LineTable {
         programs: &DebugLine<R>,
         offset: usize,
     ) -> gimli::Result<usize> {
-        let program = programs.program(DebugLineOffset(offset), 8, None, None)?;
-        let header = program.header();
+        let mut program = programs.program(DebugLineOffset(offset), 8, None, None)?;
+        let header = &program.header().clone();
         let length = header.unit_length() + usize::from(header.format().initial_length_size());
         let first_number = u64::from(header.version() < 5);
         let (first_file, file_count) = (self.files.len(), header.file_names().len() as u64);
@@ -95,17 +103,37 @@ impl LineTable {
             self.stamps.push((path.to_string_lossy().into_owned(), file.timestamp(), file.size()));
         }
 
-        let mut rows = program.rows();
-        while let Some((_, row)) = rows.next_row()? {
-            let Some(line) = row.line().filter(|_| !row.end_sequence()) else { continue };
-            let file = row.file_index().checked_sub(first_number).filter(|&it| it < file_count);
-            self.rows.push(Row {
-                address: ((row.address() >> 32) as usize, row.address() as u32),
-                file: file.map(|file| first_file + file as usize),
-                line: line.get() as u32,
-            });
+        let (mut instructions, mut row) = (header.instructions(), LineRow::new(header));
+        // Where each row of the current sequence is in `written`.
+        let (mut sequence, mut caller) = (Vec::new(), None);
+        while let Some(instruction) = instructions.next_instruction(header)? {
+            if let LineInstruction::UnknownExtended(INLINED_CALL, operands) = &instruction {
+                let number = operands.clone().read_uleb128()? as usize;
+                caller = sequence.get(number.wrapping_sub(1)).copied().flatten();
+            }
+            if !row.execute(instruction, &mut program)? {
+                continue;
+            }
+            if row.end_sequence() {
+                (sequence, caller) = (Vec::new(), None);
+            } else {
+                sequence.push(row.line().map(|_| self.written.len()));
+                let file = row.file_index().checked_sub(first_number).filter(|&it| it < file_count);
+                self.written.extend(row.line().map(|line| Row {
+                    address: ((row.address() >> 32) as usize, row.address() as u32),
+                    file: file.map(|file| first_file + file as usize),
+                    line: line.get() as u32,
+                    caller,
+                }));
+            }
+            row.reset(header);
         }
         Ok(length)
+    }
+
+    /// A row, and then each call that its code was inlined through.
+    pub fn inlined_through(&self, row: Row) -> impl Iterator<Item = Row> {
+        std::iter::successors(Some(row), |row| Some(self.written[row.caller?]))
     }
 
     /// The rows of `address`'s function, from its start to those that apply at `address`.

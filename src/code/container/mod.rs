@@ -4,12 +4,12 @@
 //! their size has no limit; only the entries that a question needs are decompressed, one at a
 //! time and to at most 1 GiB each.
 
-mod cubin;
+pub(super) mod cubin;
 mod declaration;
 mod embedded_ptx;
 mod fatbin;
 mod image;
-mod lines;
+pub(super) mod lines;
 mod mangled;
 
 pub use declaration::name_params;

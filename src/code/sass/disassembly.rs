@@ -1,8 +1,15 @@
 //! One kernel's instructions as text, with all else from its cubin that gives them their meaning.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
+
+use super::nvdisasm;
+
+/// The architectures whose machine code is read.
+pub const ARCHITECTURES: RangeInclusive<u32> = 75..=121;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Disassembly {
@@ -41,3 +48,51 @@ pub enum Relocation {
     /// One of the driver's functions, such as `__assertfail`.
     Function(String),
 }
+
+/// Why a kernel was not disassembled. It is displayed as a note for a report.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Unavailable {
+    NoNvdisasm,
+    /// See `frameworks::is_nvidia_library`.
+    NvidiaLibrary,
+    /// The cubin's, which is not among `ARCHITECTURES`.
+    Architecture(u32),
+    /// The module has no cubin with this kernel for a GPU of this architecture.
+    NoMachineCode(u32),
+    /// The kernel's code refers to this symbol in a way that only the loader resolves.
+    Unlinked(String),
+    /// What is wrong with the module.
+    Damaged(String),
+    /// How nvdisasm failed.
+    Failed(String),
+    /// The seconds that nvdisasm was given.
+    TimedOut(u64),
+}
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("The kernel's machine code was not read: ")?;
+        let (oldest, newest) = ARCHITECTURES.into_inner();
+        match self {
+            Self::NoNvdisasm => {
+                write!(f, "that takes NVIDIA's nvdisasm. Add it with `{}`.", nvdisasm::INSTALL)
+            }
+            Self::NvidiaLibrary => {
+                write!(f, "it is in one of NVIDIA's libraries, whose licence forbids disassembly.")
+            }
+            Self::Architecture(it) => {
+                write!(f, "it is for sm_{it}, and cufault reads sm_{oldest} to sm_{newest}.")
+            }
+            Self::NoMachineCode(gpu) => write!(f, "its module has none for sm_{gpu}."),
+            Self::Unlinked(symbol) => write!(
+                f,
+                "it is tied to `{symbol}` only as it is loaded, as code built with -rdc or -G is."
+            ),
+            Self::Damaged(why) => write!(f, "its module is damaged ({why})."),
+            Self::Failed(why) => write!(f, "nvdisasm failed ({why})."),
+            Self::TimedOut(seconds) => write!(f, "nvdisasm took more than {seconds} s."),
+        }
+    }
+}
+
+impl std::error::Error for Unavailable {}

@@ -3,5 +3,8 @@
 //! The checks, the interpreter and the rules then serve it as they serve any other PTX.
 
 mod disassembly;
+mod extract;
+pub mod nvdisasm;
 
-pub use disassembly::{Disassembly, Relocation};
+pub use disassembly::{Disassembly, Relocation, Unavailable};
+pub use extract::disassemble;
