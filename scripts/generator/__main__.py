@@ -137,7 +137,7 @@ def main() -> int:
     add("--count", type=int, default=300)
     add("--invariance", action="store_true", help="compare the answers for variants of each program")
     add("--only", nargs="+", help="run only these causes, families, mistakes, shapes or numbers, and no twins")
-    add("--no-ptx", action="store_true", help="give the driver sm_90 machine code alone, with none built with -G")
+    add("--no-ptx", action="store_true", help="give the driver sm_90 machine code alone, built without -lineinfo or -G")
     add("--no-twins", action="store_true", help="do not run the correct twins")
     add("--kernels", type=Path, default=Path("target/generated"), help="where the kernels of every seed are kept")
     add("--keep", type=Path, help="save the program, the report and the capsule of each listed answer here")

@@ -1,6 +1,7 @@
-"""Runs generated programs through the driver API: host.py FILE
+"""Runs generated programs through the driver API: host.py FILE SUFFIX
 
-FILE is a pickled list of programs, and the current folder holds their kernels.
+FILE is a pickled list of programs, and the current folder holds their kernels, of which those in
+`ptx` or `cubin` files are loaded.
 """
 
 import ctypes

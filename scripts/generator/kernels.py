@@ -90,9 +90,9 @@ def build(programs: list[Program], wanted: set[str], folder: Path, jobs: int, ma
         ptx.write_text(re.sub(r'(?m)^(\s*\.file\s+\d+ ")/.*/include/', r"\1/usr/local/cuda/include/", compiled))
 
     def assemble(stem: str) -> None:
-        """From the source and optimised, since a cubin with -G holds its PTX."""
+        """Without -lineinfo or -G, with which a cubin holds its PTX."""
         if not (folder / f"{stem}.cubin").exists():
-            flags = ["-cubin", "-arch=sm_90", "-w", *files[stem][0].flags.replace("-G", "").split()]
+            flags = ["-cubin", "-arch=sm_90", "-w"]
             subprocess.run(["nvcc", *flags, f"{stem}.cu", "-o", f"{stem}.cubin"], cwd=folder, check=True)
 
     with ThreadPoolExecutor(jobs) as pool:

@@ -250,6 +250,7 @@ mod tests {
             after: Default::default(),
             maybe_after: Default::default(),
             follows_sibling: false,
+lifted: None,
             good: None,
             is_given_texture: false,
             previous: Default::default(),

@@ -2,8 +2,25 @@
 
 use std::sync::Arc;
 
-use super::{BufferKind, Capsule, Contents, Data, Extent};
+use super::{BufferKind, Capsule, Case, Contents, Data, Extent, Launch};
 use crate::code::ptx::Space;
+use crate::frameworks::is_nvidia_library;
+use crate::trace::StackId;
+
+impl Case {
+    /// Whether the launch's kernel may be from one of NVIDIA's libraries, and so must not be lifted.
+    pub fn is_nvidias(&self, launch: &Launch) -> bool {
+        let stacks = launch.stacks().filter_map(|id| self.stacks.get(&id));
+        is_nvidia_library(&launch.kernel.name, stacks.flatten())
+    }
+}
+
+impl Launch {
+    /// Where it was launched, and where it was put in its graph.
+    pub(super) fn stacks(&self) -> impl Iterator<Item = StackId> {
+        self.origin().into_iter().chain(self.made.stack)
+    }
+}
 
 impl Capsule {
     pub fn lifted(&self) -> Option<&Arc<str>> {

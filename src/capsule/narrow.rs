@@ -51,7 +51,9 @@ impl Capsule {
             Write::of(&record.event)
                 .is_some_and(|write| map.near(write.range.start).any(|id| reachable.contains(&id)))
         });
-        few.case.stacks.clear();
+        // A launch's own stack tells whether its kernel may be lifted.
+        let own: BTreeSet<_> = few.case.suspects.iter().flat_map(Launch::stacks).collect();
+        few.case.stacks.retain(|id, _| own.contains(id));
         few.case.sources.clear();
         few
     }

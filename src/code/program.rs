@@ -128,6 +128,41 @@ mod tests {
         assert_eq!(["sampled", "plain"].map(|kernel| program.uses_textures(kernel)), [true, false]);
     }
 
+    const LIFTED: &str = r#"// Lifted by cufault from sm_90 machine code.
+        .version 8.0
+        .target sm_90
+        .address_size 64
+        .file 1 "a.cu"
+        .entry k() {
+            // @0x0000 NOP ;
+            // @0x0010 LDG.E.S16   R0, desc[UR4][R2.64] ;
+            .loc 1 7 0
+            mov.b64 %rd0, {%r2, %r3};
+            ld.global.s16 %r0, [%rd0];
+            .loc 1 9 0
+            // unlifted: HMMA.16816
+            // @0x0020 HMMA.16816 R4, R0, R1, R4 ;
+            unlifted.HMMA %r4;
+        }"#;
+
+    #[test]
+    fn lifted_code_speaks_of_machine_instructions() {
+        let program = Program::parse(LIFTED).unwrap();
+        let [load, multiply] = [0x10, 0x20].map(CodeLoc::SassOffset);
+        let all = program.ptx().statements().iter().filter(|it| program.ptx().instruction(it).is_some());
+        assert_eq!(Vec::from_iter(all.map(|it| program.location(it))), [load, load, multiply]);
+        assert_eq!(program.text(load), Some("LDG.E.S16 R0, desc[UR4][R2.64]"));
+        assert_eq!([load, multiply].map(|at| program.source(at)[0].line), [7, 9]);
+        assert_eq!(program.instructions_at(load).count(), 2);
+        assert_eq!(program.value_type(load), Some(Type::new(Class::Signed, 16)));
+        assert_eq!(program.unlifted(), ["HMMA.16816"]);
+        let listed = program.listing("k", &[], |_| None);
+        assert_eq!(Vec::from_iter(listed.iter().map(|line| line.at)), [load, multiply]);
+        for absent in [CodeLoc::SassOffset(0x18), CodeLoc::PtxLine(11)] {
+            assert!(program.text(absent).is_none() && program.instructions_at(absent).count() == 0);
+        }
+    }
+
     #[test]
     fn a_type_comes_from_the_instruction_and_not_from_the_text() {
         let program = Program::parse(TEXT).unwrap();

@@ -79,7 +79,7 @@ impl<'a> Investigation<'a> {
                 self.capsule.set_lifted(text);
                 (self.code, self.uses) = (self.capsule.program().ok().flatten(), OnceLock::new());
             }
-            Err(error) => self.evidence.limits.push(format!("the kernel's machine code cannot be read: {error:#}")),
+            Err(error) => self.evidence.limits.push(error.to_string()),
         }
         let unlifted = self.code.as_ref().map(|code| code.unlifted().join(", "));
         self.evidence.limits.extend(unlifted.filter(|it| !it.is_empty()).map(|opcodes| {

@@ -10,7 +10,9 @@ use std::thread;
 use anyhow::{Result, anyhow, ensure};
 
 use crate::capsule::{Capsule, Launch};
-use crate::code::{Program, sass};
+use crate::code::Program;
+use crate::code::container::Image;
+use crate::code::sass::{self, Unavailable};
 use crate::gpu::{Backend, caught};
 use crate::replay::Replayer;
 
@@ -26,7 +28,8 @@ pub fn for_device<'a>(capsule: &'a Capsule, replayer: &Replayer) -> Cow<'a, Caps
     capsule
 }
 
-/// `None` if the kernel has code already, or there is no GPU to explain its launch on.
+/// `None` if the kernel has code already, or there is no GPU to explain its launch on. An error is
+/// worded as a note for the report.
 pub fn lift(capsule: &Capsule, replayer: &Replayer) -> Result<Option<Arc<str>>> {
     let (Some(launch), Some(image)) = (capsule.case.launch(), capsule.image()) else {
         return Ok(None);
@@ -37,17 +40,13 @@ pub fn lift(capsule: &Capsule, replayer: &Replayer) -> Result<Option<Arc<str>>> 
     }
     let device = &capsule.case.device;
     let lift = || {
-        ensure!(
-            !is_nvidias(capsule, launch),
-            "it is from one of NVIDIA's libraries, whose licence forbids disassembly"
-        );
+        ensure!(!capsule.case.is_nvidias(launch), Unavailable::NvidiaLibrary);
         replayer.announce("disassembling the kernel");
-        let disassemble =
-            || caught(|| sass::disassemble(image, &launch.kernel.name, device.architecture).map_err(|why| anyhow!("{why}")));
+        let disassemble = || Ok(sass::disassemble(&Image::parse(image)?, &launch.kernel.name, device.architecture)?);
         // nvdisasm takes about as long as the driver does to start.
         let (has_gpu, disassembly) = thread::scope(|scope| {
             let opening = scope.spawn(|| replayer.open(device.uuid).is_ok());
-            let disassembly = disassemble();
+            let disassembly = caught(disassemble);
             (opening.join().unwrap_or(false), disassembly)
         });
         if !has_gpu {
@@ -57,11 +56,15 @@ pub fn lift(capsule: &Capsule, replayer: &Replayer) -> Result<Option<Arc<str>>> 
         let text = with_other_variables(&text, capsule, launch)?;
         Ok(Some(text.into()))
     };
-    capsule.programs.get_or_lift(image, &launch.kernel.name, device.architecture, lift)
+    capsule.programs.get_or_lift(image, &launch.kernel.name, device.architecture, || lift().map_err(note))
 }
 
-fn is_nvidias(capsule: &Capsule, launch: &Launch) -> bool {
-    todo!()
+/// Why a kernel was not lifted, for the report.
+fn note(error: anyhow::Error) -> anyhow::Error {
+    match error.is::<Unavailable>() {
+        true => error,
+        false => anyhow!("the kernel's machine code cannot be lifted: {error:#}"),
+    }
 }
 
 /// A kernel may be handed the address of a variable that its own code never names.

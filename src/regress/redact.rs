@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::capsule::{Capsule, words};
 use crate::code::ptx;
 use crate::cuda::HostAddr;
-use crate::frameworks::{LIBRARY_FOLDER, is_library_source};
+use crate::frameworks::{LIBRARY_FOLDER, is_library_source, is_nvidia_library};
 use crate::trace::{Event, Process};
 
 /// Gives each path a short one of its own.
@@ -66,7 +66,8 @@ pub fn redacted(recorded: &Capsule, root: &Path) -> Capsule {
     }
     for frames in case.stacks.values_mut() {
         if frames.iter().any(|frame| frame.user) {
-            frames.retain(|frame| frame.user);
+            // A frame of NVIDIA's is what keeps its library's kernel from being lifted.
+            frames.retain(|frame| frame.user || is_nvidia_library("", [frame]));
         }
         for frame in frames {
             frame.file = frame.file.as_deref().map(|file| paths.short(file));

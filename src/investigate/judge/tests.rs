@@ -6,6 +6,7 @@ use Standing::{Apparent, Conjecture, Fits, Seen};
 
 use super::*;
 use crate::capsule::{Reader, Symptom};
+use crate::cuda::CuResult;
 use crate::diagnose::Clue;
 use crate::diagnose::mistake::{
     BoundsFlaw, MissingBoundsCheck, Mistake, OversizedStride, StackOverflow, UndersizedAllocation,
@@ -48,6 +49,11 @@ struct Fake {
     /// For each replay so far, whose repair it was and whether it was brief.
     replays: RefCell<Vec<(Cause, bool)>>,
     repairs: Repairs,
+    route: Option<Route>,
+    /// How every replay as machine code ends.
+    original: Outcome,
+    /// Whose repairs were replayed as machine code, each with the number of checked replays before it.
+    originals: RefCell<Vec<(Cause, usize)>>,
 }
 
 impl RepairRunner for Fake {
@@ -67,6 +73,16 @@ impl RepairRunner for Fake {
         Replayed { coverage: Some(self.coverage.clone()), ..outcome.into() }
     }
 
+    fn route(&self, _: &Repair) -> Option<Route> {
+        self.route
+    }
+
+    fn replay_original(&self, repaired: &Capsule, _: &str, _: Layout) -> Replayed {
+        let cause = CAUSES[repaired.case.suspects[0].stack_limit as usize / ENDINGS.len()];
+        self.originals.borrow_mut().push((cause, self.replays.borrow().len()));
+        self.original.clone().into()
+    }
+
     fn caveats(&self) -> Vec<String> {
         self.caveats.clone()
     }
@@ -84,6 +100,9 @@ impl Fake {
             coverage: Coverage::default(),
             replays: RefCell::default(),
             repairs: Repairs::default(),
+ route: Some(Route::Checked),
+ original: Outcome::Clean,
+ originals: RefCell::default(),
         }
     }
 
@@ -291,5 +310,43 @@ fn a_clean_replay_must_fill_the_buffers_that_it_predicted() {
         hypothesis.repair.as_mut().unwrap().prediction =
             Prediction::Fills { buffer: buffer.id, slack: 2 };
         assert_eq!(fake.decide(&[hypothesis]).0.confidence, expected, "{:?}", fake.coverage);
+    }
+}
+
+#[test]
+fn only_the_winner_of_lifted_replays_runs_as_machine_code_and_last() {
+    let fake = Fake { route: Some(Route::Lifted), ..Fake::new() };
+    let hypotheses = [witnessed(STRIDE, Conjecture, Clean), bare(BOUNDS, Fits, Fails)];
+    let (finding, trials) = fake.decide(&hypotheses);
+    assert_eq!((finding.cause, finding.confidence), (STRIDE, Confirmed));
+    assert!(trials.last().unwrap().what.starts_with("as machine code"), "{trials:?}");
+    fake.decide(&hypotheses);
+    assert_eq!(*fake.originals.borrow(), [(STRIDE, fake.replays.borrow().len())]);
+}
+
+#[test]
+fn a_lifted_repair_is_not_proven_unless_the_machine_code_runs_clean_too() {
+    let cannot_run = Outcome::NotRun(NotRun { why: String::new(), device_busy: false });
+    for original in [Outcome::Failed(CuResult::ILLEGAL_ADDRESS), Outcome::TimedOut, cannot_run] {
+        let fake = || Fake { route: Some(Route::Lifted), original: original.clone(), ..Fake::new() };
+        assert_eq!(fake().decide(&[witnessed(STRIDE, Conjecture, Clean)]).0.cause, NONE);
+        assert_eq!(fake().decide(&[witnessed(STRIDE, Fits, Clean)]).0.confidence, Likely);
+    }
+}
+
+#[test]
+fn machine_code_alone_proves_only_what_needs_no_coverage() {
+    let fills = Prediction::Fills { buffer: AllocationId(1), slack: 0 };
+    let original = Some(Route::Original(Layout::Guarded(Side::After)));
+    for (route, cause, prediction, expected) in [
+        (original, STRIDE, Prediction::Clean, Confirmed),
+        (original, STRIDE, fills, Likely),
+        (original, SMALL, fills, Confirmed),
+        (None, SMALL, Prediction::Clean, Likely),
+    ] {
+        let (fake, mut hypothesis) = (Fake { route, ..Fake::new() }, witnessed(cause, Fits, Clean));
+        hypothesis.repair.as_mut().unwrap().prediction = prediction;
+        assert_eq!(fake.decide(&[hypothesis]).0.confidence, expected, "{cause} {prediction:?}");
+        assert_eq!((fake.replays.borrow().len(), fake.originals.borrow().len()), (0, route.iter().len()));
     }
 }
