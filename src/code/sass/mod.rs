@@ -3,5 +3,8 @@
 //! The checks, the interpreter and the rules then serve it as they serve any other PTX.
 
 mod disassembly;
+mod lift;
+mod parse;
 
 pub use disassembly::{Disassembly, Relocation};
+pub use lift::lift;
