@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Rebuilds the committed PTX and the container fixtures from their CUDA sources.
-# Needs nvcc 13 on PATH or in $NVCC, and no GPU.
+# Needs nvcc 13 on PATH or in $NVCC, nvdisasm, and no GPU.
 set -euo pipefail
 shopt -s nullglob
 cd "$(dirname "$0")/.."
@@ -32,3 +32,12 @@ build_ptx $fixtures/layout.cu $fixtures/layout.ptx
     $fixtures/layout.cu -o $fixtures/lz4.fatbin
 "$nvcc" -fatbin -gencode=arch=compute_75,code=compute_75 -gencode=arch=compute_90a,code=compute_90a \
     --compress-mode=size $fixtures/layout.cu -o $fixtures/zstd.fatbin
+
+# One line of JSON a kernel, for an architecture with each layout of constant bank 0.
+build_ptx $fixtures/sass/kernels.cu $fixtures/sass/kernels.ptx
+cubin=$(mktemp)
+trap 'rm "$cubin"' EXIT
+for arch in sm_75 sm_90 sm_120; do
+    "$toolkit/bin/ptxas" -arch=$arch -lineinfo $fixtures/sass/kernels.ptx -o "$cubin"
+    ${CUFAULT:-cargo run --quiet --} lift --json "$cubin" >$fixtures/sass/$arch.disassembly
+done

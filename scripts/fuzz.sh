@@ -3,13 +3,14 @@
 # An input that breaks it is left in target/fuzz/READER.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-reader=${1:?name a reader: ptx, container, log, capsule, story, shrink, manifest or keys}
+reader=${1:?name a reader: ptx, sass, container, log, capsule, story, shrink, manifest or keys}
 work=target/fuzz/$reader
 longest=16384
 options=()
 
 case $reader in
     ptx) seeds=(sample_kernels/*.ptx tests/fixtures/*.ptx tests/kernels/sm_90/*.ptx tests/kernels/library.ptx) ;;
+    sass) seeds=(tests/fixtures/sass/*.disassembly) longest=65536 ;;
     container) seeds=(tests/fixtures/*.fatbin tests/fixtures/*.cubin) ;;
     log) seeds=(tests/formats/*/*/*/*.events) ;;
     capsule) seeds=(tests/recorded/*.capsule tests/recorded/*/*.capsule) ;;

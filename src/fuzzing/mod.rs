@@ -19,6 +19,7 @@ use crate::checks::bounds;
 use crate::code::Program;
 use crate::code::container;
 use crate::code::container::name_params;
+use crate::code::sass::{Disassembly, lift};
 use crate::cuda::{Dim3, Shape};
 use crate::diagnose::{Candidate, Conclusion, Facts, hypotheses, rank};
 use crate::interpreter;
@@ -34,6 +35,7 @@ pub type FuzzTarget = fn(&[u8]);
 
 pub const TARGETS: &[(&str, FuzzTarget)] = &[
     ("ptx", ptx),
+    ("sass", sass),
     ("container", container),
     ("log", log),
     ("capsule", capsule),
@@ -79,6 +81,17 @@ fn ptx(bytes: &[u8]) {
         let Ok(decoded) = interpreter::decode(&launch) else { continue };
         let target = Target::FirstIn(Dim3::default());
         _ = interpreter::explain(&launch, &decoded, &mut AllOnes, target, INSTRUCTIONS);
+    }
+}
+
+/// Disassemblies as lines of JSON, or else the bare text of one.
+fn sass(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let stored = text.lines().filter_map(|line| serde_json::from_str(line).ok());
+    let (symbol, text) = ("k".to_owned(), text.to_string());
+    let bare = Disassembly { symbol, architecture: 90, text, ..Default::default() };
+    for lifted in stored.chain([bare]).filter_map(|kernel| lift(&kernel).ok()) {
+        ptx(lifted.as_bytes());
     }
 }
 
@@ -319,6 +332,11 @@ mod tests {
         #[test]
         fn damaged_ptx_never_panics(bytes in damaged(&["ptx"])) {
             ptx(&bytes);
+        }
+
+        #[test]
+        fn damaged_disassemblies_never_panic(bytes in damaged(&["disassembly"])) {
+            sass(&bytes);
         }
 
         #[test]

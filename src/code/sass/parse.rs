@@ -306,3 +306,57 @@ fn address(inside: &str) -> Option<Address> {
     }
     Some(address)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn only_operand(text: &str) -> Option<Operand<'_>> {
+        operands(text.split(' '))?.pop()
+    }
+
+    fn r(number: u8) -> Register {
+        Register { uniform: false, number: Some(number) }
+    }
+
+    #[test]
+    fn a_line_has_an_offset_a_guard_modifiers_and_operands() {
+        let text =
+            ".headerflags x\n  /*01a0*/  @!UP1 BRX.U R4 -0x1b0 (*\"TARGETS a,b\"*); /* 0x1 */";
+        let [i] = &parse(text)[..] else { panic!() };
+        assert_eq!((i.offset, i.opcode, &i.modifiers[..]), (0x1a0, "BRX", &["U"][..]));
+        assert_eq!(i.guard, Some(Predicate { uniform: true, number: Some(1), negated: true }));
+        assert_eq!((i.operands[0].register(), i.operands[1].integer()), (Some(r(4)), Some(-0x1b0)));
+    }
+
+    #[test]
+    fn operands_of_each_kind() {
+        let uniform = Some(Register { uniform: true, number: Some(6) });
+        let address = Address { base: Some(r(2)), offset: -8, ..Address::default() };
+        for (text, kind) in [
+            ("R7.reuse", Kind::Register(r(7))),
+            ("-INF", Kind::Float(f64::NEG_INFINITY)),
+            ("2.5e-01", Kind::Float(0.25)),
+            ("SR_TID.X", Kind::Name("SR_TID.X")),
+            ("c[0x3][R1+0x4]", Kind::Constant(Constant { bank: 3, index: Some(r(1)), offset: 4 })),
+            ("c[0x0] [RZ]", Kind::Constant(Constant { bank: 0, index: None, offset: 0 })),
+            ("desc[UR4][R2.64+-0x8]", Kind::Address(Address { base_bits: Some(64), ..address })),
+            ("[R2.X16+UR6+-0x8]", Kind::Address(Address { shift: 4, uniform, ..address })),
+        ] {
+            assert_eq!(only_operand(text).filter(Operand::is_plain).unwrap().kind, kind);
+        }
+        for text in ["-|R3|.reuse.H0_H0", "-|R3.H0_H0|"] {
+            let found = only_operand(text).unwrap();
+            assert!(found.negated && found.absolute && found.suffixes == ["H0_H0"], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_broken_operand_or_guard_leaves_the_opcode() {
+        for text in ["LD R0, [R2", "LD R0, [R2+R3]", "LD |R0", "LD c[0x0]", "@Q LD R0", "LD -X"] {
+            let line = format!("/*0000*/ {text} ;");
+            let i = &parse(&line)[0];
+            assert!(i.malformed && i.opcode == "LD" && i.operands.is_empty(), "{text}");
+        }
+    }
+}

@@ -18,9 +18,12 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
     let (to, rest) = i.operands.split_first()?;
     let (carries_out, rest) = leading_predicates(rest);
     let (operands, carries_in) = rest.split_at_checked(count)?;
-    if i.modifiers == ["64"] {
-        let has_no_carry = carries_in.is_empty() && live(carries_out).is_empty();
-        return has_no_carry.then(|| add64(e, to, operands))?;
+    if i.has("64") {
+        i.only(&["64", "X"])?;
+        return match (live(carries_out).is_empty() && !i.has("X"), carries_in) {
+            (true, []) => add64(e, to, operands),
+            _ => add64_with_carry(e, i, operands, [carries_out, carries_in]),
+        };
     }
     i.only(&["X"])?;
     let terms = operands.iter().map(|found| term(e, found, i.has("X"))).collect::<Option<_>>()?;
@@ -214,6 +217,37 @@ fn add64(e: &mut Emitter, to: &Operand, operands: &[Operand]) -> Option<()> {
     let [_, high] = e.unpack(&whole);
     let low = total(e, Width::B32, &lows);
     e.assign_halves(to, &[low, high])
+}
+
+/// One half of a 128-bit sum. A negated operand is its inverse, and a carry of one.
+fn add64_with_carry(
+    e: &mut Emitter,
+    i: &Instruction,
+    operands: &[Operand],
+    [carries_out, carries_in]: [&[Operand]; 2],
+) -> Option<()> {
+    let [a, b] = operands else { return None };
+    let carry = match (i.has("X"), carries_in) {
+        (true, [carry]) => e.condition(carry)?,
+        (false, []) if !(a.negated && b.negated) => Value::Number((a.negated || b.negated).into()),
+        _ => return None,
+    };
+    let mut addend = |operand| {
+        let (subtracted, value) = (is_subtracted(operand, i.has("X"))?, e.bits64(operand)?);
+        Some(if subtracted { e.not(Width::B64, &value) } else { value })
+    };
+    let (a, b) = (addend(a)?, addend(b)?);
+    let one = e.select(Width::B64, &carry, &Value::Number(1), &Value::ZERO);
+    let partial = e.compute(Width::B64, "add.s64", &[&a, &b]);
+    let sum = e.compute(Width::B64, "add.s64", &[&partial, &one]);
+    let carried = e.compute(Width::Pred, "setp.lt.u64", &[&partial, &a]);
+    let carried = e.compute(Width::Pred, "setp.lt.or.u64", &[&sum, &partial, &carried]);
+    match carries_out {
+        [] => {}
+        [carry] => e.assign(carry, &carried)?,
+        _ => return None,
+    }
+    e.assign64(i.operands.first()?, &sum)
 }
 
 /// `LEA` adds to a value shifted left. With `.HI` it is the high half of a shifted pair.

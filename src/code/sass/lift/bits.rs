@@ -1,4 +1,4 @@
-//! Shifts, permutations and bit fields.
+//! Shifts, permutations, bit fields and absolute values.
 
 use super::emitter::{Emitter, Value, Width};
 use crate::code::sass::parse::{Instruction, Operand};
@@ -20,6 +20,11 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
                 (value, Value::Number(length @ (8 | 16))) => e.sign_extended(&value, length as u32),
                 (value, length) => e.word(&format!("szext.{mode}.{ty}"), &[&value, &length]),
             }
+        }
+        ("VABSDIFF", [a, b, c]) => {
+            i.only(&["U32"])?;
+            let (a, b, c) = (e.source(a)?, e.source(b)?, e.source(c)?);
+            e.word(&format!("sad.{ty}"), &[&a, &b, &c])
         }
         ("BMSK", [start, length]) => {
             i.only(&["W"])?;

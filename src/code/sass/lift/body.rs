@@ -53,7 +53,7 @@ pub fn tidy(lines: Vec<Line>) -> Vec<Line> {
             };
             match pure.results.iter().map(count).fold(0, usize::saturating_add) {
                 0 => continue,
-                1 => absorb_move(pure, &mut kept),
+                reads @ (1 | 2) => absorb_moves(pure, reads, &mut kept),
                 _ => {}
             }
         }
@@ -74,15 +74,24 @@ pub fn tidy(lines: Vec<Line>) -> Vec<Line> {
     kept
 }
 
-/// `below` has the lines that follow, nearest last.
-fn absorb_move(pure: &mut Pure, below: &mut Vec<Line>) {
-    if let Some(Line::Pure(next)) = below.last()
-        && next.opcode.starts_with("mov.")
-        && let [register] = &next.results[..]
-        && let Some(result) = pure.results.iter_mut().find(|result| **result == next.operands)
-    {
-        result.clone_from(register);
-        pure.guard.clone_from(&next.guard);
-        below.pop();
+/// `below` has the lines that follow, nearest last. Each result that is read must be read only by one of
+/// the moves at their start.
+fn absorb_moves(pure: &mut Pure, reads: usize, below: &mut Vec<Line>) {
+    let Some(first) = below.len().checked_sub(reads) else { return };
+    let (mut results, mut guard) = (pure.results.clone(), None);
+    for line in &below[first..] {
+        if let Line::Pure(next) = line
+            && next.opcode.starts_with("mov.")
+            && *guard.get_or_insert(&next.guard) == &next.guard
+            && let [register] = &next.results[..]
+            && let Some(result) = results.iter_mut().find(|result| **result == next.operands)
+            && is_temporary(result)
+        {
+            result.clone_from(register);
+        } else {
+            return;
+        }
     }
+    (pure.results, pure.guard) = (results, guard.cloned().unwrap_or_default());
+    below.truncate(first);
 }

@@ -7,7 +7,7 @@ use super::control::branch_among;
 use super::emitter::{Emitter, Value, Width, register_value};
 use super::flow::last_offset;
 use crate::code::sass::disassembly::Relocation;
-use crate::code::sass::parse::{Instruction, Register};
+use crate::code::sass::parse::{Instruction, Operand, Register};
 
 use Width::{B32, B64};
 
@@ -29,6 +29,9 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
             e.emit(format!("bra {label}"));
             Some(())
         }
+        ("CALL", ["REL", "NOINC"], [pointer, _]) if last_offset(i) == Some(0) => {
+            through_pointer(e, pointer)
+        }
         ("CALL", ["ABS", "NOINC"], [function]) => {
             let entry = e.number_in(function.register().filter(|found| found.number.is_some())?)?;
             let Relocation::Function(name) = e.kernel.addresses.get(&entry)? else { return None };
@@ -43,6 +46,20 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
         ("LEPC", [], [to, _]) => e.assign64(to, &Value::Number(last_offset(i)?.into())),
         _ => None,
     }
+}
+
+/// A pointer to a function is its offset. Any other is really called, so that it fails as it did.
+fn through_pointer(e: &mut Emitter, pointer: &Operand) -> Option<()> {
+    let pointer = e.source64(pointer)?;
+    let pointer = e.in_register(B64, &pointer);
+    for &function in e.kernel.functions.keys() {
+        let is_it = e.compute(Width::Pred, "setp.eq.u64", &[&pointer, &function]);
+        e.emit_if(&is_it, format!("bra {}", e.flow.label(function)?));
+    }
+    let prototype = format!("$L_prototype_{}", e.lines.len());
+    e.note(format!("{prototype}: .callprototype ()_ ();"));
+    e.emit(format!("call {pointer}, (), {prototype}"));
+    Some(())
 }
 
 fn register(number: u8) -> Register {

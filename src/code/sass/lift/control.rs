@@ -14,7 +14,7 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
     match (i.opcode, &i.modifiers[..], &i.operands[..]) {
         ("NOP" | "YIELD" | "ENDCOLLECTIVE", [], _) => {}
         ("BSSY" | "BSYNC" | "BREAK", [] | ["RECONVERGENT" | "RELIABLE"], _) => {}
-        // The first scoreboard counts asynchronous copies, which are waited for in `copy.rs`.
+        // The first scoreboard counts asynchronous copies, and waiting for those is not dropped.
         ("DEPBAR", _, [board, ..]) if board.name() != Some("SB0") || !has_copies(e) => {}
         ("BMOV", ["32"] | ["32", "CLEAR"], [to, from]) => {
             match (is_barrier(to), is_barrier(from)) {

@@ -11,7 +11,8 @@ pub struct Flow {
     targets: BTreeSet<u32>,
     /// The places that each function returns to, by its start.
     return_sites: BTreeMap<u32, Vec<u32>>,
-    pub recurses: bool,
+    /// Whether recursion or a call through a pointer kept the compiler from counting the stack.
+    pub is_open_ended: bool,
     /// Whether the kernel makes generic addresses of shared memory in the way of sm_90.
     pub reads_shared_window: bool,
 }
@@ -33,10 +34,18 @@ impl Flow {
                 return_sites.entry(target).or_default().push(site);
             }
         }
+        let indirect = with("CALL").filter(|call| call.has("REL") && call.operands.len() == 2);
+        let sites: Vec<_> =
+            indirect.map(|call| call.offset.saturating_add(INSTRUCTION_SIZE)).collect();
+        for &function in kernel.functions.keys().filter(|_| !sites.is_empty()) {
+            targets.extend(sites.iter().chain([&function]));
+            return_sites.entry(function).or_default().extend(&sites);
+        }
+        let is_open_ended = !sites.is_empty() || has_cycle(&return_sites);
         targets.retain(|target| code.binary_search_by_key(target, |i| i.offset).is_ok());
         let mut operands = code.iter().flat_map(|i| &i.operands);
         let reads_shared_window = operands.any(|found| found.name() == Some("SR_SWINHI"));
-        Self { targets, reads_shared_window, recurses: has_cycle(&return_sites), return_sites }
+        Self { targets, reads_shared_window, is_open_ended, return_sites }
     }
 
     pub fn is_target(&self, offset: u32) -> bool {

@@ -31,7 +31,7 @@ pub struct Parameter {
 }
 
 impl Frame {
-    pub fn new(kernel: &Disassembly, recurses: bool) -> Result<Self> {
+    pub fn new(kernel: &Disassembly, is_open_ended: bool) -> Result<Self> {
         let Disassembly { symbol, architecture, .. } = kernel;
         ensure!(is_identifier(symbol), "`{symbol}` cannot be the name of a kernel in PTX");
         ensure!(
@@ -43,7 +43,7 @@ impl Frame {
             places.chain([kernel.parameter_base, kernel.shared_size, kernel.frame_size]);
         ensure!(sizes.all(|size| size < LARGEST_AREA), "`{symbol}` is larger than a GPU allows");
         let shared_start = if *architecture >= 90 { 1024 } else { 0 };
-        let recursion = if recurses { DEFAULT_STACK_LIMIT } else { 0 };
+        let recursion = if is_open_ended { DEFAULT_STACK_LIMIT } else { 0 };
         Ok(Self {
             parameters: parameters(kernel)
                 .with_context(|| format!("PTX cannot lay out the parameters of `{symbol}`"))?,

@@ -56,7 +56,7 @@ pub fn lift(kernel: &Disassembly) -> Result<String> {
         kernel.symbol
     );
     let flow = flow::Flow::new(kernel, &code);
-    let frame = Frame::new(kernel, flow.recurses)?;
+    let frame = Frame::new(kernel, flow.is_open_ended)?;
     let mut e = Emitter::new(kernel, &code, &flow, &frame);
     let mut sources = SourceMap::default();
     for i in &code {
