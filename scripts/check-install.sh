@@ -37,7 +37,8 @@ for way in "${@:?name a way to install: git, path, crate or wheel}"; do
         wheel)
             maturin build --quiet "${wheel_profile[@]}" --out wheels
             python3 -m venv "$scratch/$way"
-            "$scratch/$way/bin/pip" install --quiet --no-index wheels/*.whl
+            "$scratch/$way/bin/pip" install --quiet wheels/*.whl
+            "$scratch/$way/bin/cufault" doctor --device cpu | grep '^ok  *nvdisasm'
             ;;
         *) echo "$way is no way to install" >&2 && exit 2 ;;
     esac

@@ -20,6 +20,10 @@ impl Case {
     pub fn resizing(&self, text: &str) -> Option<Result<Edit>> {
         let (target, value) = text.split_once('=')?;
         let name = target.trim().strip_suffix(".size")?;
+        // A struct may have a field of that very name.
+        if self.launch().is_some_and(|launch| launch.field_named(target.trim()).is_some()) {
+            return None;
+        }
         Some(self.buffer_named(name).and_then(|buffer| {
             ensure!(buffer.variable().is_none(), "{} has its size from the module", buffer.name());
             let size = parse_size(value)?;
@@ -109,7 +113,7 @@ impl Launch {
             Some(kind) => Type::parse(kind)
                 .filter(|kind| kind.lanes == 1 && (8..=64).contains(&kind.bits))
                 .with_context(|| format!("`{kind}` is not a type such as u32, s64 or f32"))?,
-            None => own_type(param).filter(|_| offset == 0).with_context(|| {
+            None => own_type(&param).filter(|_| offset == 0).with_context(|| {
                 format!("say which bytes of `{name}` to write, as in {name}@{offset}:u32")
             })?,
         };
@@ -118,12 +122,25 @@ impl Launch {
         Ok((param.offset + offset, kind))
     }
 
-    fn param_named(&self, name: &str) -> Result<&Param> {
+    /// A field by the name that a formula gives it, as if it were a parameter of its own.
+    fn field_named(&self, name: &str) -> Option<Param> {
+        let (whole, path) = name.split_at(name.find(['.', '['])?);
+        let param = self.param_named(whole).ok()?;
+        let field = param.fields.iter().find(|field| field.path == path)?;
+        Some(Param {
+            offset: param.offset + field.offset,
+            size: field.size,
+            source_type: field.source_type.clone(),
+            ..Param::default()
+        })
+    }
+
+    fn param_named(&self, name: &str) -> Result<Param> {
         let params = &self.signature.params;
         let by_name = params.iter().find(|param| param.name.as_deref() == Some(name));
         let by_number =
             || params.get(name.strip_prefix("param").unwrap_or(name).parse::<usize>().ok()?);
-        by_name.or_else(by_number).with_context(|| {
+        by_name.or_else(by_number).cloned().or_else(|| self.field_named(name)).with_context(|| {
             let names: String = self.spans().map(|span| self.label(span) + ", ").collect();
             format!("there is no `{name}`; choose from {names}grid, block and shared")
         })
@@ -216,6 +233,7 @@ mod tests {
             ptx_type: Some(ptx.into()),
             source_type: Some(source.into()),
             name: Some(name.into()),
+            fields: Vec::new(),
         };
         let params = vec![
             param(0, 4, ".u32", "int", "n"),
@@ -319,5 +337,25 @@ mod tests {
             let error = launch().assignment(text).unwrap_err().to_string();
             assert!(error.contains(complaint), "{text}: {error}");
         }
+    }
+
+    #[test]
+    fn a_field_is_set_by_the_name_that_it_is_shown_with() {
+        let field = |offset, size, path: &str, kind: &str| crate::code::ptx::Field {
+            offset,
+            size,
+            path: path.into(),
+            source_type: Some(kind.into()),
+        };
+        let mut launch = launch();
+        launch.signature.params[3].fields =
+            vec![field(0, 8, ".pitch", "long"), field(8, 4, ".gains[0]", "float")];
+        let labels = [(16, 8), (20, 4), (24, 4), (20, 8), (16, 12)]
+            .map(|(offset, size)| launch.label(Span { offset, size }));
+        assert_eq!(labels, ["rows.pitch", "rows.pitch@4", "rows.gains[0]", "rows@4", "rows"]);
+        assert_eq!(launch.argument(Span { offset: 16, size: 8 }), "`rows.pitch`");
+        let expected = Edit::Argument { offset: 24, bytes: 0.5f32.to_le_bytes().into() };
+        assert_eq!(launch.assignment("rows.gains[0] = 0.5").unwrap(), expected);
+        assert!(launch.assignment("rows.gain = 1").is_err());
     }
 }

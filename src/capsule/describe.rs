@@ -122,17 +122,24 @@ impl Launch {
         format!("{}{}", name.unwrap_or("(no kernel)"), self.call.shape.chevrons())
     }
 
-    /// What a formula calls these bytes: `stride`, `param3`, or `settings@8` for a struct's field.
+    /// What a formula calls these bytes: `stride`, `param3`, or for a struct's field `job.count`,
+    /// or `job@8` if its name is not known.
     pub fn label(&self, span: Span) -> String {
         let Some(index) = self.signature.param_at(span.offset) else {
             return format!("params@{}", span.offset);
         };
         let param = &self.signature.params[index];
         let name = param.name.clone().unwrap_or_else(|| format!("param{index}"));
-        if span.offset == param.offset && (span.size >= param.size || param.size <= 8) {
+        let offset = span.offset - param.offset;
+        if let Some(field) = param.field(offset, span.size) {
+            match offset - field.offset {
+                0 => format!("{name}{}", field.path),
+                inside => format!("{name}{}@{inside}", field.path),
+            }
+        } else if offset == 0 && (span.size >= param.size || param.size <= 8) {
             name
         } else {
-            format!("{name}@{}", span.offset - param.offset)
+            format!("{name}@{offset}")
         }
     }
 
@@ -147,7 +154,9 @@ impl Launch {
             (None, Some(kind)) if kind.len() <= 32 => format!("param {index} (`{kind}`)"),
             (None, _) => format!("param {index}"),
         };
-        if param.size <= 8 || span.size >= param.size {
+        if param.field(span.offset - param.offset, span.size).is_some() {
+            format!("`{}`", self.label(span))
+        } else if param.size <= 8 || span.size >= param.size {
             whole
         } else {
             format!("the field at offset {} of {whole}", span.offset - param.offset)
@@ -219,7 +228,16 @@ impl Case {
             let is_pointer = |span: Span| span.size == 8 && launch.value(span) == buffer.address.0;
             launch.signature.params[launch.spans().position(is_pointer)?].name.as_ref()
         });
-        by_argument.map_or_else(|| buffer.name(), |name| format!("`{name}`"))
+        let by_field = || {
+            let launch = self.launch()?;
+            let mut fields = launch.signature.params.iter().flat_map(|param| {
+                let words = param.fields.iter().filter(|it| it.size == 8 && param.size > 8);
+                words.map(|it| Span { offset: param.offset + it.offset, size: 8 })
+            });
+            Some(launch.label(fields.find(|&span| launch.value(span) == buffer.address.0)?))
+        };
+        let name = by_argument.cloned().or_else(by_field);
+        name.map_or_else(|| buffer.name(), |name| format!("`{name}`"))
     }
 
     pub fn source_line(&self, file: &str, line: u32) -> Option<&str> {

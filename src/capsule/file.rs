@@ -229,8 +229,11 @@ impl Capsule {
     fn check(&self) -> Result<()> {
         let case = &self.case;
         let suspects = case.suspects.iter().map(|launch| &launch.signature);
-        let sane = suspects.chain(case.kernels.values()).all(|it| it.size() <= PARAMS_LIMIT);
+        let mut signatures = suspects.chain(case.kernels.values());
+        let sane = signatures.clone().all(|it| it.size() <= PARAMS_LIMIT);
         ensure!(sane, "its kernel has more than 32 KiB of parameters");
+        let held = signatures.all(|it| it.params.iter().all(|param| param.holds_its_fields()));
+        ensure!(held, "a field lies outside its parameter");
         let placed = case.buffers.iter().all(|buffer| buffer.range().end < 1 << 62);
         ensure!(placed, "a buffer's address or size is impossible");
         let sizes: BTreeMap<_, _> = case.buffers.iter().map(|it| (it.id, it.size)).collect();

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
 use super::output::print;
+use crate::code::sass::{INSTALL_NVDISASM, Unavailable, nvdisasm};
 use crate::demo;
 use crate::gpu::{Abilities, Backend, Workers};
 use crate::replay::Replayer;
@@ -47,8 +48,30 @@ pub fn run(args: Args) -> Result<ExitCode> {
              path on a file system that is not mounted noexec.",
         ),
     });
+    // Kernels that come with PTX need no nvdisasm, so a machine is fit for use without it.
+    let is_lacking = checks.iter().any(|check| check.advice.is_some());
+    let architecture = abilities.map_or(OLDEST_ARCHITECTURE, |it| it.architecture);
+    checks.push(of_nvdisasm(architecture.unsigned_abs()));
     print(&checklist(&checks))?;
-    Ok(ExitCode::from(u8::from(checks.iter().any(|check| check.advice.is_some()))))
+    Ok(ExitCode::from(u8::from(is_lacking)))
+}
+
+fn of_nvdisasm(architecture: u32) -> Check {
+    let variable = nvdisasm::VARIABLE;
+    let found = match (nvdisasm::working(architecture), std::env::var_os(variable)) {
+        (Ok(program), _) => return Check::works("nvdisasm", program.display().to_string()),
+        (Err(Unavailable::Failed(why)), _) => why,
+        (Err(Unavailable::TimedOut(seconds)), _) => format!("it gave no answer in {seconds} s"),
+        (_, Some(path)) if !path.is_empty() => {
+            format!("{variable} is {}, which is no program", path.display())
+        }
+        _ => "it is not on PATH, in a CUDA toolkit or among Python's packages".into(),
+    };
+    let advice = format!(
+        "Add it with `{INSTALL_NVDISASM}`, or set {variable} to its path. Without it, a kernel that \
+         has no PTX gets no instruction, thread or formula."
+    );
+    Check::lacks("nvdisasm", found, &advice)
 }
 
 fn of_device(device: &Abilities) -> Vec<Check> {

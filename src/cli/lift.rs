@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use goblin::elf::Elf;
 
 use super::output::{print, tell};
-use super::signature::map;
-use crate::code::container::{self, base_name};
+use crate::code::container::{self, base_name, map};
 use crate::code::sass::{self, Disassembly, Unavailable};
-use crate::frameworks::{is_nvidia_library, is_nvidia_object};
+use crate::frameworks::{is_nvidia_entry_point, is_nvidia_kernel, is_nvidia_object};
 use crate::report::{printable, printable_json};
 
 #[derive(clap::Args)]
@@ -31,9 +31,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let path = args.file.display();
     let unreadable = || format!("cannot read {path}");
     let real = args.file.canonicalize().with_context(unreadable)?;
-    let is_nvidias = [&args.file, &real].iter().any(|it| is_nvidia_object(&it.to_string_lossy()));
-    ensure!(!is_nvidias, "{path} is one of NVIDIA's libraries, whose licence forbids disassembly");
     let bytes = map(&real).with_context(unreadable)?;
+    let is_named = [&args.file, &real].iter().any(|it| is_nvidia_object(&it.to_string_lossy()));
+    ensure!(
+        !is_named && !links_nvidia_library(&bytes),
+        "{path} holds one of NVIDIA's libraries, whose licence forbids disassembly"
+    );
 
     // A template that several source files use is in each of their fatbins.
     let (mut done, mut refused) = (BTreeSet::new(), Vec::new());
@@ -45,7 +48,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             if !is_wanted || done.contains(&signature.symbol) {
                 continue;
             }
-            let kernel = match is_nvidia_library(&signature.symbol, []) {
+            let kernel = match is_nvidia_kernel(&signature.symbol) {
                 true => Err(Unavailable::NvidiaLibrary),
                 false => sass::disassemble(&image, &signature.symbol, gpu),
             };
@@ -70,6 +73,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         tell(&(printable(&format!("{}: {why:#}", signature.name)) + "\n"));
     }
     Ok(if refused.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// With no stack to tell them apart by, the user's kernels in such a file are refused too.
+fn links_nvidia_library(file: &[u8]) -> bool {
+    let Ok(elf) = Elf::parse(file) else { return false };
+    [(&elf.syms, &elf.strtab), (&elf.dynsyms, &elf.dynstrtab)].iter().any(|(symbols, names)| {
+        let defined = symbols.iter().filter(|it| it.is_function() && it.st_shndx != 0);
+        defined.filter_map(|it| names.get_at(it.st_name)).any(is_nvidia_entry_point)
+    })
 }
 
 fn text(kernel: &Disassembly, json: bool) -> Result<String> {

@@ -1,12 +1,11 @@
 //! `cufault signature`: the kernels in a file, and where their parameters lie.
 
 use std::fmt::Write as _;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
-use memmap2::Mmap;
+use anyhow::{Context, Result};
 use regex::Regex;
 
 use super::output::{print, tell};
@@ -51,7 +50,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn read(path: &Path, filter: Option<&Regex>) -> Result<Vec<Signature>> {
-    let bytes = map(path)?;
+    let bytes = container::map(path)?;
     let mut all = Vec::new();
     for image in container::images(&bytes)? {
         let mut signatures = image.signatures()?;
@@ -64,15 +63,6 @@ fn read(path: &Path, filter: Option<&Regex>) -> Result<Vec<Signature>> {
     all.sort_by(|a, b| (&a.name, &a.symbol).cmp(&(&b.name, &b.symbol)));
     all.dedup();
     Ok(all)
-}
-
-#[allow(unsafe_code)]
-pub fn map(path: &Path) -> Result<Mmap> {
-    ensure!(path.metadata()?.is_file(), "it is not a regular file");
-    let file = File::open(path)?;
-    // SAFETY: the mapping is only read, and compilers and linkers replace their output rather than
-    // rewrite it in place.
-    Ok(unsafe { Mmap::map(&file) }?)
 }
 
 fn add_names(image: &Image, signatures: &mut [Signature]) {

@@ -55,7 +55,7 @@ static FUNCTIONS: LazyLock<RegexSet> = LazyLock::new(|| {
     ])
 });
 
-fn set(patterns: &[&str]) -> RegexSet {
+pub(super) fn set(patterns: &[&str]) -> RegexSet {
     RegexSet::new(patterns).expect("the patterns are fixed and valid")
 }
 

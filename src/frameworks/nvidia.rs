@@ -3,12 +3,13 @@
 //! A wrong yes costs a shorter report and a wrong no breaks the licence, so any one sign is enough.
 //! What a user or a framework compiled from NVIDIA's headers (CUB, Thrust, CUTLASS) is not meant.
 
+use std::fmt;
 use std::sync::LazyLock;
 
-use regex::{Regex, RegexSet};
+use cpp_demangle::{DemangleOptions, Symbol};
+use regex::RegexSet;
 
-use crate::code::container::demangle;
-use crate::symbols::Frame;
+use super::library::set;
 
 /// How the libraries' files, functions and namespaces start, in any case.
 const LIBRARIES: &str = "cublas|cudnn|cufft|cusparse|cusolver|curand|cutensor|cudss|cufile|cupti\
@@ -16,9 +17,16 @@ const LIBRARIES: &str = "cublas|cudnn|cufft|cusparse|cusolver|curand|cutensor|cu
     |nvtiff|nvcomp|nvcuvid|nvinfer|nvonnxparser|nvgraph|nvoptix|tensorrt|myelin";
 
 /// Every launch passes through the driver and the runtime, so those two are known by name alone.
-static OBJECTS: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = format!(r"(?i)(^|/)lib({LIBRARIES}|npp[a-z]*[._-])[^/]*$");
-    Regex::new(&pattern).expect("the pattern is fixed and valid")
+static OBJECTS: LazyLock<RegexSet> =
+    LazyLock::new(|| set(&[&format!(r"(?i)(^|/)lib({LIBRARIES}|npp[a-z]*[._-])[^/]*$")]));
+
+/// The functions without which the libraries cannot be used, and so are in any static copy.
+static ENTRY_POINTS: LazyLock<RegexSet> = LazyLock::new(|| {
+    set(&[
+        r"^(cublas(Lt)?|cudnn|cufft|cusparse|cusolver(Dn|Sp)|cutensor|cudss|custatevec)Create(_v2)?$",
+        r"^(cufft(Plan|Exec)|curandCreateGenerator|cusparseLtInit|ncclCommInit|nvjpegCreate)",
+        r"^(npp[is][A-Z]\w+_Ctx|createInfer\w+_INTERNAL)$",
+    ])
 });
 
 /// The host functions of a library that was linked statically.
@@ -33,7 +41,7 @@ static KERNELS: LazyLock<RegexSet> = LazyLock::new(|| {
         &format!(r"(?i)(^|[^a-z])({})", LIBRARIES.replace("|curand", "")),
         r"^(npp|Npp)|\bNpp[A-Zi]",
         // Kernels that are named for an architecture, and generated ones.
-        r"^(maxwell|pascal|volta|turing|ampere|ada|hopper|blackwell)_",
+        r"^(maxwell|pascal|volta|turing|ampere|hopper|blackwell)_|^ada_\w*(gemm|conv)",
         r"^(sm\d+_|nvjet_|trt_|__myl_|cask_|fmha_v2_|cutlass\d+x_sm\d+_)|xmma",
         r"^cutlass::Kernel\d?<cutlass_|^cutlass_(\d+_|tensorop|simt|wmma)",
         // cuBLAS and cuSOLVER.
@@ -50,22 +58,125 @@ static KERNELS: LazyLock<RegexSet> = LazyLock::new(|| {
     ])
 });
 
-fn set(patterns: &[&str]) -> RegexSet {
-    RegexSet::new(patterns).expect("the patterns are fixed and valid")
+/// A frame of a host stack.
+pub trait Caller {
+    /// The path of its executable or library.
+    fn object(&self) -> &str;
+    /// Its function, unless that has a source file and so was compiled by the user.
+    fn function_without_source(&self) -> Option<&str>;
 }
 
 /// Whether the kernel with this symbol may be part of one of NVIDIA's binaries. `frames` are those
 /// of its launch and of its module's load, as far as they are known.
-pub fn is_nvidia_library<'a>(symbol: &str, frames: impl IntoIterator<Item = &'a Frame>) -> bool {
-    let is_theirs = |frame: &Frame| {
-        // A function with a source file is the user's, whatever it is called.
-        let function = frame.function.as_deref().filter(|_| frame.file.is_none());
-        is_nvidia_object(&frame.object) || function.is_some_and(|it| FUNCTIONS.is_match(it))
+pub fn is_nvidia_library<'a, F: Caller + 'a>(
+    symbol: &str,
+    frames: impl IntoIterator<Item = &'a F>,
+) -> bool {
+    let is_theirs = |frame: &F| {
+        is_nvidia_object(frame.object())
+            || frame.function_without_source().is_some_and(|it| FUNCTIONS.is_match(it))
     };
-    KERNELS.is_match(&demangle(symbol)) || frames.into_iter().any(is_theirs)
+    is_nvidia_kernel(symbol) || frames.into_iter().any(is_theirs)
+}
+
+/// What the name alone says. Many of the libraries' kernels have names that say nothing.
+pub fn is_nvidia_kernel(symbol: &str) -> bool {
+    KERNELS.is_match(symbol) || KERNELS.is_match(&start_of_name(symbol))
 }
 
 /// Whether the file at `path` is one of NVIDIA's libraries of kernels.
 pub fn is_nvidia_object(path: &str) -> bool {
     OBJECTS.is_match(path)
+}
+
+/// Whether a file that defines this symbol is one of those libraries, or has one linked into it.
+pub fn is_nvidia_entry_point(symbol: &str) -> bool {
+    ENTRY_POINTS.is_match(symbol)
+}
+
+/// Back-references let a short symbol stand for a name of any length, so this stops early.
+fn start_of_name(symbol: &str) -> String {
+    struct Start(String);
+    impl fmt::Write for Start {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0.push_str(text);
+            if self.0.len() > 4096 { Err(fmt::Error) } else { Ok(()) }
+        }
+    }
+    let (mut start, options) = (Start(String::new()), DemangleOptions::new().no_params());
+    if let Ok(parsed) = Symbol::new(symbol) {
+        let _ = parsed.structured_demangle(&mut start, &options.no_return_type());
+    }
+    start.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Caller for (&str, &str) {
+        fn object(&self) -> &str {
+            self.0
+        }
+
+        fn function_without_source(&self) -> Option<&str> {
+            Some(self.1)
+        }
+    }
+
+    #[test]
+    fn a_library_in_the_stack_is_enough() {
+        let through = |frame| is_nvidia_library("kernel", &[frame, ("/home/a/app", "main")]);
+        for object in [
+            "/venv/lib/python3.12/site-packages/nvidia/cu13/lib/libcublasLt.so.13",
+            "/usr/lib/libcudnn_engines_precompiled.so.9.1.0",
+            "/venv/torch/lib/libcusparseLt-f80c68d1.so.0",
+            "/usr/local/cuda/lib64/libnppig.so.12",
+            "/usr/lib/libnvinfer.so.10",
+        ] {
+            assert!(through((object, "")), "{object}");
+        }
+        for function in ["cublasSgemm_v2", "cudnn::backend::execute", "nppiResize_8u_C1R_Ctx"] {
+            assert!(through(("/home/a/app", function)), "{function}");
+        }
+        for frame in [
+            ("/usr/lib/libcuda.so.1", "cuLaunchKernel"),
+            ("/venv/nvidia/cu13/lib/libcudart.so.13", "cudaLaunchKernel"),
+            ("/home/a/cublas-demo/app", "libcudart_static_da0dce49"),
+            ("/venv/torch/lib/libtorch_cuda.so", "at::native::cudnn_convolution"),
+        ] {
+            assert!(!through(frame), "{frame:?}");
+        }
+    }
+
+    #[test]
+    fn a_name_is_enough() {
+        for symbol in [
+            "ampere_sgemm_128x64_nn",
+            "sm90_xmma_gemm_f32f32_tf32f32_f32_nn_n_tilesize128x128x32",
+            "nvjet_tst_128x64_64x8_2x1_v_bz_TNT",
+            "_ZN7cutlass6KernelI41cutlass_80_tensorop_s1688gemm_64x64_16x6_EEvi",
+            "_Z6kernelI16cublasGemvParamsEvT_",
+            "_ZN5cudnn3ops4fillEv",
+            "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
+            "_Z11regular_fftILj64EEvv",
+            "memset32",
+        ] {
+            assert!(is_nvidia_kernel(symbol), "{symbol}");
+        }
+    }
+
+    #[test]
+    fn what_was_compiled_from_headers_is_the_users() {
+        for symbol in [
+            "_ZN3cub18DeviceReduceKernelIfEEvPT_",
+            "_ZN7cutlass6KernelINS_4gemm6kernel4GemmEEEvi",
+            "_ZN2at6native29vectorized_elementwise_kernelILi4EEEvi",
+            "_Z4seedP17curandStateXORWOW",
+            "ada_layer_norm",
+            "memset_rows",
+        ] {
+            assert!(!is_nvidia_kernel(symbol), "{symbol}");
+        }
+    }
 }

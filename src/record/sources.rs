@@ -11,11 +11,11 @@ use edits::{FileState, Original};
 use crate::capsule::{Capsule, Case};
 use crate::code::container;
 use crate::code::container::name_params;
-use crate::code::ptx::SourceLine;
+use crate::code::ptx::{Signature, SourceLine};
 use crate::demo;
 use crate::finding::Evidence;
 use crate::frameworks::is_library_source;
-use crate::symbols::Symbolizer;
+use crate::symbols::{Symbolizer, describe_params};
 use crate::trace::{AllocationId, FileStamp, Image, Packing, Process, StackId, State};
 
 /// How many lines on each side are kept of a host call, and of a place in a kernel.
@@ -149,18 +149,41 @@ pub fn symbolize(capsule: &mut Capsule, state: &State, relevant: &BTreeSet<Alloc
         sources.quote(case, file, *line, *context);
     }
 
+    name_all_params(capsule, state, &mut sources);
+}
+
+/// Names come from the source and from debug information, and a struct's fields from the latter.
+fn name_all_params(capsule: &mut Capsule, state: &State, sources: &mut Sources) {
+    let case = &mut capsule.case;
     let mut named = HashMap::new();
     for launch in &mut case.suspects {
-        if let Some(source) = &launch.source
-            && !case.sources.get(&source.file).is_some_and(BTreeMap::is_empty)
-            && let Some(text) = sources.text(&source.file)
-        {
-            let signature = named.entry(launch.kernel.id).or_insert_with(|| {
-                name_params(&mut launch.signature, text, Some(source.line));
-                launch.signature.clone()
-            });
-            launch.signature.clone_from(signature);
-        }
+        let signature = named.entry(launch.kernel.id).or_insert_with(|| {
+            let mut signature = launch.signature.clone();
+            let mut name_from = |signature: &mut Signature, source: &SourceLine| {
+                if !case.sources.get(&source.file).is_some_and(BTreeMap::is_empty)
+                    && let Some(text) = sources.text(&source.file)
+                {
+                    name_params(signature, text, Some(source.line));
+                }
+            };
+            // Only a module that has lines can have the rest of the debug information.
+            if let Some(source) = &launch.source {
+                name_from(&mut signature, source);
+                let bytes = launch.kernel.module.and_then(|module| capsule.images.get(&module));
+                if let Some(Ok(image)) = bytes.map(|bytes| container::Image::parse(bytes)) {
+                    image.describe_params(&mut signature, case.device.architecture);
+                }
+            }
+            let frames = launch.origin().and_then(|stack| case.stacks.get(&stack));
+            let frames = frames.map_or(&[][..], Vec::as_slice);
+            if let Some((source, built)) = describe_params(&mut signature, frames, &state.objects)
+                && Original::Before(built).judge(&source.file) != FileState::Edited
+            {
+                name_from(&mut signature, &source);
+            }
+            signature
+        });
+        launch.signature.clone_from(signature);
     }
 }
 

@@ -1,5 +1,7 @@
-//! Host stacks as functions, files and lines.
+//! Host stacks as functions, files and lines, and what else the host's debug information says.
 
+mod params;
 mod stack;
 
+pub use params::describe_params;
 pub use stack::{Frame, Symbolizer, test_in};

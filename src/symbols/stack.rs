@@ -6,7 +6,7 @@ use addr2line::Loader;
 
 use crate::code::container::{base_name, demangle};
 use crate::frameworks::{
-    is_library_function, is_library_object, is_library_source, is_test_harness,
+    Caller, is_library_function, is_library_object, is_library_source, is_test_harness,
 };
 use crate::trace::{FileStamp, Object, PythonFrame, Stack};
 
@@ -21,6 +21,16 @@ pub struct Frame {
     pub offset: u64,
     /// Whether the user wrote this, as opposed to a runtime, a library or a compiler.
     pub user: bool,
+}
+
+impl Caller for Frame {
+    fn object(&self) -> &str {
+        &self.object
+    }
+
+    fn function_without_source(&self) -> Option<&str> {
+        self.function.as_deref().filter(|_| self.file.is_none())
+    }
 }
 
 /// Keeps each object's debug information open from one stack to the next.
@@ -100,9 +110,13 @@ pub fn test_in(frames: &[Frame]) -> Option<&str> {
     }
 }
 
+/// Whether the file is still the one that ran.
+pub(super) fn is_unchanged(file: &FileStamp) -> bool {
+    FileStamp::of(file.path.clone()).is_ok_and(|now| now == *file) && file.path.is_file()
+}
+
 fn open(file: &FileStamp) -> Option<Loader> {
-    let unchanged = FileStamp::of(file.path.clone()).is_ok_and(|now| now == *file);
-    (unchanged && file.path.is_file()).then(|| Loader::new(&file.path).ok())?
+    is_unchanged(file).then(|| Loader::new(&file.path).ok())?
 }
 
 fn bare(object: String, offset: u64, user: bool) -> Frame {

@@ -241,7 +241,9 @@ fn a_replay_is_tried_again_once_the_program_has_gone() {
 #[test]
 fn doctor_passes_the_cpu_device_and_names_a_missing_entry_point() {
     let scratch = Scratch::new();
-    let ran = scratch.cufault(&["doctor", "--device", "cpu"]).exits(0);
+    let mut doctor = scratch.command(&["doctor", "--device", "cpu"]);
+    let ran = finish(doctor.env("CUFAULT_NVDISASM", scratch.path("absent"))).exits(0);
+    let ran = ran.says("lacking nvdisasm").says("pip install nvidia-cuda-nvdisasm");
     assert_eq!(ran.stdout.lines().filter(|line| line.starts_with("ok ")).count(), 5);
     symlink(compile("ancient", &["--crate-type=cdylib"]), scratch.path("libcuda.so.1")).unwrap();
     let ran = finish(scratch.command(&["doctor"]).env("LD_LIBRARY_PATH", scratch.path("")));

@@ -1,12 +1,16 @@
 //! A module as a program hands it to the driver, and the questions that can be asked of it.
 
+mod debug_info;
 mod stamps;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use memmap2::Mmap;
 
 use super::cubin::{self, ElfFile};
 use super::fatbin::{self, Entry, Kind};
@@ -26,6 +30,16 @@ pub struct Image<'a> {
     units: Vec<Entry<'a>>,
     /// Whether it is such a file's, in an executable or a library.
     is_unit: bool,
+}
+
+/// The bytes of a compiler's or a linker's output.
+#[allow(unsafe_code)]
+pub fn map(path: &Path) -> Result<Mmap> {
+    ensure!(path.metadata()?.is_file(), "it is not a regular file");
+    let file = File::open(path)?;
+    // SAFETY: the mapping is only read, and compilers and linkers replace their output rather than
+    // rewrite it in place.
+    Ok(unsafe { Mmap::map(&file) }?)
 }
 
 /// Every image in a file: the file itself, or the fatbins of an executable, library or object.

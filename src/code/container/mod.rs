@@ -6,6 +6,7 @@
 
 pub(super) mod cubin;
 mod declaration;
+mod dwarf;
 mod embedded_ptx;
 mod fatbin;
 mod image;
@@ -13,5 +14,6 @@ pub(super) mod lines;
 mod mangled;
 
 pub use declaration::name_params;
-pub use image::{Image, images};
+pub use dwarf::describe_by_stub;
+pub use image::{Image, images, map};
 pub use mangled::{base_name, demangle, signature_from_layout};

@@ -208,6 +208,7 @@ impl Function {
                 ptx_type: Some(variable.ptx_type.clone()),
                 source_type: None,
                 name: (!made_up).then(|| variable.name.clone()),
+                fields: Vec::new(),
             }
         };
         let Header { name, params, .. } = &self.header;

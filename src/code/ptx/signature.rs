@@ -21,6 +21,35 @@ pub struct Param {
     pub source_type: Option<String>,
     /// From the source, or from PTX written by hand. Never a made-up `kernel_param_3`.
     pub name: Option<String>,
+    /// A struct's numbers and pointers, where debug information gives them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<Field>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    /// From the start of the parameter.
+    pub offset: u32,
+    pub size: u32,
+    /// What follows the parameter's name in the source, as in `.rows.strides[1]`.
+    pub path: String,
+    pub source_type: Option<String>,
+}
+
+impl Param {
+    pub fn holds_its_fields(&self) -> bool {
+        self.fields
+            .iter()
+            .all(|it| it.offset.checked_add(it.size).is_some_and(|end| end <= self.size))
+    }
+
+    /// The field that holds all of these bytes of the parameter, unless they are the whole of it.
+    pub fn field(&self, offset: u32, size: u32) -> Option<&Field> {
+        let end = |offset: u32, size: u32| u64::from(offset) + u64::from(size);
+        let holds =
+            |it: &&Field| it.offset <= offset && end(offset, size) <= end(it.offset, it.size);
+        self.fields.iter().find(holds).filter(|_| size < self.size)
+    }
 }
 
 impl Signature {

@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use super::nvdisasm;
-
+/// The command that puts nvdisasm where it is found.
+pub const INSTALL_NVDISASM: &str = "pip install nvidia-cuda-nvdisasm";
 /// The architectures whose machine code is read.
 pub const ARCHITECTURES: RangeInclusive<u32> = 75..=121;
 
@@ -37,7 +37,8 @@ pub struct Disassembly {
     pub branch_targets: BTreeMap<u32, Vec<u32>>,
     /// The functions inside the kernel's section, by offset.
     pub functions: BTreeMap<u32, String>,
-    /// From each offset on, the file and line that the code came from, innermost first.
+    /// From each offset on, the file and line that the code came from, innermost first. There
+    /// are none for the compiler's own functions.
     pub lines: BTreeMap<u32, Vec<(String, u32)>>,
 }
 
@@ -75,7 +76,7 @@ impl fmt::Display for Unavailable {
         let (oldest, newest) = ARCHITECTURES.into_inner();
         match self {
             Self::NoNvdisasm => {
-                write!(f, "that takes NVIDIA's nvdisasm. Add it with `{}`.", nvdisasm::INSTALL)
+                write!(f, "that takes NVIDIA's nvdisasm. Add it with `{INSTALL_NVDISASM}`.")
             }
             Self::NvidiaLibrary => {
                 write!(f, "it is in one of NVIDIA's libraries, whose licence forbids disassembly.")

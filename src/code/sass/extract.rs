@@ -40,7 +40,11 @@ pub fn disassemble(
 }
 
 /// Everything but the text, and the code that the text is to be made from.
-fn extract(image: &Image, symbol: &str, gpu: u32) -> Result<(Disassembly, Vec<u8>), Unavailable> {
+pub fn extract(
+    image: &Image,
+    symbol: &str,
+    gpu: u32,
+) -> Result<(Disassembly, Vec<u8>), Unavailable> {
     let bytes = image.cubin(gpu).map_err(damaged)?.ok_or(Unavailable::NoMachineCode(gpu))?;
     let architecture = cubin::architecture(&bytes).context("it holds no cubin").map_err(damaged)?;
     if !ARCHITECTURES.contains(&architecture) {
@@ -94,6 +98,12 @@ fn read(cubin: &ElfFile, kernel: &mut Disassembly) -> Result<Vec<u8>> {
             let place = |row: Row| Some((table.files[row.file?].clone(), row.line));
             let places = table.inlined_through(row).take(MAX_INLINING).filter_map(place);
             kernel.lines.insert(start.wrapping_add(row.address.1), places.collect());
+        }
+    }
+    // A function with no lines must not take the last line of the one before it.
+    if !kernel.lines.is_empty() {
+        for &start in kernel.functions.keys() {
+            kernel.lines.entry(start).or_default();
         }
     }
     Ok(code.to_vec())
@@ -191,4 +201,69 @@ fn name<'a>(cubin: &ElfFile<'a>, symbol: &Sym) -> &'a str {
 
 fn words(payload: &[u8]) -> Vec<u32> {
     payload.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // All are made from `tests/fixtures/layout.cu`.
+    const WITH_LINES: &[u8] = include_bytes!("../../../tests/fixtures/lineinfo.cubin");
+    const COMPRESSED: &[u8] = include_bytes!("../../../tests/fixtures/lz4.fatbin");
+    const PTX: &[u8] = include_bytes!("../../../tests/fixtures/plain.fatbin");
+
+    fn kernel(bytes: &[u8], symbol: &str, gpu: u32) -> Result<Disassembly, Unavailable> {
+        Ok(extract(&Image::parse(bytes).map_err(damaged)?, symbol, gpu)?.0)
+    }
+
+    #[test]
+    fn takes_the_cubin_that_the_gpu_runs() {
+        let fill = kernel(COMPRESSED, "fill", 86).unwrap();
+        assert_eq!((fill.architecture, fill.parameter_base), (80, 0x160));
+        assert_eq!(fill.parameters, [(0, 4), (8, 8)]);
+        assert!(fill.lines.is_empty());
+        for (bytes, symbol, gpu) in
+            [(COMPRESSED, "fill", 90), (COMPRESSED, "fil", 80), (PTX, "fill", 80)]
+        {
+            assert_eq!(kernel(bytes, symbol, gpu), Err(Unavailable::NoMachineCode(gpu)));
+        }
+    }
+
+    #[test]
+    fn each_kernel_has_its_own_lines() {
+        let fill = kernel(WITH_LINES, "fill", cubin::architecture(WITH_LINES).unwrap()).unwrap();
+        let places: Vec<_> = fill.lines.values().flatten().collect();
+        assert!(places.iter().all(|(file, line)| file.ends_with("layout.cu") && *line >= 16));
+        assert!(places.iter().any(|(_, line)| *line == 17), "{places:?}");
+    }
+
+    #[test]
+    fn an_old_architecture_is_named() {
+        let mut old = WITH_LINES.to_vec();
+        // The second byte of the header's flags.
+        old[0x31] = 70;
+        assert_eq!(kernel(&old, "fill", 70), Err(Unavailable::Architecture(70)));
+    }
+
+    #[test]
+    fn branches_have_all_their_targets_or_are_an_error() {
+        let words = [0x30, 0, 2, 0x40, 0x80, 0x90, 0, 1, 0xa0];
+        let expected = [(0x30, vec![0x40, 0x80]), (0x90, vec![0xa0])];
+        assert_eq!(branches(&words).unwrap(), expected.into());
+        assert!(branches(&words[..8]).is_err());
+    }
+
+    #[test]
+    fn damage_is_an_answer_and_no_panic() {
+        let gpu = cubin::architecture(WITH_LINES).unwrap();
+        let mut refused = 0;
+        for at in (0..WITH_LINES.len()).step_by(3) {
+            let mut bytes = WITH_LINES.to_vec();
+            bytes[at] ^= 0xff;
+            refused +=
+                usize::from(matches!(kernel(&bytes, "fill", gpu), Err(Unavailable::Damaged(_))));
+        }
+        assert!(refused > 0);
+        assert!(kernel(&WITH_LINES[..WITH_LINES.len() / 2], "fill", gpu).is_err());
+    }
 }

@@ -6,5 +6,7 @@ mod disassembly;
 mod extract;
 pub mod nvdisasm;
 
-pub use disassembly::{Disassembly, Relocation, Unavailable};
+pub use disassembly::{Disassembly, INSTALL_NVDISASM, Relocation, Unavailable};
 pub use extract::disassemble;
+#[cfg(any(test, fuzzing))]
+pub use extract::extract;

@@ -10,11 +10,10 @@ use std::{env, io, thread};
 use rustix::fs::{Access, access};
 
 use super::Unavailable;
+use super::disassembly::ARCHITECTURES;
 
 /// Names the one nvdisasm to use.
 pub const VARIABLE: &str = "CUFAULT_NVDISASM";
-/// The command that puts nvdisasm where it is found.
-pub const INSTALL: &str = "pip install nvidia-cuda-nvdisasm";
 /// In bytes, on every architecture that is read.
 pub(super) const INSTRUCTION_SIZE: usize = 16;
 
@@ -30,7 +29,7 @@ struct Limits {
 const LIMITS: Limits = Limits { time: Duration::from_secs(60), output: 64 << 20 };
 
 /// Every nvdisasm on this machine, in the order in which they are tried.
-pub fn installed() -> Vec<PathBuf> {
+fn installed() -> Vec<PathBuf> {
     search(&|name| env::var_os(name), env::current_exe().ok().as_deref())
 }
 
@@ -103,7 +102,14 @@ fn is_program(path: &Path) -> bool {
 
 /// The instructions in `code`, one a line.
 pub(super) fn instructions(code: &[u8], architecture: u32) -> Result<String, Unavailable> {
-    first_answer(&installed(), code, architecture, LIMITS)
+    first_answer(&installed(), code, architecture, LIMITS).map(|(_, text)| text)
+}
+
+/// The nvdisasm that reads this architecture's code, as tried on one instruction.
+pub fn working(architecture: u32) -> Result<PathBuf, Unavailable> {
+    const NOP: u128 = 0x000f_c000_0000_0000_0000_0000_0000_7918;
+    let architecture = architecture.clamp(*ARCHITECTURES.start(), *ARCHITECTURES.end());
+    first_answer(&installed(), &NOP.to_le_bytes(), architecture, LIMITS).map(|(program, _)| program)
 }
 
 /// An old toolkit's nvdisasm does not know a new architecture, so one that fails hands on to the next.
@@ -112,14 +118,14 @@ fn first_answer(
     code: &[u8],
     architecture: u32,
     limits: Limits,
-) -> Result<String, Unavailable> {
+) -> Result<(PathBuf, String), Unavailable> {
     let mut failure = None;
     for program in programs {
         match run(program, code, architecture, limits) {
             Err(Unavailable::Failed(why)) => {
                 failure.get_or_insert(format!("{}: {why}", program.display()));
             }
-            answer => return answer,
+            answer => return Ok((program.clone(), answer?)),
         }
     }
     Err(failure.map_or(Unavailable::NoNvdisasm, Unavailable::Failed))
@@ -200,3 +206,6 @@ fn single_spaced(line: &str) -> String {
 fn failed(error: io::Error) -> Unavailable {
     Unavailable::Failed(error.to_string())
 }
+
+#[cfg(test)]
+mod tests;

@@ -114,7 +114,11 @@ stored! {
         ptx_type: Option<String>,
         source_type: Option<String>,
         name: Option<String>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        fields: Vec<Field>,
     }
+
+    struct Field for ptx::Field { offset: u32, size: u32, path: String, source_type: Option<String> }
 
     struct SourceLine for ptx::SourceLine { file: String, line: u32 }
 

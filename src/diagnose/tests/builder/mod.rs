@@ -148,7 +148,7 @@ impl Scenario {
         let Launch { signature, call, .. } = &mut self.capsule.case.suspects[0];
         let offset = signature.size().next_multiple_of(size);
         let (source_type, label) = (Some(kind.into()), Some(name.into()));
-        signature.params.push(Param { offset, size, ptx_type: None, source_type, name: label });
+        signature.params.push(Param { offset, size, source_type, name: label, ..Param::default() });
         call.buffer.resize(offset as usize, 0);
         call.buffer.extend(&value.to_le_bytes()[..size as usize]);
         self.uses.push((InputPlace::Argument { offset }, Use::Steers));
