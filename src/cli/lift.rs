@@ -85,6 +85,8 @@ fn links_nvidia_library(file: &[u8]) -> bool {
 }
 
 fn text(kernel: &Disassembly, json: bool) -> Result<String> {
-    ensure!(json, "only --json is supported");
-    Ok(printable_json(&serde_json::to_string(kernel)?) + "\n")
+    Ok(match json {
+        true => printable_json(&serde_json::to_string(kernel)?) + "\n",
+        false => sass::lift(kernel)?,
+    })
 }
