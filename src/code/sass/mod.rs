@@ -8,6 +8,8 @@ mod lift;
 pub mod nvdisasm;
 mod parse;
 
-pub use disassembly::{Disassembly, Relocation, Unavailable};
+pub use disassembly::{Disassembly, INSTALL_NVDISASM, Relocation, Unavailable};
 pub use extract::disassemble;
+#[cfg(any(test, fuzzing))]
+pub use extract::extract;
 pub use lift::lift;
