@@ -268,7 +268,7 @@ mod tests {
             after: Default::default(),
             maybe_after: Default::default(),
             follows_sibling: false,
-lifted: None,
+            lifted: None,
             good: None,
             is_given_texture: false,
             previous: Default::default(),

@@ -57,11 +57,17 @@ impl ProgramCache {
     }
 }
 
-fn get_or_make<T: Clone>(entries: &Entries<T>, key: Key, make: impl FnOnce() -> Result<T>) -> Result<T> {
+fn get_or_make<T: Clone>(
+    entries: &Entries<T>,
+    key: Key,
+    make: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     // A panic in `make` leaves the entries as they were.
     let mut entries = entries.lock().unwrap_or_else(PoisonError::into_inner);
     let is_same = |it: &Key| {
-        Arc::ptr_eq(&it.image, &key.image) && it.kernel == key.kernel && it.architecture == key.architecture
+        Arc::ptr_eq(&it.image, &key.image)
+            && it.kernel == key.kernel
+            && it.architecture == key.architecture
     };
     if let Some((_, known)) = entries.iter().find(|(it, _)| is_same(it)) {
         return Ok(known.clone());

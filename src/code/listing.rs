@@ -26,7 +26,10 @@ impl Program {
     ) -> Vec<ListedLine> {
         if let Some(map) = &self.offsets {
             let shown = map.instructions().filter(|it| it.text != "NOP");
-            let line = |it: &MachineInstruction| ListedLine { at: CodeLoc::SassOffset(it.offset), text: it.text.clone() };
+            let line = |it: &MachineInstruction| ListedLine {
+                at: CodeLoc::SassOffset(it.offset),
+                text: it.text.clone(),
+            };
             return shown.map(line).collect();
         }
         let module = self.ptx();

@@ -72,8 +72,8 @@ impl Program {
     /// The code at this location, to be shown.
     pub fn text(&self, at: CodeLoc) -> Option<&str> {
         if self.is_lifted() {
- return Some(&self.machine_instruction(at)?.text);
-}
+            return Some(&self.machine_instruction(at)?.text);
+        }
         self.ptx.text().lines().nth((at.ptx_line()? as usize).checked_sub(1)?)
     }
 
@@ -149,7 +149,8 @@ mod tests {
     fn lifted_code_speaks_of_machine_instructions() {
         let program = Program::parse(LIFTED).unwrap();
         let [load, multiply] = [0x10, 0x20].map(CodeLoc::SassOffset);
-        let all = program.ptx().statements().iter().filter(|it| program.ptx().instruction(it).is_some());
+        let all =
+            program.ptx().statements().iter().filter(|it| program.ptx().instruction(it).is_some());
         assert_eq!(Vec::from_iter(all.map(|it| program.location(it))), [load, load, multiply]);
         assert_eq!(program.text(load), Some("LDG.E.S16 R0, desc[UR4][R2.64]"));
         assert_eq!([load, multiply].map(|at| program.source(at)[0].line), [7, 9]);

@@ -26,7 +26,11 @@ pub struct Found {
 
 /// Tries the first and the last block, then those that would read the most extreme index in each
 /// buffer, and then a sample. Fails with the reason why the interpreter could not tell, if any.
-pub fn search(capsule: &Capsule, interpreter: &Interpreter, shape: Shape) -> Result<Found, Option<String>> {
+pub fn search(
+    capsule: &Capsule,
+    interpreter: &Interpreter,
+    shape: Shape,
+) -> Result<Found, Option<String>> {
     let (deadline, count) = (Instant::now() + TIME, shape.grid.count());
     let last = count.saturating_sub(1);
     let explain = |block| interpreter.explain(Target::FirstIn(shape.grid.position(block)));
@@ -37,7 +41,8 @@ pub fn search(capsule: &Capsule, interpreter: &Interpreter, shape: Shape) -> Res
 
     let (mut tried, mut doubt) = (HashSet::new(), None);
     let candidates = suggested.chain(sampled).take_while(|_| Instant::now() < deadline);
-    let mut candidates = [0, last].into_iter().chain(candidates).filter(|&it| it <= last && tried.insert(it));
+    let mut candidates =
+        [0, last].into_iter().chain(candidates).filter(|&it| it <= last && tried.insert(it));
     let failing = candidates.find_map(|block| match explain(block) {
         Ok(explanation) => Some((block, explanation)),
         Err(Unexplained::Unknown(why)) => {
@@ -87,7 +92,12 @@ impl Found {
             strayed = strayed.start.min(other.start)..strayed.end.max(other.end);
         }
         Some(Coverage {
-            first: Some(FailedCheck { block: *block, thread: *thread, at: *at, access: Some(first) }),
+            first: Some(FailedCheck {
+                block: *block,
+                thread: *thread,
+                at: *at,
+                access: Some(first),
+            }),
             strays: 0,
             partial: true,
             buffers: [(buffer.id, Usage { strayed: Some(strayed), ..Usage::default() })].into(),

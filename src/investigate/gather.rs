@@ -1,7 +1,7 @@
 //! Replays the unrepaired launch: whether it fails, at which access, and how it got there.
 
-use super::{blocks, guards};
 use super::investigation::Investigation;
+use super::{blocks, guards};
 use crate::capsule::Symptom;
 use crate::code::ptx::AccessKind;
 use crate::cuda::CuResult;
@@ -224,9 +224,13 @@ impl Investigation<'_> {
         self.replayer.announce("looking for the failing block in the interpreter");
         let shape = self.capsule.case.launch()?.call.shape;
         let searched = blocks::search(&self.capsule, &self.interpreter()?, shape);
-        let found = searched.map_err(|why| {
-            self.evidence.limits.extend(why.map(|why| format!("the access cannot be traced: {why}")))
-        }).ok()?;
+        let found = searched
+            .map_err(|why| {
+                self.evidence
+                    .limits
+                    .extend(why.map(|why| format!("the access cannot be traced: {why}")))
+            })
+            .ok()?;
         self.evidence.explanation = Some(found.first.clone());
         let coverage = self.with_facts(|facts| found.coverage(&self.capsule, facts.bad?.owner?));
         self.evidence.coverage = coverage.map(|coverage| (GUARDED, coverage));

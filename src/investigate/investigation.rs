@@ -25,7 +25,7 @@ pub struct Investigation<'a> {
     /// The device could not run the lifted code.
     pub lifted_refused: bool,
     /// Guard pages between which the unrepaired machine code faults, found when first asked for.
-    faulting_layout: OnceLock<Option<Layout>>,
+    pub faulting_layout: OnceLock<Option<Layout>>,
     /// What the kernel does with its inputs, worked out when it is first asked for.
     pub uses: OnceLock<Option<Uses>>,
     /// Whether a replay would mean anything.
@@ -40,8 +40,8 @@ pub struct Investigation<'a> {
 impl<'a> Investigation<'a> {
     pub fn new(mut capsule: Capsule, replayer: &'a Replayer<'a>) -> Self {
         if replayer.backend() == Backend::Cpu {
- capsule.drop_lifted();
-}
+            capsule.drop_lifted();
+        }
         let mut evidence = Evidence::default();
         let named = capsule.case.launch().is_some_and(|launch| !launch.kernel.name.is_empty());
         let parse = || capsule.program();
@@ -55,9 +55,9 @@ impl<'a> Investigation<'a> {
         evidence.limits.extend(reason.map(|reason| format!("it cannot be replayed: {reason}")));
         Self {
             code,
- may_lift: true,
- lifted_refused: false,
- faulting_layout: OnceLock::new(),
+            may_lift: true,
+            lifted_refused: false,
+            faulting_layout: OnceLock::new(),
             uses: OnceLock::new(),
             can_run,
             capsule,
@@ -83,7 +83,9 @@ impl<'a> Investigation<'a> {
         }
         let unlifted = self.code.as_ref().map(|code| code.unlifted().join(", "));
         self.evidence.limits.extend(unlifted.filter(|it| !it.is_empty()).map(|opcodes| {
-            format!("the launch's accesses cannot all be checked, since cufault does not lift {opcodes}")
+            format!(
+                "the launch's accesses cannot all be checked, since cufault does not lift {opcodes}"
+            )
         }));
     }
 
@@ -200,8 +202,12 @@ impl judge::RepairRunner for Investigation<'_> {
     }
 
     fn caveats(&self) -> Vec<String> {
-        let is_alone = self.is_lifted() && !self.evidence.reproduced && self.capsule.case.symptom == Symptom::Healthy;
-        let alone = is_alone.then(|| "only the lifted code fails its checks: the machine code raises no error".into());
+        let is_alone = self.is_lifted()
+            && !self.evidence.reproduced
+            && self.capsule.case.symptom == Symptom::Healthy;
+        let alone = is_alone.then(|| {
+            "only the lifted code fails its checks: the machine code raises no error".into()
+        });
         let stand_in = self.stand_in().filter(|_| self.capsule.case.symptom.ran());
         stand_in.into_iter().chain(alone).chain(self.culprit_doubts()).collect()
     }

@@ -15,8 +15,8 @@ use crate::diagnose::{
     Candidate, Conclusion, Facts, Hypothesis, RepairProof, Standing, Verdict, rank,
 };
 use crate::finding::{
-    Confidence, Coverage, Edit, Finding, Layout, Outcome, Prediction, Repair, RepairKind, Side, Trial,
-    Usage,
+    Confidence, Coverage, Edit, Finding, Layout, Outcome, Prediction, Repair, RepairKind, Side,
+    Trial, Usage,
 };
 use crate::replay::Replayed;
 use crate::trace::AllocationId;
@@ -69,11 +69,12 @@ struct Remembered {
 impl Repairs {
     fn recall(&self, edits: &[Edit], run: Run) -> Option<Replayed> {
         let answers = |it: &&Remembered| {
-            it.edits == edits && match (run, it.run) {
- (BRIEFLY, IN_FULL) => true,
- (IN_FULL, BRIEFLY) => it.replayed.outcome != Outcome::TimedOut,
- _ => run == it.run,
-}
+            it.edits == edits
+                && match (run, it.run) {
+                    (BRIEFLY, IN_FULL) => true,
+                    (IN_FULL, BRIEFLY) => it.replayed.outcome != Outcome::TimedOut,
+                    _ => run == it.run,
+                }
         };
         self.0.lock().unwrap().iter().find(answers).map(|it| it.replayed.clone())
     }
@@ -144,15 +145,18 @@ impl Trials<'_> {
         all.retain(|(_, it)| it.hypothesis.repair.is_some());
         all.sort_by_key(|(_, it)| (it.stage(), Reverse(it.weight())));
         let first = |wanted: Wanted, brief| {
-            all.iter().filter(|(n, it)| wanted(*n, it)).find_map(|(n, it)| match self.route(it)? {
-                Route::Checked | Route::Lifted => Some((*n, Run::Checked { brief })),
-                Route::Original(layout) => Some((*n, Run::Original(layout))),
+            all.iter().filter(|(n, it)| wanted(*n, it)).find_map(|(n, it)| {
+                match self.route(it)? {
+                    Route::Checked | Route::Lifted => Some((*n, Run::Checked { brief })),
+                    Route::Original(layout) => Some((*n, Run::Original(layout))),
+                }
             })
         };
         let is_conjecture = |it: &Candidate| it.hypothesis.standing == Standing::Conjecture;
         let is_new = |n| last_try(n).is_none();
         let was_hurried = |n| {
-            last_try(n).is_some_and(|tried| tried.run == BRIEFLY && tried.outcome == Outcome::TimedOut)
+            last_try(n)
+                .is_some_and(|tried| tried.run == BRIEFLY && tried.outcome == Outcome::TimedOut)
                 && self.facts.is_the_failure()
         };
         // A larger buffer always runs clean, and may take much memory to show it.
@@ -206,9 +210,13 @@ impl Trials<'_> {
         let replayed = self.repairs.recall(&repair.edits, run).unwrap_or_else(|| {
             let announcement = wording::announcement(self.facts, &repair.kind);
             let replayed = match run {
- Run::Checked { brief } => self.runner.replay(&capsule, &announcement, self.layout, brief),
- Run::Original(layout) => self.runner.replay_original(&capsule, &announcement, layout),
-};
+                Run::Checked { brief } => {
+                    self.runner.replay(&capsule, &announcement, self.layout, brief)
+                }
+                Run::Original(layout) => {
+                    self.runner.replay_original(&capsule, &announcement, layout)
+                }
+            };
             self.repairs.remember(&repair.edits, run, replayed.clone());
             replayed
         });
@@ -243,9 +251,13 @@ impl Trials<'_> {
         for Tried { candidate, run, outcome } in &self.tried {
             let Some(repair) = &self.candidates[*candidate].hypothesis.repair else { continue };
             let trial = match *run {
- Run::Checked { .. } => wording::trial(self.facts, self.layout, &repair.kind, outcome.clone()),
- Run::Original(layout) => wording::original_trial(self.facts, layout, &repair.kind, outcome.clone()),
-};
+                Run::Checked { .. } => {
+                    wording::trial(self.facts, self.layout, &repair.kind, outcome.clone())
+                }
+                Run::Original(layout) => {
+                    wording::original_trial(self.facts, layout, &repair.kind, outcome.clone())
+                }
+            };
             trials.retain(|earlier| earlier.what != trial.what);
             trials.push(trial);
         }

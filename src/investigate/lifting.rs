@@ -12,7 +12,7 @@ use anyhow::{Result, anyhow, ensure};
 use crate::capsule::{Capsule, Launch};
 use crate::code::Program;
 use crate::code::container::Image;
-use crate::code::sass::{self, Unavailable};
+use crate::code::sass::{self, Disassembly, Unavailable};
 use crate::gpu::{Backend, caught};
 use crate::replay::Replayer;
 
@@ -42,7 +42,9 @@ pub fn lift(capsule: &Capsule, replayer: &Replayer) -> Result<Option<Arc<str>>> 
     let lift = || {
         ensure!(!capsule.case.is_nvidias(launch), Unavailable::NvidiaLibrary);
         replayer.announce("disassembling the kernel");
-        let disassemble = || Ok(sass::disassemble(&Image::parse(image)?, &launch.kernel.name, device.architecture)?);
+        let disassemble = || {
+            Ok(sass::disassemble(&Image::parse(image)?, &launch.kernel.name, device.architecture)?)
+        };
         // nvdisasm takes about as long as the driver does to start.
         let (has_gpu, disassembly) = thread::scope(|scope| {
             let opening = scope.spawn(|| replayer.open(device.uuid).is_ok());
@@ -52,11 +54,11 @@ pub fn lift(capsule: &Capsule, replayer: &Replayer) -> Result<Option<Arc<str>>> 
         if !has_gpu {
             return Ok(None);
         }
-        let text = caught(|| sass::lift(&disassembly?))?;
-        let text = with_other_variables(&text, capsule, launch)?;
-        Ok(Some(text.into()))
+        caught(|| fitted(disassembly?, capsule, launch)).map(|text| Some(text.into()))
     };
-    capsule.programs.get_or_lift(image, &launch.kernel.name, device.architecture, || lift().map_err(note))
+    capsule
+        .programs
+        .get_or_lift(image, &launch.kernel.name, device.architecture, || lift().map_err(note))
 }
 
 /// Why a kernel was not lifted, for the report.
@@ -67,13 +69,22 @@ fn note(error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-/// A kernel may be handed the address of a variable that its own code never names.
-fn with_other_variables(text: &str, capsule: &Capsule, launch: &Launch) -> Result<String> {
-    let program = Program::parse(text)?;
+/// The lifted kernel, with the stack and the variables that it had in the program.
+fn fitted(mut kernel: Disassembly, capsule: &Capsule, launch: &Launch) -> Result<String> {
+    if kernel.text.contains("CALL.REL") {
+        let raised = u32::try_from(launch.stack_limit)?.saturating_sub(sass::DEFAULT_STACK_LIMIT);
+        kernel.frame_size = kernel.frame_size.saturating_add(raised);
+    }
+    let text = sass::lift(&kernel)?;
+    let program = Program::parse(&text)?;
+    // A kernel may be handed the address of a variable that its own code never names.
     let variables = capsule.case.buffers.iter().filter(|buffer| buffer.is_variable_of(launch));
     let declarations = variables.filter_map(|buffer| {
         let symbol = buffer.variable().filter(|name| program.ptx().variable(name).is_none())?;
         Some(format!("\n.visible .global .align 16 .b8 {symbol}[{}];", buffer.size.max(1)))
     });
-    Ok(text.to_owned() + &declarations.collect::<String>())
+    Ok(text + &declarations.collect::<String>())
 }
+
+#[cfg(test)]
+mod tests;

@@ -57,7 +57,9 @@ impl Investigation<'_> {
     pub fn replay(&mut self, policy: Policy, before_plain: impl FnOnce()) -> Replays {
         let checked = match policy.checked {
             CheckedReplay::Explained => self.check(),
-            CheckedReplay::Only(layout) => self.can_check().then(|| self.try_checked(layout)).flatten(),
+            CheckedReplay::Only(layout) => {
+                self.can_check().then(|| self.try_checked(layout)).flatten()
+            }
         };
         let outcome = checked.as_ref().map(|checked| &checked.outcome);
         let is_explained = self.evidence.explanation.is_some();
@@ -118,7 +120,9 @@ impl Investigation<'_> {
             }
             (PlainLayouts::UntilFailure, _) => match &self.evidence.coverage {
                 // What the program runs is the machine code, and the checks have seen only the PTX.
-                Some((layout, _)) if self.stand_in().is_none() && !self.is_lifted() => vec![*layout],
+                Some((layout, _)) if self.stand_in().is_none() && !self.is_lifted() => {
+                    vec![*layout]
+                }
                 _ => vec![Layout::Recorded, GUARDED, Layout::Guarded(Side::Before)],
             },
         }

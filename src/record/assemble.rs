@@ -105,7 +105,7 @@ impl Draft {
                 after: Default::default(),
                 maybe_after: Seq::default(),
                 follows_sibling: false,
-lifted: None,
+                lifted: None,
                 good: None,
                 is_given_texture,
                 previous: Seq::default(),

@@ -44,7 +44,8 @@ pub fn shrink(recorded: &Capsule, root: &Path, replayer: &Replayer) -> Result<Ca
     if recorded.diagnosis.is_none() {
         return shrink(&investigate(recorded, replayer), root, replayer);
     }
-    let recorded = if recorded.case.symptom.ran() { &for_device(recorded, replayer) } else { recorded };
+    let recorded =
+        if recorded.case.symptom.ran() { &for_device(recorded, replayer) } else { recorded };
     smallest(recorded, root, |cut| {
         replayer.announce("replaying a smaller capsule");
         match rerun(cut, &Changes::default(), replayer, PlainReplay::Always)? {

@@ -41,10 +41,10 @@ pub fn serve(channel: &Channel) -> Result<()> {
 
 fn answer(channel: &Channel, request: Request) -> Result<Reply> {
     let uuid = match &request {
- Request::Run(setup) => setup.device,
- Request::Open(device) => *device,
- _ => [0; 16],
-};
+        Request::Run(setup) => setup.device,
+        Request::Open(device) => *device,
+        _ => [0; 16],
+    };
     let context = &Context::open(uuid)?;
     Ok(match request {
         Request::Abilities => Reply::Abilities(Abilities::of(context)?),

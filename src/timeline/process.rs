@@ -332,7 +332,7 @@ impl ProcessLog {
             after,
             maybe_after: Default::default(),
             follows_sibling: false,
-lifted: None,
+            lifted: None,
             good: None,
             is_given_texture: false,
             previous: made.seq,

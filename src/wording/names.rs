@@ -2,6 +2,7 @@
 
 use crate::capsule::{Buffer, Case, Symptom, place};
 use crate::code::container::demangle;
+use crate::code::sass;
 use crate::code::{CodeLoc, Program};
 use crate::cuda::{CuResult, DeviceAddr, HostAddr};
 use crate::diagnose::Facts;
@@ -82,6 +83,8 @@ impl<'a> Names<'a> {
             _ => None,
         };
         match variable.as_deref().and_then(|name| name.rsplit("::").next()) {
+            Some(sass::STACK) => "a local array".into(),
+            Some(sass::STATIC_SHARED) => "the kernel's static shared memory".into(),
             Some(name) if name.starts_with("__local_depot") => "a local array".into(),
             Some(name) => format!("the shared array `{name}`"),
             None => "dynamic shared memory".into(),

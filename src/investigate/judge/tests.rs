@@ -100,9 +100,9 @@ impl Fake {
             coverage: Coverage::default(),
             replays: RefCell::default(),
             repairs: Repairs::default(),
- route: Some(Route::Checked),
- original: Outcome::Clean,
- originals: RefCell::default(),
+            route: Some(Route::Checked),
+            original: Outcome::Clean,
+            originals: RefCell::default(),
         }
     }
 
@@ -328,7 +328,8 @@ fn only_the_winner_of_lifted_replays_runs_as_machine_code_and_last() {
 fn a_lifted_repair_is_not_proven_unless_the_machine_code_runs_clean_too() {
     let cannot_run = Outcome::NotRun(NotRun { why: String::new(), device_busy: false });
     for original in [Outcome::Failed(CuResult::ILLEGAL_ADDRESS), Outcome::TimedOut, cannot_run] {
-        let fake = || Fake { route: Some(Route::Lifted), original: original.clone(), ..Fake::new() };
+        let fake =
+            || Fake { route: Some(Route::Lifted), original: original.clone(), ..Fake::new() };
         assert_eq!(fake().decide(&[witnessed(STRIDE, Conjecture, Clean)]).0.cause, NONE);
         assert_eq!(fake().decide(&[witnessed(STRIDE, Fits, Clean)]).0.confidence, Likely);
     }
@@ -347,6 +348,9 @@ fn machine_code_alone_proves_only_what_needs_no_coverage() {
         let (fake, mut hypothesis) = (Fake { route, ..Fake::new() }, witnessed(cause, Fits, Clean));
         hypothesis.repair.as_mut().unwrap().prediction = prediction;
         assert_eq!(fake.decide(&[hypothesis]).0.confidence, expected, "{cause} {prediction:?}");
-        assert_eq!((fake.replays.borrow().len(), fake.originals.borrow().len()), (0, route.iter().len()));
+        assert_eq!(
+            (fake.replays.borrow().len(), fake.originals.borrow().len()),
+            (0, route.iter().len())
+        );
     }
 }

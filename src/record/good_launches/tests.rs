@@ -142,7 +142,7 @@ impl Program {
             after: Clock::default(),
             maybe_after: Seq(0),
             follows_sibling: false,
-lifted: None,
+            lifted: None,
             is_given_texture: false,
             previous: Seq(0),
             good: None,

@@ -98,7 +98,8 @@ fn relevant(app: &App) -> Vec<Hint> {
         View::Code => {
             add(true, "←→", "pane", Action::Sideways(1));
             let traced = selection.listing().slice.len() > 1;
-            let all = if selection.listing().is_machine_code() { "all the code" } else { "all the PTX" };
+            let all =
+                if selection.listing().is_machine_code() { "all the code" } else { "all the PTX" };
             let fold = if nav.folded { all } else { "only the address" };
             add(traced, "f", fold, Action::Filter);
             add(traced, "n N", "step", Action::NextMark(1));

@@ -138,11 +138,7 @@ fn doubts(capsule: &Capsule, replayed: &Replayed) -> Vec<String> {
 
 fn first_failed_check(selection: &Selection, coverage: &Coverage) -> Option<Line> {
     let check = coverage.first?;
-    let listed = selection
-        .listing()
-        .ptx
-        .iter()
-        .find(|instruction| instruction.at == check.at);
+    let listed = selection.listing().ptx.iter().find(|instruction| instruction.at == check.at);
     let place = match listed.and_then(|instruction| instruction.source.as_ref()) {
         Some(source) => crate::capsule::place(&source.file, source.line),
         None => check.at.to_string(),

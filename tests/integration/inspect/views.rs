@@ -174,3 +174,20 @@ fn what_changed_since_the_last_good_launch_is_in_the_chain_and_beside_the_argume
         .map(|line| line.trim_end_matches([' ', '│']));
     insta::assert_snapshot!("changed_arguments", Vec::from_iter(rows).join("\n"));
 }
+
+/// The fixture is `tests/recorded/machine_code.capsule`, lifted and explained by the interpreter alone.
+#[test]
+fn lifted_code_is_shown_as_machine_code_with_no_gpu() {
+    let capsule = std::path::absolute("tests/fixtures/lifted.capsule").unwrap();
+    let (scratch, path) = (crate::common::Scratch::new(), capsule.to_str().unwrap());
+    let report = scratch.cufault(&["report", path, "--format", "json"]).exits(0).stdout;
+    let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+    let access = &report["findings"][0]["access"];
+    let (instruction, offset) = (access["instruction"].as_str(), access["offset"].as_u64());
+    let (instruction, offset) = (instruction.unwrap(), offset.unwrap());
+    assert!(instruction.contains("LDG") && access["ptx_line"].is_null(), "{access}");
+    let text = scratch.cufault(&["report", path]).exits(0).stdout;
+    assert!(text.contains(instruction) && text.contains(&format!("{offset:#x}")), "{text}");
+    let mut ui = super::open_recorded(&capsule, LARGE);
+    ui.press(&["5"]).shows("Machine code").shows(instruction).shows(&format!("{offset:04x}"));
+}

@@ -9,7 +9,7 @@ pub const DYNAMIC_SHARED: &str = "__dynamic_shared";
 pub const STACK: &str = "__stack";
 
 /// What the driver gives each thread for recursion, unless the program asks for more.
-const DEFAULT_STACK_LIMIT: u32 = 1024;
+pub const DEFAULT_STACK_LIMIT: u32 = 1024;
 
 /// More than any GPU has of parameters, shared memory or stack.
 const LARGEST_AREA: u32 = 1 << 24;

@@ -23,6 +23,8 @@ mod operands;
 mod special;
 mod unlifted;
 
+pub use frame::{DEFAULT_STACK_LIMIT, STACK, STATIC_SHARED};
+
 use anyhow::{Result, ensure};
 
 use super::disassembly::Disassembly;

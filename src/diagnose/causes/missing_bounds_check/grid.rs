@@ -15,10 +15,7 @@ type Axis = (char, u64, u64);
 
 pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis> {
     let open = open_axes(facts, extent);
-    if open.is_empty()
-        || extent.overrun() == 0
-        || !extent.grows_steadily()
-        || !facts.was_checked()
+    if open.is_empty() || extent.overrun() == 0 || !extent.grows_steadily() || !facts.was_checked()
     {
         return Vec::new();
     }
