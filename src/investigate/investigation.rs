@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::gather::GUARDED;
 use super::route::{Route, cannot_lengthen};
 use super::{judge, lifting};
 use crate::capsule::{Capsule, Diagnosis, Reader, Symptom};
@@ -192,7 +191,7 @@ impl judge::RepairRunner for Investigation<'_> {
         let launch = self.capsule.case.launch()?;
         (self.evidence.reproduced && cannot_lengthen(repair, launch)).then_some(())?;
         let faults = |layout: &Layout| self.reproduces(&self.run_plain(*layout).outcome);
-        let find = || [GUARDED, Layout::Guarded(Side::Before)].into_iter().find(faults);
+        let find = || [Side::After, Side::Before].map(Layout::Guarded).into_iter().find(faults);
         self.faulting_layout.get_or_init(find).map(Route::Original)
     }
 
