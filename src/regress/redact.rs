@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::capsule::{Capsule, words};
 use crate::code::ptx;
 use crate::cuda::HostAddr;
-use crate::frameworks::{LIBRARY_FOLDER, is_library_source};
+use crate::frameworks::{LIBRARY_FOLDER, is_library_source, is_nvidia_library};
 use crate::trace::{Event, Process};
 
 /// Gives each path a short one of its own.
@@ -45,8 +45,14 @@ pub fn redacted(recorded: &Capsule, root: &Path) -> Capsule {
         && let Some(module) = launch.kernel.module
         && let Ok(Some(program)) = recorded.program()
     {
-        let excerpt = ptx::excerpt(program.ptx(), &launch.kernel.name, |path| paths.short(path));
-        capsule.images.insert(module, excerpt.as_bytes().into());
+        let short = |path: &str| paths.short(path);
+        if program.is_lifted() {
+            // The machine code is what a replay runs, so its module stays whole.
+            capsule.case.suspects[0].lifted = Some(ptx::with_paths(program.ptx(), short).into());
+        } else {
+            let excerpt = ptx::excerpt(program.ptx(), &launch.kernel.name, short);
+            capsule.images.insert(module, excerpt.as_bytes().into());
+        }
     }
     let case = &mut capsule.case;
     case.process = Process::default();
@@ -60,7 +66,8 @@ pub fn redacted(recorded: &Capsule, root: &Path) -> Capsule {
     }
     for frames in case.stacks.values_mut() {
         if frames.iter().any(|frame| frame.user) {
-            frames.retain(|frame| frame.user);
+            // A frame of NVIDIA's is what keeps its library's kernel from being lifted.
+            frames.retain(|frame| frame.user || is_nvidia_library("", [frame]));
         }
         for frame in frames {
             frame.file = frame.file.as_deref().map(|file| paths.short(file));

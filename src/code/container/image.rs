@@ -1,11 +1,16 @@
 //! A module as a program hands it to the driver, and the questions that can be asked of it.
 
+mod debug_info;
 mod stamps;
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use memmap2::Mmap;
 
 use super::cubin::{self, ElfFile};
 use super::fatbin::{self, Entry, Kind};
@@ -25,6 +30,16 @@ pub struct Image<'a> {
     units: Vec<Entry<'a>>,
     /// Whether it is such a file's, in an executable or a library.
     is_unit: bool,
+}
+
+/// The bytes of a compiler's or a linker's output.
+#[allow(unsafe_code)]
+pub fn map(path: &Path) -> Result<Mmap> {
+    ensure!(path.metadata()?.is_file(), "it is not a regular file");
+    let file = File::open(path)?;
+    // SAFETY: the mapping is only read, and compilers and linkers replace their output rather than
+    // rewrite it in place.
+    Ok(unsafe { Mmap::map(&file) }?)
 }
 
 /// Every image in a file: the file itself, or the fatbins of an executable, library or object.
@@ -101,6 +116,17 @@ impl<'a> Image<'a> {
         };
         let all = self.entries.iter().chain(&self.units);
         all.filter(fits).max_by_key(|entry| (entry.kind == Kind::Cubin, entry.target))
+    }
+
+    /// The cubin that `sm_<gpu>` runs. `None` if the driver would compile PTX, or refuse the image.
+    pub fn cubin(&self, gpu: u32) -> Result<Option<Cow<'a, [u8]>>> {
+        self.chosen(gpu).filter(|entry| entry.kind == Kind::Cubin).map(Entry::bytes).transpose()
+    }
+
+    /// The architectures that it has machine code for, in ascending order.
+    pub fn cubin_architectures(&self) -> Vec<u32> {
+        let cubins = self.entries.iter().filter(|entry| entry.kind == Kind::Cubin);
+        Vec::from_iter(BTreeSet::from_iter(cubins.map(|entry| entry.target.architecture)))
     }
 
     /// The target of the PTX behind the code that `sm_<gpu>` runs. `None` if it can run none.

@@ -4,14 +4,16 @@
 //! their size has no limit; only the entries that a question needs are decompressed, one at a
 //! time and to at most 1 GiB each.
 
-mod cubin;
+pub(super) mod cubin;
 mod declaration;
+mod dwarf;
 mod embedded_ptx;
 mod fatbin;
 mod image;
-mod lines;
+pub(super) mod lines;
 mod mangled;
 
 pub use declaration::name_params;
-pub use image::{Image, images};
+pub use dwarf::describe_by_stub;
+pub use image::{Image, images, map};
 pub use mangled::{base_name, demangle, signature_from_layout};

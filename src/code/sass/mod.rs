@@ -3,5 +3,13 @@
 //! The checks, the interpreter and the rules then serve it as they serve any other PTX.
 
 mod disassembly;
+mod extract;
+mod lift;
+pub mod nvdisasm;
+mod parse;
 
-pub use disassembly::{Disassembly, Relocation};
+pub use disassembly::{Disassembly, INSTALL_NVDISASM, Relocation, Unavailable};
+pub use extract::disassemble;
+#[cfg(any(test, fuzzing))]
+pub use extract::extract;
+pub use lift::{DEFAULT_STACK_LIMIT, STACK, STATIC_SHARED, lift};

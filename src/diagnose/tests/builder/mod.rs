@@ -72,6 +72,7 @@ pub fn launch(blocks: u32, threads: u32) -> Scenario {
         after: Default::default(),
         maybe_after: Seq(0),
         follows_sibling: false,
+        lifted: None,
         good: None,
         is_given_texture: false,
         library: None,
@@ -149,7 +150,7 @@ impl Scenario {
         let Launch { signature, call, .. } = &mut self.capsule.case.suspects[0];
         let offset = signature.size().next_multiple_of(size);
         let (source_type, label) = (Some(kind.into()), Some(name.into()));
-        signature.params.push(Param { offset, size, ptx_type: None, source_type, name: label });
+        signature.params.push(Param { offset, size, source_type, name: label, ..Param::default() });
         call.buffer.resize(offset as usize, 0);
         call.buffer.extend(&value.to_le_bytes()[..size as usize]);
         self.uses.push((InputPlace::Argument { offset }, Use::Steers));
