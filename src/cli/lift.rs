@@ -11,7 +11,7 @@ use super::output::{print, tell};
 use crate::code::container::{self, base_name, map};
 use crate::code::sass::{self, Disassembly, Unavailable};
 use crate::frameworks::{is_nvidia_entry_point, is_nvidia_kernel, is_nvidia_object};
-use crate::report::{printable, printable_json};
+use crate::report::{printable, printable_json, printable_lines};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -87,6 +87,6 @@ fn links_nvidia_library(file: &[u8]) -> bool {
 fn text(kernel: &Disassembly, json: bool) -> Result<String> {
     Ok(match json {
         true => printable_json(&serde_json::to_string(kernel)?) + "\n",
-        false => sass::lift(kernel)?,
+        false => printable_lines(&sass::lift(kernel)?) + "\n",
     })
 }

@@ -57,6 +57,9 @@ fn read(path: &Path, filter: Option<&Regex>) -> Result<Vec<Signature>> {
         signatures
             .retain(|it| filter.is_none_or(|f| f.is_match(&it.name) || f.is_match(&it.symbol)));
         add_names(&image, &mut signatures);
+        if !signatures.is_empty() {
+            image.describe_params(&mut signatures, u32::MAX);
+        }
         all.extend(signatures);
     }
     // A template that several source files use is in each of their fatbins.

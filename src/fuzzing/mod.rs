@@ -89,7 +89,7 @@ fn container(bytes: &[u8]) {
             let symbol = &signature.symbol;
             _ = (image.signature(symbol, 90), image.ptx(symbol, 90));
             image.kernel_source(symbol, 90);
-            image.describe_params(&mut signature.clone(), 90);
+            image.describe_params(&mut [signature.clone()], 90);
             _ = crate::code::sass::extract(&image, symbol, 90);
         }
     }

@@ -171,7 +171,10 @@ fn name_all_params(capsule: &mut Capsule, state: &State, sources: &mut Sources) 
                 name_from(&mut signature, source);
                 let bytes = launch.kernel.module.and_then(|module| capsule.images.get(&module));
                 if let Some(Ok(image)) = bytes.map(|bytes| container::Image::parse(bytes)) {
-                    image.describe_params(&mut signature, case.device.architecture);
+                    image.describe_params(
+                        std::slice::from_mut(&mut signature),
+                        case.device.architecture,
+                    );
                 }
             }
             let frames = launch.origin().and_then(|stack| case.stacks.get(&stack));

@@ -3,11 +3,13 @@
 //! Device code has DWARF if it was built with `-G`. With `-g` the host has it for the stub that
 //! launches the kernel, whose parameters have the same types.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, Operation};
 
 use super::cubin::ElfFile;
+use super::mangled::base_name;
 use crate::code::ptx::{Field, Signature, SourceLine};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
@@ -17,19 +19,28 @@ type Entry<'a> = gimli::DebuggingInformationEntry<Bytes<'a>>;
 const STUB: &str = "__device_stub_";
 /// How the names start that nvcc makes up for the parameters of host functions.
 const MADE_UP: [&str; 2] = ["__cuda_", "__par"];
+/// How the name starts of the member that stands for a base class in device code.
+const BASE: &str = "__b_";
 
 /// These two also end the reading of a damaged type that contains itself.
 const MAX_DEPTH: usize = 32;
 const MAX_PARTS: usize = 2048;
 
-/// Fills in what `signature` lacks from a module's own DWARF. Says whether the kernel was there.
-pub fn describe<'a>(signature: &mut Signature, section: impl Fn(&str) -> Option<&'a [u8]>) -> bool {
-    let dwarf = load(section);
-    units(&dwarf).any(|unit| {
+/// Fills in what `signatures` lack from a module's own DWARF. Says whether any kernel was there.
+pub fn describe<'a>(
+    signatures: &mut [Signature],
+    section: impl Fn(&str) -> Option<&'a [u8]>,
+) -> bool {
+    let (dwarf, mut is_found) = (load(section), false);
+    for unit in units(&dwarf) {
         let unit = Unit(unit.unit_ref(&dwarf));
-        let [kernel, _] = unit.functions(&signature.symbol);
-        kernel.is_some_and(|kernel| unit.apply(&kernel, signature).is_some())
-    })
+        let functions: HashMap<_, _> = unit.functions().collect();
+        for signature in &mut *signatures {
+            let kernel = functions.get(signature.symbol.as_str());
+            is_found |= kernel.is_some_and(|kernel| unit.apply(kernel, signature).is_some());
+        }
+    }
+    is_found
 }
 
 /// The same from the executable or library in `file`, if the kernel's stub is in the same source
@@ -45,14 +56,31 @@ pub fn describe_by_stub(
     let symbols = file.elf.syms.iter();
     let stubs = symbols.filter(|it| file.elf.strtab.get_at(it.st_name) == Some(&signature.symbol));
     let addresses: Vec<_> = stubs.map(|it| it.st_value).chain(addresses.iter().copied()).collect();
+    // The stub's name is mangled even if the kernel's is not.
+    let mangled = format!("_Z{}{}", signature.symbol.len(), signature.symbol);
     units(&dwarf).find_map(|unit| {
         let unit = Unit(unit.unit_ref(&dwarf));
         unit.covers(&addresses).then_some(())?;
-        // Without the stub, a function of the same name is just some function of the host's.
-        let [kernel, Some(stub)] = unit.functions(&signature.symbol) else { return None };
-        let function = kernel.unwrap_or(stub);
-        unit.apply(&function, signature)?;
-        unit.place(&function)
+        // Without the stub, a function of the kernel's name is just some function of the host's.
+        let functions: Vec<_> = unit.functions().collect();
+        let (_, stub) = functions.iter().find(|(_, it)| {
+            let launched = unit.text(it, gimli::DW_AT_name).and_then(|it| it.strip_prefix(STUB));
+            launched.is_some_and(|it| it == signature.symbol || it.starts_with(&mangled))
+        })?;
+        unit.apply(stub, signature)?;
+
+        // The function that has the kernel's own name has its place too. If it is static, as a
+        // template's is, it has no symbol by which to tell it from an overload.
+        let name = base_name(&signature.name);
+        let is_namesake = |it: &str| it == signature.symbol || base_name(it) == name;
+        let namesakes: Vec<_> = (functions.iter())
+            .filter(|(symbol, it)| is_namesake(symbol) && unit.declared(it, signature).is_some())
+            .map(|(_, it)| it)
+            .collect();
+        let place = unit.place(namesakes.first()?)?;
+        namesakes.iter().all(|it| unit.place(it).as_ref() == Some(&place)).then_some(())?;
+        unit.apply(namesakes[0], signature)?;
+        Some(place)
     })
 }
 
@@ -79,31 +107,25 @@ impl<'data> Unit<'_, 'data> {
             .any(|range| addresses.iter().any(|it| (range.begin..range.end).contains(it)))
     }
 
-    /// The function with this symbol, and the stub that launches it.
-    fn functions(&self, symbol: &str) -> [Option<Entry<'data>>; 2] {
-        // The stub's name is mangled even if the kernel's is not.
-        let mangled = format!("_Z{}{symbol}", symbol.len());
-        let (mut entries, mut kernel, mut stub) = (self.0.entries(), None, None);
-        while let Ok(Some(entry)) = entries.next_dfs() {
-            if entry.tag() != gimli::DW_TAG_subprogram {
-                continue;
-            }
-            let name = self.text(entry, gimli::DW_AT_name).unwrap_or_default();
-            let linked = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name];
-            if linked.iter().find_map(|&it| self.text(entry, it)).unwrap_or(name) == symbol {
-                kernel = Some(entry.clone());
-            } else if name
-                .strip_prefix(STUB)
-                .is_some_and(|it| it == symbol || it.starts_with(&mangled))
-            {
-                stub = Some(entry.clone());
-            }
-        }
-        [kernel, stub]
+    /// Each function with its symbol, or with its name if it has none.
+    fn functions(&self) -> impl Iterator<Item = (&'data str, Entry<'data>)> {
+        let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name];
+        let mut entries = self.0.unit.entries();
+        let next = move || {
+            let entry = entries.next_dfs().ok()??;
+            Some((entry.tag() == gimli::DW_TAG_subprogram).then(|| entry.clone()))
+        };
+        let functions = std::iter::from_fn(next).flatten();
+        functions
+            .filter_map(move |it| Some((names.iter().find_map(|&name| self.text(&it, name))?, it)))
     }
 
-    /// Changes nothing unless the function's parameters have the signature's number and sizes.
-    fn apply(&self, function: &Entry<'data>, signature: &mut Signature) -> Option<()> {
+    /// The names and types of a function's parameters, if they have the signature's sizes.
+    fn declared(
+        &self,
+        function: &Entry<'data>,
+        signature: &Signature,
+    ) -> Option<Vec<(Option<&'data str>, Entry<'data>)>> {
         let unpack = |child: Entry<'data>| match child.tag() {
             gimli::DW_TAG_GNU_formal_parameter_pack => self.children(&child),
             _ => vec![child],
@@ -120,8 +142,11 @@ impl<'data> Unit<'_, 'data> {
             });
         let declared: Vec<_> = declared.collect::<Option<_>>()?;
         let sizes = declared.iter().map(|(_, kind)| self.size(kind, 0));
-        sizes.eq(signature.params.iter().map(|param| Some(param.size))).then_some(())?;
+        sizes.eq(signature.params.iter().map(|param| Some(param.size))).then_some(declared)
+    }
 
+    fn apply(&self, function: &Entry<'data>, signature: &mut Signature) -> Option<()> {
+        let declared = self.declared(function, signature)?;
         for (param, (name, kind)) in signature.params.iter_mut().zip(declared) {
             let name = name.filter(|name| !MADE_UP.iter().any(|it| name.starts_with(it)));
             param.name = param.name.take().or(name.map(String::from));
@@ -154,9 +179,9 @@ impl<'data> Unit<'_, 'data> {
                 for member in self.children(&plain) {
                     // A base class and an anonymous struct add nothing to the path.
                     let name = match member.tag() {
-                        gimli::DW_TAG_member if !member.has_attr(gimli::DW_AT_bit_size) => {
-                            self.text(&member, gimli::DW_AT_name).filter(|it| !it.is_empty())
-                        }
+                        gimli::DW_TAG_member if !member.has_attr(gimli::DW_AT_bit_size) => self
+                            .text(&member, gimli::DW_AT_name)
+                            .filter(|it| !it.is_empty() && !it.starts_with(BASE)),
                         gimli::DW_TAG_inheritance => None,
                         _ => continue,
                     };

@@ -6,23 +6,27 @@ use crate::code::container::dwarf;
 use crate::code::container::fatbin::Kind;
 use crate::code::ptx::Signature;
 
+/// An empty line table. PTX refers to one that only ptxas writes, and gimli insists on it.
+const NO_LINES: &[u8] = &[13, 0, 0, 0, 2, 0, 7, 0, 0, 0, 1, 1, 0, 1, 1, 0, 0];
+
 impl Image<'_> {
-    /// Fills in the names, types and fields that `signature` lacks, from the best entry that can.
-    pub fn describe_params(&self, signature: &mut Signature, architecture: u32) {
+    /// Fills in the names, types and fields that `signatures` lack, from the best entry that can.
+    pub fn describe_params(&self, signatures: &mut [Signature], architecture: u32) {
         // An entry for another GPU would only say the same again, or nothing again.
         let best = |kind| self.ranked(architecture).into_iter().find(|(it, _)| it.kind == kind);
         for (entry, _) in [Kind::Cubin, Kind::Ptx].into_iter().filter_map(best) {
             let Ok(bytes) = entry.bytes() else { continue };
             let is_described = match entry.kind {
                 Kind::Cubin => ElfFile::parse(&bytes).is_ok_and(|cubin| {
-                    dwarf::describe(signature, |name| Some(cubin.section(name)?.1))
+                    dwarf::describe(signatures, |name| Some(cubin.section(name)?.1))
                 }),
                 Kind::Ptx => {
                     let ptx = text(&bytes);
                     let sections =
                         [".debug_info", ".debug_abbrev"].map(|it| (it, section(&ptx, it)));
-                    dwarf::describe(signature, |name| {
-                        sections.iter().find(|(it, _)| *it == name)?.1.as_deref()
+                    dwarf::describe(signatures, |name| match name {
+                        ".debug_line" => Some(NO_LINES),
+                        _ => sections.iter().find(|(it, _)| *it == name)?.1.as_deref(),
                     })
                 }
             };
