@@ -4,7 +4,10 @@
 
 mod disassembly;
 mod extract;
+mod lift;
 pub mod nvdisasm;
+mod parse;
 
 pub use disassembly::{Disassembly, Relocation, Unavailable};
 pub use extract::disassemble;
+pub use lift::lift;
