@@ -19,6 +19,9 @@ pub struct Disassembly {
     /// One instruction a line, as nvdisasm prints it for the kernel's raw section:
     /// `/*0040*/ @P0 BRA 0x1a0 ;`. The targets of branches and calls are offsets.
     pub text: String,
+    /// The bits of each immediate that the text shows only as a NaN, by its instruction's offset.
+    #[serde(default)]
+    pub nans: BTreeMap<u32, u32>,
     /// Where the parameters start in constant bank 0.
     pub parameter_base: u32,
     /// Each parameter's offset from there, and its size.

@@ -36,7 +36,19 @@ pub fn disassemble(
 ) -> Result<Disassembly, Unavailable> {
     let (mut kernel, code) = extract(image, symbol, gpu_architecture)?;
     kernel.text = nvdisasm::instructions(&code, kernel.architecture)?;
+    kernel.nans = nans(&kernel.text, &code);
     Ok(kernel)
+}
+
+/// The payload matters: the high word of an infinite double is one. An immediate is an instruction's
+/// second word.
+fn nans(text: &str, code: &[u8]) -> BTreeMap<u32, u32> {
+    let instructions = text.lines().zip(code.chunks_exact(nvdisasm::INSTRUCTION_SIZE));
+    let found = (0..).step_by(nvdisasm::INSTRUCTION_SIZE).zip(instructions);
+    found
+        .filter(|(_, (line, _))| line.contains("QNAN") || line.contains("SNAN"))
+        .map(|(offset, (_, bytes))| (offset, words(bytes)[1]))
+        .collect()
 }
 
 /// Everything but the text, and the code that the text is to be made from.

@@ -113,7 +113,12 @@ impl Instruction<'_> {
             "R2UP",
             "VIADDMNMX",
         ];
-        self.opcode.strip_prefix('U').filter(|twin| TWINS.contains(twin)).unwrap_or(self.opcode)
+        const FLOAT_TWINS: [&str; 13] = [
+            "FADD", "FMUL", "FFMA", "FSEL", "FSET", "FSETP", "FMNMX", "FRND", "I2F", "I2FP", "F2I",
+            "F2F", "F2FP",
+        ];
+        let is_twin = |twin: &&str| TWINS.contains(twin) || FLOAT_TWINS.contains(twin);
+        self.opcode.strip_prefix('U').filter(is_twin).unwrap_or(self.opcode)
     }
 }
 

@@ -5,23 +5,31 @@
 
 mod add;
 mod address;
+mod atomic;
 mod bits;
 mod body;
 mod call;
 mod compare;
 mod constants;
 mod control;
+mod convert;
+mod copy;
 mod emitter;
+mod float;
 mod flow;
 mod frame;
 mod logic;
+mod matrix;
 mod memory;
 mod module;
 mod movement;
 mod multiply;
 mod operands;
+mod packed;
+mod real;
 mod special;
 mod unlifted;
+mod warp;
 
 use anyhow::{Result, ensure};
 
@@ -44,6 +52,13 @@ const FAMILIES: &[Family] = &[
     memory::lift,
     control::lift,
     call::lift,
+    float::lift,
+    packed::lift,
+    convert::lift,
+    warp::lift,
+    atomic::lift,
+    copy::lift,
+    matrix::lift,
 ];
 
 /// One self-contained PTX module with the kernel as its only entry.
