@@ -67,7 +67,7 @@ KERNEL(floats,
     out << f + g << __fmul_rn(f, -g) << fmaf(-fabsf(f), g, -h) << __fadd_rz(f, g) << __fmul_ru(f, g)
         << __fmaf_rd(f, g, h) << __saturatef(f + g) << fminf(f, g) << fmaxf(f, 1.5f) << copysignf(f, g)
         << (f < g ? -f : fabsf(h)) << (float)(f >= g) << (!(f > g) || g != h) << PTX("add.ftz.f32 %0, %1, %2")
-        << __fmul_rn(__fmul_rn(f, 0.5f), g))
+        << f * h * 0.5f << g * h * 4)
 KERNEL(doubles,
     out << x + y << __dmul_rn(x, -y) << fma(-fabs(x), y, -z) << __dadd_rz(x, y) << __dmul_ru(x, y)
         << __fma_rd(x, y, z) << fmin(x, y) << fmax(x, y) << (x < y ? INFINITY : z) << (!(x > y) && y != z) << x * 0.1)
@@ -113,6 +113,9 @@ KERNEL(shuffle_after_branch,
     for (u32 n = 0; n < a % 7; n++) sum += inputs[(b + n) % BLOCK] / (n + 1);
     for (int step = 16; step; step /= 2) sum += __shfl_xor_sync(ALL, sum, step);
     out << sum)
+KERNEL(votes_in_tiles,
+    const u32 tile = 0xffu << (t & 24);
+    out << __ballot_sync(tile, i < j) << __any_sync(tile, a % 8 == 1) << __shfl_xor_sync(tile, a, 1))
 KERNEL(global_atomics,
     u32 *word = (u32 *)(own + 1);
     *own = A, *word = a;

@@ -96,7 +96,7 @@ def address_slice(ptx: str) -> set[str]:
 
 def judge(symbol: str, ptx: str) -> Outcome:
     outcome = Outcome(symbol, unlifted=set(re.findall(r"// unlifted: (\S+)", ptx)))
-    if outcome.unlifted or "mma.sync" in ptx:
+    if outcome.unlifted or " mma." in ptx:
         stops = set(re.findall(r"\bunlifted\.stop\.(\w+)", ptx))
         needed = address_slice(ptx)
         outcome.depends_on_mma = "mma" in needed

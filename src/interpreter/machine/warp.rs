@@ -7,7 +7,11 @@ use crate::interpreter::tracker::{Halt, Tracker, Value};
 impl<'p, T: Tracker<'p>> Machine<'p, T> {
     /// Completes each instruction for which all the lanes that take part have arrived.
     pub(super) fn release_warp(&mut self, lanes: &mut [Thread<'p, T>]) -> Result<(), Halt> {
-        for lane in 0..lanes.len() {
+        // Those furthest behind go first, so that they may catch up with lanes that wait with no mask.
+        let mut waiting: Vec<_> =
+            (0..lanes.len()).filter(|&lane| lanes[lane].state == State::AtWarp).collect();
+        waiting.sort_by_key(|&lane| lanes[lane].frame.pc);
+        for lane in waiting {
             let Some((kind, group)) = ready_group(lanes, lane) else { continue };
             if let WarpKind::Matrices { transposed } = kind {
                 self.move_matrices(lanes, &group, transposed)?;

@@ -16,6 +16,8 @@ struct Layout {
     dynamic_shared_size: Option<u32>,
     /// The default descriptor of global memory, which sets only the caching.
     descriptor: Option<u32>,
+    /// The generic address of the parameters, for code that points into a `__grid_constant__` one.
+    parameters: Option<u32>,
 }
 
 impl Layout {
@@ -28,11 +30,17 @@ impl Layout {
             shared_window: Some(0x18),
             dynamic_shared_size: Some(0x2c),
             descriptor: None,
+            parameters: None,
         };
         match architecture {
             ..80 => turing,
             80..90 => Self { descriptor: Some(0x118), ..turing },
-            90..100 => Self { shared_window: None, descriptor: Some(0x208), ..turing },
+            90..100 => Self {
+                shared_window: None,
+                descriptor: Some(0x208),
+                parameters: Some(0x198),
+                ..turing
+            },
             _ => Self {
                 block_size: 0x360,
                 grid_size: 0x370,
@@ -41,6 +49,7 @@ impl Layout {
                 shared_window: None,
                 dynamic_shared_size: None,
                 descriptor: Some(0x358),
+                parameters: None,
             },
         }
     }
@@ -114,6 +123,11 @@ impl Emitter<'_> {
             let start = self.in_register(Width::B64, &Value::ZERO);
             let window = self.compute(Width::B64, "cvta.local.u64", &[&start]);
             return self.part(&window, offset, size);
+        } else if pair == layout.parameters {
+            let first = self.frame.parameters.first()?;
+            let start = self.compute(Width::B64, "mov.u64", &[&first.name]);
+            let start = self.compute(Width::B64, "cvta.param.u64", &[&start]);
+            return self.part(&start, offset, size);
         } else if pair == layout.shared_window {
             let window = self.generic_shared_start();
             return self.part(&window, offset, size);

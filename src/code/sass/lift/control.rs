@@ -30,6 +30,13 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
         // These choose between two ways to do the same, by whether the lanes in a mask are together.
         ("BRA", [test @ ("DIV" | "CONV")], [mask @ .., _]) => {
             let label = e.flow.label(last_offset(i)?)?;
+            // They are not, if the guard holds for only some of them.
+            if let Some(guard) = e.guard_value().filter(|_| *test == "DIV") {
+                let (lanes, agree) = (e.temporary(Width::B32), e.temporary(Width::Pred));
+                e.unguarded(format!("activemask.b32 {lanes}"));
+                e.unguarded(format!("vote.sync.uni.pred {agree}, {guard}, {lanes}"));
+                e.unguarded(format!("@!{agree} bra {label}"));
+            }
             synchronize_warp(e, mask)?;
             if *test == "CONV" {
                 e.emit(format!("bra {label}"));

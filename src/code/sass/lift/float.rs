@@ -1,6 +1,6 @@
 //! Arithmetic and comparisons of 32- and 64-bit floats.
 
-use std::f64::consts::TAU;
+use std::f32::consts::TAU;
 
 use super::emitter::{Emitter, Value, Width};
 use super::real::{Comparison, Format, Modifiers};
@@ -10,6 +10,7 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
     let format = if i.opcode.starts_with('D') { Format::Double } else { Format::Single };
     match i.family() {
         "FADD" | "DADD" => arithmetic(e, i, "add", format),
+        "FMUL" if let Some(scale) = scale(i) => scaled_product(e, i, scale),
         "FMUL" | "DMUL" => arithmetic(e, i, "mul", format),
         "FFMA" | "DFMA" => arithmetic(e, i, "fma", format),
         "DSETP" if i.has("MIN") || i.has("MAX") => choose_extreme(e, i),
@@ -38,6 +39,24 @@ fn arithmetic(e: &mut Emitter, i: &Instruction, name: &str, format: Format) -> O
     let values = reals(e, i, operands, format)?;
     let result = e.apply(format.width(), &format!("{opcode}.{}", format.name()), &values);
     e.assign_sized(to, format.width(), &result)
+}
+
+fn scale(i: &Instruction) -> Option<f32> {
+    let scales = [("D8", 0.125), ("D4", 0.25), ("D2", 0.5), ("M2", 2.0), ("M4", 4.0), ("M8", 8.0)];
+    scales.into_iter().find(|(name, _)| i.modifiers == [*name]).map(|(_, scale)| scale)
+}
+
+/// The two products that ptxas folds into one, with no rounding mode so that it may do so again.
+fn scaled_product(e: &mut Emitter, i: &Instruction, scale: f32) -> Option<()> {
+    let [to, operands @ ..] = <&[_; 3]>::try_from(&i.operands[..]).ok()?;
+    let values = reals(e, i, operands, Format::Single)?;
+    let product = e.apply(Width::B32, "mul.f32", &values);
+    let result = e.word("mul.f32", &[&product, &literal(scale)]);
+    e.assign_sized(to, Width::B32, &result)
+}
+
+fn literal(value: f32) -> Value {
+    Value::Name(format!("0f{:08X}", value.to_bits()))
 }
 
 fn compare(e: &mut Emitter, i: &Instruction, format: Format) -> Option<()> {
@@ -120,7 +139,7 @@ fn check_division(e: &mut Emitter, i: &Instruction) -> Option<()> {
     for value in reals(e, i, operands, Format::Single)? {
         let size = e.word("abs.f32", &[&value]);
         for (relation, limit) in [("ltu", LIMIT.recip()), ("gtu", LIMIT)] {
-            let mut values = vec![size.clone(), Value::Name(format!("0f{:08X}", limit.to_bits()))];
+            let mut values = vec![size.clone(), literal(limit)];
             let join = if is_slow.is_some() { ".or" } else { "" };
             values.extend(is_slow);
             is_slow = Some(e.apply(Width::Pred, &format!("setp.{relation}{join}.f32"), &values));
@@ -149,7 +168,7 @@ fn special_function(e: &mut Emitter, i: &Instruction) -> Option<()> {
     let mut value = e.real(i, from, format)?;
     // The machine's angles are in turns.
     if i.has("SIN") || i.has("COS") {
-        value = e.word("mul.rn.f32", &[&value, &format!("0f{:08X}", (TAU as f32).to_bits())]);
+        value = e.word("mul.rn.f32", &[&value, &literal(TAU)]);
     }
     let result = e.compute(format.width(), opcode, &[&value]);
     e.assign_sized(to, format.width(), &result)

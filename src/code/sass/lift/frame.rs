@@ -72,19 +72,31 @@ impl Parameter {
     }
 }
 
-/// PTX gives no offsets, so each parameter gets an alignment that puts it where it was.
+/// PTX gives no offsets, so each parameter gets an alignment that puts it where it was. One that is aligned
+/// to more than 16 bytes gets padding instead: ptxas counts those from the start of the bank.
 fn parameters(kernel: &Disassembly) -> Option<Vec<Parameter>> {
-    let mut end = 0u32;
-    let parameter = |(number, &(offset, size)): (usize, &(u32, u32))| {
+    let (mut parameters, mut end) = (Vec::new(), 0u32);
+    for (number, &(offset, size)) in kernel.parameters.iter().enumerate() {
+        let gap = offset.checked_sub(end).filter(|_| size > 0)?;
         let natural = size.trailing_zeros().min(offset.trailing_zeros()).min(3);
-        let mut alignments = (natural..12).map(|power| 1 << power);
-        let alignment =
-            alignments.find(|&found| size > 0 && end.next_multiple_of(found) == offset)?;
+        let mut alignments = (natural..=4).map(|power| 1 << power);
+        let alignment = alignments.find(|&found| end.next_multiple_of(found) == offset);
+        let mut declare = |role: &str, offset: u32, size, alignment| {
+            let name = format!("{}_{role}_{number}", kernel.symbol);
+            parameters.push(Parameter {
+                name,
+                start: kernel.parameter_base + offset,
+                size,
+                alignment,
+            });
+        };
+        if alignment.is_none() {
+            offset.is_multiple_of(16).then(|| declare("padding", end, gap, 1))?;
+        }
+        declare("param", offset, size, alignment.unwrap_or(16));
         end = offset + size;
-        let name = format!("{}_param_{number}", kernel.symbol);
-        Some(Parameter { name, start: kernel.parameter_base + offset, size, alignment })
-    };
-    kernel.parameters.iter().enumerate().map(parameter).collect()
+    }
+    Some(parameters)
 }
 
 pub fn is_identifier(name: &str) -> bool {

@@ -16,16 +16,19 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
     }
 }
 
-/// The predicate before the result says whether any of its bits is set.
+/// The predicate before the result says whether any of its bits is set, or the last operand holds.
 fn words(e: &mut Emitter, i: &Instruction) -> Option<()> {
     let (any @ ([] | [_]), [to, a, b, c, table, other]) = leading_predicates(&i.operands) else {
         return None;
     };
-    (other.truth() == Some(false)).then_some(())?;
+    let other = e.condition(other)?;
     let inputs = [e.source(a)?, e.source(b)?, e.source(c)?];
     let result = function(e, Width::B32, u8::try_from(table.integer()?).ok()?, &inputs);
     if let [any] = any {
-        let is_set = e.compute(Width::Pred, "setp.ne.u32", &[&result, &0]);
+        let mut is_set = e.compute(Width::Pred, "setp.ne.u32", &[&result, &0]);
+        if other != Value::ZERO {
+            is_set = e.compute(Width::Pred, "or.pred", &[&is_set, &other]);
+        }
         e.assign(any, &is_set)?;
     }
     e.assign(to, &result)

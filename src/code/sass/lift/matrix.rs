@@ -26,6 +26,20 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
             let to = results(e, to, of_sum)?;
             e.emit(format!("mma.sync.aligned.{shape}.row.col.{types} {to}, {}", inputs.join(", ")));
         }
+        ("HMMA", [to, a, b, sum, places, selector]) => {
+            let (shape, ty) = match i.modifiers[..] {
+                ["SP", "16832", "F32"] => ("m16n8k32", "f16"),
+                ["SP", "16832", "F32", "BF16"] => ("m16n8k32", "bf16"),
+                ["SP", "16816", "F32", "TF32"] => ("m16n8k16", "tf32"),
+                _ => return None,
+            };
+            let inputs = [fragment(e, a, 4)?, fragment(e, b, 4)?, fragment(e, sum, 4)?].join(", ");
+            let places = e.source(places)?;
+            let (places, selector) = (e.in_register(Width::B32, &places), selector.integer()?);
+            let opcode = format!("mma.sp.sync.aligned.{shape}.row.col.f32.{ty}.{ty}.f32");
+            let to = results(e, to, 4)?;
+            e.emit(format!("{opcode} {to}, {inputs}, {places}, {selector}"));
+        }
         _ => return None,
     }
     Some(())

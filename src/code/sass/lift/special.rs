@@ -1,6 +1,8 @@
 //! Special registers.
 
 use super::emitter::{Emitter, Value, Width};
+use super::operands::leading_predicates;
+use super::unlifted::result_registers;
 use crate::code::sass::parse::{Instruction, Kind, Operand, Register};
 
 const WORDS: [(&str, &str); 16] = [
@@ -72,14 +74,19 @@ fn all_uses(
         _ => false,
     };
     for next in later.iter().take(FARTHEST_USE) {
-        let Some((first, rest)) = next.operands.split_first() else { continue };
+        // Predicates that are set may come before the result, but a comparison sets nothing else.
+        let skipped = if next.opcode.contains("SETP") {
+            0
+        } else {
+            leading_predicates(&next.operands).0.len()
+        };
+        let Some((first, rest)) = next.operands[skipped..].split_first() else { continue };
         if rest.iter().any(names_it) && !is(next) {
             return false;
         }
-        let jumps = next.opcode == "BRA" && next.guard.is_none() && rest.is_empty();
-        let count =
-            if next.has("128") { 4 } else { 1 + u8::from(next.has("64") || next.has("WIDE")) };
-        let mut written = (0..count).filter_map(|place| first.register()?.plus(place));
+        let jumps = next.opcode == "BRA" && next.guard.is_none() && next.operands.len() == 1;
+        let mut written =
+            (0..result_registers(next)).filter_map(|place| first.register()?.plus(place));
         if jumps || written.any(|found| found == register) {
             break;
         }

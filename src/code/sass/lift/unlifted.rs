@@ -62,13 +62,14 @@ fn written<'o>(i: &'o Instruction) -> &'o [Operand<'o>] {
 }
 
 /// At the most.
-fn result_registers(i: &Instruction) -> u8 {
+pub fn result_registers(i: &Instruction) -> u8 {
     let is_wide = |found: &&str| found.ends_with("64") || *found == "WIDE";
     if i.opcode == "DMMA" {
         if i.has("884") || i.has("8x8x4") { 4 } else { 8 }
-    } else if i.opcode.ends_with("MMA") || i.has("128") {
+    } else if i.opcode.ends_with("MMA") || i.has("128") || i.opcode == "LDSM" && i.has("4") {
         4
     } else if i.modifiers.iter().any(is_wide)
+        || i.opcode == "LDSM" && i.has("2")
         || i.opcode.starts_with('D')
         || i.opcode.starts_with("CS2") && !i.has("32")
         || ["FADD2", "FMUL2", "FFMA2", "LEPC"].contains(&i.opcode)

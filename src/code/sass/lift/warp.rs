@@ -11,10 +11,10 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
             let value = in_register(e, value, Width::B32)?;
             let inputs = format!("{value}, {}, {}, ", e.source(lane)?, e.source(clamp)?);
             let opcode = format!("shfl.sync.{}.b32", mode.to_lowercase());
-            together(e, &opcode, to, Some(in_range), &inputs)
+            together(e, i, &opcode, to, Some(in_range), &inputs)
         }
         ("VOTE" | "VOTEU", [mode], [ballot @ .., to, vote]) => {
-            self::vote(e, mode, ballot, to, vote)
+            self::vote(e, i, mode, ballot, to, vote)
         }
         ("MATCH", [mode, size @ ..], [agrees @ .., to, value]) => {
             let (mode, agrees) = match (*mode, agrees) {
@@ -28,7 +28,7 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
                 _ => return None,
             };
             let inputs = format!("{}, ", in_register(e, value, width)?);
-            together(e, &format!("match.{mode}.sync.{}", width.name()), to, agrees, &inputs)
+            together(e, i, &format!("match.{mode}.sync.{}", width.name()), to, agrees, &inputs)
         }
         ("REDUX" | "CREDUX", modifiers, [to, value]) => {
             let operation = match modifiers {
@@ -43,10 +43,19 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
                 _ => return None,
             };
             let inputs = format!("{}, ", in_register(e, value, Width::B32)?);
-            together(e, &format!("redux.sync.{operation}"), to, None, &inputs)
+            together(e, i, &format!("redux.sync.{operation}"), to, None, &inputs)
+        }
+        // Says whether a lane's value is other than the one that a uniform register would get.
+        ("R2UR", [], [differs, unused, value]) if unused.register()?.number.is_none() => {
+            let (value, lanes) = (in_register(e, value, Width::B32)?, lanes(e, i)?);
+            let (reversed, chosen) = (e.word("brev.b32", &[&lanes]), e.temporary(Width::B32));
+            let first = e.word("clz.b32", &[&reversed]);
+            e.emit(format!("shfl.sync.idx.b32 {chosen}, {value}, {first}, 31, {lanes}"));
+            let is_other = e.compute(Width::Pred, "setp.ne.b32", &[&value, &chosen]);
+            differs.predicate().and(e.assign(differs, &is_other))
         }
         ("ELECT", [], [is_leader, leader, all]) if all.truth() == Some(true) => {
-            together(e, "elect.sync", leader, Some(is_leader), "")
+            together(e, i, "elect.sync", leader, Some(is_leader), "")
         }
         _ => None,
     }
@@ -57,21 +66,29 @@ fn in_register(e: &mut Emitter, operand: &Operand, width: Width) -> Option<Value
     Some(e.in_register(width, &value))
 }
 
-fn active_lanes(e: &mut Emitter) -> Value {
+/// The lanes that take part. On the slow path for a warp that has split, the instruction before names them.
+fn lanes(e: &mut Emitter, i: &Instruction) -> Option<Value> {
+    let before = e.code[..e.code.partition_point(|found| found.offset < i.offset)].last();
+    if let Some(before) = before.filter(|it| it.opcode == "WARPSYNC" && it.has("COLLECTIVE"))
+        && let [mask, _] = &before.operands[..]
+    {
+        return e.source(mask).map(|mask| e.keep(&mask));
+    }
     let lanes = e.temporary(Width::B32);
     e.emit(format!("activemask.b32 {lanes}"));
-    lanes
+    Some(lanes)
 }
 
 /// A statement that sets a register and perhaps a predicate. Each input ends with its comma.
 fn together(
     e: &mut Emitter,
+    i: &Instruction,
     opcode: &str,
     to: &Operand,
     flag: Option<&Operand>,
     inputs: &str,
 ) -> Option<()> {
-    let lanes = active_lanes(e);
+    let lanes = lanes(e, i)?;
     let mut results = to.register().and(e.destination(to))?.to_string();
     if let Some(flag) = flag {
         results += &format!("|{}", flag.predicate().and(e.destination(flag))?);
@@ -82,6 +99,7 @@ fn together(
 
 fn vote(
     e: &mut Emitter,
+    i: &Instruction,
     mode: &str,
     ballot: &[Operand],
     to: &Operand,
@@ -94,7 +112,7 @@ fn vote(
         _ => return None,
     };
     let vote = e.condition(vote)?;
-    let (vote, lanes) = (e.in_register(Width::Pred, &vote), active_lanes(e));
+    let (vote, lanes) = (e.in_register(Width::Pred, &vote), lanes(e, i)?);
     match ballot {
         [] => {}
         [ballot] => {
