@@ -5,23 +5,31 @@
 
 mod add;
 mod address;
+mod atomic;
 mod bits;
 mod body;
 mod call;
 mod compare;
 mod constants;
 mod control;
+mod convert;
+mod copy;
 mod emitter;
+mod float;
 mod flow;
 mod frame;
 mod logic;
+mod matrix;
 mod memory;
 mod module;
 mod movement;
 mod multiply;
 mod operands;
+mod packed;
+mod real;
 mod special;
 mod unlifted;
+mod warp;
 
 pub use frame::{DEFAULT_STACK_LIMIT, STACK, STATIC_SHARED};
 
@@ -46,6 +54,13 @@ const FAMILIES: &[Family] = &[
     memory::lift,
     control::lift,
     call::lift,
+    float::lift,
+    packed::lift,
+    convert::lift,
+    warp::lift,
+    atomic::lift,
+    copy::lift,
+    matrix::lift,
 ];
 
 /// One self-contained PTX module with the kernel as its only entry.
