@@ -147,6 +147,8 @@ pub enum Op {
 pub enum Effect {
     Results,
     WritesMemory,
+    /// It may access memory or branch, so nothing after it is known.
+    Stops,
     /// It asks whether an `mbarrier` is complete, as it will be once the other threads have run.
     Waits,
 }
@@ -170,6 +172,10 @@ pub enum Passed {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meaning {
     Opaque,
+    /// As `Opaque`, unless the code is lifted: an integer becomes a float, as a divisor does.
+    RoundedUp {
+        from: Type,
+    },
     Move,
     /// Adds a constant, as `cvta` does.
     Rebase,

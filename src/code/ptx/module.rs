@@ -93,6 +93,11 @@ impl Module {
         &self.text
     }
 
+    /// Whether it was made from machine code, with few registers and 64-bit values in halves.
+    pub fn is_lifted(&self) -> bool {
+        self.text.starts_with("// Lifted by cufault")
+    }
+
     /// 32 or 64.
     pub fn address_size(&self) -> u32 {
         self.address_size

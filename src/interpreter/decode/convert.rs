@@ -57,9 +57,12 @@ pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
         (None, None) => d.compute(i, &[from], Meaning::Convert { from }, move |[a, ..]| {
             to.extend(from.extend(a))
         }),
-        (Some(output), None) => d.compute(i, &[from], Meaning::Opaque, move |[a, ..]| {
-            output.write(Real::integer(from.number(a)))
-        }),
+        (Some(output), None) => {
+            let meaning = if i.has("rp") { Meaning::RoundedUp { from } } else { Meaning::Opaque };
+            d.compute(i, &[from], meaning, move |[a, ..]| {
+                output.write(Real::integer(from.number(a)))
+            })
+        }
         (None, Some(input)) => d.compute(i, &[from], Meaning::Opaque, move |[a, ..]| {
             let value = input.read(a);
             if value.is_nan() && (to.bits == 64 || from.bits == 64) {

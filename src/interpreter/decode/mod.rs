@@ -114,11 +114,15 @@ impl<'a> Decoder<'a> {
                 {
                     Effect::Waits
                 }
+                Some(it) if it.mnemonic.starts_with("unlifted.stop.") => Effect::Stops,
                 Some(it) if it.may_write_memory() => Effect::WritesMemory,
                 _ => Effect::Results,
             };
             let what = text.split_whitespace().collect::<Vec<_>>().join(" ");
-            let what = format!("`{:.100}`", what.trim_end_matches(';'));
+            // The machine's own opcode says more than the statement that stands for it.
+            let unlifted = instruction.as_ref().filter(|it| it.opcode() == "unlifted");
+            let opcode = unlifted.and_then(|it| it.modifiers().last());
+            let what = format!("`{:.100}`", opcode.unwrap_or(what.trim_end_matches(';')));
             self.emit(Op::Unsupported { what, effect }, Type::U32, dsts, []);
         }
         self.protect_predicate(start);
@@ -149,6 +153,7 @@ impl<'a> Decoder<'a> {
                 Some(if predicate.negated { Src::Not } else { Src::Register }(register));
         }
         match i.opcode() {
+            "unlifted" => None,
             "mov" | "cvta" | "isspacep" | "selp" | "slct" => movement::decode(self, i),
             "ld" | "ldu" | "st" | "cp" | "prefetch" | "prefetchu" | "createpolicy" => {
                 memory::decode(self, i)

@@ -109,9 +109,11 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             }
             Op::Unsupported { what, effect } => {
                 let what = format!("has {what}, which the interpreter cannot run");
-                thread.poison(inst, &self.tracker.unsupported(at, &what)?);
+                let unknown = self.tracker.unsupported(at, &what)?;
+                thread.poison(inst, &unknown);
                 match effect {
                     Effect::Results => {}
+                    Effect::Stops => self.tracker.decided(at, &unknown)?,
                     Effect::WritesMemory => self.shared.fill(T::Byte::default()),
                     Effect::Waits => {
                         inst.dsts.iter().for_each(|&dst| thread.set(dst, 1, Default::default()));

@@ -25,7 +25,7 @@ pub struct Computation<'a> {
 }
 
 impl Computation<'_> {
-    pub fn origin(self) -> Origin {
+    pub fn origin(&self) -> Origin {
         let args = self.args;
         if self.ty == Type::PREDICATE {
             return self.logic();
@@ -38,7 +38,8 @@ impl Computation<'_> {
             };
         }
         let untraced = pieces::mixed(args.iter().map(|arg| arg.origin.clone()));
-        if self.meaning == Meaning::Opaque || matches!(untraced, Origin::Unknown(_)) {
+        let is_opaque = matches!(self.meaning, Meaning::Opaque | Meaning::RoundedUp { .. });
+        if is_opaque || matches!(untraced, Origin::Unknown(_)) {
             return untraced;
         }
         if self.carried.is_none() && args.iter().all(Value::is_constant) {
@@ -72,11 +73,11 @@ impl Computation<'_> {
         Origin::Traced(Rc::new(Node { trail, ..node.clone() }))
     }
 
-    fn traced(&self, poly: Poly) -> Origin {
+    pub fn traced(&self, poly: Poly) -> Origin {
         let overflows =
             [unsigned(self.width), signed(self.width)].map(|ty| self.overflow(&poly, ty));
         let trail = Trail::new(self.mark.clone(), self.args.iter().map(Value::trail));
-        Origin::Traced(Rc::new(Node { poly, overflows, trail, piece_of: None }))
+        Origin::Traced(Rc::new(Node { poly, overflows, trail, ..Node::default() }))
     }
 
     fn overflow(&self, poly: &Poly, ty: Type) -> Option<Rc<Overflow>> {
@@ -106,17 +107,17 @@ impl Computation<'_> {
         self.args[number].poly(self.ty.bits)
     }
 
-    fn constant(&self, number: usize) -> Option<u64> {
+    pub fn constant(&self, number: usize) -> Option<u64> {
         Some(&self.args[number])
             .filter(|arg| arg.is_constant())
             .map(|arg| arg.bits & mask(self.ty.bits))
     }
 
-    fn wraps(&self) -> Misfit {
+    pub fn wraps(&self) -> Misfit {
         Misfit::Wraps(self.mark.loc)
     }
 
-    fn poly(&self) -> Poly {
+    pub fn poly(&self) -> Poly {
         match self.meaning {
             Meaning::Add => self.sum([(0, self.arg(0)), (1, self.arg(1))]),
             Meaning::Sub => match division::remainder(&self.arg(0), &self.arg(1)) {
@@ -130,7 +131,7 @@ impl Computation<'_> {
             Meaning::Rebase => {
                 self.arg(0).plus(&(self.mark.value.wrapping_sub(self.args[0].bits) as i64).into())
             }
-            Meaning::Multiply { wide } => self.product(wide),
+            Meaning::Multiply { .. } => self.product(),
             Meaning::Convert { from } => self.converted(from),
             Meaning::Shl => match self.constant(1).filter(|&shift| shift < u64::from(self.ty.bits))
             {
@@ -159,14 +160,20 @@ impl Computation<'_> {
         }
     }
 
-    fn product(&self, wide: bool) -> Poly {
+    /// An operand of a multiplication.
+    pub fn factor(&self, number: usize) -> Poly {
+        if self.meaning != (Meaning::Multiply { wide: true }) {
+            return self.arg(number);
+        }
         // Unsigned multiplication by a large odd-looking constant is a hash, or a division.
         let is_magic = |constant: u64| constant >> 28 != 0 && constant.count_ones() > 4;
         let modular = !self.ty.is_signed() && self.constant(1).is_some_and(is_magic);
         let misfit = if modular { Misfit::Casts } else { self.wraps() };
-        let factor =
-            |n: usize| if wide { self.args[n].exactly(self.ty, misfit) } else { self.arg(n) };
-        let product = factor(0).times(&factor(1));
+        self.args[number].exactly(self.ty, misfit)
+    }
+
+    fn product(&self) -> Poly {
+        let product = self.factor(0).times(&self.factor(1));
         match self.args.get(2) {
             Some(addend) => self.sum([(2, addend.poly(self.width)), (0, product)]),
             None => product,

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::loop_range::Loop;
+use super::paths::Paths;
 use super::poly::{Kind, Leaf, Poly};
 use crate::finding::gcd;
 use crate::interpreter::ir::{Meaning, Op, Routine, Src};
@@ -15,10 +16,12 @@ pub struct Flow<'p> {
     /// The instructions that write each register.
     writers: HashMap<u32, Vec<usize>>,
     carried: HashMap<usize, Option<(usize, Loop)>>,
+    /// For lifted code, in which a register's other writers say nothing.
+    paths: Option<Paths<'p>>,
 }
 
 impl<'p> Flow<'p> {
-    pub fn new(routine: &'p Routine) -> Self {
+    pub fn new(routine: &'p Routine, is_lifted: bool) -> Self {
         let mut lasts = std::collections::BTreeMap::new();
         let mut targets = HashSet::new();
         let mut writers = HashMap::<_, Vec<_>>::new();
@@ -29,9 +32,13 @@ impl<'p> Flow<'p> {
             }
             inst.dsts.iter().for_each(|dst| writers.entry(dst.register).or_default().push(pc));
         }
+        let paths = is_lifted.then(|| Paths::new(routine));
+        if let Some(paths) = &paths {
+            lasts = paths.loops();
+        }
         let start = Some(routine.code[0].loc);
         let loops = lasts.into_iter().map(|(first, last)| Loop { routine: start, first, last });
-        Self { routine, loops: loops.collect(), targets, writers, carried: HashMap::new() }
+        Self { routine, loops: loops.collect(), targets, writers, carried: HashMap::new(), paths }
     }
 
     pub fn innermost(&self, pc: usize) -> Option<Loop> {
@@ -46,7 +53,7 @@ impl<'p> Flow<'p> {
             return known;
         }
         let found = self.innermost(pc).and_then(|within| {
-            Some((self.summands(pc).find(|&operand| self.comes_back(pc, operand))?, within))
+            Some((self.summands(pc).find(|&operand| self.comes_back(pc, operand, within))?, within))
         });
         self.carried.insert(pc, found);
         found
@@ -62,28 +69,36 @@ impl<'p> Flow<'p> {
                 Meaning::Sub | Meaning::Move | Meaning::Rebase | Meaning::Convert { .. },
             ) => 0..1,
             Op::Compute(_, Meaning::Multiply { .. }) => 2..inst.srcs.len(),
+            Op::Compute(_, Meaning::Pack | Meaning::Part { start: 0, .. })
+                if self.paths.is_some() =>
+            {
+                0..1
+            }
             _ => 0..0,
         }
     }
 
-    fn comes_back(&self, start: usize, operand: usize) -> bool {
+    fn comes_back(&self, start: usize, operand: usize, within: Loop) -> bool {
         let mut seen = HashSet::new();
-        let mut pending = self.sources(start, operand);
+        let mut pending = self.sources(start, operand, within);
         while let Some(pc) = pending.pop() {
             if pc == start {
                 return true;
             }
             if seen.insert(pc) {
-                pending.extend(self.summands(pc).flat_map(|operand| self.sources(pc, operand)));
+                pending.extend(self.summands(pc).flat_map(|operand| self.sources(pc, operand, within)));
             }
         }
         false
     }
 
     /// The instructions that may have written an operand.
-    fn sources(&self, pc: usize, operand: usize) -> Vec<usize> {
+    fn sources(&self, pc: usize, operand: usize, within: Loop) -> Vec<usize> {
         let Src::Register(register) = self.routine.code[pc].srcs[operand] else { return vec![] };
         let writers = self.writers.get(&register).map_or(&[][..], Vec::as_slice);
+        if let Some(paths) = &self.paths {
+            return paths.writers(pc, register, within);
+        }
         let certain = writers.iter().rfind(|&&writer| writer < pc).filter(|&&writer| {
             self.routine.code[writer].predicate.is_none()
                 && !(writer + 1..=pc).any(|between| self.targets.contains(&between))

@@ -3,9 +3,11 @@
 mod access;
 mod arithmetic;
 mod division;
+mod lifted;
 mod loop_range;
 mod loops;
 mod observer;
+mod paths;
 mod pieces;
 mod poly;
 mod sweep;

@@ -139,6 +139,11 @@ impl<'p> Observer<'p> {
                     | Op::Copy { .. }
                     | Op::Probe { .. } => {
                         history.mask = (Some(at.inst.loc), comparisons.to_vec());
+                        // Machine code puts a short `if` under a predicate where PTX has a branch.
+                        if self.launch.program.ptx().is_lifted() {
+                            let held = comparisons.iter().rev().map(|c| (c.loc, c.clone()));
+                            history.conditions.extend(held);
+                        }
                     }
                     _ => history
                         .conditions

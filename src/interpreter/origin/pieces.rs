@@ -118,7 +118,7 @@ pub fn mixed(inputs: impl Iterator<Item = Origin>) -> Origin {
 }
 
 /// The value that these are all the pieces of, in order.
-fn reunited(pieces: &[(Value, u32)]) -> Option<Origin> {
+pub fn reunited(pieces: &[(Value, u32)]) -> Option<Origin> {
     let (whole, whole_size, _) = pieces.first()?.0.node()?.piece_of.as_ref()?;
     let end = pieces.iter().try_fold(0, |next, (value, size)| {
         let (from, _, start) = value.node()?.piece_of.as_ref()?;

@@ -149,7 +149,7 @@ impl Term {
     }
 
     /// Its one factor, if it is nothing but that.
-    fn leaf(&self) -> Option<&Rc<Leaf>> {
+    pub fn leaf(&self) -> Option<&Rc<Leaf>> {
         self.factors.first().filter(|_| self.coefficient == 1 && self.factors.len() == 1)
     }
 
@@ -308,6 +308,13 @@ impl Poly {
             let kept = term.factors.iter().filter(|leaf| !chosen(leaf)).cloned();
             Term::new(values.fold(term.coefficient, i64::wrapping_mul), kept)
         }))
+    }
+
+    /// With each leaf for which `other` has one replaced by that.
+    pub fn replacing(&self, other: impl Fn(&Leaf) -> Option<Leaf>) -> Self {
+        let each = |leaf: &Rc<Leaf>| other(leaf).map_or_else(|| leaf.clone(), Rc::new);
+        let terms = self.0.iter();
+        Self::sum(terms.map(|term| Term::new(term.coefficient, term.factors.iter().map(each))))
     }
 
     /// What `leaf` is multiplied by.

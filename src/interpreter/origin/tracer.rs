@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::access::{address_of, unknown};
 use super::arithmetic::Computation;
+use super::lifted::{self, Params};
 use super::loops::Flow;
 use super::observer::Observer;
 use super::pieces::{self, Byte};
@@ -25,6 +26,8 @@ pub struct Tracer<'p> {
     launch: &'p Launch<'p>,
     pub observer: Observer<'p>,
     flows: HashMap<*const Routine, Flow<'p>>,
+    /// The kernel's parameters, if its code is lifted.
+    lifted: Option<Params<'p>>,
     time: u64,
     /// The words of global memory in which an unknown value was stored, and one such value.
     poisoned: HashSet<u64>,
@@ -34,11 +37,16 @@ pub struct Tracer<'p> {
 impl<'p> Tracer<'p> {
     pub fn new(launch: &'p Launch<'p>, observer: Observer<'p>) -> Self {
         let (flows, poisoned, poison) = Default::default();
-        Self { launch, observer, flows, time: 0, poisoned, poison }
+        let lifted = launch.program.ptx().is_lifted().then(|| Params::new(launch));
+        Self { launch, observer, flows, lifted, time: 0, poisoned, poison }
     }
 
     fn flow(&mut self, at: At<'p>) -> &mut Flow<'p> {
-        self.flows.entry(at.routine).or_insert_with(|| Flow::new(at.routine))
+        self.flows.entry(at.routine).or_insert_with(|| Flow::new(at.routine, self.lifted.is_some()))
+    }
+
+    fn cut_pointer(&self, access: Access, base: &Value) -> Option<Value> {
+        self.lifted.as_ref().filter(|_| access.space == Space::Global)?.cut_pointer(base)
     }
 
     fn mark(&mut self, at: At, dst: Dst, value: u64) -> Mark {
@@ -112,7 +120,12 @@ impl<'p> Tracker<'p> for Tracer<'p> {
         let carried = if adds { self.flow(at).carried(at.pc) } else { None };
         let dst = at.inst.dsts[0];
         let mark = self.mark(at, dst, bits);
-        Computation { meaning, ty: at.inst.ty, args, mark, width: dst.bits, carried }.origin()
+        let (ty, width) = (at.inst.ty, dst.bits);
+        let computation = Computation { meaning, ty, args, mark, width, carried };
+        match &self.lifted {
+            Some(params) => lifted::origin(&computation, params),
+            None => computation.origin(),
+        }
     }
 
     fn mixed(inputs: impl Iterator<Item = Origin>) -> Origin {
@@ -159,7 +172,11 @@ impl<'p> Tracker<'p> for Tracer<'p> {
             leaf(kind, bits, ty.bits)
         };
         let mark = self.mark(at, dst, ty.extend(bits) & mask(dst.bits));
-        traced(leaf.into(), Trail::new(mark, [base.trail()]))
+        let trail = Trail::new(mark, [base.trail()]);
+        match &self.lifted {
+            Some(params) => Origin::Traced(Rc::new(Node { trail, ..params.input(leaf) })),
+            None => traced(leaf.into(), trail),
+        }
     }
 
     fn stored(&mut self, access: Access, values: &[Value]) {
@@ -193,7 +210,8 @@ impl<'p> Tracker<'p> for Tracer<'p> {
         }
         if self.observer.watches(at.thread) && access.space != Space::Param {
             let within = self.flow(at).innermost(at.pc);
-            return self.observer.accessing(at, access, base, within);
+            let cut = self.cut_pointer(access, base);
+            return self.observer.accessing(at, access, cut.as_ref().unwrap_or(base), within);
         }
         Ok(None)
     }
@@ -206,7 +224,8 @@ impl<'p> Tracker<'p> for Tracer<'p> {
         _: CuResult,
     ) -> Result<Origin, Halt> {
         self.observer.count_failure(at)?;
-        Ok(self.observer.refused(at, access, base))
+        let cut = self.cut_pointer(access, base);
+        Ok(self.observer.refused(at, access, cut.as_ref().unwrap_or(base)))
     }
 
     fn unsupported(&mut self, at: At<'p>, what: &str) -> Result<Origin, Halt> {

@@ -24,6 +24,8 @@ pub enum Origin {
     Unknown(Rc<String>),
     /// A predicate, or a constant chosen by one, and the comparisons that made it what it is.
     Truth(Rc<Vec<Comparison>>),
+    /// As `Opaque`: in lifted code, a step on the way to a quotient.
+    Dividing(Rc<Division>),
     Traced(Rc<Node>),
 }
 
@@ -36,6 +38,34 @@ pub struct Node {
     pub trail: Trail,
     /// The value of which it is a piece, that value's size, and the byte at which the piece starts.
     pub piece_of: Option<(Value, u32, u32)>,
+    pub words: Words,
+}
+
+/// In lifted code, what tells how a 32-bit value is to be read as half of a 64-bit one.
+#[derive(Clone, Default)]
+pub struct Words {
+    /// The inputs that went into it and could be the high half of 8 bytes.
+    pub highs: Option<Rc<[Rc<Leaf>]>>,
+    pub suspects: Option<Rc<[Suspect]>>,
+}
+
+/// A 32-bit value within a polynomial, which is another number if it was widened at that point.
+#[derive(Clone)]
+pub struct Suspect {
+    pub value: Value,
+    /// The polynomial has the product of these two for it.
+    pub stands_as: Poly,
+    pub times: Poly,
+}
+
+#[derive(Clone)]
+pub struct Division {
+    pub divisor: Value,
+    pub bits: u8,
+    /// What the reciprocal has been multiplied by: the divisor and then the dividend.
+    pub factors: Vec<Value>,
+    /// Whether the dividend has also been added.
+    pub is_remainder: bool,
 }
 
 /// One that held.
@@ -163,7 +193,7 @@ fn cast(bits: u8, signed: bool) -> &'static str {
 }
 
 /// With each leaf of the same width as `ty` read as `ty`.
-fn with_sign(poly: &Poly, ty: Type) -> Poly {
+pub fn with_sign(poly: &Poly, ty: Type) -> Poly {
     let reread = |leaf: &Rc<Leaf>| {
         let value = ty.extend(leaf.value as u64) as i64;
         if leaf.bits == ty.bits && value != leaf.value {

@@ -11,21 +11,25 @@ impl<'a> Graph<'a> {
     pub fn compute(
         &mut self,
         names: &mut Names<'a>,
-        carry: Node,
+        carry: &mut Node,
         i: &Instruction,
         condition: Node,
     ) {
         let opcode = i.opcode();
-        let mut operands: Vec<_> =
-            i.operands.iter().map(|it| names.all(self, std::slice::from_ref(it))).collect();
         if NO_RESULT.contains(&opcode) && !i.has("red") {
             self.mark(condition, Level::Data);
-            return operands.concat().into_iter().for_each(|word| self.escape(word));
+            return names.all(self, &i.operands).into_iter().for_each(|word| self.escape(word));
         }
+        let Some((result, rest)) = i.operands.split_at_checked(1) else { return };
+        let mut sources: Vec<_> = rest.chunks(1).map(|it| names.all(self, it)).collect();
         let (sets_carry, reads_carry) = (i.has("cc"), matches!(opcode, "addc" | "subc" | "madc"));
-        operands.extend(reads_carry.then(|| vec![carry]));
-        let Some((to, sources)) = operands.split_first_mut() else { return };
-        to.extend(sets_carry.then_some(carry));
+        sources.extend(reads_carry.then(|| vec![*carry]));
+        // Lifted code sets the flag just before it reads it.
+        if sets_carry && names.webs.is_some() {
+            *carry = self.node();
+        }
+        let to = &mut names.written(self, result);
+        to.extend(sets_carry.then_some(*carry));
         to.iter().for_each(|&word| self.depend(word, condition, Flow::Choice));
         let constant = match i.operands[..] {
             [_, _, Operand::Literal(Literal::Integer(value))] if !sets_carry => Some(value as i64),

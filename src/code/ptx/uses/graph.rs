@@ -2,6 +2,7 @@
 //! the stores and inputs that it can read. Then uses go backwards, to the inputs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use super::answer::{InputPlace, Use, Uses, WORD};
 use crate::code::CodeLoc;
@@ -112,6 +113,12 @@ impl<'a> Graph<'a> {
         self.words.len() - 1
     }
 
+    /// Never empty.
+    pub fn nodes(&mut self, count: u64) -> Range<Node> {
+        let first = self.node();
+        first..(1..count).fold(first, |_, _| self.node()) + 1
+    }
+
     pub fn depend(&mut self, to: Node, from: Node, flow: Flow) {
         self.spend(1);
         self.words[to].sources.push((from, flow));
@@ -176,6 +183,13 @@ impl<'a> Graph<'a> {
 
     pub fn loaded(&mut self, at: CodeLoc, node: Node) {
         self.loads.push((at, node));
+    }
+
+    /// Any value that was loaded may be read unseen.
+    pub fn escape_loads(&mut self) {
+        for (_, node) in self.loads.clone() {
+            self.escape(node);
+        }
     }
 
     /// The word of memory that holds this byte.

@@ -9,7 +9,7 @@ use super::names::Names;
 use crate::code::CodeLoc;
 use crate::code::ptx::token::{self, Tokens};
 use crate::code::ptx::{
-    AccessKind, Instruction, Kind, MemoryEffect, Module, Operand, Single, Statement, memory_effects,
+    AccessKind, Instruction, Kind, MemoryEffect, Module, Operand, Scopes, Single, Statement, memory_effects,
 };
 
 /// Each call gets its own copy of the function, so that the `min` of two indexes is not mixed up
@@ -32,6 +32,7 @@ pub fn find_uses(
         entrances: HashMap::new(),
         copied: 0,
         calls_through_pointer: false,
+        has_unlifted: false,
     };
     // A variable's address in an initialiser can be loaded from there.
     for relocation in module.variables().iter().flat_map(|variable| &variable.relocations) {
@@ -40,6 +41,16 @@ pub fn find_uses(
     lowering.enter(module.function_number(kernel)?, &[])?;
     while let Some(body) = lowering.pending.pop() {
         lowering.body(body)?;
+    }
+    // The text does not say what such an instruction reads, and it can name an input directly.
+    if lowering.has_unlifted {
+        for param in module.signature(kernel)?.params {
+            lowering.graph.give_up(Region::Argument { start: param.offset, size: param.size });
+        }
+        for variable in module.variables() {
+            lowering.graph.give_up(Region::Variable(&variable.name));
+        }
+        lowering.graph.escape_loads();
     }
     lowering.graph.solve()
 }
@@ -53,6 +64,7 @@ struct Lowering<'a> {
     entrances: HashMap<usize, Entrance>,
     copied: usize,
     calls_through_pointer: bool,
+    has_unlifted: bool,
 }
 
 /// One copy of a function.
@@ -71,6 +83,15 @@ struct Entrance {
     params: Vec<Vec<Node>>,
     returns: Vec<Vec<Node>>,
     condition: Node,
+}
+
+/// The numbers of the labels that an instruction can jump to.
+fn targets(scopes: &Scopes, statements: &[Statement], i: &Instruction) -> Vec<usize> {
+    let label = i.operands.last().and_then(Operand::name).and_then(|name| scopes.label(name));
+    match label.and_then(|label| statements.get(label + 1)).map(|next| &next.kind) {
+        Some(Kind::BranchTargets(all)) => all.iter().filter_map(|it| scopes.label(it)).collect(),
+        _ => Vec::from_iter(label),
+    }
 }
 
 impl<'a> Lowering<'a> {
@@ -108,11 +129,17 @@ impl<'a> Lowering<'a> {
 
     fn body(&mut self, mut body: Body<'a>) -> Option<()> {
         let module = self.module;
-        for (number, statement) in
-            module.body(&module.functions()[body.function]).iter().enumerate()
-        {
+        let statements = module.body(&module.functions()[body.function]);
+        for (number, statement) in statements.iter().enumerate() {
             self.graph.spend(1)?;
             body.names.scopes.visit(number);
+            if let Some(webs) = &mut body.names.webs {
+                webs.guard = None;
+                if matches!(statement.kind, Kind::Label(_)) {
+                    webs.lead_to(number);
+                    webs.start_block(number);
+                }
+            }
             if !matches!(statement.kind, Kind::Instruction) {
                 continue;
             }
@@ -122,9 +149,13 @@ impl<'a> Lowering<'a> {
                 continue;
             };
             if let Some(predicate) = i.predicate {
-                let predicate = body.names.value(&mut self.graph, predicate.register, 0);
-                condition = Control::narrowed(&mut self.graph, condition, &predicate);
+                let words = body.names.value(&mut self.graph, predicate.register, 0);
+                condition = Control::narrowed(&mut self.graph, condition, &words);
+                if let Some(webs) = &mut body.names.webs {
+                    webs.guard = Some((words[0], predicate.negated));
+                }
             }
+            self.has_unlifted |= i.opcode() == "unlifted";
             let in_memory = |it: &Operand| matches!(it, Operand::Address { .. } | Operand::Other);
             match i.opcode() {
                 "bra" => {
@@ -133,6 +164,10 @@ impl<'a> Lowering<'a> {
                     body.control.jump(&mut self.graph, condition, number, to);
                 }
                 "ret" => body.control.jump(&mut self.graph, condition, number, Some(usize::MAX)),
+                // Machine code leaves a kernel with `exit` where PTX has `ret`.
+                "exit" if module.is_lifted() => {
+                    body.control.jump(&mut self.graph, condition, number, Some(usize::MAX));
+                }
                 "brx" | "exit" | "trap" => {
                     let index = body.names.all(&mut self.graph, &i.operands);
                     self.mark(index.into_iter().chain([condition]), Level::Guard);
@@ -147,10 +182,22 @@ impl<'a> Lowering<'a> {
                     }
                     _ => self.other_access(&mut body, &i, statement, condition),
                 },
-                _ => self.graph.compute(&mut body.names, body.carry, &i, condition),
+                _ => self.graph.compute(&mut body.names, &mut body.carry, &i, condition),
+            }
+            if let (Some(webs), "bra" | "brx" | "ret" | "exit" | "trap") =
+                (&mut body.names.webs, i.opcode())
+            {
+                let targets = targets(&body.names.scopes, statements, &i);
+                self.graph.spend(targets.len())?;
+                targets.into_iter().for_each(|target| webs.lead_to(target));
+                // What follows is named after this statement, since the next may be a label.
+                if i.predicate.is_some() {
+                    webs.lead_to(number);
+                }
+                webs.start_block(number);
             }
         }
-        Some(())
+        body.names.webs.map_or(Some(()), |mut webs| webs.close(&mut self.graph))
     }
 
     fn call(&mut self, body: &mut Body<'a>, i: &Instruction<'a>, condition: Node) -> Option<()> {
@@ -204,12 +251,18 @@ impl<'a> Lowering<'a> {
         let address = body.names.value(&mut self.graph, base.unwrap_or_default(), 0);
         self.mark(address.iter().copied(), Level::Address);
         let stores = single.kind == AccessKind::Write;
+        let others =
+            body.names.all(&mut self.graph, single.inputs.get(stores.into()..).unwrap_or_default());
+        self.escape(others);
         let width = u64::from(single.element).div_ceil(WORD) as usize;
         let members = single.result.or(single.inputs.first()).map_or(&[][..], Operand::members);
         for element in 0..single.count as usize {
             // A vector register stands for all the elements.
             let member = members.get(element).or(members.first()).map(std::slice::from_ref);
-            let mut words = body.names.all(&mut self.graph, member.unwrap_or_default());
+            let mut words = match single.result {
+                Some(_) => body.names.written(&mut self.graph, member.unwrap_or_default()),
+                None => body.names.all(&mut self.graph, member.unwrap_or_default()),
+            };
             if words.len() != width || single.kind == AccessKind::Atomic {
                 let register = std::mem::replace(&mut words, self.nodes(width));
                 if stores {
@@ -230,9 +283,6 @@ impl<'a> Lowering<'a> {
                 self.mark(words, Level::Data);
             }
         }
-        let others =
-            body.names.all(&mut self.graph, single.inputs.get(stores.into()..).unwrap_or_default());
-        self.escape(others);
         if single.kind == AccessKind::Atomic {
             self.graph.mark(condition, Level::Guard);
         }
@@ -257,15 +307,15 @@ impl<'a> Lowering<'a> {
                 self.escape(words);
             }
         }
-        for (number, operand) in i.operands.iter().enumerate() {
-            let words = body.names.all(&mut self.graph, std::slice::from_ref(operand));
+        for (number, operand) in i.operands.iter().enumerate().rev() {
             if number == 0 {
-                for word in words {
+                for word in body.names.written(&mut self.graph, &i.operands[..1]) {
                     self.graph.point_elsewhere(word);
                     self.graph.loaded((self.location)(statement), word);
                 }
                 continue;
             }
+            let words = body.names.all(&mut self.graph, std::slice::from_ref(operand));
             // The size of a copy, or the stride of a tile.
             if matches!(i.opcode(), "cp" | "wmma") && operand.name().is_some() {
                 self.mark(words.iter().copied(), Level::Address);

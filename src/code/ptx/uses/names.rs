@@ -6,13 +6,15 @@ use std::ptr::from_ref;
 
 use super::answer::WORD;
 use super::graph::{Graph, Node, Region};
+use super::webs::{Register, Webs};
 use crate::code::ptx::{Declaration, Function, Module, Operand, Scopes, Space, Variable};
 
 pub struct Names<'a> {
     module: &'a Module,
     pub scopes: Scopes<'a>,
-    /// By declaration, since each call's block declares a `param0` of its own.
-    registers: HashMap<(*const Declaration, u32), Range<Node>>,
+    registers: HashMap<Register, Range<Node>>,
+    /// For lifted code, in place of `registers`.
+    pub webs: Option<Webs>,
     regions: HashMap<*const Variable, Region<'a>>,
     /// Special registers, labels and whatever else has no declaration that could be read.
     undeclared: HashMap<String, Node>,
@@ -29,7 +31,9 @@ impl<'a> Names<'a> {
             }
         }
         let scopes = Scopes::new(module, function);
-        Self { module, scopes, registers: HashMap::new(), regions, undeclared: HashMap::new() }
+        let (registers, undeclared) = Default::default();
+        let webs = module.is_lifted().then(Webs::default);
+        Self { module, scopes, registers, webs, regions, undeclared }
     }
 
     /// The words of these operands in order, with one for a literal and none for an address.
@@ -46,27 +50,47 @@ impl<'a> Names<'a> {
         words
     }
 
+    /// As `all`, for an instruction's results. Its other operands must have been read by then.
+    pub fn written(&mut self, graph: &mut Graph<'a>, operands: &[Operand]) -> Vec<Node> {
+        let mut words = Vec::new();
+        for operand in operands.iter().flat_map(Operand::members) {
+            match (operand.name().and_then(|name| self.register(name)), &mut self.webs) {
+                (Some(register), Some(webs)) => words.extend(webs.write(graph, register)),
+                _ => words.extend(self.all(graph, std::slice::from_ref(operand))),
+            }
+        }
+        words
+    }
+
+    fn register(&self, name: &str) -> Option<Register> {
+        let (declaration, number) = self.scopes.find(name)?;
+        let Declaration::Register { ty, .. } = declaration else { return None };
+        Some(Register { declaration, number, words: u64::from(ty.size()).div_ceil(WORD) })
+    }
+
     /// The words of a register, or of the address `offset` bytes into a variable. Never empty.
     pub fn value(&mut self, graph: &mut Graph<'a>, name: &str, offset: i64) -> Vec<Node> {
         // All the elements of a vector register, such as `v.x`, count as one.
         let whole = name.split('.').next().unwrap_or(name);
-        let variable = match self.scopes.find(whole) {
-            Some((declaration @ Declaration::Register { ty, .. }, number)) => {
-                let words = self.registers.entry((from_ref(declaration), number));
-                let count = u64::from(ty.size()).div_ceil(WORD);
-                let words = words.or_insert_with(|| fresh(graph, count)).clone();
-                if offset != 0 {
-                    graph.leak(words.start);
-                }
-                return words.collect();
+        if let Some(register) = self.register(whole) {
+            let fresh = || graph.nodes(register.words);
+            let words = match &mut self.webs {
+                Some(webs) => webs.read(graph, register),
+                None => self.registers.entry(register).or_insert_with(fresh).clone(),
+            };
+            if offset != 0 {
+                graph.leak(words.start);
             }
-            Some((Declaration::Variable(variable), _)) => Some(variable),
+            return words.collect();
+        }
+        let variable = match self.scopes.find(whole) {
+            Some((declaration, _)) => declaration.variable(),
             None => self.module.variable(name),
         };
         let Some(variable) = variable else {
             return vec![*self.undeclared.entry(whole.to_owned()).or_insert_with(|| graph.node())];
         };
-        let address = fresh(graph, if self.module.address_size() == 64 { 2 } else { 1 });
+        let address = graph.nodes(if self.module.address_size() == 64 { 2 } else { 1 });
         match self.region(graph, variable) {
             Region::Elsewhere => graph.point_elsewhere(address.start),
             region => graph.point(address.start, (region, offset)),
@@ -98,9 +122,4 @@ impl<'a> Names<'a> {
             Space::Local | Space::Param => Region::Private(graph.node()),
         })
     }
-}
-
-fn fresh(graph: &mut Graph, count: u64) -> Range<Node> {
-    let first = graph.node();
-    first..(1..count).fold(first, |_, _| graph.node()) + 1
 }
