@@ -3,5 +3,11 @@
 //! The checks, the interpreter and the rules then serve it as they serve any other PTX.
 
 mod disassembly;
+mod extract;
+mod lift;
+pub mod nvdisasm;
+mod parse;
 
-pub use disassembly::{Disassembly, Relocation};
+pub use disassembly::{Disassembly, Relocation, Unavailable};
+pub use extract::disassemble;
+pub use lift::lift;
