@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Rebuilds the committed PTX and the container fixtures from their CUDA sources.
-# Needs nvcc 13 on PATH or in $NVCC, and no GPU.
+# Needs nvcc 13 on PATH or in $NVCC, cufault on PATH or in $CUFAULT, nvdisasm, and no GPU.
 set -euo pipefail
 shopt -s nullglob
 cd "$(dirname "$0")/.."
@@ -18,6 +18,18 @@ build_ptx() {
     "$toolkit/bin/ptxas" -arch=sm_90 "$ptx" -o /dev/null
 }
 
+# Prints the disassembly of each kernel in some PTX, for each of the architectures that follow.
+disassemble() {
+    local ptx=$1 cubin
+    shift
+    cubin=$(mktemp)
+    for architecture in "$@"; do
+        "$toolkit/bin/ptxas" -arch="sm_$architecture" "$ptx" -o "$cubin"
+        "${CUFAULT:-cufault}" lift --json "$cubin"
+    done
+    rm "$cubin"
+}
+
 for source in tests/programs/rivals.cu sample_kernels/*.cu tests/kernels/*.cu; do
     build_ptx "$source" "${source%.cu}.ptx"
 done
@@ -25,6 +37,9 @@ done
 fixtures=tests/fixtures
 "$nvcc" -ptx -arch=sm_75 -O3 $fixtures/uses/kernels.cu -o $fixtures/uses/optimised.ptx
 build_ptx $fixtures/uses/kernels.cu $fixtures/uses/debug.ptx -G
+disassemble $fixtures/uses/optimised.ptx 90 >$fixtures/uses/machine.jsonl
+"$nvcc" -ptx -arch=sm_75 $fixtures/idioms/kernels.cu -o $fixtures/idioms/kernels.ptx
+disassemble $fixtures/idioms/kernels.ptx 80 90 120 >$fixtures/idioms/machine.jsonl
 build_ptx $fixtures/layout.cu $fixtures/layout.ptx
 "$toolkit/bin/ptxas" -arch=sm_90 -lineinfo $fixtures/layout.ptx -o $fixtures/lineinfo.cubin
 "$nvcc" -fatbin -arch=compute_75 --compress-mode=none $fixtures/layout.cu -o $fixtures/plain.fatbin

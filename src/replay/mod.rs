@@ -1,6 +1,8 @@
 //! Experiments on a capsule, on the GPU or the CPU device.
 
 mod code;
+#[cfg(test)]
+mod comparison;
 mod error;
 mod experiment;
 mod interpret;

@@ -5,6 +5,7 @@ mod compiled;
 mod explanations;
 mod instructions;
 mod launches;
+mod lifted;
 
 use std::collections::HashMap;
 use std::ops::Range;

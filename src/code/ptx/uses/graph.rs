@@ -185,13 +185,6 @@ impl<'a> Graph<'a> {
         self.loads.push((at, node));
     }
 
-    /// Any value that was loaded may be read unseen.
-    pub fn escape_loads(&mut self) {
-        for (_, node) in self.loads.clone() {
-            self.escape(node);
-        }
-    }
-
     /// The word of memory that holds this byte.
     pub fn cell(&mut self, region: Region<'a>, offset: i64) -> Node {
         let offset = offset & -(WORD as i64);

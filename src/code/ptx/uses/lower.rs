@@ -32,7 +32,6 @@ pub fn find_uses(
         entrances: HashMap::new(),
         copied: 0,
         calls_through_pointer: false,
-        has_unlifted: false,
     };
     // A variable's address in an initialiser can be loaded from there.
     for relocation in module.variables().iter().flat_map(|variable| &variable.relocations) {
@@ -41,16 +40,6 @@ pub fn find_uses(
     lowering.enter(module.function_number(kernel)?, &[])?;
     while let Some(body) = lowering.pending.pop() {
         lowering.body(body)?;
-    }
-    // The text does not say what such an instruction reads, and it can name an input directly.
-    if lowering.has_unlifted {
-        for param in module.signature(kernel)?.params {
-            lowering.graph.give_up(Region::Argument { start: param.offset, size: param.size });
-        }
-        for variable in module.variables() {
-            lowering.graph.give_up(Region::Variable(&variable.name));
-        }
-        lowering.graph.escape_loads();
     }
     lowering.graph.solve()
 }
@@ -64,7 +53,6 @@ struct Lowering<'a> {
     entrances: HashMap<usize, Entrance>,
     copied: usize,
     calls_through_pointer: bool,
-    has_unlifted: bool,
 }
 
 /// One copy of a function.
@@ -155,7 +143,6 @@ impl<'a> Lowering<'a> {
                     webs.guard = Some((words[0], predicate.negated));
                 }
             }
-            self.has_unlifted |= i.opcode() == "unlifted";
             let in_memory = |it: &Operand| matches!(it, Operand::Address { .. } | Operand::Other);
             match i.opcode() {
                 "bra" => {

@@ -1,11 +1,13 @@
 use super::Use::{Data, Never, Steers};
 use super::{InputPlace, Use, Uses};
+use crate::code::sass::{Disassembly, lift};
 use crate::code::{CodeLoc, Program};
 
 const BUILDS: [(&str, &str); 2] = [
     ("-O3", include_str!("../../../../tests/fixtures/uses/optimised.ptx")),
     ("-G", include_str!("../../../../tests/fixtures/uses/debug.ptx")),
 ];
+const MACHINE_CODE: &str = include_str!("../../../../tests/fixtures/uses/machine.jsonl");
 
 fn argument(offset: u32) -> InputPlace {
     InputPlace::Argument { offset }
@@ -23,8 +25,10 @@ fn words(uses: &Uses, place: impl Fn(u32) -> InputPlace, count: usize) -> Vec<Us
     (0..count as u32).map(|word| uses.of(&place(4 * word), 4)).collect()
 }
 
-fn assert_both_builds(kernel: &str, place: impl Fn(u32) -> InputPlace, expected: &[Use]) {
-    for (build, ptx) in BUILDS {
+fn assert_every_build(kernel: &str, place: impl Fn(u32) -> InputPlace, expected: &[Use]) {
+    let mut all = MACHINE_CODE.lines().map(|it| serde_json::from_str::<Disassembly>(it).unwrap());
+    let lifted = lift(&all.find(|code| code.symbol == kernel).unwrap()).unwrap();
+    for (build, ptx) in BUILDS.into_iter().chain([("sm_90", &*lifted)]) {
         let uses = Program::parse(ptx).unwrap().uses(kernel).unwrap();
         assert_eq!(words(&uses, &place, expected.len()), expected, "{kernel} at {build}");
     }
@@ -32,8 +36,12 @@ fn assert_both_builds(kernel: &str, place: impl Fn(u32) -> InputPlace, expected:
 
 /// A kernel with the pointer `%out` at 0, and `%a`, `%b`, `%c` and an unread word from 8 on.
 fn written(functions: &str, body: &str) -> Option<Uses> {
+    written_after("", functions, body)
+}
+
+fn written_after(header: &str, functions: &str, body: &str) -> Option<Uses> {
     let text = format!(
-        ".version 8.0\n.target sm_90\n.address_size 64\n{functions}
+        "{header}.version 8.0\n.target sm_90\n.address_size 64\n{functions}
         .entry k(.param .u64 out, .param .align 8 .b8 s[16]) {{
             .reg .b32 %a, %b, %c, %r<9>; .reg .b64 %out, %rd<9>; .reg .pred %p; .reg .f32 %f;
             .local .align 16 .b8 frame[16];
@@ -55,30 +63,30 @@ const INDEX: &str = "mad.wide.s32 %rd0, %r0, 4, %out; st.global.u32 [%rd0], 0;";
 fn settings_have_the_same_uses_however_they_are_passed_and_compiled() {
     let expected = [Steers, Never, Steers, Data, Data, Data, Data, Data];
     for kernel in ["direct", "by_value", "by_reference"] {
-        assert_both_builds(kernel, |at| argument(16 + at), &expected);
-        assert_both_builds(kernel, argument, &[Steers; 4]);
+        assert_every_build(kernel, |at| argument(16 + at), &expected);
+        assert_every_build(kernel, argument, &[Steers; 4]);
     }
     for kernel in ["behind", "copied"] {
-        assert_both_builds(kernel, |at| behind(16, at), &expected);
+        assert_every_build(kernel, |at| behind(16, at), &expected);
     }
-    assert_both_builds("constant", |at| variable("settings", at), &expected);
-    assert_both_builds("direct", |at| variable("settings", at), &[Never; 8]);
+    assert_every_build("constant", |at| variable("settings", at), &expected);
+    assert_every_build("direct", |at| variable("settings", at), &[Never; 8]);
 }
 
 #[test]
 fn two_calls_of_a_function_are_kept_apart() {
-    assert_both_builds("two_calls", |at| argument(8 + at), &[Steers, Data]);
+    assert_every_build("two_calls", |at| argument(8 + at), &[Steers, Data]);
 }
 
 #[test]
 fn the_bound_of_a_loop_steers() {
-    assert_both_builds("looped", |at| argument(16 + at), &[Steers, Never]);
+    assert_every_build("looped", |at| argument(16 + at), &[Steers, Never]);
 }
 
 #[test]
 fn all_that_an_index_can_reach_is_data() {
-    assert_both_builds("indexed", |at| argument(8 + at), &[Data, Data, Data, Data, Never]);
-    assert_both_builds("direct", |at| behind(0, 400 + at), &[Data]);
+    assert_every_build("indexed", |at| argument(8 + at), &[Data, Data, Data, Data, Never]);
+    assert_every_build("direct", |at| behind(0, 400 + at), &[Data]);
     let body = "mov.u64 %rd1, s; add.u64 %rd2, %rd1, %clock64; ld.param.u32 %r1, [%rd2];";
     assert_written("", body, [Data; 4]);
     assert_eq!(written("", body).unwrap().of(&behind(16, 40), 4), Data);
@@ -92,6 +100,26 @@ fn the_halves_of_a_wide_register_are_kept_apart() {
     assert_written("", &format!("{packed} mov.b64 {{_, %r0}}, %rd1; {INDEX}"), high);
     let shifted = "ld.param.u64 %rd1, [s]; shr.u64 %rd2, %rd1, 32; cvt.u32.u64 %r0, %rd2;";
     assert_written("", &format!("{shifted} {INDEX}"), high);
+}
+
+#[test]
+fn a_register_of_lifted_code_holds_one_value_after_another() {
+    let store = "st.u32 [%out], %r0;";
+    let test = "setp.eq.u32 %p, %r8, 0;";
+    for (body, expected) in [
+        (format!("mov.b32 %r0, %a; {store} mov.b32 %r0, %b; {INDEX}"), [Data, Steers]),
+        (format!("mov.b32 %r0, %a; {test} @%p mov.b32 %r0, %b; {INDEX}"), [Steers, Steers]),
+        (format!("mov.b32 %r0, %a; {test} @%p mov.b32 %r0, %b; @%p {store}"), [Never, Data]),
+        (
+            format!("mov.b32 %r0, %a; {test} @%p mov.b32 %r0, %b; @!%p mov.b32 %r0, 0; {INDEX}"),
+            [Never, Steers],
+        ),
+        (format!("mov.b32 %r0, %a; L: {INDEX} mov.b32 %r0, %b; @%p bra L;"), [Steers, Steers]),
+        (format!("mov.b32 %r0, %a; bra L; mov.b32 %r0, %a; exit; L: mov.b32 %r0, %b; {INDEX}"), [Never, Steers]),
+    ] {
+        let uses = written_after("// Lifted by cufault from sm_90 machine code.\n", "", &body).unwrap();
+        assert_eq!(words(&uses, |at| argument(8 + at), 2), expected, "{body}");
+    }
 }
 
 #[test]
