@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use super::nvdisasm;
-
+/// The command that puts nvdisasm where it is found.
+pub const INSTALL_NVDISASM: &str = "pip install nvidia-cuda-nvdisasm";
 /// The architectures whose machine code is read.
 pub const ARCHITECTURES: RangeInclusive<u32> = 75..=121;
 
@@ -19,6 +19,9 @@ pub struct Disassembly {
     /// One instruction a line, as nvdisasm prints it for the kernel's raw section:
     /// `/*0040*/ @P0 BRA 0x1a0 ;`. The targets of branches and calls are offsets.
     pub text: String,
+    /// The bits of each immediate that the text shows only as a NaN, by its instruction's offset.
+    #[serde(default)]
+    pub nans: BTreeMap<u32, u32>,
     /// Where the parameters start in constant bank 0.
     pub parameter_base: u32,
     /// Each parameter's offset from there, and its size.
@@ -37,7 +40,8 @@ pub struct Disassembly {
     pub branch_targets: BTreeMap<u32, Vec<u32>>,
     /// The functions inside the kernel's section, by offset.
     pub functions: BTreeMap<u32, String>,
-    /// From each offset on, the file and line that the code came from, innermost first.
+    /// From each offset on, the file and line that the code came from, innermost first. There
+    /// are none for the compiler's own functions.
     pub lines: BTreeMap<u32, Vec<(String, u32)>>,
 }
 
@@ -75,7 +79,7 @@ impl fmt::Display for Unavailable {
         let (oldest, newest) = ARCHITECTURES.into_inner();
         match self {
             Self::NoNvdisasm => {
-                write!(f, "that takes NVIDIA's nvdisasm. Add it with `{}`.", nvdisasm::INSTALL)
+                write!(f, "that takes NVIDIA's nvdisasm. Add it with `{INSTALL_NVDISASM}`.")
             }
             Self::NvidiaLibrary => {
                 write!(f, "it is in one of NVIDIA's libraries, whose licence forbids disassembly.")

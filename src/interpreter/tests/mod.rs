@@ -6,6 +6,7 @@ mod explanations;
 mod instructions;
 mod launches;
 mod lifted;
+mod machine_code;
 
 use std::collections::HashMap;
 use std::ops::Range;
