@@ -31,6 +31,8 @@ mod special;
 mod unlifted;
 mod warp;
 
+pub use frame::{DEFAULT_STACK_LIMIT, STACK, STATIC_SHARED};
+
 use anyhow::{Result, ensure};
 
 use super::disassembly::Disassembly;
