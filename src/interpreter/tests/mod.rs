@@ -5,6 +5,7 @@ mod compiled;
 mod explanations;
 mod instructions;
 mod launches;
+mod lifted;
 mod machine_code;
 
 use std::collections::HashMap;

@@ -2,6 +2,7 @@
 //! the stores and inputs that it can read. Then uses go backwards, to the inputs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use super::answer::{InputPlace, Use, Uses, WORD};
 use crate::code::CodeLoc;
@@ -110,6 +111,12 @@ impl<'a> Graph<'a> {
         self.spend(1);
         self.words.push(Word::default());
         self.words.len() - 1
+    }
+
+    /// Never empty.
+    pub fn nodes(&mut self, count: u64) -> Range<Node> {
+        let first = self.node();
+        first..(1..count).fold(first, |_, _| self.node()) + 1
     }
 
     pub fn depend(&mut self, to: Node, from: Node, flow: Flow) {
