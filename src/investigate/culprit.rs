@@ -165,7 +165,7 @@ fn check_each<'a>(inquiries: impl IntoIterator<Item = Tried<'a>>) -> Option<Trie
     };
     let mut best: Option<(_, Tried)> = None;
     for (tried, (n, mut investigation)) in inquiries.into_iter().enumerate() {
-        investigation.may_lift = tried < MOST_LIFTED;
+        investigation.may_lift &= tried < MOST_LIFTED;
         check_and_reproduce(&mut investigation);
         investigation.discount_unseen_memory();
         if investigation.evidence.reproduced {

@@ -44,7 +44,8 @@ impl<'a> Investigation<'a> {
         let mut evidence = Evidence::default();
         let named = capsule.case.launch().is_some_and(|launch| !launch.kernel.name.is_empty());
         // A library's call is judged by its own arguments, and not by its kernel's private ones.
-        let named = named && capsule.case.launch().is_some_and(|launch| launch.library.is_none());
+        let is_own = capsule.case.launch().is_some_and(|launch| launch.library.is_none());
+        let named = named && is_own;
         let parse = || capsule.program();
         let code = named.then(parse).transpose().unwrap_or_else(|error| {
             evidence.limits.push(format!("the kernel's PTX cannot be read: {error:#}"));
@@ -56,7 +57,7 @@ impl<'a> Investigation<'a> {
         evidence.limits.extend(reason.map(|reason| format!("it cannot be replayed: {reason}")));
         Self {
             code,
-            may_lift: true,
+            may_lift: is_own,
             lifted_refused: false,
             faulting_layout: OnceLock::new(),
             uses: OnceLock::new(),
