@@ -189,6 +189,8 @@ fn calls_return_to_their_callers() {
          VIADD R0, R0, 0x7; RET.REL.NODEC R6 0x0",
         14,
     )]);
+    // Each kernel has a copy of every virtual function, whether it calls it or not.
+    assert!(!lifted("EXIT; RET.REL.NODEC R20 0x0").contains("unlifted"));
     let through = |pointer: u32| {
         let code = format!(
             "MOV R2, {pointer:#x}; MOV R20, 0x30; CALL.REL.NOINC R2 0x0; BRA 0x60; MOV R0, 0x9; \

@@ -109,7 +109,8 @@ fn indirect(e: &mut Emitter, i: &Instruction, register: &Operand, from: &[Operan
     };
     let origin = i.offset.wrapping_add(INSTRUCTION_SIZE).wrapping_add(from as u32);
     let distance = register_value(register.register()?);
-    branch_among(e, &distance, origin, e.kernel.branch_targets.get(&i.offset)?)
+    let targets = e.kernel.branch_targets.get(&i.offset).filter(|found| !found.is_empty())?;
+    branch_among(e, &distance, origin, targets)
 }
 
 /// Goes to the target that is `distance` bytes from `origin`. The machine would run wild at any other.
@@ -117,7 +118,6 @@ pub fn branch_among(e: &mut Emitter, distance: &Value, origin: u32, targets: &[u
     let mut targets = targets.to_vec();
     targets.sort_unstable();
     targets.dedup();
-    targets.first()?;
     for target in targets {
         let wanted = Value::word(target.wrapping_sub(origin));
         let is_it = e.compute(Width::Pred, "setp.eq.u32", &[distance, &wanted]);
