@@ -92,7 +92,7 @@ KERNEL(integers_to_floats,
         << PTX("cvt.rn.f16.s32 l, %1; mov.b32 %0, {l, u}"))
 KERNEL(between_widths,
     out << (double)f << (float)x << __double2float_rz(x) << PTX("cvt.f32.f16 %0, u")
-        << PTX("cvt.rz.f16.f32 l, %1; mov.b32 %0, {l, u}") << PTX("cvt.sat.s8.s32 %0, %1")
+        << PTX("cvt.rn.f16.f32 l, %1; mov.b32 %0, {l, u}") << PTX("cvt.sat.s8.s32 %0, %1")
         << PTX("cvt.sat.u16.s32 %0, %1") << PTX("cvt.pack.sat.s16.s32 %0, %1, %2")
         << PTX("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3"))
 KERNEL(halves,
@@ -141,7 +141,7 @@ KERNEL(generic_atomics,
     out << atomicAdd(either, c % 1000) << *either << __isShared(either))
 
 #if __CUDA_ARCH__ >= 800
-KERNEL(ampere_halves,
+KERNEL(newer_halves,
     out << PTX("min.f16x2 %0, %1, %2") << PTX("max.NaN.bf16x2 %0, %1, %2") << PTX("fma.rn.relu.f16x2 %0, %1, %2, %3")
         << PTX("fma.rn.bf16x2 %0, %1, %2, %3") << PTX("cvt.rn.f16x2.f32 %0, %1, %2") << PTX("max.NaN.f32 %0, %1, %2")
         << PTX("cvt.rz.relu.bf16x2.f32 %0, %1, %2") << PTX("cvt.rn.bf16.f32 l, %1; mov.b32 %0, {l, u}"))
@@ -169,7 +169,7 @@ KERNEL(copies_and_matrices,
 #endif
 
 #if __CUDA_ARCH__ >= 900
-KERNEL(hopper_floats,
+KERNEL(newer_floats,
     out << PTX("add.bf16x2 %0, %1, %2") << PTX("set.lt.bf16x2.bf16x2 %0, %1, %2") << PTX("cvt.rn.tf32.f32 %0, %1")
         << PTX("cvt.rn.satfinite.e4m3x2.f32 l, %1, %2; cvt.rn.satfinite.e4m3x2.f32 u, %2, %3; mov.b32 %0, {l, u}")
         << PTX("cvt.rn.f16x2.e5m2x2 %0, u") << PTX("cvt.rn.satfinite.e5m2x2.f16x2 l, %1; mov.b32 %0, {l, u}")

@@ -170,8 +170,8 @@ def main() -> None:
             sys.exit(f"cannot find {tool}")
 
     with tempfile.TemporaryDirectory() as folder:
-        cuobjdump = Path(shutil.which(args.cuobjdump) or args.cuobjdump).absolute()
-        command = [cuobjdump, "-arch", args.arch, "-xelf", "all", args.library.absolute()]
+        cuobjdump = os.path.abspath(shutil.which(args.cuobjdump) or args.cuobjdump)
+        command = [cuobjdump, "-arch", args.arch, "-xelf", "all", str(args.library.absolute())]
         subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=False)
         cubins = Path(folder).glob(f"*.{args.arch}*.cubin")
         found = sorted((cubin, symbol) for cubin in cubins for symbol in kernels(cubin))

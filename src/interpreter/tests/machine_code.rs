@@ -1,5 +1,8 @@
 //! What lifted machine code computes: single instructions, and whole kernels against their own PTX.
 
+mod floats;
+mod warps;
+
 use std::fs;
 
 use super::*;

@@ -32,7 +32,14 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
             let address = e.address(at, Space::Shared)?;
             e.emit(format!("red.shared.add.u32 {address}, 1"));
         }
-        ("ATOMS", ["CAST", "SPIN", size @ ..], operands) => compare_and_store(e, size, operands)?,
+        ("ATOMS", ["CAST", "SPIN", size @ ..], operands) => {
+            compare_and_store(e, Space::Shared, size, operands)?
+        }
+        ("ATOM", ["E", "CAST", "SPIN", size @ ..], [done, operands @ ..])
+            if done.truth() == Some(true) =>
+        {
+            compare_and_store(e, Space::Generic, size, operands)?
+        }
         ("ATOMS", ..) => atomic(e, i, Space::Shared)?,
         ("ATOM", ..) => atomic(e, i, Space::Generic)?,
         ("ATOMG" | "REDG" | "RED", ..) => atomic(e, i, Space::Global)?,
@@ -123,15 +130,20 @@ fn atomic(e: &mut Emitter, i: &Instruction, space: Space) -> Option<()> {
 }
 
 /// Gives 1 or true if it stored, and not the old value.
-fn compare_and_store(e: &mut Emitter, size: &[&str], operands: &[Operand]) -> Option<()> {
+fn compare_and_store(
+    e: &mut Emitter,
+    space: Space,
+    size: &[&str],
+    operands: &[Operand],
+) -> Option<()> {
     let [to, at, expected, new] = operands else { return None };
     let (width, expected, new) = match size {
         [] => (Width::B32, e.source(expected)?, e.source(new)?),
         ["64"] => (Width::B64, e.source64(expected)?, e.source64(new)?),
         _ => return None,
     };
-    let (address, old, ty) = (e.address(at, Space::Shared)?, e.temporary(width), width.name());
-    e.emit(format!("atom.shared.cas.{ty} {old}, {address}, {expected}, {new}"));
+    let (address, old, ty) = (e.address(at, space)?, e.temporary(width), width.name());
+    e.emit(format!("atom{}.cas.{ty} {old}, {address}, {expected}, {new}", space.suffix()));
     let stored = e.compute(Width::Pred, &format!("setp.eq.{ty}"), &[&old, &expected]);
     if to.predicate().is_some() {
         return e.assign(to, &stored);

@@ -10,6 +10,9 @@ use crate::code::sass::parse::{Instruction, Operand};
 const BARRIER_COUNT: &str = "%barrier_count";
 const BARRIER_VOTE: &str = "%barrier_vote";
 
+/// The mask of the last `WARPSYNC.EXCLUSIVE`.
+pub const EXCLUSIVE_LANES: &str = "%exclusive_lanes";
+
 pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
     match (i.opcode, &i.modifiers[..], &i.operands[..]) {
         ("NOP" | "YIELD" | "ENDCOLLECTIVE", [], _) => {}
@@ -45,7 +48,14 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
         ("BRX" | "BRXU", [], [register, distance @ ..]) => indirect(e, i, register, distance)?,
         ("EXIT", [], conditions) => emit_under(e, conditions, "exit")?,
         ("BPT", ["TRAP"], _) => e.emit("trap"),
-        ("WARPSYNC", [] | ["EXCLUSIVE"], mask @ [_]) | ("WARPSYNC", ["ALL"], mask @ []) => {
+        // Lanes with another mask wait their turn, so what follows is among these alone.
+        ("WARPSYNC", ["EXCLUSIVE"], [mask]) => {
+            let mask = e.integer(mask)?;
+            e.declarations.insert(format!(".reg .b32 {EXCLUSIVE_LANES}"));
+            e.emit(format!("mov.b32 {EXCLUSIVE_LANES}, {mask}"));
+            e.emit(format!("bar.warp.sync {mask}"));
+        }
+        ("WARPSYNC", [], mask @ [_]) | ("WARPSYNC", ["ALL"], mask @ []) => {
             synchronize_warp(e, mask)?;
         }
         ("WARPSYNC", ["COLLECTIVE"] | ["COLLECTIVE", "ALL"], [mask @ .., _]) => {

@@ -101,7 +101,8 @@ fn load_constant(e: &mut Emitter, i: &Instruction) -> Option<()> {
 fn is_in_space(e: &mut Emitter, i: &Instruction) -> Option<()> {
     let space = match i.modifiers[..] {
         ["E", "G"] => Space::Global,
-        ["E", "S"] => Space::Shared,
+        // A cluster is lifted as one block, so all its shared memory is that block's.
+        ["E", "S" | "D"] => Space::Shared,
         ["E", "L"] => Space::Local,
         _ => return None,
     };

@@ -41,9 +41,11 @@ impl SourceMap {
 
 pub fn text(e: Emitter, sources: &SourceMap) -> String {
     let Disassembly { symbol, architecture, .. } = e.kernel;
+    let parameter_size =
+        e.frame.parameters.last().map_or(0, |last| last.end() - e.kernel.parameter_base);
     let mut lines = vec![
         format!("// Lifted by cufault from sm_{architecture} machine code."),
-        format!(".version {}", version(*architecture)),
+        format!(".version {}", version(*architecture, parameter_size)),
         format!(".target sm_{architecture}"),
         ".address_size 64\n".to_owned(),
     ];
@@ -70,10 +72,12 @@ pub fn text(e: Emitter, sources: &SourceMap) -> String {
     lines.join("\n") + "\n"
 }
 
-/// The oldest PTX that has the architecture, since a driver refuses any that is newer than itself.
-fn version(architecture: u32) -> &'static str {
+/// The oldest PTX that has the architecture and room for the parameters, since a driver refuses any
+/// that is newer than itself.
+fn version(architecture: u32, parameter_size: u32) -> &'static str {
     match architecture {
         88 | 110 => "9.0",
+        ..=90 if parameter_size > 4096 => "8.1",
         ..=90 => "8.0",
         100 | 101 | 120 => "8.7",
         _ => "8.8",

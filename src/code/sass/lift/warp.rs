@@ -2,7 +2,9 @@
 //!
 //! The machine's take no mask: they act among the lanes that are there, which `activemask` gives.
 
+use super::control::EXCLUSIVE_LANES;
 use super::emitter::{Emitter, Value, Width};
+use super::flow::INSTRUCTION_SIZE;
 use crate::code::sass::parse::{Instruction, Operand};
 
 pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
@@ -68,14 +70,23 @@ fn in_register(e: &mut Emitter, operand: &Operand, width: Width) -> Option<Value
 
 /// The lanes that take part. On the slow path for a warp that has split, the instruction before names them.
 fn lanes(e: &mut Emitter, i: &Instruction) -> Option<Value> {
-    let before = e.code[..e.code.partition_point(|found| found.offset < i.offset)].last();
-    if let Some(before) = before.filter(|it| it.opcode == "WARPSYNC" && it.has("COLLECTIVE"))
+    let before = e.code[..e.code.partition_point(|found| found.offset < i.offset)].iter().rev();
+    if let Some(before) =
+        before.clone().next().filter(|it| it.opcode == "WARPSYNC" && it.has("COLLECTIVE"))
         && let [mask, _] = &before.operands[..]
     {
         return e.source(mask).map(|mask| e.keep(&mask));
     }
     let lanes = e.temporary(Width::B32);
     e.emit(format!("activemask.b32 {lanes}"));
+    let mut in_block =
+        before.take_while(|it| !e.flow.is_target(it.offset.saturating_add(INSTRUCTION_SIZE)));
+    let gathering = in_block.find(|it| matches!(it.opcode, "WARPSYNC" | "BSYNC"));
+    if gathering.is_some_and(|it| {
+        it.modifiers == ["EXCLUSIVE"] && it.guard.is_none_or(|_| it.guard == i.guard)
+    }) {
+        return Some(e.word("and.b32", &[&lanes, &EXCLUSIVE_LANES]));
+    }
     Some(lanes)
 }
 
