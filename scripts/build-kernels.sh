@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # Rebuilds the committed PTX and the container fixtures from their CUDA sources.
 # Needs nvcc 13 on PATH or in $NVCC, cufault on PATH or in $CUFAULT, nvdisasm, and no GPU.
-# Needs nvcc 13 on PATH or in $NVCC, nvdisasm, and no GPU.
 set -euo pipefail
 shopt -s nullglob
 cd "$(dirname "$0")/.."
