@@ -105,7 +105,9 @@ impl Program {
     #[cfg(feature = "tool")]
     pub fn uses(&self, kernel: &str) -> Option<super::ptx::Uses> {
         self.unlifted().is_empty().then_some(())?;
-        super::ptx::find_uses(&self.ptx, kernel, &|statement| self.location(statement))
+        let location = |statement: &Statement| self.location(statement);
+        let text = |it: &Statement| Some(self.machine_instruction(location(it))?.text.as_str());
+        super::ptx::find_uses(&self.ptx, kernel, &location, &text)
     }
 }
 

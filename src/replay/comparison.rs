@@ -131,9 +131,15 @@ fn machine_code_is_explained_as_its_ptx_is() -> Result<()> {
                 Err(why) => println!("{name}: {why:#}"),
                 Ok(found) => {
                     for (number, (found, expected)) in found.iter().zip(&expected).enumerate() {
-                        agreed[number] += usize::from(found == expected);
-                        if found != expected {
-                            let aspect = ASPECTS[number].0;
+                        // ptxas adds tests of its own where it unrolls a loop.
+                        let has = |bound: &str| found.split("; ").any(|it| it == bound);
+                        let aspect = ASPECTS[number].0;
+                        let agrees = match aspect {
+                            "bounds" => expected.split_terminator("; ").all(has),
+                            _ => found == expected,
+                        };
+                        agreed[number] += usize::from(agrees);
+                        if !agrees {
                             println!("{name}: {aspect}\n    PTX    {expected}\n    lifted {found}");
                         }
                     }

@@ -45,10 +45,6 @@ impl<'p> Tracer<'p> {
         self.flows.entry(at.routine).or_insert_with(|| Flow::new(at.routine, self.lifted.is_some()))
     }
 
-    fn cut_pointer(&self, access: Access, base: &Value) -> Option<Value> {
-        self.lifted.as_ref().filter(|_| access.space == Space::Global)?.cut_pointer(base)
-    }
-
     fn mark(&mut self, at: At, dst: Dst, value: u64) -> Mark {
         self.time += 1;
         let register = at.routine.registers.get(dst.register as usize).cloned().unwrap_or_default();
@@ -210,8 +206,7 @@ impl<'p> Tracker<'p> for Tracer<'p> {
         }
         if self.observer.watches(at.thread) && access.space != Space::Param {
             let within = self.flow(at).innermost(at.pc);
-            let cut = self.cut_pointer(access, base);
-            return self.observer.accessing(at, access, cut.as_ref().unwrap_or(base), within);
+            return self.observer.accessing(at, access, base, within);
         }
         Ok(None)
     }
@@ -224,8 +219,7 @@ impl<'p> Tracker<'p> for Tracer<'p> {
         _: CuResult,
     ) -> Result<Origin, Halt> {
         self.observer.count_failure(at)?;
-        let cut = self.cut_pointer(access, base);
-        Ok(self.observer.refused(at, access, cut.as_ref().unwrap_or(base)))
+        Ok(self.observer.refused(at, access, base))
     }
 
     fn unsupported(&mut self, at: At<'p>, what: &str) -> Result<Origin, Halt> {

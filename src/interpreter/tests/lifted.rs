@@ -77,7 +77,7 @@ fn machine_code_gives_the_address_that_its_ptx_gives() {
         ("wraps_bytes", 0, 500, "b:8 + n:4*n:4 + threadIdx"),
         ("wraps_within", 0, 50_000, "4*wrap(n:4*n:4)"),
         ("wraps_within", 0, -100i64 as u64, "4*n:4*n:4"),
-        ("cut", 0, 0, "(u32)(b:8)"),
+        ("cut", 0, 0, "4*threadIdx + b:4"),
         ("table", B, 64, "[8*threadIdx + a:8]:8"),
         ("table", 0, 1, "[8*threadIdx + a:8]:8"),
         ("gather", 7, 100, "4*[8*threadIdx + a:8]:8*n:4"),
@@ -90,7 +90,6 @@ fn machine_code_gives_the_address_that_its_ptx_gives() {
         ("by_variable", 0, 4, "%(i, n:4)"),
         ("by_wide", 1 << 36, 1000, "/([8*threadIdx + a:8]:8, n:8)"),
         ("by_multiplier", 0, 2 << 32 | 0x2492_4925, "mulhi(i, n:4)"),
-        ("spliced", 0, 100, "128*n:4"),
         ("unrolled", 0, 11, "Iteration*n:4"),
         ("grid_stride", 0, 100, "Iteration*blockDim*gridDim"),
     ] {
@@ -109,11 +108,15 @@ fn machine_code_gives_the_address_that_its_ptx_gives() {
 }
 
 #[test]
-fn a_multiplier_of_33_bits_is_still_a_division() {
-    for (architecture, text) in lifted("by_seven") {
-        let found = address(&explain(&text, "by_seven", 0, 100).unwrap());
-        let expected = "/(blockDim*blockIdx + n:4 + threadIdx, 7)*4*n:4 + b:8";
-        assert!(found.contains(expected), "{architecture}: {found}");
+fn a_multiplier_of_33_bits_and_a_splice_read_as_the_source_does() {
+    for (kernel, expected) in [
+        ("by_seven", "/(blockDim*blockIdx + n:4 + threadIdx, 7)*4*n:4 + b:8"),
+        ("spliced", "&(threadIdx, 3)*4 + 128*n:4 + b:8"),
+    ] {
+        for (architecture, text) in lifted(kernel) {
+            let found = address(&explain(&text, kernel, 0, 100).unwrap());
+            assert!(found.contains(expected), "{architecture}: {found}");
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the result of an instruction that accesses no memory is made from.
 
-use super::graph::{Flow, Graph, Level, Node, Shift};
+use super::graph::{Flow, Graph, Level, Node, Shift, Sum};
 use super::names::Names;
 use crate::code::ptx::{Instruction, Literal, Operand, Type};
 
@@ -15,7 +15,7 @@ impl<'a> Graph<'a> {
         i: &Instruction,
         condition: Node,
     ) {
-        let opcode = i.opcode();
+        let (opcode, is_lifted) = (i.opcode(), names.webs.is_some());
         if NO_RESULT.contains(&opcode) && !i.has("red") {
             self.mark(condition, Level::Data);
             return names.all(self, &i.operands).into_iter().for_each(|word| self.escape(word));
@@ -25,7 +25,7 @@ impl<'a> Graph<'a> {
         let (sets_carry, reads_carry) = (i.has("cc"), matches!(opcode, "addc" | "subc" | "madc"));
         sources.extend(reads_carry.then(|| vec![*carry]));
         // Lifted code sets the flag just before it reads it.
-        if sets_carry && names.webs.is_some() {
+        if sets_carry && is_lifted {
             *carry = self.node();
         }
         let to = &mut names.written(self, result);
@@ -37,7 +37,12 @@ impl<'a> Graph<'a> {
         };
         let float = i.types().any(Type::is_float);
         match (opcode, &to[..], &*sources, constant) {
-            ("mov" | "cvta", _, [from], _) => self.assign(to, from),
+            ("mov" | "cvta", _, [from], _) => {
+                self.assign(to, from);
+                if opcode == "cvta" && i.has("local") && is_lifted {
+                    to.iter().take(1).for_each(|&low| self.window(low));
+                }
+            }
             ("selp", _, [first, second, predicate], _) => {
                 self.assign(to, first);
                 self.assign(to, second);
@@ -57,6 +62,12 @@ impl<'a> Graph<'a> {
             ("add", _, [from, _], Some(more)) => self.shift(to, from, Shift::Add(more)),
             ("sub", _, [from, _], Some(less)) => {
                 self.shift(to, from, Shift::Add(less.wrapping_neg()))
+            }
+            ("add" | "sub", [low, high @ ..], [a, b], None)
+                if is_lifted && !sets_carry && !a.is_empty() && !b.is_empty() =>
+            {
+                self.mix(high, &sources.concat(), Flow::Value);
+                self.sum(Sum { to: *low, terms: [a[0], b[0]], subtracts: opcode == "sub" });
             }
             ("or", _, [from, _], Some(bits)) => self.shift(to, from, Shift::Or(bits)),
             // The ways in which two numbers are put into a 64-bit register and taken out.

@@ -70,6 +70,13 @@ pub struct Transfer {
     pub condition: Node,
 }
 
+/// In lifted code, the sum or the difference of two low words. Either may be a window.
+pub struct Sum {
+    pub to: Node,
+    pub terms: [Node; 2],
+    pub subtracts: bool,
+}
+
 #[derive(Default)]
 struct Word<'a> {
     level: Level,
@@ -89,6 +96,8 @@ pub struct Graph<'a> {
     /// The words of memory, by their offsets.
     cells: BTreeMap<Pointer<'a>, Node>,
     loads: Vec<(CodeLoc, Node)>,
+    windows: Vec<Node>,
+    sums: Vec<Sum>,
     untracked: BTreeSet<Region<'a>>,
     /// Pointers that have come to a word and are yet to be passed on, and regions yet to be given up.
     arrived: Vec<(Node, Pointer<'a>)>,
@@ -183,6 +192,39 @@ impl<'a> Graph<'a> {
 
     pub fn loaded(&mut self, at: CodeLoc, node: Node) {
         self.loads.push((at, node));
+    }
+
+    /// The word is where local memory starts among generic addresses. Machine code adds that to a
+    /// pointer, or takes it off, where PTX has `cvta`.
+    pub fn window(&mut self, node: Node) {
+        self.windows.push(node);
+    }
+
+    pub fn sum(&mut self, sum: Sum) {
+        self.sums.push(sum);
+    }
+
+    /// A pointer stays one past a window, and is an indexed one past anything else.
+    fn settle_sums(&mut self) {
+        let mut windows = BTreeSet::new();
+        while let Some(node) = self.windows.pop() {
+            if windows.insert(node) {
+                self.windows.extend(self.words[node].copies.iter().map(|&(to, _)| to));
+            }
+        }
+        for Sum { to, terms: [a, b], subtracts } in std::mem::take(&mut self.sums) {
+            match [a, b].map(|term| windows.contains(&term)) {
+                [false, true] => self.copy(to, a, Shift::Add(0)),
+                [true, false] if !subtracts => self.copy(to, b, Shift::Add(0)),
+                _ => {
+                    for term in [a, b] {
+                        self.depend(to, term, Flow::Value);
+                        self.leak(term);
+                    }
+                    self.point_elsewhere(to);
+                }
+            }
+        }
     }
 
     /// The word of memory that holds this byte.
@@ -296,6 +338,7 @@ impl<'a> Graph<'a> {
     }
 
     pub fn solve(mut self) -> Option<Uses> {
+        self.settle_sums();
         self.follow_pointers()?;
         // An address that came from no known pointer still leads somewhere.
         for node in 0..self.words.len() {

@@ -6,6 +6,7 @@ use super::answer::{Uses, WORD};
 use super::control::Control;
 use super::graph::{Flow, Graph, Level, Node, Region, Transfer};
 use super::names::Names;
+use super::subroutines::Subroutines;
 use crate::code::CodeLoc;
 use crate::code::ptx::token::{self, Tokens};
 use crate::code::ptx::{
@@ -18,15 +19,18 @@ const MOST_COPIED: usize = 1 << 20;
 const DEEPEST_COPY: usize = 32;
 
 /// `None` if there is no such kernel, or it is too large.
-pub fn find_uses(
-    module: &Module,
+/// `machine_text` gives the instruction that a statement was lifted from, if it was.
+pub fn find_uses<'a>(
+    module: &'a Module,
     kernel: &str,
-    location: &dyn Fn(&Statement) -> CodeLoc,
+    location: &'a dyn Fn(&Statement) -> CodeLoc,
+    machine_text: &'a dyn Fn(&Statement) -> Option<&'a str>,
 ) -> Option<Uses> {
     module.kernel(kernel)?;
     let mut lowering = Lowering {
         module,
         location,
+        machine_text,
         graph: Graph::new(if module.address_size() == 64 { 8 } else { 4 }),
         pending: Vec::new(),
         entrances: HashMap::new(),
@@ -47,6 +51,7 @@ pub fn find_uses(
 struct Lowering<'a> {
     module: &'a Module,
     location: &'a dyn Fn(&Statement) -> CodeLoc,
+    machine_text: &'a dyn Fn(&Statement) -> Option<&'a str>,
     graph: Graph<'a>,
     pending: Vec<Body<'a>>,
     /// The way into the latest copy of each function.
@@ -61,7 +66,8 @@ struct Body<'a> {
     /// The calls that lead here, ending with this function.
     path: Vec<usize>,
     names: Names<'a>,
-    control: Control,
+    /// Under which it is called.
+    condition: Node,
     /// The flag that `add.cc` sets and `addc` reads.
     carry: Node,
 }
@@ -109,82 +115,114 @@ impl<'a> Lowering<'a> {
             }
         }
         let path = callers.iter().copied().take(DEEPEST_COPY).chain([number]).collect();
-        let control = Control::new(condition);
-        self.pending.push(Body { function: number, path, names, control, carry });
+        self.pending.push(Body { function: number, path, names, condition, carry });
         self.entrances.insert(number, entrance.clone());
         Some(entrance)
     }
 
     fn body(&mut self, mut body: Body<'a>) -> Option<()> {
+        let statements = self.module.body(&self.module.functions()[body.function]);
+        let mut subroutines =
+            Subroutines::new(self.module, statements, self.machine_text, body.condition);
+        let mut copy = 0;
+        while let Some((numbers, condition)) = subroutines.copy(copy) {
+            let mut control = Control::new(condition);
+            body.names.webs.iter_mut().for_each(|webs| webs.start_block((copy, numbers.start)));
+            for number in numbers {
+                self.graph.spend(1)?;
+                // The last brace is never passed, since the next copy needs the declarations.
+                if number + 1 < statements.len() {
+                    body.names.scopes.visit(number);
+                }
+                self.statement(&mut body, &mut control, &mut subroutines, number)?;
+            }
+            copy += 1;
+        }
+        let Some(mut webs) = body.names.webs else { return Some(()) };
+        subroutines.close(&mut self.graph, &mut webs)?;
+        webs.close(&mut self.graph)
+    }
+
+    fn statement(
+        &mut self,
+        body: &mut Body<'a>,
+        control: &mut Control,
+        subroutines: &mut Subroutines,
+        number: usize,
+    ) -> Option<()> {
         let module = self.module;
         let statements = module.body(&module.functions()[body.function]);
-        for (number, statement) in statements.iter().enumerate() {
-            self.graph.spend(1)?;
-            body.names.scopes.visit(number);
+        let statement = &statements[number];
+        if let Some(webs) = &mut body.names.webs {
+            webs.guard = None;
+            if matches!(statement.kind, Kind::Label(_)) {
+                webs.lead_to(number);
+                webs.start_block((webs.block().0, number));
+            }
+        }
+        if !matches!(statement.kind, Kind::Instruction) {
+            return Some(());
+        }
+        let mut condition = control.at(number);
+        let Some(i) = module.instruction(statement) else {
+            self.unread(body, statement, condition);
+            return Some(());
+        };
+        if let Some(predicate) = i.predicate {
+            let words = body.names.value(&mut self.graph, predicate.register, 0);
+            condition = Control::narrowed(&mut self.graph, condition, &words);
             if let Some(webs) = &mut body.names.webs {
-                webs.guard = None;
-                if matches!(statement.kind, Kind::Label(_)) {
-                    webs.lead_to(number);
-                    webs.start_block(number);
-                }
+                webs.guard = Some((words[0], predicate.negated));
             }
-            if !matches!(statement.kind, Kind::Instruction) {
-                continue;
-            }
-            let mut condition = body.control.at(number);
-            let Some(i) = module.instruction(statement) else {
-                self.unread(&mut body, statement, condition);
-                continue;
-            };
-            if let Some(predicate) = i.predicate {
-                let words = body.names.value(&mut self.graph, predicate.register, 0);
-                condition = Control::narrowed(&mut self.graph, condition, &words);
-                if let Some(webs) = &mut body.names.webs {
-                    webs.guard = Some((words[0], predicate.negated));
-                }
-            }
-            let in_memory = |it: &Operand| matches!(it, Operand::Address { .. } | Operand::Other);
-            match i.opcode() {
-                "bra" => {
-                    let label = i.operands.first().and_then(Operand::name);
-                    let to = label.and_then(|label| body.names.scopes.label(label));
-                    body.control.jump(&mut self.graph, condition, number, to);
-                }
-                "ret" => body.control.jump(&mut self.graph, condition, number, Some(usize::MAX)),
-                // Machine code leaves a kernel with `exit` where PTX has `ret`.
-                "exit" if module.is_lifted() => {
-                    body.control.jump(&mut self.graph, condition, number, Some(usize::MAX));
-                }
-                "brx" | "exit" | "trap" => {
-                    let index = body.names.all(&mut self.graph, &i.operands);
-                    self.mark(index.into_iter().chain([condition]), Level::Guard);
-                }
-                "call" => self.call(&mut body, &i, condition)?,
-                _ if i.operands.iter().any(in_memory) => match memory_effects(&i) {
-                    Some(MemoryEffect::Single(
-                        single @ Single { address: &Operand::Address { base, offset }, .. },
-                    )) => {
-                        let at = (self.location)(statement);
-                        self.single(&mut body, &single, (base, offset), at, condition);
-                    }
-                    _ => self.other_access(&mut body, &i, statement, condition),
-                },
-                _ => self.graph.compute(&mut body.names, &mut body.carry, &i, condition),
-            }
-            if let (Some(webs), "bra" | "brx" | "ret" | "exit" | "trap") =
-                (&mut body.names.webs, i.opcode())
-            {
+        }
+        let mut opcode = i.opcode();
+        if let (Some(webs), "bra" | "brx" | "ret" | "exit" | "trap") =
+            (&mut body.names.webs, opcode)
+        {
+            let callee = subroutines.call(&mut self.graph, webs, number);
+            // Machine code leaves a kernel with `exit` where PTX has `ret`.
+            if opcode == "exit" || subroutines.leave(webs, number) {
+                opcode = "ret";
+            } else if callee.is_none() {
                 let targets = targets(&body.names.scopes, statements, &i);
                 self.graph.spend(targets.len())?;
                 targets.into_iter().for_each(|target| webs.lead_to(target));
-                // What follows is named after this statement, since the next may be a label.
-                if i.predicate.is_some() {
-                    webs.lead_to(number);
-                }
-                webs.start_block(number);
+            }
+            // What follows is named after this statement, since the next may be a label.
+            if i.predicate.is_some() {
+                webs.lead_to(number);
+            }
+            webs.start_block((webs.block().0, number));
+            if let Some(callee) = callee {
+                self.graph.depend(callee, condition, Flow::Choice);
+                return Some(());
             }
         }
-        body.names.webs.map_or(Some(()), |mut webs| webs.close(&mut self.graph))
+        let in_memory = |it: &Operand| matches!(it, Operand::Address { .. } | Operand::Other);
+        match opcode {
+            "bra" => {
+                let label = i.operands.first().and_then(Operand::name);
+                let to = label.and_then(|label| body.names.scopes.label(label));
+                control.jump(&mut self.graph, condition, number, to);
+            }
+            "ret" => control.jump(&mut self.graph, condition, number, Some(usize::MAX)),
+            "brx" | "exit" | "trap" => {
+                let index = body.names.all(&mut self.graph, &i.operands);
+                self.mark(index.into_iter().chain([condition]), Level::Guard);
+            }
+            "call" => self.call(body, &i, condition)?,
+            _ if i.operands.iter().any(in_memory) => match memory_effects(&i) {
+                Some(MemoryEffect::Single(
+                    single @ Single { address: &Operand::Address { base, offset }, .. },
+                )) => {
+                    let at = (self.location)(statement);
+                    self.single(body, &single, (base, offset), at, condition);
+                }
+                _ => self.other_access(body, &i, statement, condition),
+            },
+            _ => self.graph.compute(&mut body.names, &mut body.carry, &i, condition),
+        }
+        Some(())
     }
 
     fn call(&mut self, body: &mut Body<'a>, i: &Instruction<'a>, condition: Node) -> Option<()> {

@@ -11,6 +11,7 @@ mod control;
 mod graph;
 mod lower;
 mod names;
+mod subroutines;
 #[cfg(test)]
 mod tests;
 mod webs;

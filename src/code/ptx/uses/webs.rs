@@ -21,8 +21,8 @@ pub struct Register {
 /// An instruction's predicate, by the word of its value, and whether that is negated.
 pub type Guard = (Node, bool);
 
-/// Statements that run one after another, by the number of the first.
-type Block = usize;
+/// Statements that run one after another, by their copy of a subroutine and the number of the first.
+pub type Block = (usize, usize);
 
 #[derive(Default)]
 pub struct Webs {
@@ -45,11 +45,19 @@ struct Write {
 impl Webs {
     /// The current block may go on at the statement with this number.
     pub fn lead_to(&mut self, statement: usize) {
-        self.predecessors.entry(statement).or_default().push(self.block);
+        self.join_blocks(self.block, (self.block.0, statement));
     }
 
-    pub fn start_block(&mut self, statement: usize) {
-        self.block = statement;
+    pub fn join_blocks(&mut self, from: Block, to: Block) {
+        self.predecessors.entry(to).or_default().push(from);
+    }
+
+    pub fn block(&self) -> Block {
+        self.block
+    }
+
+    pub fn start_block(&mut self, block: Block) {
+        self.block = block;
     }
 
     pub fn write(&mut self, graph: &mut Graph, register: Register) -> Range<Node> {

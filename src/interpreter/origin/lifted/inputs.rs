@@ -6,9 +6,9 @@ use crate::code::ptx::Signature;
 use crate::interpreter::Launch;
 use crate::interpreter::ir::{Meaning, mask};
 use crate::interpreter::origin::arithmetic::Computation;
-use crate::interpreter::origin::poly::{Kind, Leaf, Poly, Term};
+use crate::interpreter::origin::poly::{Kind, Leaf};
 use crate::interpreter::origin::trail::Trail;
-use crate::interpreter::origin::value::{Node, Origin, Value, Words, leaf, operation};
+use crate::interpreter::origin::value::{Node, Origin, Words, leaf};
 
 pub struct Params<'p> {
     signature: Signature,
@@ -81,21 +81,5 @@ impl<'p> Params<'p> {
         let word = self.input(leaf(resized(input, start, 4), c.mark.value, 32));
         let trail = Trail::new(c.mark.clone(), [both.trail()]);
         Some(Origin::Traced(Rc::new(Node { trail, ..word })))
-    }
-
-    /// If an address has no pointer in it but the low half of one: the same, with that as a cast.
-    pub fn cut_pointer(&self, address: &Value) -> Option<Value> {
-        let node = address.node().filter(|node| !node.poly.terms().iter().any(Term::is_base))?;
-        let poly = node.poly.replacing(|part| {
-            let uncut: Poly = match &part.kind {
-                _ if node.poly.coefficient(part.id) != 1 => return None,
-                Kind::Wrapped { exact, .. } => exact.replacing(|word| self.around(word)),
-                _ => self.around(part)?.into(),
-            };
-            let is_cut = uncut.terms().iter().any(|it| it.is_base() && it.value() >> 32 != 0);
-            is_cut.then(|| Leaf::new(operation("(u32)", vec![uncut]), part.value))
-        });
-        let origin = Origin::Traced(Rc::new(Node { poly, ..node.clone() }));
-        Some(Value { bits: address.bits, origin })
     }
 }
