@@ -66,8 +66,8 @@ impl Emitter<'_> {
     pub fn constant(&mut self, constant: Constant, size: u32) -> Option<Value> {
         let Constant { bank, index, mut offset } = constant;
         if let Some(index) = index {
-            // A function's address is read by an index that was set just before.
-            match self.number_in(index).filter(|_| bank == 4) {
+            // A function's address, and in debug code a parameter, is read by an index just set.
+            match self.number_in(index).filter(|_| bank == 4 || bank == 0) {
                 Some(number) => offset = offset.checked_add(number as i32)?,
                 None => return self.indexed(bank, index, offset, size),
             }

@@ -37,6 +37,8 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
     }
     let value = match name {
         "SRZ" => Value::ZERO,
+        // Debug code traps if the stack pointer is below this. An overflow shows at the next access.
+        "SR_LMEMHIOFF" => Value::ZERO,
         "SR_SWINHI" => {
             let start = e.generic_shared_start();
             e.unpack(&start)[1].clone()
