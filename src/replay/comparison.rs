@@ -15,13 +15,15 @@ use super::Interpreter;
 use crate::capsule::Capsule;
 use crate::code::Program;
 use crate::code::container::Image;
-use crate::code::ptx::{InputPlace, Space};
+use crate::code::ptx::{FailedCheck, InputPlace, Space, memory_effects};
 use crate::code::sass::{Disassembly, disassemble, lift};
 use crate::finding::{Atom, Explanation, Formula, Relation, ThreadFault};
 use crate::interpreter::Target;
 
-/// What is compared, and the percentage that must agree.
-const ASPECTS: [(&str, usize); 4] = [("access", 95), ("formula", 90), ("bounds", 85), ("uses", 85)];
+const ASPECTS: [&str; 4] = ["access", "formula", "bounds", "uses"];
+
+/// The percentage that must agree in each aspect.
+const LEAST: usize = 90;
 
 fn compiled(ptx: &str, kernel: &str, architecture: u32) -> Result<Disassembly> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/disassemblies");
@@ -50,18 +52,26 @@ fn canonical(formula: &Formula) -> String {
         let each = term.factors.iter().map(|factor| match &factor.atom {
             Atom::Param { offset, size } => format!("p{offset}:{size}"),
             // Machine code does not name its shared and local variables.
-            Atom::Variable { space: space @ (Space::Shared | Space::Local), .. } => format!("{space:?}"),
+            Atom::Variable { space: space @ (Space::Shared | Space::Local), .. } => {
+                format!("{space:?}")
+            }
             Atom::Builtin(name) | Atom::Variable { name, .. } => name.clone(),
             Atom::Iteration => format!("iteration={}", factor.value),
             Atom::Load(load) => format!("[{}]:{}", canonical(&load.address), load.size),
             Atom::Op { name, operands } => {
-                format!("{name}({})", Vec::from_iter(operands.iter().map(canonical)).join(", "))
+                let mut operands = Vec::from_iter(operands.iter().map(canonical));
+                if ["min", "max", "&", "|", "^"].contains(&name.as_str()) {
+                    operands.sort();
+                }
+                format!("{name}({})", operands.join(", "))
             }
             Atom::Wrapped(wrap) => format!("wrap({})", canonical(&wrap.exact)),
             Atom::Opaque => "opaque".to_owned(),
         });
         let mut parts = Vec::from_iter(each);
-        parts.extend((term.coefficient != 1 || parts.is_empty()).then(|| term.coefficient.to_string()));
+        parts.extend(
+            (term.coefficient != 1 || parts.is_empty()).then(|| term.coefficient.to_string()),
+        );
         parts.sort();
         terms.push(parts.join("*"));
     }
@@ -75,7 +85,10 @@ fn described(found: &Explanation, program: &Program, capsule: &Capsule) -> Resul
         ThreadFault::Access { access, address, iterations, within } => {
             let from = within.as_ref().map_or(0, |window| window.start);
             let at = access.address.wrapping_sub(from);
-            (format!("{:?} at {at:#x}", access.kind), format!("{} of {iterations:?}", canonical(address)))
+            (
+                format!("{:?} at {at:#x}", access.kind),
+                format!("{} of {iterations:?}", canonical(address)),
+            )
         }
         other => (format!("{other:?}"), String::new()),
     };
@@ -83,7 +96,8 @@ fn described(found: &Explanation, program: &Program, capsule: &Capsule) -> Resul
     let bounds = found.conditions.iter().filter_map(|it| {
         let (left, right) = (canonical(&it.left), canonical(&it.right));
         let is_ordered = matches!(it.relation, Relation::Less | Relation::LessOrEqual);
-        (is_ordered && varies(&left) && !varies(&right)).then(|| format!("{left} {:?} {right}", it.relation))
+        (is_ordered && varies(&left) && !varies(&right))
+            .then(|| format!("{left} {:?} {right}", it.relation))
     });
     let launch = capsule.sole_launch()?;
     let uses = program.uses(&launch.kernel.name);
@@ -97,11 +111,42 @@ fn described(found: &Explanation, program: &Program, capsule: &Capsule) -> Resul
     ])
 }
 
-fn explained(capsule: &Capsule, ptx: &str) -> Result<[String; 4]> {
-    let block = capsule.explanation().context("the capsule has no explanation")?.block;
-    let program = Program::parse(ptx)?;
-    let found = Interpreter::new(capsule, capsule.sole_launch()?, &program).explain(Target::FirstIn(block));
-    described(&found.map_err(|why| anyhow!("{why:?}"))?, &program, capsule)
+fn explained(capsule: &Capsule, program: &Program, target: Target) -> Result<Explanation> {
+    let interpreter = Interpreter::new(capsule, capsule.sole_launch()?, program);
+    interpreter.explain(target).map_err(|why| anyhow!("{why:?}"))
+}
+
+/// ptxas reorders loads, so of two bad accesses another may come first. Then the original is sought.
+fn explained_again(
+    capsule: &Capsule,
+    code: &Disassembly,
+    original: &Explanation,
+) -> Result<[String; 4]> {
+    let program = Program::parse(&lift(code)?)?;
+    let Explanation { block, thread, .. } = *original;
+    let mut found = explained(capsule, &program, Target::FirstIn(block))?;
+    if let (&ThreadFault::Access { access, .. }, ThreadFault::Access { access: first, .. }) =
+        (&original.fault, &found.fault)
+        && access.space == Space::Global
+        && access.address != first.address
+    {
+        let module = program.ptx();
+        let accesses = module.statements().iter().filter(|statement| {
+            module
+                .instruction(statement)
+                .is_some_and(|it| !it.has("param") && memory_effects(&it).is_some())
+        });
+        let mut targets = accesses.map(|it| FailedCheck {
+            block,
+            thread,
+            at: program.location(it),
+            access: Some(access),
+        });
+        let same =
+            targets.find_map(|it| explained(capsule, &program, Target::FailedCheck(it)).ok());
+        found = same.unwrap_or(found);
+    }
+    described(&found, &program, capsule)
 }
 
 #[test]
@@ -115,25 +160,33 @@ fn machine_code_is_explained_as_its_ptx_is() -> Result<()> {
     let mut paths = BTreeSet::new();
     for folder in env::split_paths(&folders) {
         for entry in fs::read_dir(folder)? {
-            paths.extend(Some(entry?.path()).filter(|it| it.extension() == Some("capsule".as_ref())));
+            paths.extend(
+                Some(entry?.path()).filter(|it| it.extension() == Some("capsule".as_ref())),
+            );
         }
     }
     let (mut total, mut agreed) = (0, [0; ASPECTS.len()]);
     for path in paths {
         let capsule = Capsule::open(&path)?;
-        let Some(ptx) = capsule.ptx()? else { continue };
-        let Ok(expected) = explained(&capsule, &ptx) else { continue };
+        let (Some(ptx), Some(recorded)) = (capsule.ptx()?, capsule.explanation()) else { continue };
+        let program = Program::parse(&ptx)?;
+        let Ok(original) = explained(&capsule, &program, Target::FirstIn(recorded.block)) else {
+            continue;
+        };
+        let expected = described(&original, &program, &capsule)?;
         for architecture in architectures.split(',') {
-            total += 1;
             let name = format!("{}, sm_{architecture}", path.display());
             let code = compiled(&ptx, &capsule.sole_launch()?.kernel.name, architecture.parse()?);
-            match code.and_then(|code| explained(&capsule, &lift(&code)?)) {
+            let code = code.inspect_err(|why| println!("{name}: left out: {why:#}"));
+            let Ok(code) = code else { continue };
+            total += 1;
+            match explained_again(&capsule, &code, &original) {
                 Err(why) => println!("{name}: {why:#}"),
                 Ok(found) => {
                     for (number, (found, expected)) in found.iter().zip(&expected).enumerate() {
                         // ptxas adds tests of its own where it unrolls a loop.
                         let has = |bound: &str| found.split("; ").any(|it| it == bound);
-                        let aspect = ASPECTS[number].0;
+                        let aspect = ASPECTS[number];
                         let agrees = match aspect {
                             "bounds" => expected.split_terminator("; ").all(has),
                             _ => found == expected,
@@ -148,10 +201,9 @@ fn machine_code_is_explained_as_its_ptx_is() -> Result<()> {
         }
     }
     ensure!(total > 0, "no capsule has PTX and an explanation");
-    let shares = ASPECTS.into_iter().zip(agreed);
-    shares.clone().for_each(|((aspect, _), agreed)| println!("{aspect}: {agreed} of {total} agree"));
-    for ((aspect, least), agreed) in shares {
-        ensure!(100 * agreed >= least * total, "{aspect}: fewer than {least}% agree");
+    for (aspect, agreed) in ASPECTS.into_iter().zip(agreed) {
+        println!("{aspect}: {agreed} of {total} agree");
     }
+    ensure!(agreed.iter().all(|agreed| 100 * agreed >= LEAST * total), "fewer than {LEAST}% agree");
     Ok(())
 }

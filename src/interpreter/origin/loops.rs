@@ -86,7 +86,9 @@ impl<'p> Flow<'p> {
                 return true;
             }
             if seen.insert(pc) {
-                pending.extend(self.summands(pc).flat_map(|operand| self.sources(pc, operand, within)));
+                pending.extend(
+                    self.summands(pc).flat_map(|operand| self.sources(pc, operand, within)),
+                );
             }
         }
         false

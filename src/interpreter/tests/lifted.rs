@@ -41,7 +41,9 @@ fn show(formula: &Formula) -> String {
     let mut terms = Vec::new();
     for term in &formula.terms {
         let mut parts: Vec<_> = term.factors.iter().map(|factor| atom(&factor.atom)).collect();
-        parts.extend((term.coefficient != 1 || parts.is_empty()).then(|| term.coefficient.to_string()));
+        parts.extend(
+            (term.coefficient != 1 || parts.is_empty()).then(|| term.coefficient.to_string()),
+        );
         parts.sort();
         terms.push(parts.join("*"));
     }
@@ -53,7 +55,12 @@ fn show(formula: &Formula) -> String {
 fn address(found: &Explanation) -> String {
     let ThreadFault::Access { access, address, iterations, .. } = &found.fault else { panic!() };
     assert_eq!(address.value() as u64, access.address);
-    format!("thread {} at {:#x}: {}, of {iterations:?}", found.thread.x, access.address, show(address))
+    format!(
+        "thread {} at {:#x}: {}, of {iterations:?}",
+        found.thread.x,
+        access.address,
+        show(address)
+    )
 }
 
 fn bounds(found: &Explanation) -> Vec<String> {
@@ -139,7 +146,8 @@ fn a_guard_shows_however_it_was_compiled() {
 #[test]
 fn what_is_not_lifted_is_named_where_it_matters() {
     let outcome = |body: &str| {
-        let text = format!("// Lifted by cufault from sm_90 machine code.\n{}", Bench::text("", body));
+        let text =
+            format!("// Lifted by cufault from sm_90 machine code.\n{}", Bench::text("", body));
         match explain(&text, "k", 0, 0) {
             Ok(found) => format!("thread {}", found.thread.x),
             Err(why) => format!("{why:?}"),

@@ -37,6 +37,10 @@ impl<'a> Graph<'a> {
         };
         let float = i.types().any(Type::is_float);
         match (opcode, &to[..], &*sources, constant) {
+            // Lifted code keeps the address of its stack in one word.
+            ("mov", [_], [from], _) if is_lifted && rest[0].name().is_some() => {
+                self.assign(to, &from[..1])
+            }
             ("mov" | "cvta", _, [from], _) => {
                 self.assign(to, from);
                 if opcode == "cvta" && i.has("local") && is_lifted {

@@ -10,7 +10,8 @@ use super::subroutines::Subroutines;
 use crate::code::CodeLoc;
 use crate::code::ptx::token::{self, Tokens};
 use crate::code::ptx::{
-    AccessKind, Instruction, Kind, MemoryEffect, Module, Operand, Scopes, Single, Statement, memory_effects,
+    AccessKind, Instruction, Kind, MemoryEffect, Module, Operand, Scopes, Single, Statement,
+    memory_effects,
 };
 
 /// Each call gets its own copy of the function, so that the `min` of two indexes is not mixed up

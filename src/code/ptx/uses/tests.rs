@@ -115,9 +115,13 @@ fn a_register_of_lifted_code_holds_one_value_after_another() {
             [Never, Steers],
         ),
         (format!("mov.b32 %r0, %a; L: {INDEX} mov.b32 %r0, %b; @%p bra L;"), [Steers, Steers]),
-        (format!("mov.b32 %r0, %a; bra L; mov.b32 %r0, %a; exit; L: mov.b32 %r0, %b; {INDEX}"), [Never, Steers]),
+        (
+            format!("mov.b32 %r0, %a; bra L; mov.b32 %r0, %a; exit; L: mov.b32 %r0, %b; {INDEX}"),
+            [Never, Steers],
+        ),
     ] {
-        let uses = written_after("// Lifted by cufault from sm_90 machine code.\n", "", &body).unwrap();
+        let uses =
+            written_after("// Lifted by cufault from sm_90 machine code.\n", "", &body).unwrap();
         assert_eq!(words(&uses, |at| argument(8 + at), 2), expected, "{body}");
     }
 }

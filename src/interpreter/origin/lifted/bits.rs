@@ -2,16 +2,18 @@
 
 use std::rc::Rc;
 
+use crate::interpreter::ir::{Meaning, mask};
 use crate::interpreter::origin::arithmetic::Computation;
 use crate::interpreter::origin::poly::{Kind, Leaf, Term};
 use crate::interpreter::origin::trail::Mark;
 use crate::interpreter::origin::value::{Origin, Value, signed};
-use crate::interpreter::ir::{Meaning, mask};
 
 pub fn fold(c: &Computation) -> Option<Origin> {
     c.args.iter().find_map(Value::node)?;
     match (c.meaning, c.args) {
-        (Meaning::Named("lop3"), [a, b, third, table]) => spliced(c, [a, b, third], table.bits as u8),
+        (Meaning::Named("lop3"), [a, b, third, table]) => {
+            spliced(c, [a, b, third], table.bits as u8)
+        }
         // These widen a byte or a short, which leaves a value that fits as it was.
         (Meaning::Named("prmt"), [a, _, selector]) => {
             let keeps = selector.is_constant() && selector.bits & 15 == 0 && a.bits == c.mark.value;

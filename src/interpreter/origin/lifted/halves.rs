@@ -28,7 +28,9 @@ pub fn joined(low: &Value, high: &Value, loc: CodeLoc) -> Origin {
         };
     }
     let highs = high.node().and_then(|node| node.words.highs.clone());
-    if let Some(Origin::Traced(mut whole)) = pieces::reunited(&[(low.clone(), 4), (high.clone(), 4)]) {
+    if let Some(Origin::Traced(mut whole)) =
+        pieces::reunited(&[(low.clone(), 4), (high.clone(), 4)])
+    {
         Rc::make_mut(&mut whole).words.highs = highs;
         return Origin::Traced(whole);
     }
@@ -37,15 +39,30 @@ pub fn joined(low: &Value, high: &Value, loc: CodeLoc) -> Origin {
         // What is added to the high half of a product.
         true if low.bits == 0 && is_number(high) => high.poly(32).scaled(1 << 32),
         true => wanted.into(),
-        false => Halves { low, high, loc }.read_as(wanted),
+        false => unmasked(Halves { low, high, loc }.read_as(wanted)),
     };
     let words = Words { highs, suspects: None };
     Origin::Traced(Rc::new(Node { poly, trail: low.trail(), words, ..Node::default() }))
 }
 
+/// An atomic on a byte or a short works on the word around it. The pointer must still show.
+fn unmasked(address: Poly) -> Poly {
+    match address.leaf().map(|leaf| &leaf.kind) {
+        Some(Kind::Op { name: "&", operands })
+            if operands[0].terms().iter().any(|term| term.is_base() && term.value() >> 32 != 0)
+                && operands[1].is_constant()
+                && (-4..0).contains(&operands[1].value()) =>
+        {
+            operands[0].plus(&address.value().wrapping_sub(operands[0].value()).into())
+        }
+        _ => address,
+    }
+}
+
 /// Whether a high word is a number of its own, and not what was left over from a low one.
 fn is_number(high: &Value) -> bool {
-    let is_left_over = |it: &Rc<Leaf>| matches!(it.kind, Kind::Opaque | Kind::Op { name: ">>", .. });
+    let is_left_over =
+        |it: &Rc<Leaf>| matches!(it.kind, Kind::Opaque | Kind::Op { name: ">>", .. });
     high.node().is_some_and(|node| !node.poly.leaves().any(is_left_over))
 }
 
@@ -156,9 +173,9 @@ impl Halves<'_> {
             [Type::S32, Type::U32]
                 .map(|ty| (suspect, suspect.value.exactly(ty, Misfit::Wraps(self.loc))))
         });
-        let differences = exact.chain(wrapped).map(|(it, read)| read.minus(&it.stands_as).times(&it.times));
+        let differences =
+            exact.chain(wrapped).map(|(it, read)| read.minus(&it.stands_as).times(&it.times));
         changes.extend(differences.filter(|it| !it.terms().is_empty()).map(Change::By));
         changes
     }
 }
-

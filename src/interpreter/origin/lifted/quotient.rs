@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
+use crate::code::ptx::Type;
+use crate::interpreter::ir::Meaning;
 use crate::interpreter::origin::arithmetic::Computation;
 use crate::interpreter::origin::division;
 use crate::interpreter::origin::poly::{Kind, Leaf, Poly, Term};
 use crate::interpreter::origin::value::{Misfit, Node, Origin, Value, leaf, operation};
-use crate::code::ptx::Type;
-use crate::interpreter::ir::Meaning;
 
 /// The most by which a first estimate falls short of a quotient.
 pub const MOST_SHORT: i64 = 2;
@@ -16,7 +16,9 @@ pub fn fold(c: &Computation) -> Option<Origin> {
     c.args.iter().find_map(Value::node)?;
     let poly = match (c.meaning, c.ty.bits, c.args) {
         (Meaning::Part { start: 4, of: 8 }, _, [whole]) => high_half(whole, c.mark.value)?,
-        (Meaning::Shr, 32, [value, _]) => by_constant(&value.poly(32), c.constant(1)?, c.mark.value)?,
+        (Meaning::Shr, 32, [value, _]) => {
+            by_constant(&value.poly(32), c.constant(1).filter(|&by| by < 31)?, c.mark.value)?
+        }
         (Meaning::Add | Meaning::Sub | Meaning::Multiply { wide: false }, 32, args) => {
             let has_quotient = |arg: &Value| {
                 arg.node().is_some_and(|node| node.poly.leaves().any(|it| operands(it).is_some()))
@@ -71,13 +73,17 @@ fn by_constant(value: &Poly, shift: u64, result: u64) -> Option<Poly> {
     let (mut product, mut shift) = (value.clone(), u32::try_from(shift).ok()?);
     loop {
         if let Some(operands) = division::recognise(&product, shift, Type::U32, result) {
-            return Some(leaf(operation("/", operands), result, 32).into());
+            // A shift that leaves only the sign passes for a division by something huge.
+            let is_word = operands[1].value() <= i32::MAX.into();
+            return is_word.then(|| leaf(operation("/", operands), result, 32).into());
         }
         let (shifted, inner, by) = product.terms().iter().find_map(|term| {
             let shifted = term.leaf()?;
             let Kind::Op { name, operands } = &shifted.kind else { return None };
             match (*name, &operands[..]) {
-                (">>", [inner, by]) if by.is_constant() => Some((shifted, inner.clone(), by.value())),
+                (">>", [inner, by]) if by.is_constant() => {
+                    Some((shifted, inner.clone(), by.value()))
+                }
                 ("mulhi", [a, b]) if b.is_constant() => Some((shifted, a.times(b), 32)),
                 _ => None,
             }

@@ -6,13 +6,13 @@
 
 use std::rc::Rc;
 
+use super::halves;
+use super::quotient::MOST_SHORT;
+use crate::code::ptx::Type;
+use crate::interpreter::ir::{Meaning, mask};
 use crate::interpreter::origin::arithmetic::Computation;
 use crate::interpreter::origin::poly::{Leaf, Poly};
 use crate::interpreter::origin::value::{Division, Misfit, Origin, Value, leaf, operation};
-use super::quotient::MOST_SHORT;
-use super::halves;
-use crate::code::ptx::Type;
-use crate::interpreter::ir::{Meaning, mask};
 
 /// The halves of the divisor and of the dividend.
 const MOST_FACTORS: usize = 4;
@@ -36,7 +36,9 @@ pub fn follow(c: &Computation) -> Option<Origin> {
     let is_high = c.meaning == Meaning::Named("mulhi");
     let other = c.args.iter().take(2).find(|arg| division(arg).is_none());
     let multiplies = c.args.iter().take(2).any(|arg| division(arg).is_some())
-        && (is_high || c.meaning == Meaning::Multiply { wide: true } || known.bits == 64 && matches!(c.meaning, Meaning::Multiply { .. }));
+        && (is_high
+            || c.meaning == Meaning::Multiply { wide: true }
+            || known.bits == 64 && matches!(c.meaning, Meaning::Multiply { .. }));
     let mut known = known.clone();
     match (c.meaning, other) {
         (Meaning::Compare { .. }, _) => return Some(Origin::Opaque),
@@ -48,7 +50,9 @@ pub fn follow(c: &Computation) -> Option<Origin> {
                 Rc::make_mut(&mut known).factors.push(factor.clone());
             }
         }
-        (Meaning::Add | Meaning::Sub, Some(term)) if known.factors.len() > 2 && term.node().is_some() => {
+        (Meaning::Add | Meaning::Sub, Some(term))
+            if known.factors.len() > 2 && term.node().is_some() =>
+        {
             Rc::make_mut(&mut known).is_remainder = true;
         }
         _ => {}
@@ -61,8 +65,10 @@ pub fn follow(c: &Computation) -> Option<Origin> {
 /// The quotient less a constant, which the corrections that follow then cancel.
 fn estimate(c: &Computation, known: &Division) -> Option<Origin> {
     let operands = [known.factors.last()?, &known.divisor];
-    let exact = Type::U32.extend(operands[0].bits).checked_div(Type::U32.extend(operands[1].bits))?;
-    let short = Some(exact as i64 - c.mark.value as i64).filter(|it| (0..=MOST_SHORT).contains(it))?;
+    let exact =
+        Type::U32.extend(operands[0].bits).checked_div(Type::U32.extend(operands[1].bits))?;
+    let short =
+        Some(exact as i64 - c.mark.value as i64).filter(|it| (0..=MOST_SHORT).contains(it))?;
     let polys = operands.map(|operand| operand.exactly(Type::U32, Misfit::Casts));
     let quotient = match polys.iter().all(Poly::is_constant) {
         true => Poly::from(exact as i64),

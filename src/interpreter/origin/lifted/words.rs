@@ -34,7 +34,8 @@ pub fn annotated(c: &Computation, mut origin: Origin) -> Origin {
 
 /// The shortest list goes first: it is the pointer's, and a long one is the index's.
 fn merged_highs(args: &[Value]) -> Option<Rc<[Rc<Leaf>]>> {
-    let mut lists: Vec<_> = args.iter().filter_map(|arg| arg.node()?.words.highs.as_ref()).collect();
+    let mut lists: Vec<_> =
+        args.iter().filter_map(|arg| arg.node()?.words.highs.as_ref()).collect();
     if lists.len() < 2 {
         return lists.pop().cloned();
     }
@@ -110,4 +111,3 @@ fn multiplier(c: &Computation, number: usize, result: &Poly) -> Option<Poly> {
         _ => return None,
     })
 }
-
