@@ -55,7 +55,8 @@ fn scope(modifier: &str) -> Option<&'static str> {
     match modifier {
         "CTA" | "SM" => Some("cta"),
         "GPU" => Some("gpu"),
-        "SYS" => Some("sys"),
+        // Debug code ends in a fence of scope `VC`, for which the widest will do.
+        "SYS" | "VC" => Some("sys"),
         _ => None,
     }
 }
