@@ -41,7 +41,9 @@ fn show(formula: &Formula) -> String {
     let mut terms = Vec::new();
     for term in &formula.terms {
         let mut parts: Vec<_> = term.factors.iter().map(|factor| atom(&factor.atom)).collect();
-        parts.extend((term.coefficient != 1 || parts.is_empty()).then(|| term.coefficient.to_string()));
+        parts.extend(
+            (term.coefficient != 1 || parts.is_empty()).then(|| term.coefficient.to_string()),
+        );
         parts.sort();
         terms.push(parts.join("*"));
     }
@@ -53,7 +55,12 @@ fn show(formula: &Formula) -> String {
 fn address(found: &Explanation) -> String {
     let ThreadFault::Access { access, address, iterations, .. } = &found.fault else { panic!() };
     assert_eq!(address.value() as u64, access.address);
-    format!("thread {} at {:#x}: {}, of {iterations:?}", found.thread.x, access.address, show(address))
+    format!(
+        "thread {} at {:#x}: {}, of {iterations:?}",
+        found.thread.x,
+        access.address,
+        show(address)
+    )
 }
 
 fn bounds(found: &Explanation) -> Vec<String> {
@@ -77,7 +84,7 @@ fn machine_code_gives_the_address_that_its_ptx_gives() {
         ("wraps_bytes", 0, 500, "b:8 + n:4*n:4 + threadIdx"),
         ("wraps_within", 0, 50_000, "4*wrap(n:4*n:4)"),
         ("wraps_within", 0, -100i64 as u64, "4*n:4*n:4"),
-        ("cut", 0, 0, "(u32)(b:8)"),
+        ("cut", 0, 0, "4*threadIdx + b:4"),
         ("table", B, 64, "[8*threadIdx + a:8]:8"),
         ("table", 0, 1, "[8*threadIdx + a:8]:8"),
         ("gather", 7, 100, "4*[8*threadIdx + a:8]:8*n:4"),
@@ -90,7 +97,6 @@ fn machine_code_gives_the_address_that_its_ptx_gives() {
         ("by_variable", 0, 4, "%(i, n:4)"),
         ("by_wide", 1 << 36, 1000, "/([8*threadIdx + a:8]:8, n:8)"),
         ("by_multiplier", 0, 2 << 32 | 0x2492_4925, "mulhi(i, n:4)"),
-        ("spliced", 0, 100, "128*n:4"),
         ("unrolled", 0, 11, "Iteration*n:4"),
         ("grid_stride", 0, 100, "Iteration*blockDim*gridDim"),
     ] {
@@ -109,11 +115,15 @@ fn machine_code_gives_the_address_that_its_ptx_gives() {
 }
 
 #[test]
-fn a_multiplier_of_33_bits_is_still_a_division() {
-    for (architecture, text) in lifted("by_seven") {
-        let found = address(&explain(&text, "by_seven", 0, 100).unwrap());
-        let expected = "/(blockDim*blockIdx + n:4 + threadIdx, 7)*4*n:4 + b:8";
-        assert!(found.contains(expected), "{architecture}: {found}");
+fn a_multiplier_of_33_bits_and_a_splice_read_as_the_source_does() {
+    for (kernel, expected) in [
+        ("by_seven", "/(blockDim*blockIdx + n:4 + threadIdx, 7)*4*n:4 + b:8"),
+        ("spliced", "&(threadIdx, 3)*4 + 128*n:4 + b:8"),
+    ] {
+        for (architecture, text) in lifted(kernel) {
+            let found = address(&explain(&text, kernel, 0, 100).unwrap());
+            assert!(found.contains(expected), "{architecture}: {found}");
+        }
     }
 }
 
@@ -136,7 +146,8 @@ fn a_guard_shows_however_it_was_compiled() {
 #[test]
 fn what_is_not_lifted_is_named_where_it_matters() {
     let outcome = |body: &str| {
-        let text = format!("// Lifted by cufault from sm_90 machine code.\n{}", Bench::text("", body));
+        let text =
+            format!("// Lifted by cufault from sm_90 machine code.\n{}", Bench::text("", body));
         match explain(&text, "k", 0, 0) {
             Ok(found) => format!("thread {}", found.thread.x),
             Err(why) => format!("{why:?}"),
