@@ -228,7 +228,9 @@ fn shorter_copies<'a>(
     let is_all = |(record, size): &(&Record, u64)| {
         let rest = buffer.address.0.saturating_add(*size)..buffer.range().end;
         let mut refused = facts.case.bad_calls.iter().filter(|bad| bad.made.seq > record.seq);
-        is_current(facts, record)
+        // A copy within the device is as often of a part, or of a tensor in a larger block of a pool.
+        !matches!(record.event, Event::Copy(Copy { from: CopyEnd::Device(_), .. }))
+            && is_current(facts, record)
             && facts.case.writers(buffer, rest).next().is_none()
             && !refused.any(|bad| bad.buffer.as_ref().is_some_and(|it| it.id == buffer.id))
     };

@@ -1,10 +1,13 @@
 //! One finding, as a person reads it.
 
+use std::fmt::Display;
+
 use super::last_good::comparison;
 use super::params::{self, ParamRow};
 use super::style::{BAD, BOLD, FAINT, GOOD, GUTTER, PLAIN, Page, UNSURE};
 use super::{Report, library_call, summary};
 use crate::capsule::{Case, Launch, Reader, Symptom, bytes, place};
+use crate::code::CodeLoc;
 use crate::code::ptx::{AccessKind, SourceLine, Space};
 use crate::diagnose::Facts;
 use crate::finding::{Atom, Confidence, Explanation, Finding, Reason, ReasonKind, ThreadFault};
@@ -103,7 +106,13 @@ pub fn symptom(case: &Case) -> String {
     rank + &test + &what
 }
 
-fn excerpt(page: &mut Page, title: &str, number: Option<u32>, code: Option<&str>, label: &str) {
+fn excerpt(
+    page: &mut Page,
+    title: &str,
+    number: Option<impl Display>,
+    code: Option<&str>,
+    label: &str,
+) {
     page.gap();
     let (Some(number), Some(code)) = (number, code) else {
         return page.line(&[(PLAIN, "  "), (GUTTER, title), (PLAIN, ": "), (PLAIN, label)]);
@@ -151,7 +160,11 @@ fn kernel_line(page: &mut Page, failure: &Failure, explanation: &Explanation) {
         None => {
             let (at, program) = (explanation.at, failure.capsule.program().ok().flatten());
             let code = program.as_ref().and_then(|program| program.text(at));
-            excerpt(page, &at.to_string(), at.ptx_line(), code, &label);
+            let number = match at {
+                CodeLoc::PtxLine(line) => line.to_string(),
+                CodeLoc::SassOffset(offset) => format!("{offset:04x}"),
+            };
+            excerpt(page, &at.to_string(), Some(number), code, &label);
         }
     }
 }

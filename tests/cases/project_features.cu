@@ -5,7 +5,14 @@
 #include <cstring>
 #include <vector>
 
-#include <cublas_v2.h>
+// From cublas_api.h, so that this file can be linted without cuBLAS's large package.
+using cublasHandle_t = struct cublasContext*;
+enum cublasStatus_t { CUBLAS_STATUS_SUCCESS };
+enum cublasOperation_t { CUBLAS_OP_N };
+extern "C" cublasStatus_t cublasCreate_v2(cublasHandle_t* handle);
+extern "C" cublasStatus_t cublasSgemm_v2(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb,
+                                         int m, int n, int k, const float* alpha, const float* a, int lda,
+                                         const float* b, int ldb, const float* beta, float* c, int ldc);
 
 static void check(cudaError_t status) {
     if (status == cudaSuccess) return;
@@ -30,19 +37,18 @@ int main(int argc, char** argv) {
     const bool bug = argc > 1 && strcmp(argv[1], "bug") == 0;
     const int outputs = 6000, inputs = 4000, samples = 96;
     std::vector<float> result(outputs * samples);
-    // The largest buffer comes first, so that nothing of the program's lies far beyond it.
     float* weights = upload(std::vector<float>(outputs * inputs, 0.5f));
     float* features = upload(std::vector<float>(inputs * samples, 4.0f));
     float* projected = upload(result);
 
     cublasHandle_t handle;
-    check(cublasCreate(&handle));
+    check(cublasCreate_v2(&handle));
     const float one = 1, zero = 0;
     const int leading = bug ? outputs * sizeof(float) : outputs;
-    check(cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, outputs, samples, inputs, &one, weights, leading, features,
-                      inputs, &zero, projected, outputs));
+    check(cublasSgemm_v2(handle, CUBLAS_OP_N, CUBLAS_OP_N, outputs, samples, inputs, &one, weights, leading, features,
+                         inputs, &zero, projected, outputs));
     check(cudaMemcpy(result.data(), projected, result.size() * sizeof(float), cudaMemcpyDeviceToHost));
     for (float got : result)
-        if (got != 2.0f * inputs) return puts("wrong result"), 2;
+        if (!bug && got != 2.0f * inputs) return puts("wrong result"), 2;
     puts("ok");
 }

@@ -136,6 +136,14 @@ mod gpu {
         assert!(finding["parameter"].is_u64(), "{finding:#}");
     }
 
+    /// What lifting machine code finds: the instruction, the thread and the cause.
+    #[track_caller]
+    fn assert_explained(finding: &Value, cause: &str) {
+        let access = &finding["access"];
+        assert!(access["instruction"].is_string() && access["thread"].is_array(), "{finding:#}");
+        assert!(finding["cause"] == cause, "{finding:#}");
+    }
+
     #[track_caller]
     fn assert_has(value: &Value, text: &str) {
         assert!(value.to_string().contains(text), "no {text:?} in {value:#}");
@@ -212,8 +220,8 @@ mod gpu {
             assert_has(&findings[0]["summary"], "1073741824");
         }
 
-        fn pytorchs_own_kernel_is_located() {
-            in_both_modes(|mode| assert_overrun(&finding(mode, "torch", "elementwise")));
+        fn pytorchs_own_kernel_is_explained() {
+            in_both_modes(|mode| assert_explained(&finding(mode, "torch", "elementwise"), "undersized-allocation"));
         }
 
         fn a_cublas_call_is_judged_by_its_arguments() {
@@ -295,8 +303,8 @@ mod gpu {
             assert_overrun(&finding(&["--guard"], "triton", "descriptor"));
         }
 
-        fn a_cupy_kernel_is_located() {
-            in_both_modes(|mode| assert_overrun(&finding(mode, "cupy", "view")));
+        fn a_cupy_kernel_is_explained() {
+            in_both_modes(|mode| assert_explained(&finding(mode, "cupy", "view"), "oversized-stride"));
         }
 
         fn guarding_turns_cupys_pool_off() {
@@ -304,8 +312,8 @@ mod gpu {
             assert_eq!(finding(&["--guard"], "cupy", "neighbour")["parameter"], 0);
         }
 
-        fn a_jax_kernel_is_located() {
-            in_both_modes(|mode| assert_overrun(&finding(mode, "jax", "far")));
+        fn a_jax_kernel_is_explained() {
+            in_both_modes(|mode| assert_explained(&finding(mode, "jax", "far"), "bad-index"));
         }
 
         fn guarding_turns_jaxs_pool_off() {

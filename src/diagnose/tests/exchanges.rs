@@ -1,7 +1,7 @@
 //! Two counts, two buffers or two axes of the grid, each in the other's place.
 
 use super::outcome::judge;
-use super::overruns::{BOUNDS, RATHER_BOUNDS, RATHER_SMALL, beside, map, map_in};
+use super::overruns::{BOUNDS, RATHER_SMALL, beside, map, map_in};
 use super::{check, launch};
 use crate::finding::Cause;
 

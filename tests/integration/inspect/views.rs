@@ -175,7 +175,7 @@ fn what_changed_since_the_last_good_launch_is_in_the_chain_and_beside_the_argume
     insta::assert_snapshot!("changed_arguments", Vec::from_iter(rows).join("\n"));
 }
 
-/// The fixture is `tests/recorded/machine_code.capsule`, lifted and explained by the interpreter alone.
+/// The fixture is the case `word_increment`, built without PTX, diagnosed on a GPU and shrunk.
 #[test]
 fn lifted_code_is_shown_as_machine_code_with_no_gpu() {
     let capsule = std::path::absolute("tests/fixtures/lifted.capsule").unwrap();

@@ -18,6 +18,11 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
             let (address, from) = (e.address(at, Space::Shared)?, fragment(e, from, count)?);
             e.emit(format!("stmatrix{form} {address}, {from}"));
         }
+        ("MOVM", [to, from]) if i.modifiers[..] == ["16", "MT88"] => {
+            let from = e.source(from)?;
+            let (from, to) = (e.in_register(Width::B32, &from), e.destinations(to, 1)?);
+            e.emit(format!("movmatrix.sync.aligned.m8n8.trans.b16 {}, {from}", to[0]));
+        }
         ("HMMA" | "IMMA", [to, a, b, sum]) => {
             let (shape, types, [of_a, of_b, of_sum]) = product(i)?;
             let (a, b) = (laid_out(a, "ROW"), laid_out(b, "COL"));

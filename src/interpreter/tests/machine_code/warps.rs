@@ -108,6 +108,12 @@ fn copies_fill_with_zeros() {
 }
 
 #[test]
+fn a_matrix_is_transposed_across_the_warp() {
+    let text = lifted("MOVM.16.MT88 R4, R8");
+    assert!(text.contains("movmatrix.sync.aligned.m8n8.trans.b16 %r4, %r8;"), "{text}");
+}
+
+#[test]
 fn a_product_of_matrices_names_all_its_registers() {
     let text = lifted("HMMA.16816.F32.BF16 R4, R8, R12, R4");
     let product = "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%r4, %r5, %r6, %r7}, \
