@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Rebuilds the committed PTX and the container fixtures from their CUDA sources.
-# Needs nvcc 13 on PATH or in $NVCC, cufault on PATH or in $CUFAULT, nvdisasm, and no GPU.
+# Needs nvcc 13 on PATH or in $NVCC, nvdisasm, and no GPU.
 set -euo pipefail
 shopt -s nullglob
 cd "$(dirname "$0")/.."
@@ -25,7 +25,7 @@ disassemble() {
     cubin=$(mktemp)
     for architecture in "$@"; do
         "$toolkit/bin/ptxas" -arch="sm_$architecture" "$ptx" -o "$cubin"
-        "${CUFAULT:-cufault}" lift --json "$cubin"
+        ${CUFAULT:-cargo run --quiet --} lift --json "$cubin"
     done
     rm "$cubin"
 }

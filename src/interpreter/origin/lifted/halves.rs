@@ -45,6 +45,14 @@ pub fn joined(low: &Value, high: &Value, loc: CodeLoc) -> Origin {
     Origin::Traced(Rc::new(Node { poly, trail: low.trail(), words, ..Node::default() }))
 }
 
+/// A low word that is an operand of `&` is cut to 32 bits, but the high word makes up for that.
+fn uncut(operand: &Poly) -> &Poly {
+    match operand.leaf().map(|leaf| &leaf.kind) {
+        Some(Kind::Op { name: "(u32)", operands }) => &operands[0],
+        _ => operand,
+    }
+}
+
 /// An atomic on a byte or a short works on the word around it. The pointer must still show.
 fn unmasked(address: Poly) -> Poly {
     match address.leaf().map(|leaf| &leaf.kind) {
@@ -138,7 +146,9 @@ impl Halves<'_> {
         }
         poly.replacing(|leaf| match &leaf.kind {
             Kind::Op { name: name @ ("&" | "|" | "^"), operands } if leaf.bits == 32 => {
-                let wider: Vec<_> = operands.iter().map(|it| self.widened(it)).collect();
+                let wider: Vec<_> = operands.iter().map(|it| self.widened(uncut(it))).collect();
+                let is_input = |it: &Rc<Leaf>| it.bits == 64;
+                wider.iter().flat_map(Poly::leaves).any(is_input).then_some(())?;
                 let [a, b] = [wider.first()?, wider.get(1)?].map(Poly::value);
                 let value = match *name {
                     "&" => a & b,
