@@ -19,7 +19,10 @@ pub fn reasons(names: &Names, ranking: &Ranking, text: impl Fn(&Mistake) -> Text
     // A clue that the runner-up explains too is no reason to prefer the cause.
     let is_telling = |clue: &&Clue| match rival {
         Some(rival) => !rival.explains(clue),
-        None => clue.is_witness() && ruled_out.iter().any(|other| !other.explains(clue)),
+        None => {
+            clue.is_witness()
+                && (ruled_out.is_empty() || ruled_out.iter().any(|other| !other.explains(clue)))
+        }
     };
     let mut telling = Vec::from_iter(best.hypothesis.clues().iter().filter(is_telling));
     telling.sort_by_key(|clue| -clue.weight());

@@ -190,4 +190,6 @@ fn lifted_code_is_shown_as_machine_code_with_no_gpu() {
     assert!(text.contains(instruction) && text.contains(&format!("{offset:#x}")), "{text}");
     let mut ui = super::open_recorded(&capsule, LARGE);
     ui.press(&["5"]).shows("Machine code").shows(instruction).shows(&format!("{offset:04x}"));
+    assert_eq!(report["findings"][0]["cause"], "oversized-stride");
+    assert!(text.contains("+ 4*param3*iteration"), "{text}");
 }

@@ -16,6 +16,14 @@ pub const EXCLUSIVE_LANES: &str = "%exclusive_lanes";
 pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
     match (i.opcode, &i.modifiers[..], &i.operands[..]) {
         ("NOP" | "YIELD" | "ENDCOLLECTIVE", [], _) => {}
+        ("BSSY" | "BSYNC", [] | ["RECONVERGENT" | "RELIABLE"], [barrier, ..])
+            if is_barrier(barrier) && needs_convergence(e) =>
+        {
+            let lanes = format!("%lanes_of_{}", barrier.name()?);
+            e.declarations.insert(format!(".reg .b32 {lanes}"));
+            let opcode = if i.opcode == "BSSY" { "activemask.b32" } else { "bar.warp.sync" };
+            e.emit(format!("{opcode} {lanes}"));
+        }
         ("BSSY" | "BSYNC" | "BREAK", [] | ["RECONVERGENT" | "RELIABLE"], _) => {}
         // The first scoreboard counts asynchronous copies, and waiting for those is not dropped.
         ("DEPBAR", _, [board, ..]) if board.name() != Some("SB0") || !has_copies(e) => {}
@@ -78,6 +86,13 @@ pub fn lift(e: &mut Emitter, i: &Instruction) -> Option<()> {
         _ => return None,
     }
     Some(())
+}
+
+/// Shuffles and votes act among the lanes that are there, so those that a branch has parted must meet
+/// again where the machine's do. A lane that `BREAK`s out would never come, and `BMOV` swaps barriers.
+fn needs_convergence(e: &Emitter) -> bool {
+    let has = |opcodes: &[&str]| e.code.iter().any(|found| opcodes.contains(&found.opcode));
+    has(&["SHFL", "VOTE", "VOTEU", "MATCH", "REDUX"]) && !has(&["BREAK", "BMOV"])
 }
 
 fn has_copies(e: &Emitter) -> bool {

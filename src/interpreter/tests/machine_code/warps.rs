@@ -108,6 +108,17 @@ fn copies_fill_with_zeros() {
 }
 
 #[test]
+fn lanes_meet_again_before_a_shuffle_unless_one_can_break_out() {
+    let code = "BSSY B0, 0x20; BSYNC B0; SHFL.BFLY PT, R0, R2, 0x1, 0x1f";
+    let meeting = "bar.warp.sync %lanes_of_B0;";
+    assert!(
+        lifted(code).contains("activemask.b32 %lanes_of_B0;") && lifted(code).contains(meeting)
+    );
+    assert!(!lifted(&format!("{code}; BREAK B0")).contains(meeting));
+    assert!(!lifted("BSSY B0, 0x20; BSYNC B0").contains(meeting));
+}
+
+#[test]
 fn a_matrix_is_transposed_across_the_warp() {
     let text = lifted("MOVM.16.MT88 R4, R8");
     assert!(text.contains("movmatrix.sync.aligned.m8n8.trans.b16 %r4, %r8;"), "{text}");
