@@ -178,7 +178,7 @@ fn slips<'a>(facts: &Facts<'a>, extent: &Extent<'a>, count: &Count) -> Vec<Slip>
     }
     let (lanes, is_vector) = (value / meant.max(1), step > extent.bad.access.element.into());
     if is_vector
-        && step == extent.record()
+        && step == extent.record
         && lanes > 1
         && step.is_multiple_of(lanes)
         && step > lanes

@@ -7,7 +7,7 @@ use super::facts::{BadAccess, Facts};
 use super::input::Input;
 use super::length::{Length, Role, lengths, step_of};
 use crate::capsule::Buffer;
-use crate::finding::{Atom, Factor, Formula, Prediction, Term, Usage};
+use crate::finding::{Atom, Factor, Formula, Prediction, Term, ThreadFault, Usage};
 use crate::trace::Span;
 
 /// A larger step between neighbours is a row's, and not a struct's.
@@ -28,6 +28,8 @@ pub struct Extent<'a> {
     pub partial: bool,
     /// The size of one element.
     pub unit: u64,
+    /// The size of what one step of the index stands for, however the compiler splits the access.
+    pub record: u64,
     lengths: Vec<Length>,
 }
 
@@ -47,7 +49,8 @@ impl<'a> Extent<'a> {
         // A vectorised or unrolled loop steps by several elements, and a struct by all its fields.
         let exact = address::unwrapped(bad.address);
         let (element, size) = (u64::from(bad.access.element), u64::from(bad.access.size));
-        let step = address::unit(&exact).unwrap_or(size);
+        let index_step = struct_looped_over(facts, &exact).or_else(|| address::unit(&exact));
+        let step = index_step.unwrap_or(size);
         let is_struct = step <= LARGEST_ELEMENT && (element == size || step > size);
         // Narrow elements are moved in wider words.
         let unit = match step {
@@ -64,6 +67,7 @@ impl<'a> Extent<'a> {
             wanted,
             partial,
             unit: unit.max(1),
+            record: index_step.filter(|step| *step <= LARGEST_ELEMENT).unwrap_or(unit.max(1)),
             lengths: Vec::new(),
         };
         let moving: Vec<_> = extent.moving_terms().collect();
@@ -155,12 +159,6 @@ impl<'a> Extent<'a> {
         self.stated_need().filter(|need| need.role == Role::Tested && need.bytes() > self.room())
     }
 
-    /// The size of what one step of the index stands for, however the compiler splits the access.
-    pub fn record(&self) -> u64 {
-        let step = address::unit(&self.exact).filter(|step| *step <= LARGEST_ELEMENT);
-        step.unwrap_or(self.unit)
-    }
-
     /// The largest step that an input sets, as between the rows of a matrix, if some inputs had
     /// other values.
     pub fn row(&self, changed: &[(&Input, u64)]) -> u64 {
@@ -216,4 +214,17 @@ impl<'a> Extent<'a> {
         let others = facts.case.live().filter(|other| other.id != self.buffer.id);
         others.filter_map(|other| Some((other, facts.usage(other)?)))
     }
+}
+
+/// The struct's size, if a loop only walks the fields of one. An optimiser unrolls such a loop and
+/// `-G` does not, and an element must have the same size in both builds.
+fn struct_looped_over(facts: &Facts, address: &Formula) -> Option<u64> {
+    let Some(ThreadFault::Access { iterations: Some(iterations), .. }) = facts.fault() else {
+        return None;
+    };
+    let is_loop = |term: &Term| matches!(&term.factors[..], [it] if it.atom == Atom::Iteration);
+    let (looped, terms): (Vec<_>, _) = address.terms.iter().cloned().partition(is_loop);
+    let [field] = &looped[..] else { return None };
+    let walked = field.coefficient.unsigned_abs().saturating_mul(*iterations);
+    address::unit(&Formula { terms }).filter(|size| (walked..=LARGEST_ELEMENT).contains(size))
 }

@@ -7,8 +7,8 @@
 
 // From cublas_api.h, so that this file can be linted without cuBLAS's large package.
 using cublasHandle_t = struct cublasContext*;
-enum cublasStatus_t { CUBLAS_STATUS_SUCCESS };
-enum cublasOperation_t { CUBLAS_OP_N };
+enum cublasStatus_t { CUBLAS_STATUS_SUCCESS };  // NOLINT(performance-enum-size): cuBLAS takes an int.
+enum cublasOperation_t { CUBLAS_OP_N };         // NOLINT(performance-enum-size)
 extern "C" cublasStatus_t cublasCreate_v2(cublasHandle_t* handle);
 extern "C" cublasStatus_t cublasSgemm_v2(cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb,
                                          int m, int n, int k, const float* alpha, const float* a, int lda,

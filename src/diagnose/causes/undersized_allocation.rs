@@ -56,7 +56,7 @@ fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
         buffer: buffer.id,
         needed,
         at_least: stated != Some(needed) && (extent.partial || index.is_some()),
-        element: extent.record(),
+        element: extent.record,
         slip,
         stated: table.or(extent.stated_need()).map(|need| need.product.clone()),
         others: others.iter().map(|(other, _)| other.id).collect(),
@@ -109,7 +109,7 @@ fn copy_with_same_slip<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Clu
 fn slip(extent: &Extent, needed: u64, wrapped: bool) -> Option<SizeSlip> {
     let size = extent.buffer.size;
     let times = needed.checked_div(size).filter(|times| times * size == needed);
-    let step = extent.stated_need().map_or(extent.record(), |need| need.step);
+    let step = extent.stated_need().map_or(extent.record, |need| need.step);
     if let Some(element) = extent.counted_as_bytes() {
         Some(SizeSlip::CountAsBytes { element })
     } else if wrapped {
@@ -118,7 +118,7 @@ fn slip(extent: &Extent, needed: u64, wrapped: bool) -> Option<SizeSlip> {
         Some(SizeSlip::OneShort)
     } else {
         let is_a_type =
-            |times: &u64| *times <= MOST_NARROWER && extent.record().is_multiple_of(*times);
+            |times: &u64| *times <= MOST_NARROWER && extent.record.is_multiple_of(*times);
         times.filter(is_a_type).map(|times| SizeSlip::NarrowerType { times })
     }
 }

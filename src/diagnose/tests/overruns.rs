@@ -163,3 +163,18 @@ fn out_of_bounds() {
         ("a fault that nothing places", machine_code(), &[]),
     ]);
 }
+
+#[test]
+fn a_struct_is_one_element_whether_or_not_the_loop_over_its_fields_is_unrolled() {
+    let mistakes = |iterations, address| {
+        let program = launch(4, 128).buffer("bodies", 386 * 24).int("n", 386 * 6).thread(386);
+        let program = program.last_of(iterations).passes("i < n").reads(4, address);
+        let all = program.covers("bodies", 0..512 * 24).hypotheses();
+        format!("{:?}", Vec::from_iter(all.iter().map(|it| &it.mistake)))
+    };
+    let (unrolled, looped) = ("bodies + 24*i + 20", "bodies + 24*i + 4*iteration + 12");
+    assert!(mistakes(3, unrolled).contains("OfScalars { lanes: 6 }"));
+    assert!(mistakes(3, looped).contains("OfScalars { lanes: 6 }"));
+    // This loop goes on into the neighbours, so the step is no struct's.
+    assert!(!mistakes(7, looped).contains("OfScalars"));
+}

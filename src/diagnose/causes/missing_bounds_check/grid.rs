@@ -30,8 +30,8 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
         .copied()
         .filter(|it| it.role == Role::Unused));
     let flaw = BoundsFlaw::Absent {
-        elements: extent.buffer.size / extent.record(),
-        excess: extent.overrun().div_ceil(extent.record()),
+        elements: extent.buffer.size / extent.record,
+        excess: extent.overrun().div_ceil(extent.record),
         untested: length.filter(|it| it.role == Role::Unused).map(|it| it.product.clone()),
         grid,
     };
