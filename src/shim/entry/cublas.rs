@@ -10,6 +10,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Mutex, RwLock};
 
+use super::stub_table::{STUB_BYTES, stub_table};
 use crate::frameworks::cublas::{NOT_INITIALIZED, functions};
 use crate::shim::session::library_call::{self, MOST_ARGUMENTS};
 use crate::shim::stack::objects::generation;
@@ -24,8 +25,6 @@ const IN_REGISTERS: usize = 6;
 /// Past this many call sites, their functions are looked up again.
 const REMEMBERED: usize = 4096;
 const STUBS: usize = 1024;
-/// The length of each stub: a `mov` of six bytes and a `jmp` of five.
-const STUB_BYTES: usize = 11;
 
 pub struct Export {
     name: &'static str,
@@ -177,19 +176,13 @@ fn stub_for(export: &'static Export, real: usize) -> usize {
 #[unsafe(naked)]
 unsafe extern "C" fn stubs() {
     std::arch::naked_asm!(
-        ".set .Ltarget, 0",
-        ".rept {count}",
-        // `mov r11d, OFFSET` and `jmp 2f`, spelt out so that every stub has the same length.
-        ".byte 0x41, 0xbb; .long .Ltarget",
-        ".byte 0xe9; .long 2f - . - 4",
-        ".set .Ltarget, .Ltarget + 24",
-        ".endr",
-        "2:",
+        stub_table!(),
         "lea rax, [rip + {targets}]",
         "movq xmm0, qword ptr [rax + r11]",
         "movq xmm1, qword ptr [rax + r11 + 8]",
         "jmp qword ptr [rax + r11 + 16]",
         count = const STUBS,
+        step = const 24,
         targets = sym TARGETS,
     )
 }

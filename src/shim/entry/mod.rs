@@ -7,4 +7,5 @@ mod exports;
 mod host_access;
 mod process;
 mod segv;
+mod stub_table;
 mod unlisted;

@@ -8,14 +8,13 @@
 use std::sync::OnceLock;
 
 use super::dispatch;
+use super::stub_table::{STUB_BYTES, stub_table};
 use crate::cuda::plain_name;
 use crate::shim::recording::log::Caller;
 use crate::shim::session::process::Session;
 use crate::shim::sys::sync::lock;
 
 const STUBS: usize = 512;
-/// The length of each stub: a `mov` of six bytes and a `jmp` of five.
-const STUB_BYTES: usize = 11;
 
 /// For each stub in use, the function that it stands for and that function's name.
 static TARGETS: [OnceLock<(usize, String)>; STUBS] = [const { OnceLock::new() }; STUBS];
@@ -51,14 +50,7 @@ extern "C" fn called(index: u32) -> usize {
 #[unsafe(naked)]
 unsafe extern "C" fn stubs() {
     std::arch::naked_asm!(
-        ".set .Lstub, 0",
-        ".rept {count}",
-        // `mov r11d, INDEX` and `jmp 2f`, spelt out so that every stub has the same length.
-        ".byte 0x41, 0xbb; .long .Lstub",
-        ".byte 0xe9; .long 2f - . - 4",
-        ".set .Lstub, .Lstub + 1",
-        ".endr",
-        "2:",
+        stub_table!(),
         ".irp r, rdi, rsi, rdx, rcx, r8, r9, rax; push \\r; .endr",
         "sub rsp, 128",
         ".irp n, 0, 1, 2, 3, 4, 5, 6, 7; movups [rsp + 16 * \\n], xmm\\n; .endr",
@@ -70,6 +62,7 @@ unsafe extern "C" fn stubs() {
         ".irp r, rax, r9, r8, rcx, rdx, rsi, rdi; pop \\r; .endr",
         "jmp r11",
         count = const STUBS,
+        step = const 1,
         called = sym called,
     )
 }
