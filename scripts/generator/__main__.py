@@ -6,6 +6,9 @@ Each program's correct twin must give no finding, with and without --guard. Need
 --kernels is up to date. Exits 1 on a false alarm, a wrong `confirmed`, a program that does not
 fail as planted, or a score below a threshold. With --invariance, it exits 1 if an answer changes
 with something that should not matter.
+
+With --check, the mistakes raise no error, and every program runs under `cufault run --check`.
+It exits 1 on a false alarm, a wrong `confirmed` or a score below --least.
 """
 
 import argparse
@@ -19,14 +22,10 @@ from grading import Grade, grade, percent, tallies
 from keeping import keep
 from model import blocks
 from programs import PER_MODULE, Pair, draw
-from running import Runner
+from running import Runner, say
+from silent import scoring
 
 TWINS_PER_PROCESS = 30
-
-
-def say(line: str) -> None:
-    """In one write, since several threads speak."""
-    print(line + "\n", end="", flush=True)
 
 
 def labels(pair: Pair) -> set[str]:
@@ -135,8 +134,11 @@ def main() -> int:
     add("--device", choices=["gpu", "cpu"], default="gpu")
     add("--seed", type=int, default=0)
     add("--count", type=int, default=300)
-    add("--invariance", action="store_true", help="compare the answers for variants of each program")
-    add("--only", nargs="+", help="run only these causes, families, mistakes, shapes or numbers, and no twins")
+    add_mode = parser.add_mutually_exclusive_group().add_argument
+    add_mode("--invariance", action="store_true", help="compare the answers for variants of each program")
+    add_mode("--check", action="store_true", help="plant bugs that raise no error, and score `run --check`")
+    add("--baseline", action="store_true", help="with --check: use plain `run`, and list the programs that fail there")
+    add("--only", nargs="+", help="run only these causes, families, mistakes, shapes or numbers; twins only if --check")
     add("--no-ptx", action="store_true", help="give the driver sm_90 machine code alone, built without -lineinfo or -G")
     add("--no-twins", action="store_true", help="do not run the correct twins")
     add("--kernels", type=Path, default=Path("target/generated"), help="where the kernels of every seed are kept")
@@ -153,8 +155,11 @@ def main() -> int:
         parser.error(f"{args.cufault} is not a file")
     if args.no_ptx and args.device == "cpu":
         parser.error("the CPU device runs no machine code")
+    if args.baseline and not args.check:
+        parser.error("--baseline needs --check")
     runner = Runner(args.cufault, args.device, args.kernels, "cubin" if args.no_ptx else "ptx")
-    return int(not (check_invariance if args.invariance else score)(args, runner))
+    mode = scoring.score if args.check else check_invariance if args.invariance else score
+    return int(not mode(args, runner))
 
 
 if __name__ == "__main__":

@@ -69,22 +69,27 @@ def function(head: str, body: str) -> str:
 
 
 def build(programs: list[Program], wanted: set[str], folder: Path, jobs: int, machine_code: bool) -> None:
-    """Compiles the wanted modules whose source has changed, so a folder that is up to date needs no nvcc."""
-    folder.mkdir(parents=True, exist_ok=True)
     files: dict[str, list[Program]] = {}
     for p in {(p.module, p.name): p for p in programs if p.module in wanted}.values():
         files.setdefault(p.module, []).append(p)
+    modules = {stem: ("\n".join([PRELUDE, *map(source, group)]), group[0].flags) for stem, group in files.items()}
+    compile_modules(modules, folder, jobs, machine_code)
+
+
+def compile_modules(modules: dict[str, tuple[str, str]], folder: Path, jobs: int, machine_code: bool) -> None:
+    """Takes each module's source and flags. Compiles those that changed, so an up-to-date folder needs no nvcc."""
+    folder.mkdir(parents=True, exist_ok=True)
 
     def compile_file(stem: str) -> None:
         cuda, ptx = folder / f"{stem}.cu", folder / f"{stem}.ptx"
-        text = "\n".join([PRELUDE, *map(source, files[stem])])
+        text, style = modules[stem]
         if ptx.exists() and cuda.read_text() == text:
             return
         ptx.unlink(missing_ok=True)
         ptx.with_suffix(".cubin").unlink(missing_ok=True)
         cuda.write_text(text)
         architecture = 90 if "cp.async.bulk" in text else 80
-        flags = ["-ptx", f"-arch=sm_{architecture}", "-w", *files[stem][0].flags.split()]
+        flags = ["-ptx", f"-arch=sm_{architecture}", "-w", *style.split()]
         subprocess.run(["nvcc", *flags, cuda.name, "-o", ptx.name], cwd=folder, check=True)
         # The same text on every machine: sources beside it, and the toolkit in its usual place.
         compiled = ptx.read_text().replace(f'"{folder.resolve()}/', '"')
@@ -97,5 +102,5 @@ def build(programs: list[Program], wanted: set[str], folder: Path, jobs: int, ma
             subprocess.run(["nvcc", *flags, f"{stem}.cu", "-o", f"{stem}.cubin"], cwd=folder, check=True)
 
     with ThreadPoolExecutor(jobs) as pool:
-        list(pool.map(compile_file, files))
-        list(pool.map(assemble, files if machine_code else []))
+        list(pool.map(compile_file, modules))
+        list(pool.map(assemble, modules if machine_code else []))

@@ -14,6 +14,13 @@ from model import LAST_LAUNCH, Program
 
 HOST = Path(__file__).resolve().with_name("host.py")
 TIME_LIMIT_S = 120
+# A context with one queue is quicker to make, but its streams cannot race.
+ONE_QUEUE = {"CUDA_DEVICE_MAX_CONNECTIONS": "1"}
+
+
+def say(line: str) -> None:
+    """In one write, since several threads speak."""
+    print(line + "\n", end="", flush=True)
 
 
 @dataclass
@@ -34,17 +41,21 @@ class Runner:
     suffix: str  # of the files that the host loads
 
     def run(self, programs: list[Program], options: tuple[str, ...]) -> Ran:
+        buffers = [buffer for program in programs for buffer in program.buffers()]
+        variables = {} if any(it.racing for it in buffers) else dict(ONE_QUEUE)
+        if any(it.remote for it in buffers):
+            variables["CUFAULT_CPU_DEVICES"] = "2"
+        with tempfile.NamedTemporaryFile(suffix=".pickle") as listed:
+            Path(listed.name).write_bytes(pickle.dumps(programs))
+            return self.run_python([HOST, listed.name, self.suffix], options, variables)
+
+    def run_python(self, arguments: list[str | Path], options: tuple[str, ...], variables: dict[str, str]) -> Ran:
         with tempfile.TemporaryDirectory() as scratch:
-            trace, report, listed = (Path(scratch, name) for name in ("trace", "report.json", "programs.pickle"))
-            listed.write_bytes(pickle.dumps(programs))
+            trace, report = Path(scratch, "trace"), Path(scratch, "report.json")
             command: list[str | Path] = ["timeout", "-k5", str(TIME_LIMIT_S), self.cufault.resolve(), "run"]
             command += ["--device", self.device, *options, "-o", trace, "--json", report]
-            command += ["--", sys.executable, "-S", HOST, listed, self.suffix]
-            # A context with one queue is quicker to make, but its streams cannot race.
-            racing = any(buffer.racing for program in programs for buffer in program.buffers())
-            env = os.environ | ({} if racing else {"CUDA_DEVICE_MAX_CONNECTIONS": "1"})
-            if any(buffer.remote for program in programs for buffer in program.buffers()):
-                env["CUFAULT_CPU_DEVICES"] = "2"
+            command += ["--", sys.executable, "-S", *arguments]
+            env = os.environ | variables
             done = subprocess.run(
                 command, cwd=self.kernels, env=env, capture_output=True, text=True, errors="replace", check=False
             )

@@ -1,0 +1,1 @@
+"""Programs whose bugs raise no error, for scoring `cufault run --check`."""
