@@ -5,11 +5,14 @@
 
 Needs an idle GPU, nvcc, compute-sanitizer, and torch, torchvision, cupy and jax. Prints rows of
 Markdown tables, and exits 1 if a check fails. docs/performance.md gives the method.
+
+A short run that compares `--check` with compute-sanitizer:
+
+    scripts/benchmark/measure.py target/release/cufault speed fidelity --only resnet transformer \\
+        --modes guard check memcheck racecheck initcheck --copies 1 --sanitizer-rounds 1
 """
 
 import argparse
-import json
-import os
 import re
 import subprocess
 import sys
@@ -18,59 +21,22 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import mean, median, quantiles
 from typing import TypeVar
 
+from process import CUFAULT_OPTIONS, SANITIZERS, EndedEarly, Process
 from workloads import WORKLOADS
 
 T = TypeVar("T")
 HERE = Path(__file__).resolve().parent
-MODES = ("plain", "run", "guard")
 # The steps in one timed burst: as a rule, and under compute-sanitizer.
 BURSTS = {"resnet": (5, 1), "transformer": (5, 1), "empty": (100_000, 2_000), "graph": (200, 2)}
-SANITIZER_ROUNDS = 3
 # Untimed steps, enough to get past the first launches and frees, which cufault treats as rare.
 WARM_UP = 20
+# `--check` has warmed up once QUIET_S seconds pass, in none of which steps take over SLOW times the plain time.
+QUIET_S, SLOW = 5, 1.5
 LONG_RUN = 10_000_000
 FIRST_KERNEL = "import torch; torch.ones(1, device='cuda').item()"
-
-
-class Process:
-    """A program in one mode, which runs steps when it is told to."""
-
-    def __init__(self, bench: "Bench", mode: str, program: list[str], **variables: str) -> None:
-        self.mode, self.folder = mode, Path(tempfile.mkdtemp(dir=bench.work))
-        cufault = [bench.cufault, "run", "-o", "trace", "--json", "report.json"]
-        wrapper = {"plain": [], "run": cufault, "guard": [*cufault, "--guard"], "sanitizer": ["compute-sanitizer"]}
-        with open(self.folder / "stderr", "w") as errors:
-            self.child = subprocess.Popen(
-                wrapper[mode] + program, cwd=self.folder, env=os.environ | variables,
-                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors, text=True,
-            )  # fmt: skip
-
-    def errors(self) -> str:
-        return (self.folder / "stderr").read_text()
-
-    def answer(self) -> str:
-        assert self.child.stdout
-        for line in self.child.stdout:
-            if not line.startswith("========="):
-                return str(line).strip()
-        sys.exit(f"{self.child.args!r} ended early:\n{self.errors()}")
-
-    def ask(self, steps: int) -> None:
-        print(steps, file=self.child.stdin, flush=True)
-
-    def time(self, steps: int) -> float:
-        self.ask(steps)
-        return float(self.answer()) / steps
-
-    def finish(self) -> str:
-        """Its last output. Under cufault, a finding makes the status 1."""
-        output, _ = self.child.communicate()
-        if self.child.returncode != 0:
-            sys.exit(f"{self.child.args!r} exited with {self.child.returncode}:\n{self.errors()}")
-        return output.strip()
 
 
 def in_turns(items: Sequence[T], rounds: int) -> Iterator[T]:
@@ -89,6 +55,33 @@ def heading(*cells: str) -> None:
     print("|---" * len(cells) + "|")
 
 
+def title(mode: str) -> str:
+    return f"`{' '.join(['run', *CUFAULT_OPTIONS[mode]])}`"
+
+
+def spread(ratios: list[float]) -> str:
+    if len(ratios) == 1:
+        return f"{ratios[0]:.2f}x"
+    low, middle, high = quantiles(ratios, method="inclusive")
+    return f"{middle:.2f}x ({low:.2f} to {high:.2f})"
+
+
+def warm_up(process: Process, steps: int, plain: float, limit: float) -> float:
+    """Runs bursts until they are steady. Gives the time of the program's start and of the bursts before that.
+
+    The time that it spent waiting for its turn is left out: it had launched no step yet.
+    """
+    warm = elapsed = process.start_up
+    while elapsed - warm < QUIET_S and warm <= limit:
+        times = [process.time(steps)]
+        while sum(times) * steps < 1:
+            times.append(process.time(steps))
+        elapsed += sum(times) * steps
+        if mean(times) > SLOW * plain:
+            warm = elapsed
+    return warm
+
+
 def peak_megabytes(pid: int) -> float:
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
@@ -97,7 +90,27 @@ class Bench:
     def __init__(self, options: argparse.Namespace, work: Path) -> None:
         self.cufault, self.work = str(options.cufault.resolve()), work
         self.rounds, self.copies, self.only = options.rounds, options.copies, options.only
+        self.options = options
+        self.wrapped = [mode for mode in CUFAULT_OPTIONS if mode in options.modes]
+        self.modes = ["plain", *self.wrapped]
+        self.sanitizers = [tool for tool in SANITIZERS if tool in options.modes]
+        self.started: list[Process] = []
         self.failed = False
+
+    def spawn(self, mode: str, program: list[str]) -> Process:
+        self.started.append(Process(self.cufault, mode, program, Path(tempfile.mkdtemp(dir=self.work))))
+        return self.started[-1]
+
+    def finish(self, processes: list[Process]) -> list[str]:
+        """Lets them exit side by side, and gives their last output. A finding or an error fails the benchmark."""
+        for process in processes:
+            process.close()
+        for process in processes:
+            status, findings = process.child.wait(), process.report().get("findings")
+            if status or findings:
+                self.failed = True
+                print(f"{process} exited with {status}:\n{process.errors()}", file=sys.stderr)
+        return [process.last_words() for process in processes]
 
     def program(self, name: str) -> list[str]:
         if name in WORKLOADS:
@@ -111,54 +124,104 @@ class Bench:
         return [name for name in names if not self.only or name in self.only]
 
     def speed(self) -> None:
-        """All start together, and then only one runs at a time."""
-        modes = [*MODES * self.copies, "sanitizer"]
-        groups = {name: [Process(self, mode, self.program(name)) for mode in modes] for name in self.chosen([*BURSTS])}
-        for group in groups.values():
+        """All start together, and then only one runs at a time while any is timed."""
+        programs = {name: [*self.program(name), "--cold"] for name in self.chosen([*BURSTS])}
+        groups = {name: [self.spawn(m, it) for m in self.modes * self.copies] for name, it in programs.items()}
+        tools = {name: [self.spawn(tool, it) for tool in self.sanitizers] for name, it in programs.items()}
+        for name, group in groups.items():
             for process in group:
-                process.answer()
-        heading("workload", "plain, a step", "`run`", "`run --guard`", "compute-sanitizer")
-        for name, (*group, sanitizer) in groups.items():
-            steps, few_steps = BURSTS[name]
-            # Only the frameworks' steps vary much.
-            rounds = self.rounds if name in WORKLOADS else 1 + self.rounds // 10
-            for process in group:
-                process.time(WARM_UP + steps // 10)
-            times: dict[str, list[float]] = {mode: [] for mode in modes}
-            for process in in_turns(group, rounds):
-                times[process.mode].append(process.time(steps))
-            times["sanitizer"] = [sanitizer.time(few_steps) for _ in range(SANITIZER_ROUNDS)]
-            plain = median(times["plain"])
-            ratios = (quantiles([one / plain for one in times[mode]], method="inclusive") for mode in MODES[1:])
-            cells = (f"{middle:.2f}x ({low:.2f} to {high:.2f})" for low, middle, high in ratios)
-            row(name, f"{plain * 1e6:,.1f} µs", *cells, f"{median(times['sanitizer']) / plain:.0f}x")
-        finish_all([process for group in groups.values() for process in group])
+                process.await_start()
+                if process.mode != "check":
+                    process.ask(WARM_UP + BURSTS[name][0] // 10)
+        for process in (it for group in groups.values() for it in group if it.mode != "check"):
+            process.answer()
+        warm_ups = ["`--check`'s warm-up"] * ("check" in self.modes)
+        heading("workload", "plain, a step", *map(title, self.wrapped), *warm_ups)
+        plain = {name: self.time_modes(name, group) for name, group in groups.items()}
+        self.finish([process for group in groups.values() for process in group])
+        if self.sanitizers:
+            self.time_sanitizers(tools, plain)
+
+    def time_modes(self, name: str, group: list[Process]) -> float:
+        """Prints a workload's row, and gives the time of its plain step."""
+        steps, limit = BURSTS[name][0], self.options.warm_up_limit
+        warm_ups = []
+        if checked := [process for process in group if process.mode == "check"]:
+            usual = median(group[0].time(steps) for _ in range(3))
+            longest = max(warm_up(process, steps, usual, limit) for process in checked)
+            warm_ups.append(f"{longest:.0f} s" if longest <= limit else f"over {limit:g} s")
+        # Only the frameworks' steps vary much.
+        rounds = self.rounds if name in WORKLOADS else 1 + self.rounds // 10
+        times: dict[str, list[float]] = {mode: [] for mode in self.modes}
+        for process in in_turns(group, rounds):
+            times[process.mode].append(process.time(steps))
+        plain = median(times["plain"])
+        cells = (spread([one / plain for one in times[mode]]) for mode in self.wrapped)
+        row(name, f"{plain * 1e6:,.1f} µs", *cells, *warm_ups)
+        return plain
+
+    def time_sanitizers(self, tools: dict[str, list[Process]], plain: dict[str, float]) -> None:
+        """A first step loads and patches the kernels, so all take it together, untimed."""
+        every = [(name, process) for name, group in tools.items() for process in group]
+        limit, cells = self.options.first_step_limit, {}
+        deadline = time.monotonic() + limit
+        for _, process in every:
+            process.ask(1)
+        for name, process in every:
+            try:
+                process.await_start(deadline)
+                process.answer(deadline)
+            except TimeoutError:
+                # It had only its share of the GPU.
+                cells[process] = f"over {limit / len(every) / plain[name]:,.0f}x, in its first step"
+            except EndedEarly as error:
+                print(error, file=sys.stderr)
+                cells[process] = "failed"
+        for process in cells:
+            process.kill()
+        heading("workload", *self.sanitizers)
+        for name, group in tools.items():
+            row(name, *(cells.get(it) or self.time_sanitizer(it, BURSTS[name][1], plain[name]) for it in group))
+
+    def time_sanitizer(self, process: Process, steps: int, plain: float) -> str:
+        limit = self.options.sanitizer_limit
+        try:
+            times = [process.time(steps, time.monotonic() + limit) for _ in range(self.options.sanitizer_rounds)]
+        except TimeoutError:
+            return f"over {limit / steps / plain:,.0f}x"
+        except EndedEarly as error:
+            print(error, file=sys.stderr)
+            return "failed"
+        finally:
+            process.kill()
+        return f"{median(times) / plain:,.0f}x"
 
     def start(self) -> None:
-        times: dict[str, list[float]] = {mode: [] for mode in MODES}
-        for mode in in_turns(MODES, len(MODES)):
+        times: dict[str, list[float]] = {mode: [] for mode in self.modes}
+        for mode in in_turns(self.modes, max(3, len(self.modes))):
             began = time.perf_counter()
-            Process(self, mode, [sys.executable, "-c", FIRST_KERNEL]).finish()
+            self.finish([self.spawn(mode, [sys.executable, "-c", FIRST_KERNEL])])
             times[mode].append(time.perf_counter() - began)
-        plain, *others = (median(times[mode]) for mode in MODES)
-        heading("start to exit", "plain", "`run`", "`run --guard`")
+        plain, *others = (median(times[mode]) for mode in self.modes)
+        heading("start to exit", "plain", *map(title, self.wrapped))
         row("PyTorch, one kernel", f"{plain:.2f} s", *(f"{other - plain:+.2f} s" for other in others))
 
     def memory(self) -> None:
-        plain, *wrapped = [Process(self, mode, self.program("empty")) for mode in MODES]
-        pids = [int(process.answer()) for process in (plain, *wrapped)]
+        plain, *wrapped = [self.spawn(mode, self.program("empty")) for mode in self.modes]
+        for process in plain, *wrapped:
+            process.await_start()
         # A short run can only understate the plain program's peak.
         plain.time(BURSTS["empty"][0])
         for process in wrapped:
             process.ask(LONG_RUN)
         heading(f"after {LONG_RUN:,} launches", "added to the program", "cufault's own process", "trace on disk")
-        for process, pid in zip(wrapped, pids[1:]):
+        for process in wrapped:
             process.answer()
-            added, own = peak_megabytes(pid) - peak_megabytes(pids[0]), peak_megabytes(process.child.pid)
-            process.finish()
+            added, own = peak_megabytes(process.pid) - peak_megabytes(plain.pid), peak_megabytes(process.child.pid)
+            self.finish([process])
             disk = sum(file.stat().st_size for file in (process.folder / "trace").rglob("*")) / 1e6
             row(process.mode, *(f"{size:.0f} MB" for size in (added, own, disk)))
-        plain.finish()
+        self.finish([plain])
 
     def fidelity(self) -> None:
         # PyTorch's wheels bring CUPTI, and a process can hold only one copy of it.
@@ -169,49 +232,58 @@ class Bench:
         flags = ["-shared", "-cudart=none", "-Xcompiler=-fPIC", f"-I{library.parent}/../include"]
         linking = [f"-L{library.parent}", f"-l:{library.name}", f"-Xlinker=-rpath={library.parent}"]
         subprocess.run(["nvcc", *flags, HERE / "count_kernels.c", *linking, "-o", counter], check=True)
+        # Set for the program alone, so that the kernels of cufault's own workers are not counted.
+        counting = ["env", f"CUDA_INJECTION64_PATH={counter}"]
         groups = {
-            name: [Process(self, m, [*self.program(name), "--exact"], CUDA_INJECTION64_PATH=str(counter)) for m in MODES]
+            name: [self.spawn(mode, [*counting, *self.program(name), "--exact"]) for mode in self.modes]
             for name in self.chosen(["empty", "graph", *WORKLOADS])
         }
-        heading("workload", "mode", "kernels by CUPTI", "by cufault", "result")
+        # Nothing is timed here, so all run at once.
+        for process in (it for group in groups.values() for it in group):
+            process.ask(10)
+            process.close()
+        heading("workload", "mode", "kernels by CUPTI", "by cufault", "findings", "result")
         for name, group in groups.items():
-            for process in group:
-                process.answer()
-                process.time(10)
-            digests = finish_all(group)
+            digests = self.finish(group)
             for process, digest in zip(group, digests):
                 counted = sum(map(int, re.findall(r"CUPTI counted (\d+)", process.errors())))
-                seen = None
+                seen = findings = ""
                 if process.mode != "plain":
-                    seen = json.loads((process.folder / "report.json").read_text())["launches"]
-                    self.failed |= seen != counted or digest != digests[0]
-                row(name, process.mode, counted, "" if seen is None else seen, digest)
-
-
-def finish_all(processes: list[Process]) -> list[str]:
-    """Lets them exit side by side."""
-    for process in processes:
-        assert process.child.stdin
-        process.child.stdin.close()
-        process.child.stdin = None
-    return [process.finish() for process in processes]
+                    report = process.report()
+                    seen, findings = str(report.get("launches")), str(len(report.get("findings", [])))
+                    self.failed |= seen != str(counted) or digest != digests[0]
+                row(name, process.mode, counted, seen, findings, digest)
 
 
 def main() -> int:
     parts = {part.__name__: part for part in (Bench.speed, Bench.start, Bench.memory, Bench.fidelity)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("cufault", type=Path)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; all by default")
-    parser.add_argument("--only", action="append", choices=[*BURSTS | WORKLOADS], help="a workload to run")
-    parser.add_argument("--copies", type=int, default=2, help="processes for each mode, since no two run alike")
-    parser.add_argument("--rounds", type=int, default=20, help="timed bursts for each PyTorch process")
+    add, modes = parser.add_argument, [*CUFAULT_OPTIONS, *SANITIZERS]
+    add("cufault", type=Path)
+    add("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; all by default")
+    add("--only", action="extend", nargs="+", choices=[*BURSTS | WORKLOADS], help="the workloads to run")
+    add("--modes", nargs="+", choices=modes, default=modes, help="what to compare with the plain program")
+    add("--copies", type=int, default=2, help="processes for each mode, since no two run alike")
+    add("--rounds", type=int, default=20, help="timed bursts for each PyTorch process")
+    add("--sanitizer-rounds", type=int, default=3, help="timed bursts for each tool of compute-sanitizer")
+    add("--sanitizer-limit", type=float, default=8, help="the seconds that one of those may take")
+    add("--first-step-limit", type=float, default=30, help="the seconds for the tools' untimed first steps")
+    add("--warm-up-limit", type=float, default=60, help="the seconds in which `--check` is to become steady")
     options = parser.parse_args()
+    if min(options.copies, options.rounds, options.sanitizer_rounds) < 1:
+        parser.error("--copies, --rounds and --sanitizer-rounds must be at least 1")
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part called {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as work:
         bench = Bench(options, Path(work))
-        for name in options.parts or parts:
-            parts[name](bench)
+        try:
+            for name in options.parts or parts:
+                parts[name](bench)
+        except EndedEarly as error:
+            sys.exit(str(error))
+        finally:
+            for process in bench.started:
+                process.kill()
     return int(bench.failed)
 
 

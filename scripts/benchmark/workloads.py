@@ -1,7 +1,7 @@
-"""Correct GPU programs for the benchmark: workloads.py NAME [--exact]
+"""Correct GPU programs for the benchmark: workloads.py NAME [--exact] [--cold]
 
-After warming up it prints its pid. For each number on standard input it runs that many steps and
-prints the seconds that they took. At the end it prints a digest of the last step's result.
+It warms up, unless --cold, and prints its pid. For each number on standard input it runs that many steps
+and prints the seconds that they took. At the end it prints a digest of the last step's result.
 """
 
 import hashlib
@@ -92,7 +92,7 @@ def run(workload: Workload, steps: int) -> Any:
 
 def main() -> None:
     workload = WORKLOADS[sys.argv[1]]()
-    result = run(workload, WARM_UP)
+    result = None if "--cold" in sys.argv else run(workload, WARM_UP)
     print(os.getpid(), flush=True)
     for line in sys.stdin:
         start = time.perf_counter()
