@@ -1,6 +1,7 @@
 //! What the program did, as far as it bears on one failure.
 
 mod buffer;
+mod checking;
 mod good_launch;
 mod heap;
 mod launch;
@@ -15,6 +16,7 @@ use std::ops::Range;
 
 pub use buffer::{Buffer, BufferKind, Closed, Release};
 use buffer::{SYNTHETIC_ADDRESSES, SYNTHETIC_GAP};
+pub use checking::{Checking, Conflict, Ignored, Leak, OtherWork};
 pub use good_launch::{Change, GoodLaunch, Part, Streak, Target};
 pub use heap::{DeviceHeap, HeapCall, HeapRun};
 pub use launch::{Forward, Launch, Node};
@@ -24,10 +26,10 @@ pub use parent::{Launcher, Parent};
 pub use pool::{Pool, PoolTensor};
 pub use tensor::Tensor;
 
-use super::{AddressMap, BadCall, StaleTransfer};
-use crate::code::ptx::Signature;
+use super::{Action, AddressMap, BadCall, StaleTransfer};
+use crate::code::ptx::{Signature, SourceLine};
 use crate::cuda::{CuResult, DeviceAddr, HostAddr};
-use crate::finding::{Encoding, Scalar};
+use crate::finding::{Cause, Encoding, Scalar};
 use crate::symbols::Frame;
 use crate::trace::{
     AllocationId, Attempt, Device, Event, Failure, KernelId, LaunchId, ModuleId, Moment, Process,
@@ -79,6 +81,8 @@ pub struct Case {
     pub shrunk: bool,
     /// The only blocks that a replay runs, by their linear index; empty for all.
     pub blocks: Vec<u64>,
+    /// Set if the launch raised no error, and a check found it wrong.
+    pub checking: Option<Checking>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -118,7 +122,7 @@ pub enum Symptom {
         address: DeviceAddr,
         write: bool,
     },
-    /// The launch raised no error: `--capture` chose it, or it has been changed since it ran.
+    /// The launch raised no error: `--capture` or a check chose it, or it has been changed since it ran.
     Healthy,
     FailedCall(Box<BadCall>),
     /// `--guard` found this byte changed, in the padding of a buffer that has no guard page.
@@ -126,12 +130,17 @@ pub enum Symptom {
         buffer: AllocationId,
         address: DeviceAddr,
     },
+    /// The launch had not finished when the program was stopped.
+    Interrupted,
+    Unordered(Box<Conflict>),
+    /// `Case::seen` is the latest of the allocations.
+    Leak(Leak),
 }
 
 impl Symptom {
     /// Whether a kernel started, so that a replay has something to repeat.
     pub fn ran(&self) -> bool {
-        self.is_caused_by_a_kernel() || *self == Self::Healthy
+        self.is_caused_by_a_kernel() || matches!(self, Self::Healthy | Self::Interrupted)
     }
 
     /// Whether a running kernel caused it. Replays then find out which one.
@@ -147,6 +156,9 @@ impl Symptom {
             | Self::Mistyped { .. }
             | Self::HostAccess { .. }
             | Self::Healthy
+            | Self::Interrupted
+            | Self::Unordered(_)
+            | Self::Leak(_)
             | Self::Overwritten { .. } => None,
         }
     }
@@ -205,6 +217,7 @@ impl Case {
             stale_transfer: None,
             shrunk: false,
             blocks: Vec::new(),
+            checking: None,
             pool: Pool::default(),
             lineage: Lineage::default(),
             upstream: Vec::new(),
@@ -299,6 +312,36 @@ impl Case {
         let stale = self.stale_transfer.iter();
         named.extend(stale.flat_map(|stale| [stale.buffer].into_iter().chain(stale.successor)));
         named
+    }
+
+    /// Given that the launch goes out of bounds, whether that is also what another failure is about.
+    pub fn accounts_for(&self, other: &Self) -> bool {
+        let Some(launch) = self.launch().filter(|_| self.checking.is_some()) else { return false };
+        let is_given = |buffer: &Buffer| {
+            super::words(&launch.call.buffer, 8).any(|(_, word)| buffer.range().contains(&word))
+        };
+        match &other.symptom {
+            Symptom::Overwritten { .. } => true,
+            Symptom::FailedCall(bad) => {
+                let is_later = bad.made.seq > launch.made.seq && bad.operand.action != Action::Free;
+                self.bad_calls.contains(bad)
+                    || is_later && bad.buffer.as_ref().is_some_and(is_given)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether one of the rules silences a finding of this cause, at these lines of the kernel.
+    pub fn is_ignored<'a>(
+        &'a self,
+        rules: &[Ignored],
+        cause: Cause,
+        lines: &[&'a SourceLine],
+    ) -> bool {
+        let host = self.frame(self.origin()).and_then(|it| Some((it.file.as_deref()?, it.line?)));
+        let lines = || lines.iter().map(|it| (it.file.as_str(), it.line)).chain(host);
+        let kernel = self.launch().map(|launch| launch.signature.name.as_str());
+        rules.iter().any(|rule| rule.matches(kernel, cause, lines()))
     }
 
     /// The calls that failed before the launch, oldest first.

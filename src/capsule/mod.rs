@@ -39,7 +39,7 @@ pub use tensor_maps::{FoundMap, MapOrigin, MapPlace};
 pub use writes::Write;
 
 use crate::code::{Program, is_lifted};
-use crate::finding::{Cause, Evidence, Explanation, Finding, ThreadFault};
+use crate::finding::{Cause, Evidence, Explanation, Finding, Hazard, ThreadFault};
 use crate::trace::{AllocationId, ModuleId};
 
 #[derive(Clone, Debug)]
@@ -92,6 +92,10 @@ impl Capsule {
         self.diagnosis.as_ref()?.evidence.explanation.as_ref()
     }
 
+    pub fn hazard(&self) -> Option<&Hazard> {
+        self.diagnosis.as_ref()?.evidence.hazard.as_ref()
+    }
+
     /// The launch that the capsule is about.
     pub fn sole_launch(&self) -> Result<&Launch> {
         match (&self.case.symptom, &self.case.suspects[..]) {
@@ -99,7 +103,8 @@ impl Capsule {
                 Symptom::HostAccess { .. }
                 | Symptom::BadSlot { .. }
                 | Symptom::Mistyped { .. }
-                | Symptom::FailedCall(_),
+                | Symptom::FailedCall(_)
+                | Symptom::Leak(_),
                 _,
             ) => {
                 bail!("the failure is in host code, so there is no launch to run again")
@@ -117,6 +122,8 @@ impl Capsule {
         };
         let grid = launch.call.shape.grid;
         let failing = self.explanation().map(|explanation| grid.index(explanation.block));
+        let sites = self.hazard().into_iter().flat_map(Hazard::sites);
+        let failing = failing.into_iter().chain(sites.map(|site| grid.index(site.block)));
         let blocks = [0, grid.count().saturating_sub(1)].into_iter().chain(failing);
         Vec::from_iter(BTreeSet::from_iter(blocks.filter(|&block| block < grid.count())))
     }

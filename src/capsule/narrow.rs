@@ -92,6 +92,7 @@ impl Capsule {
             gaps: old.gaps.clone(),
             opaque_calls: old.opaque_calls.clone(),
             blocks: old.blocks.clone(),
+            checking: old.checking.clone(),
             ..*old
         };
         Self {

@@ -9,9 +9,9 @@ use super::options::ReplayOptions;
 use super::run::{RecordOptions, wrap};
 use crate::demo;
 use crate::demo::Faults;
-use crate::finding::Side;
 use crate::gpu::Backend;
 use crate::record::{Guard, Program};
+use crate::trace::link::CheckMode;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,22 +30,20 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let demo = demo::named(&args.cause).context("no such demo")?;
-    let workers =
-        ReplayOptions { device: args.device, time_limit: args.recording.time_limit }.workers()?;
+    let device =
+        if matches!(demo.faults, Faults::Hangs) { Some(Backend::Cpu) } else { args.device };
+    let workers = ReplayOptions { device, time_limit: args.recording.time_limit }.workers()?;
     let mut command =
         vec![std::env::current_exe()?.into(), demo::COMMAND.into(), demo.cause.into()];
     command.extend(args.fixed.then(|| "--fixed".into()));
-    let needs_guard = match demo.faults {
-        Faults::Always => false,
-        Faults::AlwaysOnCpuDevice => workers.backend() == Backend::Gpu,
-        Faults::OnlyUnderGuard => true,
+    let guard = match demo.faults {
+        Faults::Always => None,
+        Faults::AlwaysOnCpuDevice => (workers.backend() == Backend::Gpu).then(Guard::default),
+        Faults::OnlyUnderGuard => Some(Guard::default()),
+        Faults::OnlyUnderCheck | Faults::Hangs => {
+            Some(Guard { check: Some(CheckMode::Distinct), ..Guard::default() })
+        }
     };
-    let guard = needs_guard.then_some(Guard {
-        side: Side::After,
-        alignment: 16,
-        budget: None,
-        keeps_pools: false,
-    });
     let ended = wrap(&Program { command, guard, capture: None }, &workers, &args.recording)?;
     if args.fixed {
         ensure!(
@@ -57,5 +55,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
         ensure!(!ended.report.failures.is_empty(), "the demo's mistake was not found");
     }
     drop(workers);
-    args.recording.finish(&ended, args.device, 0)
+    args.recording.finish(&ended, device, 0)
 }

@@ -82,6 +82,7 @@ pub fn save(trace: &Trace, capsule: &Capsule) -> Option<PathBuf> {
     let name = match (&capsule.case.symptom, &capsule.case.suspects[..]) {
         (Symptom::HostAccess { .. }, _) => "host-access".into(),
         (Symptom::FailedCall(_), _) => "failed-call".into(),
+        (Symptom::Leak(_), _) => "memory-leak".into(),
         (_, [launch]) => format!("launch-{}", launch.id),
         _ => "fault".into(),
     };

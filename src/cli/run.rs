@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 
@@ -16,28 +16,40 @@ use super::traces::Traces;
 use super::{diagnose, find_driver, inspect};
 use crate::capsule::Capsule;
 use crate::finding::Side;
-use crate::gpu::{Backend, Workers};
+use crate::gpu::{Backend, Workers, caught};
+use crate::investigate;
 use crate::record::{
     CaptureLimits, Failure, Findings, Finished, Guard, LaunchSelector, NotStarted, Program, Report,
     Supervisor, Unsaved,
 };
+use crate::regress::{MANIFEST, Manifest};
 use crate::replay::Replayer;
 use crate::report;
+use crate::trace::link::CheckMode;
 use crate::trace::{Claim, Rank, Run, Trace};
 use crate::tui;
 
 /// How long a rank that used no device waits for the rest of its job to start.
 const RANK_PATIENCE: Duration = Duration::from_secs(5);
 
+/// A program that was stopped sooner than this after its last CUDA call was not stuck in one.
+const LEAST_HANG: Duration = Duration::from_millis(500);
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// Put each allocation against a guard page, so that small overruns fault too
+    /// Find overruns that raise no error, with guard pages and a check of each distinct launch
     #[arg(long)]
     guard: bool,
+    /// Also find races, unwritten memory, misused barriers and leaks; implies --guard
+    #[arg(long, value_enum, value_name = "WHICH", num_args = 0..=1, require_equals = true, default_missing_value = "distinct")]
+    check: Option<CheckMode>,
+    /// The file that says which findings --check ignores [default: the nearest cufault.toml]
+    #[arg(long, value_name = "FILE", requires = "check")]
+    manifest: Option<PathBuf>,
     /// Put the guard page before each allocation, to catch underruns; implies --guard
     #[arg(long)]
     guard_before: bool,
-    /// Align guarded allocations to this; 256 is what CUDA promises, and hides smaller overruns
+    /// Align guarded allocations to this; less than the default can break a correct program
     #[arg(long, value_name = "BYTES", default_value_t = Guard::ALIGNMENT,
         value_parser = |text: &str| Guard::alignment(text.parse()?))]
     guard_align: u32,
@@ -87,7 +99,15 @@ pub struct RecordOptions {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let guard = (args.guard || args.guard_before).then(|| Guard {
+    let nearest = || {
+        let here = std::env::current_dir().ok().filter(|_| args.check.is_some())?;
+        here.ancestors().map(|folder| folder.join(MANIFEST)).find(|file| file.is_file())
+    };
+    let manifest = args.manifest.clone().or_else(nearest).map(|file| Manifest::open(&file));
+    let ignored = manifest.transpose()?.unwrap_or_default().ignored;
+    let guard = (args.guard || args.guard_before || args.check.is_some()).then(|| Guard {
+        check: args.check,
+        ignored,
         side: if args.guard_before { Side::Before } else { Side::After },
         alignment: args.guard_align,
         budget: args.guard_budget.map(|mebibytes| u64::from(mebibytes) << 20),
@@ -171,17 +191,29 @@ pub fn wrap(program: &Program, workers: &Workers, options: &RecordOptions) -> Re
             lost_a_failure.store(true, Ordering::Relaxed);
         }
     };
-    let limits =
-        CaptureLimits { size: u64::from(options.capture_size) << 20, time: options.capture_time };
+    let limits = CaptureLimits::new(u64::from(options.capture_size) << 20, options.capture_time);
     let on_failure = &on_failure;
-    let finished =
-        Supervisor { trace: &trace, workers, limits, replays, on_step, on_failure, findings }
-            .run(program);
+    let (checker, hang_limit) =
+        (&Replayer::new(workers, options.time_limit).beside_the_program(), options.time_limit);
+    let finished = Supervisor {
+        trace: &trace,
+        workers,
+        limits,
+        replays,
+        on_step,
+        on_failure,
+        findings,
+        checker,
+        hang_limit,
+    }
+    .run(program);
+    checker.dismiss();
     if let Some(error) = finished.as_ref().err().and_then(|it| it.downcast_ref::<NotStarted>()) {
         (run.status, run.found_nothing) = (Some(error.status()), true);
         trace.save_run(&run)?;
     }
-    let Finished { status, processes, unchecked } = finished?;
+    let Finished { status, processes, unchecked, samples } = finished?;
+    run.samples = program.guard.as_ref().map(|_| samples);
 
     let again = |failure: Failure| {
         if !failure.found_device_busy() {
@@ -205,6 +237,10 @@ pub fn wrap(program: &Program, workers: &Workers, options: &RecordOptions) -> Re
     run.used_a_device = report.used_a_device();
     report.runs.push(run.clone());
     let searched = report.find_in_flight(&trace, &processes).inspect_err(complain).is_ok();
+    if replays && let Some(hung) = hung(&report, &Replayer::new(workers, options.time_limit)) {
+        report.failures.push(conclude(None, hung));
+        report.in_flight.clear();
+    }
     let is_empty =
         report.failures.is_empty() && report.captures.is_empty() && report.in_flight.is_empty();
     run.found_nothing = is_empty && searched && !lost_a_failure;
@@ -218,6 +254,14 @@ pub fn wrap(program: &Program, workers: &Workers, options: &RecordOptions) -> Re
     }
     options.json.write(&report)?;
     Ok(EndedRun { status, folder: trace.root().into(), report, lost_a_failure })
+}
+
+/// A launch that was in flight because it would never have ended.
+fn hung(report: &Report, replayer: &Replayer) -> Option<Capsule> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().ok()?;
+    let has_waited = |it: &&Capsule| now > Duration::from_nanos(it.case.time) + LEAST_HANG;
+    let hanging = |capsule| caught(|| Ok(investigate::hanging(capsule, replayer))).ok()?;
+    report.in_flight.iter().filter(has_waited).find_map(hanging)
 }
 
 /// A launcher ends the whole job when one rank fails, and some ranks never use a device. So only

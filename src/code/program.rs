@@ -108,6 +108,16 @@ impl Program {
         self.reached_from(kernel).any(|it| it.uses_texture())
     }
 
+    /// How far a buffer's end is rounded up when accesses are checked. An atomic on a half or a byte
+    /// is a compare-and-swap of the whole word, which puts the other bytes back as they were.
+    pub fn end_granule(&self, kernel: &str) -> u64 {
+        if self.reached_from(kernel).any(|it| it.opcode() == "atom" && it.has("cas")) {
+            4
+        } else {
+            1
+        }
+    }
+
     /// Whether the kernel, or a function that it can call, calls through a pointer.
     pub fn calls_indirectly(&self, kernel: &str) -> bool {
         let is_pointer = |callee| self.ptx.function_number(callee).is_none();

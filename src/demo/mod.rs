@@ -9,15 +9,19 @@ mod argument_size;
 mod bad_index;
 mod bad_pointer_table;
 mod bad_tensor_map;
+mod barrier_misuse;
+mod data_race;
 mod device_assert;
 mod device_heap_exhausted;
 mod element_type;
+mod endless_loop;
 mod failed_call;
 mod host_dereference;
 mod host_pointer;
 mod ignored_error;
 mod index_overflow;
 mod launch_config;
+mod memory_leak;
 mod misaligned_argument;
 mod misaligned_pointer;
 mod missing_bounds_check;
@@ -50,6 +54,9 @@ pub enum Faults {
     /// On a GPU, the bad access may land in the driver's own memory, and raise no error.
     AlwaysOnCpuDevice,
     OnlyUnderGuard,
+    OnlyUnderCheck,
+    /// As `OnlyUnderCheck`, but its kernel never ends, so it is kept off the GPU.
+    Hangs,
 }
 
 pub const ALL: &[Demo] = &[
@@ -73,6 +80,10 @@ pub const ALL: &[Demo] = &[
     loud("use-after-free", use_after_free::run),
     loud("wrong-device", wrong_device::run),
     loud("stream-race", stream_race::run),
+    checked("data-race", data_race::run),
+    checked("barrier-misuse", barrier_misuse::run),
+    Demo { faults: Faults::Hangs, ..checked("endless-loop", endless_loop::run) },
+    checked("memory-leak", memory_leak::run),
     loud("shared-memory-overrun", shared_memory_overrun::run),
     silent("bad-tensor-map", bad_tensor_map::run),
     loud("stack-overflow", stack_overflow::run),
@@ -101,6 +112,10 @@ const fn silent(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Dem
     Demo { cause, faults: Faults::OnlyUnderGuard, run }
 }
 
+const fn checked(cause: &'static str, run: fn(bool) -> anyhow::Result<()>) -> Demo {
+    Demo { cause, faults: Faults::OnlyUnderCheck, run }
+}
+
 /// The text of a demo's kernel, by the path that its PTX gives.
 pub fn source(path: &str) -> Option<&'static str> {
     macro_rules! sources {
@@ -117,7 +132,7 @@ pub fn source(path: &str) -> Option<&'static str> {
         "apply_filter" "apply_gains" "dim_image" "draw_products" "fill_ramp" "log_losses"
         "look_up_prices" "mark_buckets" "mark_rows" "negate" "number_tiles" "reverse" "square"
         "store_tiles" "sum_levels" "sum_quads" "take_roots" "to_kelvin"
-        "smooth_window"
+        "smooth_window" "block_sums" "sum_strided"
     }
 }
 

@@ -78,7 +78,25 @@ pub fn unwrapped(formula: &Formula) -> Formula {
         let constant = Term { coefficient: term.coefficient, factors: Vec::new() };
         term.factors.iter().fold(vec![constant], times)
     };
-    Formula { terms: formula.terms.iter().flat_map(expand).collect() }
+    Formula { terms: formula.terms.iter().flat_map(expand).map(unshifted).collect() }
+}
+
+/// Code that moves halves in pairs counts its stride in pairs: `4*(stride >> 1)` is `2*stride`.
+fn unshifted(mut term: Term) -> Term {
+    for factor in &mut term.factors {
+        if let Atom::Op { name, operands } = &factor.atom
+            && let (">>", [shifted, by]) = (name.as_str(), &operands[..])
+            && let [only] = &shifted.terms[..]
+            && let Some(whole) = lone(only).filter(|it| matches!(it.atom, Atom::Param { .. }))
+            && by.terms.iter().all(|it| it.factors.is_empty())
+            && let Some(divisor) = (1..8).contains(&by.value()).then(|| 1 << by.value())
+            && term.coefficient % divisor == 0
+            && whole.value % divisor == 0
+        {
+            (term.coefficient, *factor) = (term.coefficient / divisor, whole.clone());
+        }
+    }
+    term
 }
 
 /// How far the address moves when this factor of one of its terms goes up by one.

@@ -63,6 +63,8 @@ pub enum Clue {
     RowsAdjoin { stride: u64 },
     /// The driver gave the buffer this pitch.
     AllocatedPitch(u64),
+    /// The buffer is a tensor whose own rows are this many elements apart.
+    TensorStride(u64),
     /// The kernel is given the stride that fits, and never uses it.
     UnusedStride(InputId),
     /// With the repair, a tensor map's rows make up its buffer exactly.
@@ -148,6 +150,7 @@ impl Clue {
             | Self::GridForCount
             | Self::StatedSize { .. }
             | Self::RowsFit { .. }
+            | Self::TensorStride(_)
             | Self::NumberedFromOne
             | Self::IndexesCarryOn
             | Self::SizeFitsType { .. }
@@ -173,6 +176,7 @@ impl Clue {
             | Self::StatedSize { .. }
             | Self::RoomToSpare
             | Self::RowsFit { .. }
+            | Self::TensorStride(_)
             | Self::NumberedFromOne
             | Self::IndexesCarryOn => 3,
             Self::Operand(OperandClue::EndsWith(_) | OperandClue::AlsoEndsWith(..)) => 3,

@@ -192,6 +192,9 @@ impl<'a> Extent<'a> {
 
     /// The element size by which the buffer is too small, if it is by exactly one.
     pub fn counted_as_bytes(&self) -> Option<u64> {
+        // A tensor of wide elements is made from a shape, and never from a size in bytes.
+        let layout = self.buffer.tensor.as_ref().and_then(|tensor| tensor.layout.as_ref());
+        layout.is_none_or(|layout| layout.element_size == 1).then_some(())?;
         let needed = (self.wanted.end.max(0) as u64).next_multiple_of(self.unit);
         let stated = self.asked_for().map(Length::bytes);
         self.element_sizes().into_iter().find(|size| {

@@ -43,6 +43,7 @@ pub enum CallRole {
     WroteData,
     WroteTable,
     WroteFromOtherStream,
+    UsedFromOtherStream,
     MadeNonFinite,
     Copied,
     CopiedToDevice,

@@ -11,6 +11,8 @@ use super::mistake::{
 pub enum Stage {
     /// The hardware or cufault itself is at fault, and nothing that the program did counts.
     Environment,
+    /// A check saw the mistake itself. Nothing failed, so there is no consequence to explain.
+    Checked,
     /// A call or an access on the host goes wrong.
     Host,
     /// Arguments are put at the wrong offsets.
@@ -48,6 +50,7 @@ impl Stage {
         use Mistake as M;
         match mistake {
             M::Unexplained(Unexplained::External(_)) | M::GuardAlignment(_) => Self::Environment,
+            M::Silent(_) => Self::Checked,
             // An allocation that was tried again is no earlier than any other reason for a null.
             M::IgnoredError(IgnoredError::MissingMemory { retried: true, .. }) => Self::Pointer,
             M::IgnoredError(IgnoredError::FailedQuery { is_routine: true, .. }) => Self::Pointer,

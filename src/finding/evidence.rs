@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::Explanation;
+use super::{Explanation, Hazard};
 use crate::code::ptx::{FailedCheck, HeapUse};
 use crate::cuda::CuResult;
 use crate::trace::AllocationId;
@@ -20,6 +20,8 @@ pub struct Evidence {
     /// The unrepaired launch with a check before each access, and the layout that it ran in.
     pub coverage: Option<(Layout, Coverage)>,
     pub explanation: Option<Explanation>,
+    /// What the interpreter found in a launch that makes no bad access.
+    pub hazard: Option<Hazard>,
     /// What moving the guard pages found, where there is only machine code.
     pub overrun: Option<Overrun>,
     /// Whether it fails as `--guard` aligned its buffers, and not as CUDA would have.
@@ -43,6 +45,9 @@ pub enum Layout {
     Guarded(Side),
     /// As `Guarded(Side::After)`, and each with the alignment that CUDA promises.
     Aligned,
+    /// As `Guarded(Side::After)`, and each aligned only as the widest access needs. It shows a small
+    /// overrun by code that cannot be checked.
+    Tight,
 }
 
 impl Layout {

@@ -8,6 +8,8 @@ mod explanation;
 mod failed_test;
 mod formula;
 #[cfg(feature = "tool")]
+mod hazard;
+#[cfg(feature = "tool")]
 mod input_id;
 mod notation;
 mod orphan;
@@ -28,4 +30,4 @@ pub use scalar::*;
 pub use surface::*;
 pub use tensor_copy::*;
 #[cfg(feature = "tool")]
-pub use {cause::*, evidence::*, input_id::*, repair::*, verdict::*};
+pub use {cause::*, evidence::*, hazard::*, input_id::*, repair::*, verdict::*};

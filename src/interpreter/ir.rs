@@ -69,6 +69,18 @@ pub struct Inst {
     pub dsts: Box<[Dst]>,
     pub srcs: Box<[Src]>,
     pub loc: CodeLoc,
+    pub ordering: Ordering,
+}
+
+/// What an access promises to other threads.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Ordering {
+    #[default]
+    Weak,
+    /// Volatile, relaxed or acquiring: it is meant to meet other threads' accesses.
+    Strong,
+    /// Whoever sees it also sees what the thread did before.
+    Release,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -168,6 +180,8 @@ pub enum Op {
     Return,
     Exit,
     Trap,
+    /// Every write is seen at once, so it matters only to a search for races.
+    Fence,
     /// Lets other threads run.
     Sleep,
     /// `srcs` holds the barrier's number, its thread count or 0, and a predicate to reduce.

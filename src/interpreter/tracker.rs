@@ -71,6 +71,36 @@ pub struct Copying<Origin> {
     pub shared: Option<Value<Origin>>,
 }
 
+/// Where threads meet. What one did before it arrived is seen by those that leave afterwards.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Gate {
+    Warp,
+    /// By its block's place in the group, and its number.
+    Barrier(usize, usize),
+    Cluster,
+    /// An `mbarrier` or a flag, by its `Touch::place`.
+    Memory(u64),
+}
+
+/// An access that has been made.
+#[derive(Clone, Copy)]
+pub struct Touch {
+    pub access: Access,
+    /// A number for its first byte that no byte of another block or space has.
+    pub place: u64,
+    /// For a load of less than a word of global memory, the word around it.
+    pub word: Option<u32>,
+}
+
+impl Touch {
+    /// Added to the places of shared memory.
+    pub const SHARED: u64 = 1 << 63;
+
+    pub fn in_shared(block: usize, offset: u64) -> u64 {
+        Self::SHARED | (block as u64) << 32 | offset
+    }
+}
+
 /// The defaults keep nothing.
 pub trait Tracker<'p> {
     /// The default is the origin of a constant.
@@ -79,6 +109,8 @@ pub trait Tracker<'p> {
     type Byte: Clone + Default;
     /// Whether the launch is being examined, not run: origins matter, and `printf` is silent.
     const EXAMINES: bool;
+    /// Whether it is to hear of `loaded`, `storing` and `met`, which take time to prepare.
+    const WATCHES: bool = false;
 
     /// Stores a value in shared or local memory.
     fn split(value: &Value<Self::Origin>, into: &mut [Self::Byte]);
@@ -194,6 +226,27 @@ pub trait Tracker<'p> {
     ) -> Result<Option<Self::Origin>, Halt> {
         Ok(None)
     }
+
+    /// These values have been read from memory.
+    fn loaded(&mut self, _at: At<'p>, _touch: Touch, _values: &mut [Value<Self::Origin>]) {}
+
+    fn storing(&mut self, _at: At<'p>, _touch: Touch, _values: &[Value<Self::Origin>]) {}
+
+    /// The thread begins to wait at a barrier or for its warp, with these operands.
+    fn waits(&mut self, _at: At<'p>, _offered: &[Value<Self::Origin>]) {}
+
+    /// The first threads arrive at a gate, and then the second leave it.
+    fn met(&mut self, _gate: Gate, _arrivals: &[usize], _departures: &[usize]) {}
+
+    fn fenced(&mut self) {}
+
+    /// The origin of what a shuffle gets from a lane that takes no part.
+    fn absent(&mut self, _at: At<'p>, _lane: usize) -> Self::Origin {
+        Default::default()
+    }
+
+    /// The threads that have not ended all wait for each other.
+    fn deadlocked(&mut self) {}
 
     /// A thread has had its turn, in which it ran `steps` instructions and perhaps `ended`.
     fn ran(&mut self, _thread: usize, _steps: u32, _ended: bool) -> Result<(), Halt> {

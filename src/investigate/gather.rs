@@ -29,8 +29,8 @@ impl Investigation<'_> {
         self.lift();
         (self.can_run && self.can_check()).then_some(())?;
         self.replayer.announce("replaying with a check before each access");
-        let replayed = self.try_checked(GUARDED)?;
-        Some(self.note_checked(GUARDED, replayed))
+        let replayed = self.try_checked(self.layout)?;
+        Some(self.note_checked(self.layout, replayed))
     }
 
     /// `None` if the code is lifted and does not run to its end, which says nothing of the original.
@@ -266,7 +266,7 @@ impl Investigation<'_> {
         Some(())
     }
 
-    fn interpreter(&self) -> Option<Interpreter<'_>> {
+    pub fn interpreter(&self) -> Option<Interpreter<'_>> {
         Some(Interpreter::new(&self.capsule, self.capsule.case.launch()?, self.code.as_ref()?))
     }
 }

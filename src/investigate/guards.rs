@@ -43,7 +43,10 @@ pub fn locate(investigation: &mut Investigation) -> Option<()> {
                 Side::Before => (id, Room { before: bytes, ..far }),
                 Side::After => (id, Room { after: bytes, ..far }),
             }));
-            let layout = Layout::Guarded(tight.map_or(Side::After, |(_, side, _)| side));
+            let layout = match tight {
+                Some((_, Side::Before, _)) => Layout::Guarded(Side::Before),
+                _ => investigation.layout,
+            };
             investigation.replayer.run(
                 &investigation.capsule,
                 &Experiment { room, ..investigation.experiment(layout, &[]) },

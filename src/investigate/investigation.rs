@@ -26,6 +26,8 @@ pub struct Investigation<'a> {
     pub may_lift: bool,
     /// The device could not run the lifted code.
     pub lifted_refused: bool,
+    /// Where its checked replays put the buffers.
+    pub layout: Layout,
     /// Guard pages between which the unrepaired machine code faults, found when first asked for.
     pub faulting_layout: OnceLock<Option<Layout>>,
     /// What the kernel does with its inputs, worked out when it is first asked for.
@@ -69,6 +71,7 @@ impl<'a> Investigation<'a> {
             uses_device_runtime,
             may_lift: is_own,
             lifted_refused: false,
+            layout: Layout::Guarded(Side::After),
             faulting_layout: OnceLock::new(),
             uses: OnceLock::new(),
             can_run,
@@ -241,6 +244,7 @@ impl judge::RepairRunner for Investigation<'_> {
     fn caveats(&self) -> Vec<String> {
         let is_alone = self.is_lifted()
             && !self.evidence.reproduced
+            && self.evidence.hazard.is_none()
             && self.capsule.case.symptom == Symptom::Healthy;
         let alone = is_alone.then(|| {
             "only the lifted code fails its checks: the machine code raises no error".into()
@@ -259,6 +263,9 @@ impl judge::RepairRunner for Investigation<'_> {
             .into_iter()
             .chain(rebuilt)
             .chain(alone)
+            .chain((self.is_lifted() && self.evidence.hazard.is_some()).then(|| {
+                "this was seen in lifted machine code, which keeps no trace of `volatile` or `__syncwarp`".into()
+            }))
             .chain(blind.into_iter().flatten())
             .chain(self.culprit_doubts())
             .chain(is_child.then(|| self.with_facts(inherited::doubts)).into_iter().flatten())

@@ -13,6 +13,7 @@ mod lifting;
 mod retest;
 mod route;
 mod sequence;
+mod silent;
 mod upstream;
 mod what_if;
 
@@ -20,6 +21,7 @@ use investigation::Investigation;
 pub use lifting::for_device;
 pub use retest::{Attempt, attempt};
 pub use sequence::PlainReplay;
+pub use silent::hanging;
 pub use what_if::{WhatIfStage, what_if};
 
 use crate::capsule::{Capsule, Symptom};
@@ -32,6 +34,9 @@ pub fn investigate(capsule: &Capsule, replayer: &Replayer) -> Capsule {
         Symptom::Overwritten { .. } => culprit::of_overwrite(capsule, replayer),
         _ => Investigation::new(capsule.narrowed(0), replayer),
     };
+    if capsule.case.checking.is_some() {
+        investigation.examine(true);
+    }
     let refused =
         investigation.capsule.case.refused_module().and_then(|id| capsule.images.get(&id));
     investigation.evidence.jit_log = refused.and_then(|image| replayer.compile(image));

@@ -18,6 +18,18 @@ pub enum Attempt {
 
 /// An error if the launch neither fails nor runs to its end.
 pub fn attempt(capsule: &Capsule, replayer: &Replayer, plain: PlainReplay) -> Result<Attempt> {
+    if capsule.case.checking.is_some() {
+        capsule.sole_launch()?;
+        let mut investigation = Investigation::new(capsule.narrowed(0), replayer);
+        let examined = investigation.examine(true);
+        if examined.screened.flag.is_some() {
+            return Ok(Attempt::Failed(Box::new(investigation.concluded())));
+        }
+        // No replay on a device would show a race, and one of a launch that hangs would not end.
+        if let Some(doubt) = examined.doubt.filter(|_| capsule.hazard().is_some()) {
+            bail!("the interpreter cannot tell whether the finding is gone: {doubt}");
+        }
+    }
     repeatable(capsule)?;
     let mut investigation = Investigation::new(capsule.narrowed(0), replayer);
     let policy =

@@ -63,10 +63,10 @@ pub fn unreported(trace: &Trace, process: &Path, reported: &[Seq]) -> Result<Vec
     failures.iter().filter(|failed| !reported.contains(&failed.seq)).map(capsule).collect()
 }
 
-/// A case whose suspects are the launches that may have been running when the process ended.
-pub fn in_flight(trace: &Trace, process: &Path) -> Result<Option<Case>> {
+/// A capsule whose suspects are the launches that may have been running when the process ended.
+pub fn in_flight(trace: &Trace, process: &Path) -> Result<Option<Capsule>> {
     let draft = Draft::new(trace, process, &LoggedFailure::at_end(&Log::open(process)?))?;
-    Ok(draft.capsule.case.launch().is_some().then(|| draft.finish().case))
+    Ok(draft.capsule.case.launch().is_some().then(|| draft.finish()))
 }
 
 impl Draft {
@@ -147,6 +147,21 @@ impl Draft {
             add_image(&mut capsule, trace, &state, module);
         }
         Ok(Self { capsule, pieces, ancestry, trace: trace.clone(), state, log, marks, history })
+    }
+
+    /// The capsule with the suspects' own stacks, which tell whose kernels they are.
+    pub fn preview(&self, symbolizer: &mut Symbolizer) -> Capsule {
+        let mut capsule = self.capsule.clone();
+        let ids = self.capsule.case.suspects.iter().flat_map(|it| [it.made.stack, it.origin()]);
+        for stack in ids.flatten().filter_map(|id| self.state.stacks.get(&id)) {
+            let frames = || symbolizer.frames(stack, &self.state.objects);
+            capsule.case.stacks.entry(stack.id).or_insert_with(frames);
+        }
+        capsule
+    }
+
+    pub fn is_installed(&self, launch: &Launch) -> bool {
+        launch.kernel.module.is_some_and(|module| is_installed(&self.state, module))
     }
 
     /// Does the slow part, which can wait until the process has been let go.
@@ -254,17 +269,21 @@ fn describe_upstream(capsule: &mut Capsule, trace: &Trace, state: &State) {
     for mut launch in std::mem::take(&mut capsule.case.upstream) {
         let Some(module) = launch.kernel.module else { continue };
         // A framework's modules are slow to unpack, and name no parameter.
-        let is_installed = matches!(
-            state.modules.get(&module),
-            Some(trace::Image::InFile { file, .. }) if is_library_object(&file.path.to_string_lossy())
-        );
-        if add_image(capsule, trace, state, module) && !is_installed {
+        if add_image(capsule, trace, state, module) && !is_installed(state, module) {
             (launch.signature, launch.source) = describe(capsule, trace, state, &launch.kernel);
         }
         capsule.case.upstream.push(launch.with_signature_layout());
     }
     capsule.case.buffers.truncate(buffers);
     capsule.case.gaps.truncate(gaps);
+}
+
+/// Whether a module came with a library, and is not the user's own.
+fn is_installed(state: &State, module: ModuleId) -> bool {
+    matches!(
+        state.modules.get(&module),
+        Some(trace::Image::InFile { file, .. }) if is_library_object(&file.path.to_string_lossy())
+    )
 }
 
 /// Whether the image is in the capsule, now or from before.

@@ -14,11 +14,18 @@ use rustix::process::{Resource, getrlimit};
 
 use super::assemble::{Draft, unreported};
 use super::capture::{HeldProcess, capture};
+use super::samples::Samples;
 use super::scan::{self, LoggedFailure};
 use super::snapshot::{self, MOST_KERNELS};
-use super::{Program, Supervisor, Unsaved, abandoned};
+use super::{Program, Supervisor, Unsaved, abandoned, conflicts, leaks};
+use crate::capsule::Capsule;
+use crate::finding::Cause;
+use crate::symbols::Symbolizer;
 use crate::trace::link::{self, Answer, MARK_WORDS, Message};
-use crate::trace::{Log, STOPPED_FILE, Seq, compact, is_overdue, save_marks};
+use crate::trace::{Log, STOPPED_FILE, SampleCounts, Seq, compact, is_overdue, save_marks};
+
+/// The most threads that check one process's samples.
+const MOST_CHECKERS: usize = 8;
 
 /// What came of a connection.
 pub enum Served {
@@ -30,6 +37,7 @@ pub enum Served {
         folder: PathBuf,
         /// Why its last launches were not checked.
         abandoned: Option<String>,
+        samples: SampleCounts,
     },
 }
 
@@ -54,11 +62,36 @@ pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> 
     let (folder, mut settled) = (supervisor.trace.root().join(name), Seq(0));
     let process = &Connection { folder, marks: marks.map(File::from), reported: Mutex::default() };
     let pid = rustix::net::sockopt::socket_peercred(socket).ok().map(|peer| peer.pid);
+    let read_log = &|| process.read_log();
+    let samples = &program.guard.as_ref().map(|guard| {
+        let (state, changed) = Default::default();
+        Samples { supervisor, guard, pid, read_log, state, changed }
+    });
+    let report = &|found: Result<Capsule>, unsaved| {
+        let both = samples.as_ref().zip(found.as_ref().ok());
+        if !both.is_some_and(|(samples, capsule)| samples.accounts_for(&capsule.case)) {
+            (supervisor.on_failure)(found, unsaved);
+        }
+    };
+    let checkers = thread::available_parallelism().map_or(1, usize::from).min(MOST_CHECKERS);
+    // When it is full the process waits, so that snapshots cannot pile up.
+    let (queue, queued) = mpsc::sync_channel(2 * checkers);
+    let queued = &Mutex::new(queued);
     // The parent of a process that has ended may ask for what its log still holds.
     let _expected = thread::scope(|scope| {
         let (grown, growth) = mpsc::sync_channel(1);
         // If it fails, it is tried again when the log is overdue.
         scope.spawn(move || growth.iter().for_each(|()| _ = process.compact()));
+        if let Some(samples) = samples {
+            scope.spawn(|| samples.report());
+            for _ in 0..checkers {
+                scope.spawn(|| {
+                    let (next, mut symbolizer) =
+                        (|| queued.lock().unwrap().recv().ok(), Symbolizer::default());
+                    std::iter::from_fn(next).for_each(|it| samples.check(it, &mut symbolizer));
+                });
+            }
+        }
         let (mut held, mut drafts) =
             (HeldProcess { pid, socket, files: HashMap::new() }, Vec::new());
         // The launch that `--capture` holds, and how many kernels it has chosen.
@@ -72,7 +105,7 @@ pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> 
             for (draft, expected) in drafts.drain(..).zip(expected) {
                 let unsaved = Unsaved::new();
                 scope.spawn(move || {
-                    (supervisor.on_failure)(Result::map(draft, Draft::finish), unsaved);
+                    report(Result::map(draft, Draft::finish), unsaved);
                     drop(expected);
                 });
             }
@@ -103,6 +136,13 @@ pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> 
                     Ok(draft) => snapshot::before(pending.insert(draft), socket, supervisor.limits),
                     Err(error) => drafts.push(Err(error)),
                 },
+                Message::Sample { launch } => {
+                    process.save_marks();
+                    let draft = process.chosen(launch, &held, supervisor).ok();
+                    let sample =
+                        samples.as_ref().zip(draft).and_then(|(it, draft)| it.take(draft, socket));
+                    sample.into_iter().for_each(|sample| _ = queue.send(sample));
+                }
                 Message::After { ran } => {
                     if let Some(mut draft) = pending.take().filter(|_| ran) {
                         snapshot::after(&mut draft, socket, supervisor.limits);
@@ -110,7 +150,12 @@ pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> 
                     }
                 }
                 Message::Failed => match process.capture(&held, &mut pending, supervisor) {
-                    Ok(captured) => drafts.extend(captured.into_iter().map(Ok)),
+                    Ok(captured) => {
+                        for draft in captured {
+                            samples.iter().for_each(|it| it.note_failure(&draft.capsule.case));
+                            drafts.push(Ok(draft));
+                        }
+                    }
                     Err(error) => drafts.push(Err(error)),
                 },
                 Message::Paused => match process.refusals(supervisor) {
@@ -121,17 +166,32 @@ pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> 
         }
         let expected = supervisor.findings.expect();
         process.save_marks();
+        drop(queue);
+        samples.iter().for_each(Samples::note_end);
         expected
     });
-    let report = |found| (supervisor.on_failure)(found, Unsaved::new());
+    let report = |found| report(found, Unsaved::new());
     match unreported(supervisor.trace, &process.folder, &process.reported.lock().unwrap()) {
         Ok(capsules) => capsules.into_iter().map(Ok).for_each(report),
         Err(error) => report(Err(error)),
     }
     let log =
         Log::open(&process.folder).ok().filter(|_| !process.folder.join(STOPPED_FILE).exists());
-    let abandoned = log.and_then(|log| abandoned::work(&log, &process.marks(), settled));
-    Served::Process { folder: process.folder.clone(), abandoned }
+    let abandoned = log.as_ref().and_then(|log| abandoned::work(log, &process.marks(), settled));
+    let sampled = samples.as_ref().map(|it| std::mem::take(&mut *it.state.lock().unwrap()));
+    let (footprints, counts) = sampled.map(|it| (it.footprints, it.counts)).unwrap_or_default();
+    if let Some((log, guard)) = log.zip(program.guard.as_ref().filter(|it| it.check.is_some())) {
+        let races = conflicts::find(&log, footprints).into_iter().map(|it| (Cause::StreamRace, it));
+        for (cause, failed) in
+            races.chain(leaks::find(&log).into_iter().map(|it| (Cause::MemoryLeak, it)))
+        {
+            let found = Draft::new(supervisor.trace, &process.folder, &failed).map(Draft::finish);
+            if !found.as_ref().is_ok_and(|it| it.case.is_ignored(&guard.ignored, cause, &[])) {
+                report(found);
+            }
+        }
+    }
+    Served::Process { folder: process.folder.clone(), abandoned, samples: counts }
 }
 
 /// Whether the supervisor can hold this descriptor, and still open what a capture needs. The lowest
@@ -147,6 +207,11 @@ impl Connection {
         let mut bytes = vec![0; 4 * MARK_WORDS];
         _ = self.marks.as_ref().map(|marks| marks.read_exact_at(&mut bytes, 0));
         bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect()
+    }
+
+    fn read_log(&self) -> Result<(Log, Vec<u32>)> {
+        let _log = self.reported.lock();
+        Ok((Log::open(&self.folder)?, self.marks()))
     }
 
     fn compact(&self) -> Result<()> {

@@ -17,9 +17,6 @@ use crate::cuda::DeviceAddr;
 use crate::gpu::{Channel, Context, Pages, Shared, caught, inherited};
 use crate::trace::{AllocationId, Share};
 
-/// How much is copied at a time, and then packed by several threads.
-const BATCH: u64 = 32 * CHUNK;
-
 /// What to do about stream-ordered memory that could not be read.
 pub const POOL_ADVICE: &str = "`--guard` keeps stream-ordered memory readable, unless a graph \
                                allocated it or its pool is shared or capped";
@@ -29,6 +26,14 @@ pub struct CaptureLimits {
     /// In bytes, after compression.
     pub size: u64,
     pub time: Duration,
+    /// How much is copied at a time, and then packed by several threads. A multiple of `CHUNK`.
+    pub batch: u64,
+}
+
+impl CaptureLimits {
+    pub fn new(size: u64, time: Duration) -> Self {
+        Self { size, time, batch: 32 * CHUNK }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -155,17 +160,18 @@ impl<'a> Copier<'a> {
     pub fn run(mut self) -> Captured {
         let deadline = Instant::now() + self.request.limits.time;
         self.request.roots.iter().for_each(|&root| self.follow(root));
-        let (mut bytes, mut stored, mut done) = (vec![0; BATCH as usize], 0, BTreeSet::new());
+        let most = self.request.limits.batch;
+        let (mut bytes, mut stored, mut done) = (vec![0; most as usize], 0, BTreeSet::new());
         let mut later = self.request.later_roots.iter();
         while let Some(Reverse((distance, size, id, batch))) = self.next(&mut later)
             && stored < self.request.limits.size
             && Instant::now() < deadline
         {
-            if batch.saturating_mul(BATCH) >= size || !done.insert((id, batch)) {
+            if batch.saturating_mul(most) >= size || !done.insert((id, batch)) {
                 continue;
             }
-            let offset = batch * BATCH;
-            let bytes = &mut bytes[..BATCH.min(size - offset) as usize];
+            let offset = batch * most;
+            let bytes = &mut bytes[..most.min(size - offset) as usize];
             if let Err(error) = (self.read)(id, offset, bytes) {
                 self.captured.insert(id, Err(format!("{error:#}")));
                 self.follow_rebuilt(id);
@@ -199,7 +205,7 @@ impl<'a> Copier<'a> {
             if let Some(source) = request.sources.get(&id) {
                 let offset =
                     pointer.saturating_sub(source.address.0).min(source.size.saturating_sub(1));
-                self.waiting.push(Reverse((0, source.size, id, offset / BATCH)));
+                self.waiting.push(Reverse((0, source.size, id, offset / request.limits.batch)));
                 self.captured.entry(id).or_insert(Ok(Contents::default()));
             } else {
                 self.follow_rebuilt(id);
@@ -247,6 +253,8 @@ impl<'a> Copier<'a> {
 mod tests {
     use super::*;
 
+    const BATCH: u64 = 32 * CHUNK;
+
     /// The batches that are read of a buffer of 1,000, with a pointer into the 500th.
     fn batches_read(size: u64, time: Duration) -> Vec<u64> {
         let (id, address) = (AllocationId(1), 1 << 40);
@@ -267,7 +275,7 @@ mod tests {
             rebuilt: BTreeMap::new(),
             files: HashMap::new(),
             host_memory: None,
-            limits: CaptureLimits { size, time },
+            limits: CaptureLimits::new(size, time),
             survey: Survey::default(),
         };
         let mut batches = Vec::new();

@@ -14,6 +14,7 @@ use rustix::process;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::LaunchSelector;
+use crate::capsule::Ignored;
 use crate::finding::Side;
 use crate::frameworks::{POOLS, PYTHON_SETTINGS, Pool};
 use crate::gpu::scratch::{self, prepend};
@@ -42,10 +43,20 @@ pub struct Guard {
     pub budget: Option<u64>,
     /// Whether frameworks keep their pools, each part of which is then guarded as a whole.
     pub keeps_pools: bool,
+    pub check: Option<link::CheckMode>,
+    pub ignored: Vec<Ignored>,
+}
+
+impl Default for Guard {
+    fn default() -> Self {
+        let (budget, keeps_pools, check, ignored) = Default::default();
+        Self { side: Side::After, alignment: Self::ALIGNMENT, budget, keeps_pools, check, ignored }
+    }
 }
 
 impl Guard {
-    pub const ALIGNMENT: u32 = 16;
+    /// What the driver's own allocations have, which is enough for a texture.
+    pub const ALIGNMENT: u32 = 512;
 
     pub fn alignment(bytes: u32) -> Result<u32> {
         let fits = bytes.is_power_of_two() && bytes <= 4096;
@@ -83,6 +94,7 @@ impl Program {
             guard: guard.is_some(),
             guard_before: guard.is_some_and(|guard| guard.side == Side::Before),
             guard_align: guard.map(|guard| guard.alignment),
+            check: guard.and_then(|guard| guard.check),
             ..Run::default()
         }
     }
@@ -122,11 +134,12 @@ impl Program {
             Some(LaunchSelector::Kernels(_)) => command.env(link::CAPTURE_VARIABLE, "ask"),
             None => command.env_remove(link::CAPTURE_VARIABLE),
         };
-        if let Some(Guard { side, alignment, budget, .. }) = &self.guard {
+        if let Some(Guard { side, alignment, budget, check, .. }) = &self.guard {
             let settings = link::GuardSettings {
                 before: *side == Side::Before,
                 alignment: (*alignment).into(),
                 budget: budget.and_then(NonZeroU64::new),
+                check: *check,
             };
             command.env(link::GUARD_VARIABLE, serde_json::to_string(&settings)?);
         }

@@ -8,7 +8,7 @@ use super::assemble::{in_flight, unreported};
 use crate::capsule::{Capsule, Case, Diagnosis};
 use crate::cuda::CuResult;
 use crate::finding::{Cause, Confidence, Evidence, Finding, Outcome};
-use crate::trace::{Device, Event, Log, Run, STOPPED_FILE, State, Trace};
+use crate::trace::{Device, Event, Log, Run, STOPPED_FILE, SampleCounts, State, Trace};
 
 #[derive(Default)]
 pub struct Report {
@@ -23,7 +23,7 @@ pub struct Report {
     /// It is of one rank that used no device, in a job whose other ranks decide the result.
     pub is_idle_rank: bool,
     /// If the program ended badly with no failure, what each process had running.
-    pub in_flight: Vec<Case>,
+    pub in_flight: Vec<Capsule>,
     pub captures: Vec<Capture>,
 }
 
@@ -149,7 +149,13 @@ impl Report {
                 .filter(|case| case.process == state.process)
                 .map(|case| case.seen.seq)
                 .collect();
-            let unsaved = unreported(&trace, folder, &saved)?;
+            let mut unsaved = unreported(&trace, folder, &saved)?;
+            let overruns = failures.iter().filter(|it| it.diagnosis.evidence.hazard.is_none());
+            let overruns =
+                Vec::from_iter(overruns.filter(|it| it.capsule.case.process == state.process));
+            unsaved.retain(|other| {
+                !overruns.iter().any(|it| it.capsule.case.accounts_for(&other.case))
+            });
             failures.extend(unsaved.into_iter().map(|capsule| Failure::new(None, capsule)));
         }
         report = report.with(failures);
@@ -163,6 +169,14 @@ impl Report {
             self.processes.iter().map(|process| process.launches).reduce(u64::saturating_add);
         let failed = self.failures.iter().filter_map(|failure| failure.capsule.case.launch());
         recorded.or(failed.map(|launch| launch.id.0).max()).unwrap_or(0)
+    }
+
+    /// Of all its runs together, if any was under `--guard` or `--check`.
+    pub fn samples(&self) -> Option<SampleCounts> {
+        self.runs.iter().filter_map(|run| run.samples.clone()).reduce(|mut all, more| {
+            all.add(&more);
+            all
+        })
     }
 
     /// Whether some process got as far as giving a device work or memory.

@@ -16,6 +16,7 @@ use super::connection::{self, Served};
 use super::witness::Witness;
 use super::{Program, Supervisor, findings, leftovers, relay};
 use crate::gpu::scratch;
+use crate::trace::SampleCounts;
 use crate::trace::link::ALARM_FILE;
 
 /// How a supervised program ended.
@@ -26,6 +27,7 @@ pub struct Finished {
     pub processes: Vec<PathBuf>,
     /// Why some of its work was not checked, where no process's log could say so.
     pub unchecked: Vec<String>,
+    pub samples: SampleCounts,
 }
 
 impl Supervisor<'_> {
@@ -83,12 +85,14 @@ impl Supervisor<'_> {
             // A daemon that the program left behind runs on, unrecorded.
             open().iter().for_each(|socket| _ = net::shutdown(socket, net::Shutdown::Read));
 
-            let mut finished = Finished { status: status?, processes: Vec::new(), unchecked };
+            let (processes, samples) = Default::default();
+            let mut finished = Finished { status: status?, processes, unchecked, samples };
             for served in serving {
                 match served.join() {
                     Ok(Served::Nothing) => {}
                     Ok(Served::Stopped { why }) => finished.unchecked.push(why),
-                    Ok(Served::Process { folder, abandoned }) => {
+                    Ok(Served::Process { folder, abandoned, samples }) => {
+                        finished.samples.add(&samples);
                         finished.processes.push(folder);
                         // With any other status, the report names the launches in flight.
                         finished.unchecked.extend(abandoned.filter(|_| finished.status == 0));

@@ -52,10 +52,12 @@ impl LoggedFailure {
     /// As if the GPU faulted where the log ends: the suspects are then the launches in flight.
     pub fn at_end(log: &Log) -> Self {
         let symptom = Symptom::Fault { call: None, error: CuResult::SUCCESS };
-        Self::new(Moment { seq: log.last_seq(), stack: None }, 0, symptom, Blamed::Unfinished)
+        let seq = log.last_seq();
+        let time = log.records_after(Seq(seq.0.saturating_sub(1))).last().map_or(0, |it| it.time);
+        Self::new(Moment { seq, stack: None }, time, symptom, Blamed::Unfinished)
     }
 
-    /// No failure, but the launch that `--capture` has chosen.
+    /// No failure, but the launch that `--capture` or a check has chosen.
     pub fn chosen(log: &Log, launch: Seq) -> Option<Self> {
         let (_, record) = log.records().find(|(_, it)| it.seq == launch)?;
         Some(Self::of_launch(record.moment(), record.time, Symptom::Healthy))
@@ -64,6 +66,11 @@ impl LoggedFailure {
     /// A launch that raised no error.
     pub fn of_launch(made: Moment, time: u64, symptom: Symptom) -> Self {
         Self::new(made, time, symptom, Blamed::Launch(made.seq))
+    }
+
+    /// A failure that no launch is to blame for.
+    pub fn of_host(seen: Moment, time: u64, symptom: Symptom) -> Self {
+        Self::new(seen, time, symptom, Blamed::None)
     }
 
     pub fn is_refusal(&self) -> bool {
@@ -153,6 +160,14 @@ pub fn failures_with(log: &Log, mut visit: impl FnMut(&Record)) -> Vec<LoggedFai
     found.extend(alone);
     found.sort_by_key(|failed| failed.seq);
     found
+}
+
+/// The copies and fills that were refused before this point.
+pub fn refused_writes(log: &Log, before: Seq) -> Vec<BadCall> {
+    let mut bad_calls = BadCalls::default();
+    log.records().take_while(|(_, it)| it.seq < before).for_each(|(_, it)| bad_calls.apply(&it));
+    let all = bad_calls.finish().into_iter().take(MOST_BAD_CALLS).map(|(bad, _)| bad);
+    all.filter(|bad| bad.operand.action != Action::Free).collect()
 }
 
 struct Queued {

@@ -1,4 +1,4 @@
-//! `--capture`: a chosen launch, with its memory as it was just before and just after it ran.
+//! A chosen launch, with its memory as it was just before it ran, and for `--capture` just after.
 
 use std::fs::File;
 use std::os::fd::BorrowedFd;
@@ -68,7 +68,12 @@ pub fn after(draft: &mut Draft, socket: BorrowedFd, limits: CaptureLimits) {
 
 fn read(draft: &Draft, socket: BorrowedFd, limits: CaptureLimits) -> Captured {
     let buffers = draft.capsule.case.live().filter(|buffer| !buffer.has_synthetic_address());
-    let request = request(&draft.capsule, buffers.map(|it| (it.id, Vec::new())).collect(), limits);
+    let mut request =
+        request(&draft.capsule, buffers.map(|it| (it.id, Vec::new())).collect(), limits);
+    // If there is not time for all of a buffer, its end tells as much as its start.
+    let given = request.roots.iter().filter_map(|&root| draft.capsule.case.live_at(root));
+    let ends = Vec::from_iter(given.map(|buffer| buffer.range().end.saturating_sub(1)));
+    request.roots.extend(ends);
     let mut fetch = |id, offset, into: &mut [u8]| {
         let address = request.sources[&id].address.0 + offset;
         link::answer(socket, &Answer::Copy { address, size: into.len() as u64 })?;

@@ -9,7 +9,7 @@ use std::path::Path;
 use edits::{FileState, Original};
 
 use super::wrappers::Wrappers;
-use crate::capsule::{Capsule, Case};
+use crate::capsule::{Capsule, Case, Symptom};
 use crate::code::container;
 use crate::code::container::name_params;
 use crate::code::ptx::{Signature, SourceLine};
@@ -230,7 +230,8 @@ pub fn name_from_source(case: &Case, signature: &mut Signature, source: &SourceL
 pub fn quote_evidence(case: &mut Case, evidence: &Evidence) {
     let start = case.launch().and_then(|launch| launch.source.clone());
     let reached = evidence.explanation.iter().flat_map(|explanation| &explanation.source);
-    let places: Vec<_> = start.iter().chain(reached).collect();
+    let sites = evidence.hazard.iter().flat_map(|hazard| hazard.sites()).flat_map(|it| &it.source);
+    let places: Vec<_> = start.iter().chain(reached).chain(sites).collect();
     let mut sources = Sources::of(&case.process);
     // A kernel that has been rebuilt has lost its quotes, and its text is the one that is there now.
     let is_rebuilt = start.as_ref().is_some_and(|start| !case.sources.contains_key(&start.file));
@@ -263,6 +264,9 @@ fn compiled_files(capsule: &Capsule) -> Vec<FileStamp> {
 
 fn stacks_in(case: &Case, relevant: &BTreeSet<AllocationId>) -> BTreeSet<StackId> {
     let mut stacks = vec![case.seen.stack];
+    if let Symptom::Unordered(conflict) = &case.symptom {
+        stacks.push(conflict.made.stack);
+    }
     stacks.extend(case.stale_transfer.iter().flat_map(|it| [it.launch.stack, it.stack]));
     for launch in &case.suspects {
         stacks.extend([launch.made.stack, launch.node.as_ref().and_then(|node| node.stack)]);

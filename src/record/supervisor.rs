@@ -1,7 +1,10 @@
 //! What a supervisor is given to work with. `run.rs` has what it does.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
+use super::checker::Checker;
 use super::copier::CaptureLimits;
 use super::findings::Findings;
 use super::unsaved::Unsaved;
@@ -22,4 +25,7 @@ pub struct Supervisor<'a> {
     pub on_failure: &'a (dyn Fn(Result<Capsule>, Unsaved) + Sync),
     /// What `on_failure` has found, for the program to read.
     pub findings: &'a Findings,
+    pub checker: &'a dyn Checker,
+    /// How long a launch that a check has shown to hang may run, before its process is killed.
+    pub hang_limit: Duration,
 }

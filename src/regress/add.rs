@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::manifest::{self, Entry, VERSION};
+use super::manifest::{self, Check, Entry, VERSION};
 use super::rebuilt::with_module;
 use crate::capsule::Capsule;
 use crate::code::ptx::Space;
@@ -62,7 +62,7 @@ impl Addition<'_> {
         let read = || {
             let old = if path.exists() { manifest::read(path)? } else { String::new() };
             let head = if old.is_empty() { format!("version = {VERSION}\n") } else { "".into() };
-            anyhow::Ok((manifest::parse(&(old.clone() + &head), folder)?, old, head))
+            anyhow::Ok((manifest::parse(&(old.clone() + &head), folder)?.tests, old, head))
         };
         let (tests, old, head) =
             read().with_context(|| format!("cannot read {}", path.display()))?;
@@ -93,6 +93,7 @@ impl Addition<'_> {
                     .filter(|directory| !directory.as_os_str().is_empty());
             entry.guard =
                 run.guard.then_some(if run.guard_before { Side::Before } else { Side::After });
+            entry.check = run.check.map(Check::Mode);
             entry.guard_align = run.guard_align.filter(|bytes| *bytes != Guard::ALIGNMENT);
         }
         let text = entry.text()?;
@@ -189,7 +190,12 @@ impl Fix {
         match capsule.cause() {
             _ if capsule.outputs.is_some() => Self::Kernel,
             _ if capsule.case.launch().is_none() || !capsule.case.symptom.ran() => Self::Host,
-            Some(Cause::MissingBoundsCheck | Cause::IndexOverflow) => Self::Kernel,
+            Some(
+                Cause::MissingBoundsCheck
+                | Cause::IndexOverflow
+                | Cause::DataRace
+                | Cause::BarrierMisuse,
+            ) => Self::Kernel,
             Some(Cause::OutOfBounds) if overruns_local => Self::Kernel,
             Some(
                 Cause::MisalignedArgument

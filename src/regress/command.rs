@@ -22,6 +22,7 @@ use super::tested::Seen;
 use crate::capsule::count;
 use crate::finding::{Cause, Side};
 use crate::gpu::Backend;
+use crate::trace::link::CheckMode;
 
 /// How the name of a test's trace begins.
 pub const TRACE_PREFIX: &str = "test-";
@@ -70,6 +71,12 @@ pub fn run(wrapped: &Wrapped, trace: &Path, runner: &Runner, output: &mut String
         Side::Before => "--guard-before",
     }));
     command.args(wrapped.guard_align.map(|bytes| format!("--guard-align={bytes}")));
+    if let Some(mode) = wrapped.check {
+        command.arg(if mode == CheckMode::All { "--check=all" } else { "--check" });
+        command.args(
+            wrapped.manifest.iter().flat_map(|path| ["--manifest".as_ref(), path.as_os_str()]),
+        );
+    }
     command.arg("--").args(&wrapped.command).current_dir(&wrapped.directory);
     command.env("TMPDIR", scratch.path()).envs(&wrapped.env).process_group(0);
     let file = File::create(&log)?;

@@ -10,8 +10,10 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::changes::Changes;
+use crate::capsule::Ignored;
 use crate::finding::{Cause, Side};
 use crate::record::Guard;
+use crate::trace::link::CheckMode;
 
 pub const MANIFEST: &str = "cufault.toml";
 pub const VERSION: u32 = 1;
@@ -44,6 +46,9 @@ pub struct Wrapped {
     pub env: BTreeMap<String, String>,
     pub guard: Option<Side>,
     pub guard_align: Option<u32>,
+    pub check: Option<CheckMode>,
+    /// The file that the test is in, which says what `check` ignores.
+    pub manifest: Option<PathBuf>,
     pub timeout: Option<Duration>,
 }
 
@@ -80,8 +85,35 @@ pub struct Entry {
     pub env: Option<BTreeMap<String, String>>,
     pub guard: Option<Side>,
     pub guard_align: Option<u32>,
+    pub check: Option<Check>,
     pub timeout: Option<f64>,
     pub expect: String,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(untagged, expecting = "`check` is true, false, \"distinct\" or \"all\"")]
+pub enum Check {
+    Switch(bool),
+    Mode(CheckMode),
+}
+
+#[derive(Debug, Default)]
+pub struct Manifest {
+    pub tests: Vec<Test>,
+    pub ignored: Vec<Ignored>,
+}
+
+impl Manifest {
+    pub fn open(path: &Path) -> Result<Self> {
+        let open = || parse(&read(path)?, path.parent().unwrap_or(path));
+        let mut manifest = open().with_context(|| format!("cannot read {}", path.display()))?;
+        for test in &mut manifest.tests {
+            if let Subject::Command(wrapped) = &mut test.subject {
+                wrapped.manifest = Some(std::path::absolute(path)?);
+            }
+        }
+        Ok(manifest)
+    }
 }
 
 /// The tests in a manifest, or else one for each capsule in a file or a folder.
@@ -94,8 +126,7 @@ pub fn tests_in(path: &Path) -> Result<Vec<Test>> {
     } else if is_capsule(path) {
         capsules.push(path.to_owned());
     } else {
-        let tests = || parse(&read(path)?, path.parent().unwrap_or(path));
-        return tests().with_context(|| format!("cannot read {}", path.display()));
+        return Ok(Manifest::open(path)?.tests);
     }
     capsules.sort();
     let test = |file: PathBuf| {
@@ -134,18 +165,20 @@ pub fn read(path: &Path) -> Result<String> {
 }
 
 /// The paths in `text` start from `folder`.
-pub fn parse(text: &str, folder: &Path) -> Result<Vec<Test>> {
+pub fn parse(text: &str, folder: &Path) -> Result<Manifest> {
     #[derive(Deserialize)]
     struct Versioned {
         version: Option<u32>,
     }
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
-    struct Manifest {
+    struct Written {
         #[serde(rename = "version")]
         _version: u32,
         #[serde(default)]
         test: Vec<Spanned<Entry>>,
+        #[serde(default)]
+        ignore: Vec<Spanned<Ignored>>,
     }
     let line = |at: usize| text.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1;
     let located = |error: toml::de::Error| {
@@ -167,7 +200,19 @@ pub fn parse(text: &str, folder: &Path) -> Result<Vec<Test>> {
         };
         test().with_context(|| format!("line {}: test `{name}`", line(at)))
     };
-    toml::from_str::<Manifest>(text).map_err(located)?.test.into_iter().map(test).collect()
+    let rule = |rule: Spanned<Ignored>| {
+        let (at, rule) = (line(rule.span().start), rule.into_inner());
+        let is_empty = rule.kernel.is_none() && rule.cause.is_none() && rule.line.is_none();
+        ensure!(!is_empty, "line {at}: `ignore` needs a `kernel`, a `cause` or a `line`");
+        let is_place = rule.line.is_none() || rule.place().is_some();
+        ensure!(is_place, "line {at}: `line` is a file and a number, as in \"solver.cu:31\"");
+        Ok(rule)
+    };
+    let written = toml::from_str::<Written>(text).map_err(located)?;
+    Ok(Manifest {
+        tests: written.test.into_iter().map(test).collect::<Result<_>>()?,
+        ignored: written.ignore.into_iter().map(rule).collect::<Result<_>>()?,
+    })
 }
 
 impl Entry {
@@ -181,21 +226,24 @@ impl Entry {
                 bail!("`expect` is `{}`, not clean or one of {}", self.expect, causes.join(", "))
             }
         };
-        ensure!(self.guard.is_some() || self.guard_align.is_none(), "`guard-align` needs `guard`");
+        let check = self.check.and_then(|check| match check {
+            Check::Switch(is_on) => is_on.then_some(CheckMode::Distinct),
+            Check::Mode(mode) => Some(mode),
+        });
+        let is_guarded = self.guard.is_some() || check.is_some();
+        ensure!(is_guarded || self.guard_align.is_none(), "`guard-align` needs `guard`");
         ensure!(
             self.writes_less.is_none() || self.module.is_some() || self.set.is_some(),
             "`writes-less` needs `module` or `set`"
         );
         let for_capsule = self.module.is_some() || self.set.is_some() || self.tolerance.is_some();
-        let for_command = self.directory.is_some()
-            || self.env.is_some()
-            || self.guard.is_some()
-            || self.timeout.is_some();
+        let for_command =
+            self.directory.is_some() || self.env.is_some() || is_guarded || self.timeout.is_some();
         let subject = match (self.capsule, self.command) {
             (Some(capsule), None) => {
                 ensure!(
                     !for_command,
-                    "`directory`, `env`, `guard` and `timeout` are for a command"
+                    "`directory`, `env`, `guard`, `check` and `timeout` are for a command"
                 );
                 let changes = Changes {
                     module: self.module.map(|module| folder.join(module)),
@@ -218,6 +266,8 @@ impl Entry {
                     env: self.env.unwrap_or_default(),
                     guard: self.guard,
                     guard_align: self.guard_align.map(Guard::alignment).transpose()?,
+                    check,
+                    manifest: None,
                     timeout: timeout.transpose()?,
                 })
             }
@@ -237,7 +287,7 @@ mod tests {
     const SAMPLE: &str = include_str!("../../tests/formats/cufault-1.toml");
 
     fn parsed(text: &str) -> Result<Vec<Test>> {
-        parse(text, Path::new("/project"))
+        parse(text, Path::new("/project")).map(|it| it.tests)
     }
 
     #[test]
@@ -254,6 +304,8 @@ mod tests {
             writes_less: Vec::new(),
         };
         let command = Subject::Command(Wrapped {
+            check: None,
+            manifest: None,
             command: vec!["./solver".into(), "two words".into()],
             directory: "/project/build".into(),
             env: [("STEPS".into(), "3".into())].into(),

@@ -20,7 +20,7 @@ pub use add::{Addition, Kind};
 pub use changes::Changes;
 pub use command::TRACE_PREFIX;
 pub use export::export;
-pub use manifest::{Expect, MANIFEST, Subject, tests_in};
+pub use manifest::{Expect, MANIFEST, Manifest, Subject, tests_in};
 pub use rebuilt::Mismatch;
 pub use rerun::{Rerun, reads_missing, rerun};
 pub use runner::Runner;

@@ -122,7 +122,8 @@ fn likeness(capsule: Capsule, wanted: &Finding) -> Result<(Likeness, Capsule)> {
 /// From the deepest to the lightest.
 fn cuts(capsule: &Capsule) -> Result<Vec<Cut>> {
     let case = &capsule.case;
-    let ran = case.launch().filter(|_| matches!(case.symptom, Symptom::Fault { .. }));
+    let ends = case.checking.is_some() && !capsule.hazard().is_some_and(|it| it.hangs());
+    let ran = case.launch().filter(|_| ends || matches!(case.symptom, Symptom::Fault { .. }));
     // A damaged module has no PTX to go by, but PTX that cannot be parsed is an error.
     let program = match capsule.program() {
         Err(error) if ran.is_some() && capsule.ptx().is_ok() => return Err(error),

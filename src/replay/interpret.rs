@@ -19,10 +19,11 @@ use crate::capsule::{
 };
 use crate::code::Program;
 use crate::cuda::Dim3;
-use crate::finding::{Explanation, Layout};
+use crate::finding::{Explanation, Hazard, Layout};
 use crate::interpreter;
 use crate::interpreter::{
-    Absent, Allocator, BUDGET, DecodedKernel, Grouping, Store, Target, Unexplained,
+    Absent, Allocator, BUDGET, DecodedKernel, Grouping, Search, Searched, Store, Suspicion, Target,
+    Unexplained,
 };
 use crate::trace::AllocationId;
 
@@ -64,6 +65,7 @@ pub struct Interpreter<'a> {
     /// Made for the first block that is run, and kept for the others.
     decoded: OnceCell<Result<DecodedKernel, String>>,
     rebuilt: OnceCell<Option<RebuiltHeap>>,
+    end_granule: OnceCell<u64>,
     /// Whether `malloc` is to return null. One block seldom empties the heap, but others may have.
     pub heap_is_full: Cell<bool>,
     /// How many instructions a block may run before it gets to what is to be explained.
@@ -84,6 +86,7 @@ impl<'a> Interpreter<'a> {
             variables,
             decoded: OnceCell::new(),
             rebuilt: OnceCell::new(),
+            end_granule: OnceCell::new(),
             heap_is_full: Cell::new(false),
             budget: BUDGET,
             realigned: false,
@@ -140,6 +143,24 @@ impl<'a> Interpreter<'a> {
         Explanation { failed_test: found.ok().flatten(), ..explanation }
     }
 
+    /// Fails with the reason why the kernel cannot be run at all.
+    pub fn search(&self, search: &Search) -> Result<Searched, Unexplained> {
+        self.with(None, |launch, kernel, memory| {
+            Ok(interpreter::search(launch, kernel, memory, search))
+        })
+    }
+
+    /// Adds the first change with which the hazard's blocks no longer show it.
+    pub fn with_remedy(&self, search: &Search, suspicion: &Suspicion) -> Hazard {
+        let remedy = (0..suspicion.attempts()).find_map(|attempt| {
+            let tried = self.with(None, |launch, _, memory| {
+                Ok(interpreter::is_remedied(launch, memory, search, (suspicion, attempt)))
+            });
+            tried.ok()?
+        });
+        Hazard { remedy, ..suspicion.hazard.clone() }
+    }
+
     pub fn last_store(&self, block: Dim3, address: u64) -> Option<Store> {
         let found = self.with(None, |launch, kernel, memory| {
             Ok(interpreter::last_store(launch, kernel, memory, (block, address), self.budget))
@@ -191,6 +212,7 @@ impl<'a> Interpreter<'a> {
             journal: None,
             log,
             realigned: self.realigned,
+            end_granule: *self.end_granule.get_or_init(|| self.program.end_granule(launch.kernel)),
         };
         action(&launch, kernel, &mut memory)
     }
@@ -223,12 +245,16 @@ struct Overlay<'a> {
     journal: Option<Journal>,
     log: Option<&'a mut Followed>,
     realigned: bool,
+    end_granule: u64,
 }
 
 impl Overlay<'_> {
     fn holder(&self, address: u64, size: usize) -> Result<&Buffer, Absent> {
         let started = self.live.partition_point(|buffer| buffer.address.0 <= address);
-        let holds = |buffer: &&Buffer| address.saturating_add(size as u64) <= buffer.range().end;
+        let holds = |buffer: &&Buffer| {
+            let end = buffer.range().end.checked_next_multiple_of(self.end_granule);
+            Some(address.saturating_add(size as u64)) <= end
+        };
         self.live[..started].last().copied().filter(holds).ok_or(Absent::Unmapped)
     }
 }
@@ -243,7 +269,9 @@ impl interpreter::Memory for Overlay<'_> {
         }
         let buffer = self.holder(address, into.len())?;
         let (id, offset) = (buffer.id, address - buffer.address.0);
-        let captured = self.captured.read(id, offset, into).is_some();
+        let inside = buffer.size.saturating_sub(offset).min(into.len() as u64) as usize;
+        into[inside..].fill(0);
+        let captured = self.captured.read(id, offset, &mut into[..inside]).is_some();
         for (byte, at) in into.iter_mut().zip(address..) {
             match self.written.get(&at) {
                 Some(written) => *byte = *written,

@@ -12,6 +12,7 @@ use crate::trace::AllocationId;
 /// A moved buffer keeps its address modulo this, so that an access is aligned in the replay exactly
 /// if it was in the program.
 const ALIGNMENT: u64 = Layout::PROMISED_ALIGNMENT;
+const WIDEST_ACCESS: u64 = 16;
 /// A 32-bit index into 16-byte elements reaches 64 GiB, so with slots this far apart a bad
 /// access is still nearest to the buffer that it came from.
 const WIDEST_GAP: u64 = 256 << 30;
@@ -33,9 +34,17 @@ pub struct Slot {
 
 impl Slot {
     pub fn new(recorded: DeviceAddr, size: u64, room: Room, flush: Side) -> Self {
-        let shift = recorded.0 % ALIGNMENT;
-        let before = room.before.next_multiple_of(ALIGNMENT) + shift;
-        let used = (before + size.max(1) + room.after).next_multiple_of(ALIGNMENT);
+        Self::aligned(ALIGNMENT, recorded, size, room, flush)
+    }
+
+    pub fn tight(recorded: DeviceAddr, size: u64, room: Room, flush: Side) -> Self {
+        Self::aligned(WIDEST_ACCESS, recorded, size, room, flush)
+    }
+
+    fn aligned(alignment: u64, recorded: DeviceAddr, size: u64, room: Room, flush: Side) -> Self {
+        let shift = recorded.0 % alignment;
+        let before = room.before.next_multiple_of(alignment) + shift;
+        let used = (before + size.max(1) + room.after).next_multiple_of(alignment);
         let slot = used.next_multiple_of(PAGE);
         let buffer = before + if flush == Side::After { slot - used } else { 0 };
         Self { buffer, pages: rounded(buffer..buffer + size.max(1), PAGE), size: slot }
@@ -97,8 +106,13 @@ impl Placement {
     }
 
     /// What a checked kernel may touch, sorted.
-    pub fn allowed(&self) -> Vec<Range<u64>> {
-        self.by_replayed.iter().map(|placed| placed.at..placed.at + placed.size).collect()
+    pub fn allowed(&self, end_granule: u64) -> Vec<Range<u64>> {
+        let limits = self.by_replayed.iter().skip(1).map(|next| next.at).chain([u64::MAX]);
+        let range = |(placed, limit): (&Placed, u64)| {
+            let end = placed.at + placed.size;
+            placed.at..end.next_multiple_of(end_granule).min(limit.max(end))
+        };
+        self.by_replayed.iter().zip(limits).map(range).collect()
     }
 
     /// The buffer of each range in `allowed`.

@@ -31,6 +31,8 @@ pub struct Replayer<'a> {
     time_limit: Duration,
     cancel: Cancel,
     on_step: &'a (dyn Fn(&str) + Sync),
+    /// The program is running on the device, so there is no doubt that it exists.
+    has_device: bool,
 }
 
 #[derive(Default)]
@@ -43,7 +45,7 @@ struct WorkerPool {
 impl<'a> Replayer<'a> {
     pub fn new(workers: &'a Workers, time_limit: Duration) -> Self {
         let (pool, changed, cancel) = Default::default();
-        Self { workers, pool, changed, time_limit, cancel, on_step: &|_| () }
+        Self { workers, pool, changed, time_limit, cancel, on_step: &|_| (), has_device: false }
     }
 
     /// Once `cancel` is used, its workers are killed and each experiment ends as not run.
@@ -53,6 +55,15 @@ impl<'a> Replayer<'a> {
 
     pub fn announcing_to(self, on_step: &'a (dyn Fn(&str) + Sync)) -> Self {
         Self { on_step, ..self }
+    }
+
+    pub fn beside_the_program(self) -> Self {
+        Self { has_device: true, ..self }
+    }
+
+    /// Ends the idle workers, which hold memory on the GPU.
+    pub fn dismiss(&self) {
+        self.pool.lock().unwrap().idle.clear();
     }
 
     pub fn backend(&self) -> Backend {
@@ -97,6 +108,9 @@ impl<'a> Replayer<'a> {
 
     /// Has a worker start the driver, for the replays that follow. Fails if there is no device.
     pub fn open(&self, device: [u8; 16]) -> Result<()> {
+        if self.has_device {
+            return Ok(());
+        }
         match self.ask(&Request::Open(device))? {
             Reply::Error(error) => bail!(error),
             _ => Ok(()),

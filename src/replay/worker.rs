@@ -106,7 +106,7 @@ fn run(
     let mut placed = match setup.layout {
         Layout::Recorded => place_as_recorded(&mut pages, &setup)?,
         Layout::Guarded(side) => place_between_guards(&mut pages, &setup, side)?,
-        Layout::Aligned => place_between_guards(&mut pages, &setup, Side::After)?,
+        Layout::Aligned | Layout::Tight => place_between_guards(&mut pages, &setup, Side::After)?,
     };
     if let Some(heap) = &setup.heap {
         context.set_heap_size(heap.size)?;
@@ -136,7 +136,7 @@ fn run(
 
     let mut control = None;
     if let Some(checked) = &checked {
-        let allowed = placement.allowed();
+        let allowed = placement.allowed(setup.end_granule);
         let (block, maps) =
             (checked.control_block(&allowed, setup.time_limit), checked.maps(&allowed));
         let block_end = block.len() as u64;
@@ -269,7 +269,8 @@ fn place_between_guards(pages: &mut Pages, setup: &LaunchSetup, side: Side) -> R
         let mut textures = setup.textures.iter().filter_map(|it| it.resource.address());
         let is_texture = textures.any(|at| at.0.wrapping_sub(region.address.0) < region.size);
         let side = if is_texture { Side::Before } else { side };
-        Slot::new(aligned_as(region), region.size, region.room, side)
+        let slot = if setup.layout == Layout::Tight { Slot::tight } else { Slot::new };
+        slot(aligned_as(region), region.size, region.room, side)
     };
     let slots: Vec<_> = allocations(setup).map(slot_of).collect();
     let gap = gap_between(slots.len());

@@ -11,10 +11,12 @@ use super::tensors::{self, TensorJson};
 use super::{Report, calls, params, printable_json, text};
 use crate::capsule::{Case, Parent};
 use crate::cuda::{CuResult, Dim3};
-use crate::finding::{Cause, Explanation, Reason, ReasonKind};
+use crate::finding::{Cause, Explanation, Reason, ReasonKind, Site};
 use crate::record::Failure;
 use crate::timeline::{Entry, Timeline};
-use crate::trace::{GraphId, LaunchId, StreamId};
+use crate::trace::link::CheckMode;
+use crate::trace::{GraphId, LaunchId, SampleCounts, StreamId};
+use crate::wording::silent::deeds;
 
 pub const SCHEMA: u32 = 1;
 
@@ -27,6 +29,8 @@ struct ReportJson<'a> {
     checked: bool,
     unchecked: Vec<String>,
     guard: bool,
+    check: Option<CheckMode>,
+    samples: Option<SampleCounts>,
     launches: u64,
     notes: Vec<&'a String>,
     findings: Vec<FindingJson<'a>>,
@@ -55,6 +59,8 @@ struct FindingJson<'a> {
     forward: Option<LocationJson<'a>>,
     blame: Option<BlameJson<'a>>,
     access: Option<AccessJson<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sites: Vec<SiteJson<'a>>,
     arguments: Vec<ArgumentJson>,
     library_call: Option<LibraryCallJson>,
     tensors: Vec<TensorJson<'a>>,
@@ -157,6 +163,17 @@ struct AccessJson<'a> {
 }
 
 #[derive(Serialize)]
+struct SiteJson<'a> {
+    summary: String,
+    block: [u32; 3],
+    thread: [u32; 3],
+    file: Option<&'a String>,
+    line: Option<u32>,
+    ptx_line: Option<u32>,
+    offset: Option<u32>,
+}
+
+#[derive(Serialize)]
 struct CoordinateJson {
     formula: String,
     value: i64,
@@ -194,11 +211,13 @@ pub fn json(report: &Report) -> String {
         checked: unchecked.is_empty(),
         unchecked,
         guard: report.runs.iter().any(|run| run.guard),
+        check: report.runs.iter().find_map(|run| run.check),
+        samples: report.samples(),
         launches: report.launches(),
         notes: report.runs.iter().flat_map(|run| &run.notes).chain(gaps).collect(),
         findings: report.failures.iter().map(finding).collect(),
         captures: report.captures.iter().map(|it| it.path.to_string_lossy().into()).collect(),
-        in_flight: report.in_flight.iter().flat_map(in_flight).collect(),
+        in_flight: report.in_flight.iter().flat_map(|it| in_flight(&it.case)).collect(),
     };
     printable_json(&format!("{:#}\n", with_sorted_keys(json)))
 }
@@ -240,6 +259,18 @@ fn in_flight(case: &Case) -> impl Iterator<Item = InFlightJson<'_>> {
     })
 }
 
+fn site((site, summary): (&Site, String)) -> SiteJson<'_> {
+    SiteJson {
+        summary,
+        block: xyz(site.block),
+        thread: xyz(site.thread),
+        file: site.own_source().map(|it| &it.file),
+        line: site.own_source().map(|it| it.line),
+        ptx_line: site.at.ptx_line(),
+        offset: site.at.offset(),
+    }
+}
+
 fn process(case: &Case) -> ProcessJson<'_> {
     ProcessJson { host: &case.process.host, pid: case.process.pid, rank: case.process.rank }
 }
@@ -270,6 +301,7 @@ fn finding(failure: &Failure) -> FindingJson<'_> {
             location: location(case, Some(blame.stack)),
         }),
         access: evidence.explanation.as_ref().map(|explanation| access(failure, explanation)),
+        sites: evidence.hazard.iter().flat_map(|it| deeds(case, it)).map(site).collect(),
         arguments: arguments(case),
         library_call: library_call::json(case),
         tensors: tensors::json(case, finding),
@@ -334,7 +366,7 @@ fn access<'a>(failure: &Failure, explanation: &'a Explanation) -> AccessJson<'a>
         line: source.map(|source| source.line),
         ptx_line: explanation.at.ptx_line(),
         offset: explanation.at.offset(),
-        instruction: text::machine_instruction(failure, explanation),
+        instruction: text::machine_instruction(failure, explanation.at),
         address,
         coordinates: coordinates
             .map(|(formula, value)| CoordinateJson { formula, value })

@@ -12,6 +12,7 @@ use crate::finding::Cause;
 use crate::record::Failure;
 use crate::symbols::Frame;
 use crate::trace::StackId;
+use crate::wording::silent::deeds;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -66,15 +67,18 @@ fn result(failure: &Failure, root: &Path) -> Value {
         let source = text::own_source(explanation)?;
         location(case, root, &source.file, source.line, &text::thread_fault(failure, explanation))
     });
+    let deeds = failure.diagnosis.evidence.hazard.iter().flat_map(|it| deeds(case, it));
+    let sites = Vec::from_iter(deeds.filter_map(|(site, deed)| {
+        location(case, root, &site.own_source()?.file, site.own_source()?.line, &deed)
+    }));
     let call = case.origin();
     let blamed = finding.blame.as_ref().and_then(|blame| on_host(Some(blame.stack), &blame.label));
     let defined = case.launch().and_then(|launch| {
         let source = launch.source.as_ref().filter(|_| in_kernel.is_none())?;
         location(case, root, &source.file, source.line, "the kernel")
     });
-    let mut places = [in_kernel, on_host(call, &text::symptom(case)), forward, blamed, defined]
-        .into_iter()
-        .flatten();
+    let places = [in_kernel, on_host(call, &text::symptom(case)), forward, blamed, defined];
+    let mut places = sites.into_iter().chain(places.into_iter().flatten());
     // Code scanning refuses a result that has no place, so the program stands in for its source,
     // or at worst the capsule does.
     let program = || {

@@ -4,10 +4,10 @@ use anstyle::Style;
 
 use super::Report;
 use super::style::{BOLD, GOOD, PLAIN, Page, UNSURE};
-use crate::capsule::{Case, Launch, bytes, count};
+use crate::capsule::{Case, Launch, bytes, count, grouped};
 use crate::record::Capture;
 use crate::regress::quoted_path;
-use crate::trace::AllocationCounts;
+use crate::trace::{AllocationCounts, SampleCounts};
 
 pub enum SummaryLine {
     /// Only `lead` has the style.
@@ -72,7 +72,7 @@ pub fn summary_lines(report: &Report) -> Vec<SummaryLine> {
         return summary.0;
     }
     verdict(&mut summary, report, unchecked.is_empty());
-    report.in_flight.iter().for_each(|case| in_flight(&mut summary, case));
+    report.in_flight.iter().for_each(|it| in_flight(&mut summary, &it.case));
     if report.used_a_device() {
         coverage(&mut summary, report);
     }
@@ -111,7 +111,8 @@ fn verdict(summary: &mut Summary, report: &Report, is_checked: bool) {
 /// The kinds of mistake that a run with these options cannot show.
 fn coverage(summary: &mut Summary, report: &Report) {
     let Some(run) = report.runs.iter().find(|run| run.guard) else {
-        let unseen = "overruns that raise no error; `--guard` makes them fault";
+        let unseen =
+            "overruns that raise no error; `--guard` finds them, and `--check` races and more";
         return summary.labelled(BOLD, "not checked", unseen);
     };
     let total = |of: fn(&AllocationCounts) -> u64| {
@@ -125,6 +126,10 @@ fn coverage(summary: &mut Summary, report: &Report) {
     };
     let guarded = count(total(|tally| tally.guarded), "allocation");
     summary.labelled(BOLD, "checked", &format!("{guarded} had a guard page{rest}"));
+    if let Some(samples) = report.samples() {
+        return sampled(summary, &samples, report.launches(), run.check.is_some());
+    }
+    // A trace from before launches were sampled had only its guard pages.
     let beside = match (run.guard_before, run.guard_align.filter(|&bytes| bytes > 1)) {
         (true, _) => "accesses past a buffer's end (`--guard`)".into(),
         (false, None) => "accesses before a buffer's start (`--guard-before`)".into(),
@@ -136,6 +141,39 @@ fn coverage(summary: &mut Summary, report: &Report) {
     let inside = "overruns inside one allocation, or of shared memory, a local array or a \
                   `__device__` variable";
     summary.labelled(BOLD, "not checked", &format!("{beside}\n{inside}"));
+}
+
+fn sampled(summary: &mut Summary, samples: &SampleCounts, launches: u64, is_thorough: bool) {
+    let kinds = if is_thorough {
+        "bounds, races, barriers and unwritten memory"
+    } else {
+        "bounds to the byte"
+    };
+    let partly =
+        (samples.partly > 0).then(|| format!(", {} of them in part", grouped(samples.partly)));
+    let checked =
+        format!("{} for {kinds}{}", count(samples.checked(), "launch"), partly.unwrap_or_default());
+    summary.labelled(BOLD, "checked", &checked);
+    let skipped =
+        samples.skipped.iter().map(|(why, &number)| format!("{} {why}", count(number, "launch")));
+    let unsampled = samples
+        .skipped
+        .values()
+        .fold(launches.saturating_sub(samples.checked()), |left, &it| left.saturating_sub(it));
+    let repeats = (unsampled > 0).then(|| {
+        format!(
+            "{} more of the same kernels, but for guard pages; `--check=all` checks each",
+            count(unsampled, "launch")
+        )
+    });
+    let inside = match is_thorough {
+        true => "overruns inside one allocation",
+        false => {
+            "overruns inside one allocation; races, unwritten memory and overruns of shared or local arrays (`--check`)"
+        }
+    };
+    let all = Vec::from_iter(skipped.chain(repeats).chain([inside.into()]));
+    summary.labelled(BOLD, "not checked", &all.join("\n"));
 }
 
 fn in_flight(summary: &mut Summary, case: &Case) {

@@ -15,6 +15,7 @@ use crate::finding::{Atom, Confidence, Explanation, Finding, Reason, ReasonKind,
 use crate::frameworks::is_library_source;
 use crate::record::Failure;
 use crate::trace::{Span, StackId};
+use crate::wording::silent::deeds;
 
 /// A longer parameter buffer is shown only where it holds a pointer or the mistake.
 const ROWS_IN_FULL: usize = 16;
@@ -42,12 +43,17 @@ pub fn finding(failure: &Failure) -> String {
             host_line(&mut page, case, case.seen.stack, "the CPU faults here")
         }
         Symptom::FailedCall(_) => host_line(&mut page, case, case.seen.stack, "refused here"),
+        Symptom::Leak(_) => host_line(&mut page, case, case.seen.stack, "allocated here"),
         _ => {}
+    }
+    for (site, deed) in failure.diagnosis.evidence.hazard.iter().flat_map(|it| deeds(case, it)) {
+        kernel_line(&mut page, failure, (site.own_source(), site.at), &deed);
     }
     if let (Some(launch), Some(explanation)) =
         (case.launch(), &failure.diagnosis.evidence.explanation)
     {
-        kernel_line(&mut page, failure, explanation);
+        let place = (own_source(explanation), explanation.at);
+        kernel_line(&mut page, failure, place, &thread_fault(failure, explanation));
         if let Some(address) = explanation.fault.address() {
             page.gap();
             page.line(&[(PLAIN, "  address = "), (PLAIN, &launch.render(&address))]);
@@ -102,7 +108,11 @@ pub fn symptom(case: &Case) -> String {
         (Symptom::Refused { error, .. }, Some(launch)) => {
             format!("{launch}, was refused with {error}")
         }
-        (Symptom::Healthy | Symptom::Mistyped { .. }, Some(launch)) => {
+        (Symptom::Interrupted, Some(launch)) => {
+            format!("{launch}, was still running when the program was stopped")
+        }
+        (Symptom::Leak(_), _) => "the program ended with the memory still allocated".into(),
+        (Symptom::Healthy | Symptom::Mistyped { .. } | Symptom::Unordered(_), Some(launch)) => {
             format!("{launch}, raises no error")
         }
         (Symptom::BadSlot { .. }, Some(launch)) => {
@@ -155,29 +165,34 @@ pub fn own_source(explanation: &Explanation) -> Option<&SourceLine> {
 }
 
 /// The instruction that went wrong, where the kernel has only machine code.
-pub fn machine_instruction(failure: &Failure, explanation: &Explanation) -> Option<String> {
-    explanation.at.offset()?;
-    failure.capsule.program().ok()??.text(explanation.at).map(String::from)
+pub fn machine_instruction(failure: &Failure, at: CodeLoc) -> Option<String> {
+    at.offset()?;
+    failure.capsule.program().ok()??.text(at).map(String::from)
 }
 
-fn kernel_line(page: &mut Page, failure: &Failure, explanation: &Explanation) {
-    let (case, label) = (&failure.capsule.case, thread_fault(failure, explanation));
-    match own_source(explanation) {
+fn kernel_line(
+    page: &mut Page,
+    failure: &Failure,
+    (source, at): (Option<&SourceLine>, CodeLoc),
+    label: &str,
+) {
+    let case = &failure.capsule.case;
+    match source {
         Some(source) => {
             let code = case.source_line(&source.file, source.line);
-            excerpt(page, &place(&source.file, source.line), Some(source.line), code, &label);
-            if let Some(instruction) = machine_instruction(failure, explanation) {
-                page.labelled(BOLD, "code", &format!("`{instruction}`, at {}", explanation.at));
+            excerpt(page, &place(&source.file, source.line), Some(source.line), code, label);
+            if let Some(instruction) = machine_instruction(failure, at) {
+                page.labelled(BOLD, "code", &format!("`{instruction}`, at {at}"));
             }
         }
         None => {
-            let (at, program) = (explanation.at, failure.capsule.program().ok().flatten());
+            let program = failure.capsule.program().ok().flatten();
             let code = program.as_ref().and_then(|program| program.text(at));
             let number = match at {
                 CodeLoc::PtxLine(line) => line.to_string(),
                 CodeLoc::SassOffset(offset) => format!("{offset:04x}"),
             };
-            excerpt(page, &at.to_string(), Some(number), code, &label);
+            excerpt(page, &at.to_string(), Some(number), code, label);
         }
     }
 }

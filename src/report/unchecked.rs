@@ -15,7 +15,10 @@ impl Report {
         });
         let of_runs = self.runs.iter().flat_map(|run| &run.unchecked);
         let of_processes = self.processes.iter().flat_map(|process| &process.unchecked);
-        let whole = [stopped, self.why_no_work(), unfinished].into_iter().flatten();
+        let is_asked = self.runs.iter().any(|run| run.check.is_some()) && self.launches() > 0;
+        let unsampled = (is_asked && self.samples().is_some_and(|it| it.checked() == 0))
+            .then(|| "`--check` could check none of the launches".into());
+        let whole = [stopped, self.why_no_work(), unfinished, unsampled].into_iter().flatten();
         let mut said = HashSet::new();
         let all = whole.chain(of_runs.chain(of_processes).cloned());
         all.filter(|why| said.insert(why.clone())).collect()

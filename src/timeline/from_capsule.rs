@@ -43,7 +43,12 @@ pub fn records(case: &Case) -> Vec<Record> {
         Symptom::Overwritten { buffer, address } => {
             add(case.seen, Event::Overwritten { allocation: buffer, address, since: case.now() })
         }
-        Symptom::BadSlot { .. } | Symptom::Mistyped { .. } | Symptom::Healthy => {}
+        Symptom::BadSlot { .. }
+        | Symptom::Mistyped { .. }
+        | Symptom::Healthy
+        | Symptom::Interrupted
+        | Symptom::Unordered(_)
+        | Symptom::Leak(_) => {}
     }
     let is_new = |record: &&Record| {
         record.seq != case.seen.seq

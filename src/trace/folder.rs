@@ -34,6 +34,11 @@ pub struct Run {
     #[serde(default)]
     pub guard_before: bool,
     pub guard_align: Option<u32>,
+    #[serde(default)]
+    pub check: Option<super::link::CheckMode>,
+    /// Under `--guard` and `--check`, once the program has ended.
+    #[serde(default)]
+    pub samples: Option<super::samples::SampleCounts>,
     /// As a shell would give it; `None` while the program runs, or if cufault was killed.
     pub status: Option<u8>,
     /// What cufault changed or could not do.

@@ -52,7 +52,23 @@ pub struct GuardSettings {
     pub alignment: u64,
     /// The bytes that guarding may waste on each device, if not the default.
     pub budget: Option<NonZeroU64>,
+    pub check: Option<CheckMode>,
 }
+
+/// Which launches `--check` looks at.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "tool", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+pub enum CheckMode {
+    /// Each kernel with each new shape and sizes, and a few repeats
+    Distinct,
+    /// Every launch
+    All,
+}
+
+/// Under `--check`, each word of a new allocation holds this until it is written. As a float of any
+/// width it is close to zero, so a program that counts on zeros mostly runs on as it did.
+pub const UNWRITTEN: u32 = 0x0b1d_0c2e;
 
 #[cfg(any(feature = "shim", test))]
 impl GuardSettings {
@@ -93,13 +109,16 @@ pub enum Message {
     /// Follows `Answer::ExportPool` with a descriptor, or `Answer::ExportPointer` with `pointer`,
     /// unless the driver refused.
     Exported { pointer: Option<PoolExport> },
+    /// The launch that is on record as `launch` is to be checked. Its stream is idle, and it waits
+    /// for the answer.
+    Sample { launch: Seq },
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Answer {
     No,
     Yes,
-    /// To `Before`, `After` and `Copied`: the supervisor needs these bytes of device memory first.
+    /// To `Before`, `After`, `Sample` and `Copied`: the supervisor needs these bytes of device memory first.
     Copy {
         address: u64,
         size: u64,
@@ -174,7 +193,12 @@ mod tests {
     #[test]
     fn guard_settings_need_an_alignment_that_is_a_power_of_two() {
         for (alignment, is_valid) in [(16, true), (24, false), (0, false)] {
-            let settings = GuardSettings { before: true, alignment, budget: NonZeroU64::new(7) };
+            let settings = GuardSettings {
+                before: true,
+                alignment,
+                budget: NonZeroU64::new(7),
+                check: Some(CheckMode::All),
+            };
             let text = serde_json::to_string(&settings).unwrap();
             assert_eq!(GuardSettings::decode(&text), is_valid.then_some(settings));
         }

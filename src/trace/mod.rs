@@ -16,6 +16,8 @@ mod memory;
 mod progress;
 #[cfg(feature = "tool")]
 mod reader;
+#[cfg(feature = "tool")]
+mod samples;
 mod segment;
 #[cfg(feature = "tool")]
 mod state;
@@ -52,3 +54,5 @@ pub const VERSION: u32 = 1;
 pub const IMAGES: &str = "images";
 /// In a process's folder, says that recording stopped before the process did.
 pub const STOPPED_FILE: &str = "stopped";
+#[cfg(feature = "tool")]
+pub use samples::{Checked, SampleCounts};

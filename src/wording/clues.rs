@@ -66,6 +66,7 @@ pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
         Clue::RowsAdjoin { stride } => {
             format!("at a stride of {stride} the rows lie end to end, and make up the buffer")
         }
+        Clue::TensorStride(stride) => format!("the tensor's own stride is {stride}"),
         Clue::AllocatedPitch(pitch) => format!("the buffer's pitch is {}", bytes(pitch)),
         Clue::UnusedStride(input) => {
             format!("{} is the stride that fits, and the kernel never uses it", names.input(input))

@@ -19,6 +19,7 @@ mod names;
 mod pointers;
 mod reasoning;
 mod repair;
+pub mod silent;
 mod sizes;
 mod surfaces;
 mod tensor_maps;
@@ -108,6 +109,7 @@ fn text(facts: &Facts, mistake: &Mistake) -> Text {
         Mistake::OutOfBounds(it) => Some(faults::out_of_bounds(names, it)),
         Mistake::OversizedStride(it) => Some(sizes::oversized_stride(names, it)),
         Mistake::SharedMemoryOverrun(it) => Some(indexing::shared_memory_overrun(names, it)),
+        Mistake::Silent(it) => silent::text(names, facts.case, it),
         Mistake::StackOverflow(it) => Some(faults::stack_overflow(names, it)),
         Mistake::StaleTransfer(it) => Some(pointers::stale_transfer(names, it)),
         Mistake::StreamRace(it) => Some(calls::stream_race(names, it)),
@@ -130,6 +132,7 @@ fn label(role: CallRole) -> &'static str {
         CallRole::WroteData => "that data is written here",
         CallRole::WroteTable => "the table is written here",
         CallRole::WroteFromOtherStream => "written from here",
+        CallRole::UsedFromOtherStream => "the other stream's work is queued here",
         CallRole::MadeNonFinite => "the first value that is not finite is made here",
         CallRole::Encoded => "the map is encoded here",
         CallRole::Copied => "copied here",

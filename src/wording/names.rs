@@ -83,13 +83,15 @@ impl<'a> Names<'a> {
 
     /// The shared or local array that the bad access began in.
     pub fn array(&self) -> String {
-        let variable = match self.fault {
-            Some(ThreadFault::Access { within: Some(window), .. }) => {
-                window.variable.as_deref().map(demangle)
-            }
+        Self::array_named(match self.fault {
+            Some(ThreadFault::Access { within: Some(window), .. }) => window.variable.as_deref(),
             _ => None,
-        };
-        match variable.as_deref().and_then(|name| name.rsplit("::").next()) {
+        })
+    }
+
+    /// `None` is dynamic shared memory.
+    pub fn array_named(symbol: Option<&str>) -> String {
+        match symbol.map(demangle).as_deref().and_then(|name| name.rsplit("::").next()) {
             Some(sass::STACK) => "a local array".into(),
             Some(sass::STATIC_SHARED) => "the kernel's static shared memory".into(),
             Some(name) if name.starts_with("__local_depot") => "a local array".into(),

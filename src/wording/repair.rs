@@ -44,6 +44,7 @@ pub fn placement(layout: Layout) -> &'static str {
     match layout {
         Layout::Recorded => "at the recorded addresses",
         Layout::Guarded(_) => "between guard pages",
+        Layout::Tight => "right against guard pages",
         Layout::Aligned => "between guard pages, aligned as CUDA promises",
     }
 }

@@ -27,6 +27,7 @@ mod oversized_stride;
 mod overwritten;
 mod parents_pointer;
 mod shared_memory_overrun;
+mod silent;
 mod stack_overflow;
 mod stream_race;
 mod surface;
@@ -74,6 +75,7 @@ pub const RULES: &[Rule] = &[
     overwritten::examine,
     parents_pointer::examine,
     shared_memory_overrun::examine,
+    silent::examine,
     stack_overflow::examine,
     stream_race::examine,
     surface::examine,

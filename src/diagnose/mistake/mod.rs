@@ -10,6 +10,7 @@ mod faults;
 mod indexing;
 mod library;
 mod pointers;
+mod silent;
 mod subject;
 mod surfaces;
 mod tensor_maps;
@@ -22,6 +23,7 @@ pub use faults::*;
 pub use indexing::*;
 pub use library::*;
 pub use pointers::*;
+pub use silent::*;
 pub use subject::*;
 pub use surfaces::*;
 pub use tensor_maps::*;
@@ -40,6 +42,7 @@ macro_rules! mistakes {
             BadOperand(BadOperand),
             BlockReuse(BlockReuse),
             EarlyFree(EarlyFree),
+            Silent(Silent),
             StaleTransfer(StaleTransfer),
         }
 
@@ -49,6 +52,7 @@ macro_rules! mistakes {
                     $(Self::$cause(_) => Cause::$cause,)*
                     Self::BadCoordinate(it) => it.cause(),
                     Self::BadOperand(it) => it.cause(),
+                    Self::Silent(it) => it.cause(),
                     Self::BlockReuse(_) | Self::EarlyFree(_) | Self::StaleTransfer(_) => Cause::UseAfterFree,
                 }
             }
@@ -71,6 +75,12 @@ impl From<BadCoordinate> for Mistake {
 impl From<BadOperand> for Mistake {
     fn from(details: BadOperand) -> Self {
         Self::BadOperand(details)
+    }
+}
+
+impl From<Silent> for Mistake {
+    fn from(details: Silent) -> Self {
+        Self::Silent(details)
     }
 }
 

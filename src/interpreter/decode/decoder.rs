@@ -95,6 +95,7 @@ impl<'a> Decoder<'a> {
             dsts: dsts.into(),
             srcs: srcs.into(),
             loc,
+            ordering: Default::default(),
         });
     }
 

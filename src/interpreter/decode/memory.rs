@@ -4,7 +4,7 @@ use super::decoder::{Decoder, only};
 use crate::code::ptx::{
     AccessKind, AsyncCopy, Class, Instruction, MemoryEffect, Operand, Space, Type, memory_effects,
 };
-use crate::interpreter::ir::{Meaning, Op, Src, WarpKind};
+use crate::interpreter::ir::{Meaning, Op, Ordering, Src, WarpKind};
 
 /// Whether a modifier only names the space or the shape, or tunes caching and ordering, which mean
 /// nothing where one thread runs at a time.
@@ -18,6 +18,17 @@ pub fn is_plain(modifier: &str) -> bool {
         || modifier.starts_with("L2::")
         || Type::parse(modifier).is_some()
         || Space::parse(modifier).is_some() && modifier != "shared::cluster"
+}
+
+pub fn ordering(i: &Instruction) -> Ordering {
+    let has_any = |modifiers: &[&str]| modifiers.iter().any(|it| i.has(it));
+    if has_any(&["release", "acq_rel"]) {
+        Ordering::Release
+    } else if has_any(&["volatile", "relaxed", "acquire", "cv", "mmio"]) {
+        Ordering::Strong
+    } else {
+        Ordering::Weak
+    }
 }
 
 pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {

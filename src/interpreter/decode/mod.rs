@@ -149,6 +149,8 @@ impl<'a> Decoder<'a> {
             let what = format!("`{:.100}`", opcode.unwrap_or(what.trim_end_matches(';')));
             self.emit(Op::Unsupported { what, effect }, Type::U32, dsts, []);
         }
+        let ordering = instruction.as_ref().map(memory::ordering).unwrap_or_default();
+        self.routine.code[start..].iter_mut().for_each(|inst| inst.ordering = ordering);
         self.protect_predicate(start);
     }
 

@@ -6,6 +6,10 @@ use crate::interpreter::ir::{BarrierKind, Op, Reduction, Src, WarpKind};
 
 pub fn decode(d: &mut Decoder, i: &Instruction) -> Option<()> {
     let (kind, inputs) = match i.opcode() {
+        "membar" | "fence" if !i.has("proxy") && !i.has("mbarrier_init") => {
+            d.emit(Op::Fence, Type::U32, [], []);
+            return Some(());
+        }
         // Every write is seen at once, and launches never overlap.
         "membar" | "fence" | "griddepcontrol" => return Some(()),
         // A thread has as many registers as it names.

@@ -2,7 +2,7 @@
 
 use super::state::{BARRIERS, Machine, State, Thread, WARP};
 use crate::interpreter::ir::{BarrierKind, Op};
-use crate::interpreter::tracker::Tracker;
+use crate::interpreter::tracker::{Gate, Tracker};
 
 impl<'p, T: Tracker<'p>> Machine<'p, T> {
     /// A barrier counts whole warps: one arrives when all its lanes that have not ended are there.
@@ -24,6 +24,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             };
             if matches!(first.waiting_at().op, Op::Barrier(BarrierKind::Arrive)) {
                 arrivals[barrier] += WARP as u64;
+                self.tracker.met(Gate::Barrier(self.running, barrier), &indexes(&lanes), &[]);
                 lanes.iter_mut().for_each(|lane| lane.state = State::Ready);
             } else {
                 counts[barrier] += WARP as u64;
@@ -35,10 +36,17 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             let needed = if stated == 0 { everyone } else { stated };
             if count + *arrived >= needed {
                 *arrived = arrived.saturating_sub(needed.saturating_sub(count));
+                let number = barrier_of(waiting[0]).unwrap_or_default();
+                let all = indexes(waiting);
+                self.tracker.met(Gate::Barrier(self.running, number), &all, &all);
                 release(waiting);
             }
         }
     }
+}
+
+fn indexes<'p, T: Tracker<'p>>(threads: &[&mut Thread<'p, T>]) -> Vec<usize> {
+    threads.iter().filter(|_| T::WATCHES).map(|thread| thread.index).collect()
 }
 
 fn barrier_of<'p, T: Tracker<'p>>(thread: &Thread<'p, T>) -> Option<usize> {

@@ -6,7 +6,7 @@ use super::state::{Block, Machine, State, Thread};
 use crate::cuda::Dim3;
 use crate::interpreter::ir::Scope;
 use crate::interpreter::layout::{self, GRID_WORKSPACE, LARGEST_CLUSTER};
-use crate::interpreter::tracker::{Tracker, Value};
+use crate::interpreter::tracker::{Gate, Touch, Tracker, Value};
 
 /// The first block of the box of this size that `block` is in.
 pub fn corner(block: Dim3, size: Dim3) -> Dim3 {
@@ -56,6 +56,14 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         Some((self.group.iter().position(|block| block.position == wanted)?, offset))
     }
 
+    /// The `Touch::place` of a shared address.
+    pub(super) fn shared_place(&self, address: u64) -> u64 {
+        let is_workspace = self.kernel.scope == Scope::Grid && address >= GRID_WORKSPACE;
+        let (block, offset) =
+            self.holder(address).filter(|_| !is_workspace).unwrap_or((0, address));
+        Touch::in_shared(block, offset)
+    }
+
     /// `None` unless all of them are in the shared memory of one block of the cluster.
     pub(super) fn shared_bytes(&mut self, address: u64, size: usize) -> Option<&mut [T::Byte]> {
         let (area, offset) = match self.holder(address)? {
@@ -69,12 +77,12 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
     }
 
     /// Lets a thread past `barrier.cluster.wait` once all that have not ended have arrived as often.
-    pub(super) fn release_clusters(&self, threads: &mut [Thread<'p, T>]) {
+    pub(super) fn release_clusters(&mut self, threads: &mut [Thread<'p, T>]) {
         if self.kernel.scope == Scope::Block {
             return;
         }
-        let cluster_of =
-            |thread: &Thread<'p, T>| corner(self.group[thread.block].position, self.kernel.cluster);
+        let (group, cluster) = (&self.group, self.kernel.cluster);
+        let cluster_of = |thread: &Thread<'p, T>| corner(group[thread.block].position, cluster);
         let mut fewest = HashMap::new();
         for thread in threads.iter().filter(|thread| thread.state != State::Ended) {
             let least = fewest.entry(cluster_of(thread)).or_insert(u64::MAX);
@@ -83,6 +91,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         for thread in threads.iter_mut().filter(|thread| thread.state == State::AtCluster) {
             if fewest[&cluster_of(thread)] >= thread.cluster_arrivals {
                 thread.state = State::Ready;
+                self.tracker.met(Gate::Cluster, &[], &[thread.index]);
             }
         }
     }

@@ -4,8 +4,8 @@ use super::group::multicast;
 use super::state::{Machine, Mbarrier, Thread, VainWaits};
 use super::step::Pace;
 use crate::code::ptx::AccessKind;
-use crate::interpreter::ir::{Address, MbarrierAction};
-use crate::interpreter::tracker::{At, Halt, Tracker};
+use crate::interpreter::ir::{Address, MbarrierAction, Op};
+use crate::interpreter::tracker::{At, Gate, Halt, Tracker};
 
 /// How often a thread may wait in vain, with no phase completed anywhere, before it counts as stuck.
 const MOST_VAIN_WAITS: u32 = 1024;
@@ -41,6 +41,9 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
                 let is_over = self.signals_lost
                     || found.is_some_and(|barrier| (barrier.phase ^ operand) & 1 == 1);
                 thread.set(at.inst.dsts[0], is_over.into(), Default::default());
+                if let Some(address) = address.filter(|_| is_over) {
+                    self.tracker.met(Gate::Memory(self.shared_place(address)), &[], &[at.thread]);
+                }
                 let VainWaits { count, since, .. } = thread.vain_waits;
                 let earlier = if since == self.phases { count } else { 0 };
                 let count = if is_over { 0 } else { earlier.saturating_add(1) };
@@ -104,6 +107,10 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         address: Option<u64>,
         change: impl FnOnce(&mut Mbarrier),
     ) -> Result<Option<Mbarrier>, Halt> {
+        let waits = matches!(at.inst.op, Op::Mbarrier { action: MbarrierAction::Wait, .. });
+        if let Some(address) = address.filter(|_| !waits) {
+            self.tracker.met(Gate::Memory(self.shared_place(address)), &[at.thread], &[]);
+        }
         let key = address.and_then(|address| self.holder(address));
         let Some(barrier) = key.and_then(|key| self.mbarriers.get_mut(&key)) else {
             self.tracker.unsupported(at, "uses an mbarrier that was not initialised")?;

@@ -7,7 +7,7 @@ use super::step::Pace;
 use crate::code::ptx::{Access, AccessKind, Space};
 use crate::cuda::CuResult;
 use crate::interpreter::ir::{Address, Dst, Eval, mask};
-use crate::interpreter::tracker::{At, Halt, Tracker, Value};
+use crate::interpreter::tracker::{At, Halt, Touch, Tracker, Value};
 use crate::interpreter::{Absent, layout};
 
 /// The most bytes, and the most elements, in one access.
@@ -230,6 +230,32 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         dsts: &[Dst],
         values: &mut [Value<T::Origin>],
     ) -> AccessResult<T::Origin> {
+        let outcome = self.read_values(thread, at, resolved, dsts, values)?;
+        if T::WATCHES && outcome.is_ok() {
+            let (Access { space, address, size, .. }, mut word) = (resolved.access, [0; 4]);
+            let is_narrow = space == Space::Global && size < 4;
+            let has_word = is_narrow && self.memory.read(address & !3, &mut word).is_ok();
+            let word = has_word.then(|| u32::from_le_bytes(word));
+            let touch = Touch { word, ..self.touch(resolved.access) };
+            self.tracker.loaded(at, touch, &mut values[..dsts.len()]);
+        }
+        Ok(outcome)
+    }
+
+    fn touch(&self, access: Access) -> Touch {
+        let is_shared = access.space == Space::Shared;
+        let place = if is_shared { self.shared_place(access.address) } else { access.address };
+        Touch { access, place, word: None }
+    }
+
+    fn read_values(
+        &mut self,
+        thread: &mut Thread<'p, T>,
+        at: At<'p>,
+        resolved: &ResolvedAccess<T::Origin>,
+        dsts: &[Dst],
+        values: &mut [Value<T::Origin>],
+    ) -> AccessResult<T::Origin> {
         let Access { space, address, size, .. } = resolved.access;
         let (size, element) = (size as usize, at.inst.ty.size() as usize);
         let mut buffer = [0; WIDEST];
@@ -290,6 +316,9 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
     ) -> AccessResult<T::Origin> {
         let Access { space, address, size, .. } = resolved.access;
         let (size, element) = (size as usize, at.inst.ty.size() as usize);
+        if T::WATCHES {
+            self.tracker.storing(at, self.touch(resolved.access), values);
+        }
         let bytes = match space {
             Space::Shared => self.shared_bytes(address, size).expect(ADMITTED),
             Space::Local => thread.local(address, size),

@@ -7,6 +7,8 @@ mod barrier;
 mod bulk;
 mod call;
 mod children;
+#[cfg(feature = "tool")]
+mod endless;
 mod group;
 mod matrix;
 mod mbarrier;

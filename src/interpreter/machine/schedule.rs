@@ -102,6 +102,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             return Err(Halt::unsupported(match (spinning, waiting) {
                 (Some(loc), _) => format!("{loc} waits for an mbarrier that nothing completes"),
                 (_, Some(stuck)) => {
+                    self.tracker.deadlocked();
                     format!("{} waits for threads that never arrive", stuck.waiting_at().loc)
                 }
                 (None, None) => return Ok(()),

@@ -8,7 +8,7 @@ use crate::code::ptx::Space;
 use crate::cuda::Dim3;
 use crate::finding::ThreadFault;
 use crate::interpreter::ir::{Effect, Op, Special, Src, mask};
-use crate::interpreter::tracker::{At, Halt, Tracker, Value};
+use crate::interpreter::tracker::{At, Gate, Halt, Tracker, Value};
 
 /// The most instructions in a turn, so that even a loop that waits on plain loads lets others run.
 const LONGEST_TURN: u32 = 1 << 18;
@@ -50,7 +50,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
     }
 
     #[inline]
-    fn step(&mut self, thread: &mut Thread<'p, T>) -> Result<Pace, Halt> {
+    pub(super) fn step(&mut self, thread: &mut Thread<'p, T>) -> Result<Pace, Halt> {
         let at = self.at(thread, thread.frame.pc);
         let inst = at.inst;
         thread.frame.pc += 1;
@@ -91,7 +91,10 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             Op::Mbarrier { at: barrier, action } => {
                 return self.mbarrier(thread, at, *barrier, *action);
             }
-            Op::ClusterBarrier { waits: false } => thread.cluster_arrivals += 1,
+            Op::ClusterBarrier { waits: false } => {
+                thread.cluster_arrivals += 1;
+                self.tracker.met(Gate::Cluster, &[thread.index], &[]);
+            }
             Op::ClusterBarrier { waits: true } => {
                 thread.state = State::AtCluster;
                 return Ok(Pace::Yields);
@@ -120,6 +123,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             Op::Return => self.leave(thread, at)?,
             Op::Exit => return Err(Halt::Thread),
             Op::Trap => return Err(self.tracker.failed(at, thread.position, ThreadFault::Trap)),
+            Op::Fence => self.tracker.fenced(),
             Op::Sleep => return Ok(Pace::Yields),
             Op::Barrier(_) | Op::Warp { .. } => {
                 let mut offered = std::mem::take(&mut thread.offered);
@@ -133,6 +137,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
                 participants
                     .iter()
                     .try_for_each(|value| self.tracker.decided(at, &value.origin))?;
+                self.tracker.waits(at, &offered);
                 (thread.state, thread.offered) = (state, offered);
                 return Ok(Pace::Yields);
             }

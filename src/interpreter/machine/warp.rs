@@ -2,7 +2,7 @@
 
 use super::state::{Machine, State, Thread, WARP};
 use crate::interpreter::ir::{Op, WarpKind};
-use crate::interpreter::tracker::{Halt, Tracker, Value};
+use crate::interpreter::tracker::{Gate, Halt, Tracker, Value};
 
 impl<'p, T: Tracker<'p>> Machine<'p, T> {
     /// Completes each instruction for which all the lanes that take part have arrived.
@@ -13,6 +13,10 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
         waiting.sort_by_key(|&lane| lanes[lane].frame.pc);
         for lane in waiting {
             let Some((kind, group)) = ready_group(lanes, lane) else { continue };
+            if T::WATCHES && kind != WarpKind::ActiveMask {
+                let all = Vec::from_iter(group.iter().map(|&lane| lanes[lane].index));
+                self.tracker.met(Gate::Warp, &all, &all);
+            }
             if let WarpKind::Matrices { transposed } = kind {
                 self.move_matrices(lanes, &group, transposed)?;
                 group.iter().for_each(|&lane| lanes[lane].state = State::Ready);
@@ -26,6 +30,11 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
                 group.iter().map(|&lane| result(kind, lanes, &group, lane)).collect();
             for (&lane, (value, flag)) in group.iter().zip(results) {
                 let thread = &mut lanes[lane];
+                let at = self.at(thread, thread.frame.pc - 1);
+                let value = value.unwrap_or_else(|source| Value {
+                    bits: 0,
+                    origin: self.tracker.absent(at, source),
+                });
                 thread.state = State::Ready;
                 let results = [value, Value { bits: flag.into(), origin: Default::default() }];
                 for (&dst, value) in thread.waiting_at().dsts.iter().zip(results) {
@@ -66,13 +75,16 @@ fn ready_group<'p, T: Tracker<'p>>(
     group.clone().all(|other| agrees(&other)).then(|| (kind, group.collect()))
 }
 
-/// A lane's result, and the predicate that some instructions give with it.
+/// A lane's result, or the absent lane that was to give it; and the predicate that some
+/// instructions give with it.
+type LaneResult<Origin> = (Result<Value<Origin>, usize>, bool);
+
 fn result<'p, T: Tracker<'p>>(
     kind: WarpKind,
     lanes: &[Thread<'p, T>],
     group: &[usize],
     lane: usize,
-) -> (Value<T::Origin>, bool) {
+) -> LaneResult<T::Origin> {
     let ty = lanes[lane].waiting_at().ty;
     let offer = |lane: usize| ty.extend(lanes[lane].offered[0].bits);
     let those = |test: &dyn Fn(usize) -> bool| {
@@ -83,7 +95,7 @@ fn result<'p, T: Tracker<'p>>(
     let alike = || those(&|other| offer(other) == offer(lane));
     let (bits, flag) = match kind {
         WarpKind::Sync | WarpKind::Matrices { .. } | WarpKind::Product(_) => {
-            return Default::default();
+            return (Ok(Value::default()), false);
         }
         WarpKind::ShuffleUp
         | WarpKind::ShuffleDown
@@ -114,7 +126,7 @@ fn result<'p, T: Tracker<'p>>(
         }
     };
     let inputs = group.iter().filter_map(|&other| lanes[other].offered.first());
-    (Value { bits, origin: T::mixed(inputs.map(|input| input.origin.clone())) }, flag)
+    (Ok(Value { bits, origin: T::mixed(inputs.map(|input| input.origin.clone())) }), flag)
 }
 
 fn shuffle<'p, T: Tracker<'p>>(
@@ -122,10 +134,10 @@ fn shuffle<'p, T: Tracker<'p>>(
     lanes: &[Thread<'p, T>],
     group: &[usize],
     lane: usize,
-) -> (Value<T::Origin>, bool) {
+) -> LaneResult<T::Origin> {
     let offered = &lanes[lane].offered;
     if let Some(unknown) = offered[1..].iter().find(|value| T::is_unknown(&value.origin)) {
-        return (unknown.clone(), false);
+        return (Ok(unknown.clone()), false);
     }
     let field =
         |operand: usize, shift: u32| (offered[operand].bits >> shift) as i32 & (WARP as i32 - 1);
@@ -141,5 +153,5 @@ fn shuffle<'p, T: Tracker<'p>>(
     let source = if in_range { source as usize } else { lane };
     // What a lane that takes no part gives is undefined.
     let value = group.contains(&source).then(|| lanes[source].offered[0].clone());
-    (value.unwrap_or_default(), in_range)
+    (value.ok_or(source), in_range)
 }

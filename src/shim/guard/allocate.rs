@@ -31,10 +31,12 @@ const HEADROOM: u64 = 64 << 20;
 impl Guard {
     /// Called from `cuInit`, by when XLA, which makes that call itself, is loaded.
     pub fn detect_frameworks(&self, call: &Call) {
-        if call.session.loaded_objects().includes(jax::PLUGIN_LIBRARY) {
+        if self.settings.alignment < jax::ALIGNMENT
+            && call.session.loaded_objects().includes(jax::PLUGIN_LIBRARY)
+        {
             self.least_alignment.store(jax::ALIGNMENT, Relaxed);
             call.gap(
-                "JAX needs buffers aligned to 256 bytes, which can hide a smaller overrun".into(),
+                "JAX needs buffers aligned to 256 bytes, whatever `--guard-align` says".into(),
             );
         }
     }
@@ -73,7 +75,7 @@ impl Guard {
         };
         let caller = self.caller_at(call, start);
         let alignment = alignment.max(self.least_alignment.load(Relaxed));
-        let (address, share) = {
+        let (address, room, share) = {
             let table = &mut *lock(&self.table);
             let slot = &table.entry_at(start).expect("the slot is mapped").slot;
             let offset = match &cell {
@@ -82,8 +84,15 @@ impl Guard {
             };
             (
                 start + offset,
+                slot.room,
                 slot.exported.as_ref().map_or(Share::None, |exported| exported.share(offset)),
             )
+        };
+        // The margins may reach into the buffer's first and last words, so they come second.
+        self.mark_unwritten(call, request, address);
+        let margins = match &cell {
+            Some(_) => None,
+            None => self.fill_margins(call, request, start.range(room), address),
         };
         let (device, context) = (context.device, context.handle);
         let (id, seq) = {
@@ -107,7 +116,11 @@ impl Guard {
         if let Some(cell) = cell {
             lock(&self.table).occupy_cell(cell, buffer, seq);
         } else {
-            let peers = lock(&self.table).occupy(start, buffer);
+            let peers = {
+                let table = &mut *lock(&self.table);
+                table.margins.extend(margins.map(|cell| (address, (cell, id, seq))));
+                table.occupy(start, buffer)
+            };
             peers.into_iter().for_each(PeerGrant::apply);
         }
         Ok(Some(address))

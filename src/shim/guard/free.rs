@@ -28,11 +28,12 @@ impl Guard {
             Some(call.state()).filter(|it| it.allocations.arena.contains(&address))?.log.time();
         call.attempts(Attempt::Free { address: address.0 });
         self.caller_at(call, address);
-        let (buffer, unmaps) = {
+        let (buffer, unmaps, has_margins) = {
             let table = &mut *lock(&self.table);
             match table.buffer_at(address).map(|(buffer, _)| *buffer) {
                 Some(it) if it.address == address => {
-                    (it, table.unmap_rate.take(now) || it.is_exported)
+                    let has_margins = table.margins.contains_key(&address);
+                    (it, table.unmap_rate.take(now) || it.is_exported, has_margins)
                 }
                 _ => return Some(CuResult::INVALID_VALUE),
             }
@@ -44,11 +45,14 @@ impl Guard {
         let is_capturing = call.session.capturing.load(Relaxed);
         if stream.is_none()
             && !is_capturing
-            && (unmaps || host_copy_in_flight(call))
+            && (unmaps || has_margins || host_copy_in_flight(call))
             && let Err(error) = sweep::wait(call, &call.find_context(buffer.context))
             && error.is_fault()
         {
             return Some(error);
+        }
+        if has_margins && !is_capturing {
+            self.check_margins(call.session, address.range(1), || call.caller());
         }
         let is_retained = is_capturing || buffer.captures.is_some();
         let captures = is_retained.then(|| call.state().graphs.now());

@@ -3,8 +3,10 @@
 mod allocate;
 mod free;
 mod mapping;
+mod margins;
 mod packed;
 mod padding_check;
 pub mod request;
+pub mod sample;
 pub mod scan;
 pub mod sweep;

@@ -5,9 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::request::AllocationRequest;
 use super::sweep::{self, MOST_PENDING};
 use crate::shim::policy::cells::{ALIGNMENT, Cell, SizeClass};
+use crate::shim::policy::padding::PATTERN;
 use crate::shim::session::call::Call;
 use crate::shim::sys::driver;
 use crate::shim::sys::sync::lock;
+use crate::shim::tables::contexts::Context;
 use crate::shim::tables::guard::padding_stream::PaddingStream;
 use crate::shim::tables::guard::shortage::Shortage;
 use crate::shim::tables::guard::slot::PeerGrant;
@@ -28,7 +30,7 @@ impl Guard {
             return Ok(None);
         }
         let Some(class) = SizeClass::of(size) else { return Ok(None) };
-        let stream = self.padding_stream(request)?;
+        let stream = self.padding_stream(context)?;
         let take = || lock(&self.table).packs.take(device, class, size);
         let mut found = take();
         if found.is_none()
@@ -48,7 +50,7 @@ impl Guard {
             peers.into_iter().for_each(PeerGrant::apply);
             found = take();
         };
-        if let Err(error) = stream.fill(&cell.padding()) {
+        if let Err(error) = stream.fill(&cell.padding(), PATTERN) {
             let emptied = lock(&self.table).packs.recycle(&cell, true);
             emptied.into_iter().for_each(|pack| self.unmap(pack));
             return Err(error.into());
@@ -56,8 +58,7 @@ impl Guard {
         Ok(Some(cell))
     }
 
-    fn padding_stream(&self, request: &AllocationRequest) -> driver::Result<PaddingStream> {
-        let context = request.context;
+    pub(super) fn padding_stream(&self, context: &Context) -> driver::Result<PaddingStream> {
         if let Some(&known) =
             lock(&self.table).padding_streams.iter().find(|it| it.context == context.handle)
         {

@@ -40,6 +40,7 @@ impl Guard {
 
     /// The last check of all padding, before a context or the process ends.
     pub fn check_all_padding(&self, session: &Session) {
+        self.check_margins(session, DeviceAddr(0)..DeviceAddr(u64::MAX), Caller::without_stack);
         if !self.has_padded.load(Relaxed) {
             return;
         }

@@ -208,11 +208,17 @@ pub fn launch(call: &Call, handle: u64, stream: u64) -> CuResult {
     }
     let stream = streams::find(call, stream);
     graph_memory::allocate(call, &memory, stream.id);
-    submit::launch(call, &stream, LaunchOptions::default(), |state, marked| {
-        let first = LaunchId(state.launches + 1);
-        state.launches += u64::from(count);
-        Event::GraphLaunch(GraphLaunch { graph, first, count, stream: stream.id, marked })
-    });
+    let sampled = call.session.guard.as_ref().and_then(|guard| guard.choose_graph(call, graph));
+    submit::launch(
+        call,
+        &stream,
+        LaunchOptions { sampled, ..Default::default() },
+        |state, marked| {
+            let first = LaunchId(state.launches + 1);
+            state.launches += u64::from(count);
+            Event::GraphLaunch(GraphLaunch { graph, first, count, stream: stream.id, marked })
+        },
+    );
     call.forward_then(|| graph_memory::free(call, &memory, stream.id))
 }
 

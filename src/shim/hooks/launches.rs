@@ -94,6 +94,11 @@ pub fn submit(call: &Call, stream: u64, function: &Function, gathered: KernelCal
             .any(|attribute| attribute.id == PROGRAMMATIC_SERIALIZATION && is_set(attribute)),
         has_bad_slot: matches!(gathered.packing, Packing::BadSlot { .. }),
         captured: call.session.snapshots.as_ref().filter(|chosen| chosen.wants(call, function)),
+        sampled: call
+            .session
+            .guard
+            .as_ref()
+            .and_then(|it| it.choose_launch(call, function, &gathered)),
     };
     call.caller_with_hint(gathered.kernel.0.into());
     let stream = streams::find(call, stream);

@@ -3,14 +3,12 @@
 //! The process is healthy, so it does the copying itself, and memory of every kind can be read.
 
 use std::fs::File;
-use std::io::Write;
-
-use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::cuda::{CuResult, DeviceAddr};
+use crate::shim::recording::supervisor::in_memory_file;
 use crate::shim::session::call::Call;
+use crate::shim::sys::driver;
 use crate::shim::sys::sync::lock;
-use crate::shim::sys::{driver, signals};
 use crate::shim::tables::kernels::Function;
 use crate::shim::tables::snapshots::Snapshots;
 use crate::shim::tables::streams::Stream;
@@ -61,8 +59,7 @@ impl Snapshots {
 }
 
 fn download(context: u64, address: DeviceAddr, size: u64) -> Option<File> {
-    let mut bytes = vec![0; size as usize];
-    driver::within(context, || driver::cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, size)).ok()?;
-    let mut file = File::from(memfd_create("cufault-capture", MemfdFlags::CLOEXEC).ok()?);
-    signals::without_write_signals(|| file.write_all(&bytes)).ok().map(|()| file)
+    in_memory_file(size, |bytes| {
+        driver::within(context, || driver::cuMemcpyDtoH_v2(bytes.as_mut_ptr(), address, size))
+    })
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::cuda::CuResult;
 use crate::shim::policy::progress::Mark;
+use crate::shim::policy::sampler::Choice;
 use crate::shim::recording::log::Caller;
 use crate::shim::session::call::Call;
 use crate::shim::session::library_call;
@@ -22,6 +23,8 @@ pub struct LaunchOptions<'a> {
     pub has_bad_slot: bool,
     /// `--capture` has chosen it.
     pub captured: Option<&'a Snapshots>,
+    /// `--guard` or `--check` has chosen it.
+    pub sampled: Option<Choice>,
 }
 
 /// Records a launch, makes it and marks it. `event` is told whether a mark will follow.
@@ -63,6 +66,11 @@ pub fn launch(
     }
     if let Mark::Before(earlier) = mark {
         let _ = stream.mark(earlier);
+    }
+    if let Some((guard, choice)) = call.session.guard.as_ref().zip(options.sampled)
+        && !options.has_bad_slot
+    {
+        guard.sample(call, stream, seq, choice);
     }
     let result = match options.captured {
         Some(snapshots) => snapshots.around(call, stream, seq),

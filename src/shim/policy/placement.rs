@@ -16,7 +16,8 @@ pub fn offset(settings: GuardSettings, room: u64, size: u64, alignment: u64) -> 
 mod tests {
     use super::*;
 
-    const DEFAULT: GuardSettings = GuardSettings { before: false, alignment: 16, budget: None };
+    const DEFAULT: GuardSettings =
+        GuardSettings { before: false, alignment: 16, budget: None, check: None };
 
     #[test]
     fn a_buffer_is_as_near_its_guard_as_alignment_allows() {

@@ -2,20 +2,21 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::net::{self, RecvFlags};
 
 use super::stop::{is_stopped, stop_recording};
 use crate::cuda::DeviceAddr;
 use crate::shim::sys::driver::{self, get};
 use crate::shim::sys::sync::lock;
-use crate::shim::sys::vmm;
+use crate::shim::sys::{signals, vmm};
 use crate::trace::Share;
 use crate::trace::link::{self, Answer, Message};
 
@@ -24,6 +25,14 @@ static DESCRIPTORS: AtomicU64 = AtomicU64::new(0);
 
 pub fn descriptors_held() -> u64 {
     DESCRIPTORS.load(Relaxed)
+}
+
+/// The `size` bytes that `read` gives, in a form that can be sent with `Message::Copied`.
+pub fn in_memory_file(size: u64, read: impl FnOnce(&mut [u8]) -> driver::Result) -> Option<File> {
+    let mut bytes = vec![0; size as usize];
+    read(&mut bytes).ok()?;
+    let mut file = File::from(memfd_create("cufault-capture", MemfdFlags::CLOEXEC).ok()?);
+    signals::without_write_signals(|| file.write_all(&bytes)).ok().map(|()| file)
 }
 
 pub struct Supervisor {

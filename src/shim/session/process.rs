@@ -207,6 +207,12 @@ impl Session {
         }
     }
 
+    /// No thread gives up memory while `work` runs.
+    pub fn keeping_memory<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _reporting = lock(&self.reporting);
+        work()
+    }
+
     pub fn is_reporting(&self) -> bool {
         matches!(self.reporting.try_lock(), Err(TryLockError::WouldBlock))
     }

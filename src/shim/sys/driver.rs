@@ -81,6 +81,7 @@ calls! {
     open_captures::unless_open;
     cuCtxSynchronize();
     cuStreamQuery(stream: u64);
+    cuEventQuery(event: u64);
     cuMemcpyDtoH_v2(host: *mut u8, address: DeviceAddr, size: u64);
 }
 
@@ -109,6 +110,9 @@ calls! {
     cuLibraryGetGlobal(address: &mut DeviceAddr, size: &mut u64, library: u64, name: u64);
     cuLibraryGetManaged(address: &mut DeviceAddr, size: &mut u64, library: u64, name: u64);
 
+    cuEventCreate(event: &mut u64, flags: u32);
+    cuEventRecord(event: u64, stream: u64);
+    cuEventDestroy_v2(event: u64);
     cuStreamCreate(stream: &mut u64, flags: u32);
     cuStreamSynchronize(stream: u64);
     cuStreamGetCtx(stream: u64, context: &mut u64);

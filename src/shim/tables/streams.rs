@@ -3,6 +3,8 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::contexts::Context;
 use crate::cuda::CuResult;
@@ -207,6 +209,30 @@ impl Stream {
         let progress = self.progress(marks);
         let awaits_mark = progress.is_busy() && progress.unmarked_tail().is_none();
         if awaits_mark { Err(CuResult::NOT_READY) } else { Ok(()) }
+    }
+
+    /// Waits until the next work could start, and says whether that came within `patience`. An event
+    /// also waits for the streams that this one waits for without being told to.
+    pub fn drain(&self, patience: Duration) -> driver::Result<bool> {
+        const DISABLE_TIMING: u32 = 2;
+        const POLL: Duration = Duration::from_micros(50);
+        let start = Instant::now();
+        driver::within(self.context.handle, || {
+            let event = driver::get(|event| driver::cuEventCreate(event, DISABLE_TIMING))?;
+            let drained = driver::cuEventRecord(event, self.handle).and_then(|()| {
+                loop {
+                    match driver::cuEventQuery(event) {
+                        Err(CuResult::NOT_READY) if start.elapsed() < patience => {
+                            thread::sleep(POLL)
+                        }
+                        Err(CuResult::NOT_READY) => break Ok(false),
+                        other => break other.map(|()| true),
+                    }
+                }
+            });
+            _ = driver::cuEventDestroy_v2(event);
+            drained
+        })
     }
 
     /// The caller holds `launch_lock`.

@@ -97,7 +97,9 @@ pub fn draw(
 /// The picture of the bad access and its line of the kernel, as far as they fit.
 fn overview(canvas: &mut Canvas, area: Rect, selection: &Selection) {
     let rest = memory::overview(canvas, area, selection);
-    if let Some(at) = selection.evidence().explanation.as_ref().and_then(own_source) {
+    let evidence = selection.evidence();
+    let hazard = evidence.hazard.as_ref().and_then(|it| it.site.own_source());
+    if let Some(at) = evidence.explanation.as_ref().and_then(own_source).or(hazard) {
         excerpt::source(canvas, rest, "Kernel", selection.case(), at, selection.launch());
     }
 }

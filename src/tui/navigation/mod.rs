@@ -57,7 +57,7 @@ impl Navigation {
     pub fn start(session: &Session) -> Self {
         let Timeline { entries, report, .. } = &session.timeline;
         let captured = report.captures.iter().map(|capture| &capture.case);
-        let mut notable = report.in_flight.iter().chain(captured);
+        let mut notable = report.in_flight.iter().map(|it| &it.case).chain(captured);
         let mut last = || {
             let found = notable.find_map(|case| session.timeline.find(case, case.now()));
             found.or_else(|| entries.iter().rposition(|it| it.launch().is_some())).unwrap_or(0)

@@ -15,6 +15,7 @@ use crate::timeline::{EntryKind, Timeline};
 use crate::trace::{Span, StackId};
 use crate::tui::numbers::integer;
 use crate::tui::view::{Page, Target};
+use crate::wording::silent::deeds;
 
 pub struct ChainLink {
     pub label: &'static str,
@@ -88,6 +89,20 @@ pub fn links<'a>(
             ChainLink::new("launch", LinkRole::Step, text, selected.entry.map(Target::Entry));
         links.push(ChainLink { site: site(launch.made.stack), ..link });
         links.extend(origins(case, launch));
+        for (site, deed) in evidence.hazard.iter().flat_map(|it| deeds(case, it)) {
+            let link = ChainLink::new(
+                "thread",
+                LinkRole::Guilty,
+                LinkPart::Prose(deed),
+                Some(Target::Kernel),
+            );
+            links.push(match site.own_source() {
+                Some(SourceLine { file, line }) => {
+                    link.at(place(file, *line), case.source_line(file, *line))
+                }
+                None => link.at(site.at.to_string(), None),
+            });
+        }
         if let Some(explanation) = &evidence.explanation {
             links.push(access(&facts, explanation, listing));
             if let Some(address) = &explanation.fault.address() {
@@ -108,6 +123,9 @@ pub fn links<'a>(
         }));
     } else if let (Symptom::FailedCall(_), Some(stack)) = (&case.symptom, case.seen.stack) {
         let link = host(case, "refused here", stack);
+        links.extend(link.map(|link| ChainLink { label: "call", role: LinkRole::Guilty, ..link }));
+    } else if let (Symptom::Leak(_), Some(stack)) = (&case.symptom, case.seen.stack) {
+        let link = host(case, "allocated here", stack);
         links.extend(link.map(|link| ChainLink { label: "call", role: LinkRole::Guilty, ..link }));
     }
     let overrun = selected.regions().first().filter(|region| {
@@ -240,6 +258,11 @@ fn error(case: &Case) -> String {
             format!("{error}, which the program never checked for")
         }
         Symptom::Healthy => "none in the program, but its launch fails in a replay".into(),
+        Symptom::Interrupted => {
+            "none, but the launch was running when the program was stopped".into()
+        }
+        Symptom::Unordered(_) => "none, but two streams use the same memory".into(),
+        Symptom::Leak(_) => "none, but memory is never freed".into(),
         Symptom::Mistyped { .. } => "none, but the kernel gets a wrong number".into(),
         Symptom::BadSlot { .. } => "a crash inside the launch call".into(),
         Symptom::HostAccess { .. } => "segmentation fault".into(),

@@ -10,6 +10,7 @@ use crate::diagnose::address;
 use crate::finding::{Atom, Condition, Explanation, Factor, Relation, ThreadFault};
 use crate::frameworks::is_library_source;
 use crate::tui::numbers::integer;
+use crate::wording::silent::deeds;
 
 #[derive(Default)]
 pub struct Listing {
@@ -56,9 +57,16 @@ impl Listing {
     fn new(program: &Program, launch: &Launch, selected: &SelectedCall) -> Self {
         let explanation = selected.evidence().explanation.as_ref();
         let mut results = explanation.map(|it| results(it, program, selected)).unwrap_or_default();
-        let fault = explanation.map(|explanation| explanation.at);
+        let sites = selected.evidence().hazard.iter().flat_map(|it| deeds(selected.case(), it));
+        let sites = Vec::from_iter(sites.map(|(site, deed)| (site.at, deed)));
+        let fault = explanation.map(|explanation| explanation.at).or(sites.last().map(|it| it.0));
         let steps = explanation.iter().flat_map(|explanation| &explanation.steps);
-        let ran: Vec<_> = steps.map(|step| step.at).chain(fault).collect();
+        let ran: Vec<_> = steps
+            .map(|step| step.at)
+            .chain(sites.iter().rev().skip(1).map(|it| it.0))
+            .chain(fault)
+            .collect();
+        results.extend(sites);
 
         let param_name = |index| Some(launch.label(launch.spans().nth(index)?));
         let (mut ptx, mut rows) = (Vec::new(), HashMap::new());

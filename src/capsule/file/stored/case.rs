@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::checking::{Checking, Conflict, Leak};
 use super::convert::{Stored, stored};
 use super::scalar::{Encoding, Scalar};
 use crate::code::ptx;
@@ -67,6 +68,8 @@ stored! {
         shrunk: bool,
         #[serde(default)]
         blocks: Vec<u64>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        checking: Option<Checking>,
     }
 
     struct Candidates for capsule::Candidates {
@@ -85,6 +88,9 @@ stored! {
         Healthy,
         FailedCall(call: Box<BadCall>),
         Overwritten { buffer: AllocationId, address: DeviceAddr },
+        Interrupted,
+        Unordered(conflict: Box<Conflict>),
+        Leak(leak: Leak),
     }
 
     struct Launch for capsule::Launch {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::convert::{Stored, stored};
 use super::explanation::{Access, CodeLoc, Explanation};
+use super::hazard::Hazard;
 use crate::capsule;
 use crate::code::ptx;
 use crate::cuda::{CuResult, Dim3};
@@ -21,6 +22,8 @@ stored! {
         reproduced: bool,
         coverage: Option<(Layout, Coverage)>,
         explanation: Option<Explanation>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        hazard: Option<Hazard>,
         overrun: Option<Overrun>,
         #[serde(default)]
         needs_alignment: bool,
@@ -30,7 +33,7 @@ stored! {
         limits: Vec<String>,
     }
 
-    enum Layout for finding::Layout { Recorded, Guarded(side: Side), Aligned }
+    enum Layout for finding::Layout { Recorded, Guarded(side: Side), Aligned, Tight }
 
     enum Side for finding::Side { Before, After }
 

@@ -1,6 +1,7 @@
 //! The stored form of an explanation and its formulas.
 
 use super::case::SourceLine;
+use super::checking::AccessKind;
 use super::convert::{Stored, stored};
 use super::scalar::Scalar;
 use crate::code::{self, ptx};
@@ -107,8 +108,6 @@ stored! {
         size: u32,
         element: u32,
     }
-
-    enum AccessKind for ptx::AccessKind { Read, Write, Atomic }
 
     enum Space for ptx::Space { Global, Const, Shared, Local, Param }
 

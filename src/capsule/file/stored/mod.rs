@@ -6,11 +6,13 @@
 //! files lack it. When a working type changes shape, write its `Stored` by hand, as for `Trial`.
 
 mod case;
+mod checking;
 mod convert;
 mod diagnosis;
 mod explanation;
 #[cfg(any(test, fuzzing))]
 mod fuzzing;
+mod hazard;
 mod memory;
 mod scalar;
 

@@ -150,6 +150,7 @@ fn divided<'a>(
                 .argument(stride.argument)
                 .explaining(extent.size_is_count(facts).or((spare == 0 || touching).then_some(fit)))
                 .explaining(adjoin.then_some(Clue::RowsAdjoin { stride: meant }))
+                .explaining(rows.tensor_stride(extent, meant))
                 .explaining(pitch.map(Clue::AllocatedPitch))
                 .explaining(facts.undoes(&values))
                 .repair(kind, edits, expect),

@@ -60,6 +60,7 @@ pub fn other_layout<'a>(
         .explaining([extent
             .size_is_count(facts)
             .unwrap_or(Clue::RowsFit { rows: rows.count, stride: meant })])
+        .explaining(rows.tensor_stride(extent, meant))
         .explaining(unused_stride.map(|it| Clue::UnusedStride(it.id)));
     if is_limit {
         return Some(hypothesis.explaining(transposed));

@@ -5,7 +5,7 @@ use crate::diagnose::extent::Extent;
 use crate::diagnose::input::Input;
 use crate::diagnose::length::step_of;
 use crate::diagnose::mistake::OversizedStride;
-use crate::diagnose::{Facts, Hypothesis, Standing};
+use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
 use crate::finding::{Formula, Term, gcd};
 
 /// Shorter rows fit a smaller stride by chance.
@@ -41,6 +41,13 @@ impl Rows {
         let is_padding = |to: u64| self.used.checked_next_multiple_of(to) == Some(self.stride);
         self.used > 1
             && (0..=(MOST_PADDING / self.scale).max(1).ilog2()).any(|power| is_padding(1 << power))
+    }
+
+    /// If the buffer is a tensor that has the stride `meant`.
+    pub fn tensor_stride(&self, extent: &Extent, meant: u64) -> Option<Clue> {
+        let layout = extent.buffer.tensor.as_ref()?.layout.as_ref()?;
+        let is_it = u64::from(layout.element_size) == self.scale && layout.strides.contains(&meant);
+        (is_it && meant > 1).then_some(Clue::TensorStride(meant))
     }
 
     /// The smaller stride at which this many rows make up the buffer exactly.

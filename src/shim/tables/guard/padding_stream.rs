@@ -1,10 +1,9 @@
-//! A stream of the shim's own in which padding is written and read. It orders none of the
-//! program's work.
+//! A stream of the shim's own in which padding is written and read, and snapshots are taken. It
+//! orders none of the program's work.
 
 use std::ops::Range;
 
 use crate::cuda::DeviceAddr;
-use crate::shim::policy::padding::PATTERN;
 use crate::shim::sys::driver::{self, Result, get};
 use crate::shim::sys::open_captures;
 use crate::shim::tables::contexts::Context;
@@ -27,11 +26,11 @@ impl PaddingStream {
     }
 
     /// Writes whole words, so also up to three bytes before a range.
-    pub fn fill(self, ranges: &[Range<DeviceAddr>]) -> Result {
+    pub fn fill(self, ranges: &[Range<DeviceAddr>], word: u32) -> Result {
         self.run(|| {
-            ranges.iter().try_for_each(|range| {
+            ranges.iter().filter(|range| !range.is_empty()).try_for_each(|range| {
                 let start = DeviceAddr(range.start.0 & !3);
-                driver::cuMemsetD32Async(start, PATTERN, (range.end - start) / 4, self.stream)
+                driver::cuMemsetD32Async(start, word, (range.end - start) / 4, self.stream)
             })
         })
     }

@@ -22,6 +22,10 @@ use crate::trace::{self, AllocationId, Seq};
 /// A free that unmaps must wait for the device, as the driver's own does. Only so many do.
 const UNMAP_BURST: i64 = 128;
 const UNMAPS_PER_SECOND: i64 = 4;
+/// Filling memory takes a wait too. Margins cost another at the free, so fewer buffers get them.
+const MARGIN_BURST: i64 = 256;
+const MARK_BURST: i64 = 4096;
+const FILLS_PER_SECOND: i64 = 4;
 
 /// A guarded allocation.
 #[derive(Clone, Copy)]
@@ -87,6 +91,12 @@ pub struct SlotTable {
     /// By the starts of their cells.
     pub padded: BTreeMap<DeviceAddr, PaddedBuffer>,
     pub schedule: CheckSchedule,
+    /// By their addresses: the buffers in slots whose margins hold the pattern, each with the record
+    /// before which that was written.
+    pub margins: BTreeMap<DeviceAddr, (Cell, AllocationId, Seq)>,
+    pub margin_rate: TokenBucket,
+    /// Limits how many new buffers are marked as unwritten.
+    pub mark_rate: TokenBucket,
     pub padding_streams: Vec<PaddingStream>,
     /// The addresses of the live buffers that had to be left to the driver, and their contexts.
     pub unguarded: WordMap<DeviceAddr, u64>,
@@ -110,6 +120,9 @@ impl SlotTable {
             packs: Default::default(),
             padded: Default::default(),
             schedule: Default::default(),
+            margins: Default::default(),
+            margin_rate: TokenBucket::new(MARGIN_BURST, FILLS_PER_SECOND),
+            mark_rate: TokenBucket::new(MARK_BURST, FILLS_PER_SECOND),
             padding_streams: Vec::new(),
             unguarded: Default::default(),
             shortages: [None; 2],
@@ -303,6 +316,7 @@ impl SlotTable {
             return Some(());
         }
         self.frees += 1;
+        self.margins.remove(&buffer.address);
         let index = self.index_at(buffer.address)?;
         let Slot { start, room, device, .. } = self.entries[index].slot;
         self.set_vacant(index, true);

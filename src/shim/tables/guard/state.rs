@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::slot::PeerGrant;
 use super::slots::SlotTable;
+use crate::shim::policy::sampler::Sampler;
 use crate::shim::sys::sync::lock;
 use crate::shim::sys::vmm;
 use crate::trace::link::GuardSettings;
@@ -15,6 +16,7 @@ pub struct Guard {
     pub least_alignment: AtomicU64,
     pub most_slots: usize,
     pub table: Mutex<SlotTable>,
+    pub sampler: Mutex<Sampler>,
     /// Whether any buffer has been padded, and whether any has been left to the driver.
     pub has_padded: AtomicBool,
     pub has_unguarded: AtomicBool,
@@ -39,6 +41,7 @@ impl Guard {
             least_alignment: AtomicU64::new(1),
             most_slots: vmm::most_slots(),
             table: Mutex::new(SlotTable::new()),
+            sampler: Mutex::new(Sampler::new(settings.check)),
             has_padded: AtomicBool::new(false),
             has_unguarded: AtomicBool::new(false),
             checking: Mutex::new(()),

@@ -1,0 +1,184 @@
+//! Remembers the latest accesses to each word, and finds those that nothing orders.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use super::order::{Order, Time};
+use super::suspicion::{Point, identity};
+use crate::code::ptx::{Access, AccessKind, Space};
+use crate::finding::Among;
+
+/// How many accesses of one sort are kept for some bytes. With two, one is always another thread's.
+const KEPT: usize = 2;
+const MOST_RACES: usize = 256;
+const WARP: u32 = 32;
+
+/// An access to some bytes of one word.
+#[derive(Clone, Copy)]
+pub struct Visit<'p> {
+    pub point: Point<'p>,
+    pub time: Time,
+    pub access: Access,
+    /// It is atomic or volatile, and so is meant to meet others of its sort.
+    pub is_strong: bool,
+    /// 0xff for each byte of the word that it covers.
+    pub bytes: u32,
+    /// What a store wrote there, if that is known.
+    pub value: Option<u32>,
+    /// The instruction with which the same thread had just read the bytes.
+    pub read_by: Option<usize>,
+    /// Another thread has stored the same value, with no order between the two.
+    pub is_agreed: bool,
+}
+
+pub struct Race<'p> {
+    pub first: Visit<'p>,
+    pub second: Visit<'p>,
+    pub among: Among,
+}
+
+pub struct Races<'p> {
+    /// By `Touch::place` divided by 4.
+    global: HashMap<u64, Vec<Visit<'p>>>,
+    shared: HashMap<u64, Vec<Visit<'p>>>,
+    /// One for each pair of instructions.
+    found: Vec<Race<'p>>,
+    /// The plain loads that some thread has followed with an atomic on the same word. A loop around
+    /// a compare-and-swap starts so, and copes with a stale value.
+    peeks: HashSet<usize>,
+    block_size: u32,
+}
+
+impl Visit<'_> {
+    fn writes(&self) -> bool {
+        self.access.kind != AccessKind::Read
+    }
+
+    fn inst(&self) -> usize {
+        identity(self.point.at.inst)
+    }
+}
+
+impl Race<'_> {
+    /// Whether both threads read the word and write it back, so that an update can be lost.
+    pub fn is_update(&self) -> bool {
+        self.first.read_by == Some(self.second.inst())
+    }
+
+    /// Whether it is a race even among lanes that run in step.
+    pub fn survives_lockstep(&self) -> bool {
+        self.is_update() || self.first.inst() == self.second.inst()
+    }
+
+    fn instructions(&self) -> (usize, usize) {
+        let (a, b) = (self.first.inst(), self.second.inst());
+        (a.min(b), a.max(b))
+    }
+}
+
+impl<'p> Races<'p> {
+    pub fn new(block_size: u32) -> Self {
+        let (global, shared, found, peeks) = Default::default();
+        Self { global, shared, found, peeks, block_size }
+    }
+
+    pub fn forget_shared_memory(&mut self) {
+        self.shared.clear();
+    }
+
+    pub fn visit(&mut self, word: u64, mut new: Visit<'p>, order: &Order) {
+        let words =
+            if new.access.space == Space::Shared { &mut self.shared } else { &mut self.global };
+        let (earlier, thread) = (words.entry(word).or_default(), new.point.at.thread);
+        let overlaps = |old: &&Visit| old.bytes & new.bytes != 0;
+        let is_unordered = |old: &&Visit| !order.precedes(old.time, thread);
+        let is_own =
+            |old: &&Visit| (old.time.run, old.time.thread) == (new.time.run, thread as u32);
+        let own_read = earlier.iter().filter(overlaps).filter(is_own).rfind(|old| !old.writes());
+        new.read_by = own_read.filter(|_| new.writes()).map(Visit::inst);
+        if new.access.kind == AccessKind::Atomic {
+            self.peeks.extend(new.read_by.take());
+        }
+        let agrees = |old: &Visit| {
+            let both = old.value.zip(new.value);
+            old.writes()
+                && new.writes()
+                && both.is_none_or(|(a, b)| (a ^ b) & old.bytes & new.bytes == 0)
+        };
+        let rivals = || earlier.iter().filter(overlaps).filter(is_unordered);
+        let is_agreed = rivals().any(|old| agrees(old) && !old.is_strong);
+        let conflicts = |old: &&Visit| match (old.writes(), new.writes()) {
+            _ if old.is_strong && new.is_strong => false,
+            (true, true) => !agrees(old) || old.access.kind != new.access.kind,
+            (true, false) => !old.is_agreed,
+            (false, true) => !is_agreed,
+            (false, false) => false,
+        };
+        for &old in rivals().filter(conflicts) {
+            let [a, b] = [old, new].map(|it| (it.time.run, it.time.thread / self.block_size));
+            let [x, y] = [old, new].map(|it| it.time.thread % self.block_size / WARP);
+            let among = match (a == b, x == y) {
+                (false, _) => Among::Grid,
+                (true, false) => Among::Block,
+                (true, true) => Among::Warp,
+            };
+            note(&mut self.found, Race { first: old, second: new, among });
+        }
+        new.is_agreed = is_agreed && new.read_by.is_none();
+
+        let is_covered = |old: &Visit| old.bytes & !new.bytes == 0;
+        let is_alike = |old: &Visit| {
+            is_covered(old) && (old.writes(), old.is_strong) == (new.writes(), new.is_strong)
+        };
+        if new.writes() && !new.is_strong {
+            earlier.retain(|old| !is_covered(old));
+        } else {
+            earlier.retain(|old| !is_alike(old) || is_unordered(&old));
+            if earlier.iter().filter(|old| is_alike(old)).count() >= KEPT {
+                earlier.iter().rposition(is_alike).map(|last| earlier.remove(last));
+            }
+        }
+        earlier.push(new);
+    }
+
+    /// Whether this thread of the current run is one side of a race.
+    pub fn involves(&self, now: Time) -> bool {
+        let is_it = |it: &Visit| (it.time.run, it.time.thread) == (now.run, now.thread);
+        self.found.iter().any(|race| is_it(&race.first) || is_it(&race.second))
+    }
+
+    pub fn found(&self) -> impl Iterator<Item = &Race<'p>> {
+        let is_peek = |read: &Visit, other: &Visit| {
+            other.access.kind == AccessKind::Atomic && self.peeks.contains(&read.inst())
+        };
+        self.found
+            .iter()
+            .filter(move |it| !is_peek(&it.first, &it.second) && !is_peek(&it.second, &it.first))
+    }
+
+    /// The global memory that was used in each way, in order of address.
+    pub fn footprint(&self) -> Vec<(Range<u64>, AccessKind)> {
+        let mut all = Vec::from_iter(self.global.iter().flat_map(|(word, visits)| {
+            visits.iter().map(move |it| {
+                let [low, high] = [it.bytes.trailing_zeros(), it.bytes.leading_zeros()];
+                (4 * word + u64::from(low / 8)..4 * word + u64::from(4 - high / 8), it.access.kind)
+            })
+        }));
+        all.sort_unstable_by_key(|(range, kind)| (*kind as u8, range.start));
+        all.dedup_by(|(next, kind), (run, same)| {
+            let joins = kind == same && next.start <= run.end;
+            run.end = if joins { run.end.max(next.end) } else { run.end };
+            joins
+        });
+        all
+    }
+}
+
+/// Neighbouring lanes meet first, but the threads furthest apart show what is missing.
+fn note<'p>(found: &mut Vec<Race<'p>>, race: Race<'p>) {
+    match found.iter().position(|it| it.instructions() == race.instructions()) {
+        Some(known) if found[known].among < race.among => found[known] = race,
+        None if found.len() < MOST_RACES => found.push(race),
+        _ => {}
+    }
+}

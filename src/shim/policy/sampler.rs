@@ -1,0 +1,149 @@
+//! Chooses the launches that are checked on a snapshot.
+//!
+//! A program launches the same kernels with the same sizes again and again, and a mistake that one
+//! such launch makes, the others mostly make too. Times are in nanoseconds.
+
+use std::collections::HashMap;
+
+use crate::trace::link::CheckMode;
+
+const SECOND: u64 = 1_000_000_000;
+
+/// How many different launches of one kernel are checked for being different.
+const MOST_VARIANTS: usize = 32;
+/// So that a short program is checked throughout, whatever its data does.
+const EARLY_REPEATS: u32 = 64;
+/// Once the allowance is spent, the program runs this many times as long as it was last held, and
+/// at least `LEAST_PAUSE`.
+const PAUSE_FACTOR: u64 = 100;
+const LEAST_PAUSE: u64 = 5 * SECOND;
+
+/// How long to wait for the work ahead of a launch. That may itself be waiting for the host.
+const LONGEST_WAIT: u64 = 4 * SECOND;
+const SHORTEST_WAIT: u64 = SECOND / 50;
+
+/// What is launched.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Subject {
+    Kernel(u32),
+    Graph(u32),
+}
+
+/// A launch that has been chosen, with a hash of its shape and its sizes.
+#[derive(Clone, Copy)]
+pub struct Choice(Subject, u64);
+
+pub struct Sampler {
+    wants_all: bool,
+    /// How much longer the program may be held for anything but a kernel's first launch.
+    allowance: u64,
+    variants: HashMap<Subject, Vec<u64>>,
+    repeats: u32,
+    next_due: u64,
+    pub patience: u64,
+}
+
+impl Sampler {
+    pub fn new(mode: Option<CheckMode>) -> Self {
+        Self {
+            wants_all: mode == Some(CheckMode::All),
+            allowance: if mode.is_some() { 15 * SECOND } else { 3 * SECOND },
+            variants: HashMap::new(),
+            repeats: 0,
+            next_due: 0,
+            patience: LONGEST_WAIT,
+        }
+    }
+
+    /// `variant` is asked only if the answer depends on it.
+    pub fn choose(
+        &mut self,
+        subject: Subject,
+        now: u64,
+        variant: impl Fn() -> u64,
+    ) -> Option<Choice> {
+        let known = self.variants.get(&subject).filter(|_| !self.wants_all && now < self.next_due);
+        let Some(known) = known else { return Some(Choice(subject, variant())) };
+        let is_early = self.repeats < EARLY_REPEATS;
+        (self.allowance > 0 && (is_early || known.len() < MOST_VARIANTS)).then_some(())?;
+        let variant = variant();
+        if known.len() == MOST_VARIANTS || known.contains(&variant) {
+            is_early.then_some(())?;
+            self.repeats += 1;
+        }
+        Some(Choice(subject, variant))
+    }
+
+    /// The program was held from `start` to `end`, and the launch was sampled or could not be.
+    pub fn held(
+        &mut self,
+        Choice(subject, variant): Choice,
+        [start, end]: [u64; 2],
+        sampled: bool,
+    ) {
+        let held = end.saturating_sub(start);
+        self.allowance = self.allowance.saturating_sub(held);
+        self.next_due = end + held.saturating_mul(PAUSE_FACTOR).max(LEAST_PAUSE);
+        if !sampled {
+            self.patience = (self.patience / 4).max(SHORTEST_WAIT);
+        }
+        let known = self.variants.entry(subject).or_default();
+        if sampled && known.len() < MOST_VARIANTS && !known.contains(&variant) {
+            known.push(variant);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many of the launches are sampled, if each sample holds the program for `hold`.
+    fn sampled(mode: CheckMode, hold: u64, launches: impl Iterator<Item = (u32, u64)>) -> usize {
+        let (mut sampler, mut now) = (Sampler::new(Some(mode)), 0);
+        let take = |&(kernel, variant): &(u32, u64)| {
+            now += 1000;
+            let Some(choice) = sampler.choose(Subject::Kernel(kernel), now, || variant) else {
+                return false;
+            };
+            sampler.held(choice, [now, now + hold], true);
+            now += hold;
+            true
+        };
+        launches.filter(take).count()
+    }
+
+    #[test]
+    fn a_repeated_step_is_checked_once_and_a_few_times_more() {
+        let steps = || (0..100_000).map(|n| (n % 10, u64::from(n % 30)));
+        assert_eq!(sampled(CheckMode::Distinct, 1000, steps()), 30 + 64);
+        assert_eq!(sampled(CheckMode::All, 1000, steps()), 100_000);
+    }
+
+    #[test]
+    fn a_kernel_whose_arguments_always_differ_is_not_checked_for_ever() {
+        assert_eq!(sampled(CheckMode::Distinct, 1000, (0..100_000).map(|n| (0, n))), 32 + 64);
+    }
+
+    #[test]
+    fn a_spent_allowance_leaves_only_first_launches() {
+        let launches = (0..1000).map(|n| (n / 100, u64::from(n)));
+        assert_eq!(sampled(CheckMode::Distinct, 15 * SECOND, launches), 10);
+    }
+
+    #[test]
+    fn a_long_run_is_held_for_a_hundredth_of_its_time() {
+        let launches = (0..20_000_000).map(|_| (0, 0));
+        assert_eq!(sampled(CheckMode::Distinct, SECOND / 16, launches), 1 + 64 + 3);
+    }
+
+    #[test]
+    fn a_busy_stream_is_waited_for_less_each_time() {
+        let mut sampler = Sampler::new(None);
+        let waits = (0..6).map(|_| {
+            sampler.held(Choice(Subject::Graph(1), 0), [0, 1], false);
+            sampler.patience * 1000 / SECOND
+        });
+        assert_eq!(Vec::from_iter(waits), [1000, 250, 62, 20, 20, 20]);
+    }
+}
