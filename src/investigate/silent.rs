@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use super::investigation::Investigation;
-use crate::capsule::{Capsule, Checking, Symptom};
+use crate::capsule::{Buffer, Capsule, Checking, Symptom};
 use crate::checks::CheckKind;
 use crate::code::ptx::{FailedCheck, Space};
 use crate::cuda::Dim3;
@@ -104,7 +104,13 @@ impl Investigation<'_> {
             _ => Checked::Partly,
         };
         let suspicion = searched.suspicions.iter().find(|it| self.counts(&checking, &it.hazard));
-        let flag = if let Some(suspicion) = suspicion {
+        let may_replay = self.capsule.case.symptom != Symptom::Interrupted
+            && !searched.suspicions.iter().any(|it| it.hazard.hangs());
+        // An overrun into a pool's next region looks like a race to the interpreter.
+        let seeks_overrun = may_replay && (suspicion.is_none() || self.is_pooled());
+        let flag = if seeks_overrun && self.find_overrun(&checking, &searched, &mut checked) {
+            Some(Flag::Overrun)
+        } else if let Some(suspicion) = suspicion {
             let interpreter = self.interpreter().filter(|_| proves);
             let hazard = interpreter
                 .map_or(suspicion.hazard.clone(), |it| it.with_remedy(&search, suspicion));
@@ -115,10 +121,8 @@ impl Investigation<'_> {
             };
             self.evidence.hazard = Some(hazard);
             Some(flag)
-        } else if self.capsule.case.symptom == Symptom::Interrupted {
-            None
         } else {
-            self.find_overrun(&checking, &searched, &mut checked).then_some(Flag::Overrun)
+            None
         };
         let doubt = searched.doubt.take().filter(|_| !searched.ran_too_long || searched.polls);
         Examined { screened: Screened { flag, checked, footprint: searched.footprint }, doubt }
@@ -198,15 +202,21 @@ impl Investigation<'_> {
             let is_on_chip = failed.access.is_some_and(|it| it.space != Space::Const);
             return !(is_on_chip && self.is_library(checking, None)) && self.explains(failed);
         }
-        let may_reach_further = *checked != Checked::Whole
-            && (searched.is_indirect || searched.doubt.is_some())
+        // The interpreter cannot tell a pool's region from its neighbour, and a replay moves them apart.
+        let may_reach_further = (self.is_pooled()
+            || *checked != Checked::Whole && (searched.is_indirect || searched.doubt.is_some()))
             && !searched.polls
             && self.has_all_memory();
         if searched.overrun.is_none() && !may_reach_further {
             return false;
         }
-        let replayed = (self.can_run && self.can_check())
-            .then(|| self.briefly(self.layout, &[CheckKind::Bounds]));
+        // A block that the interpreter could not finish may be waiting for the rest of the program.
+        let checks = Experiment {
+            brief: searched.doubt.is_some(),
+            ..self.experiment(self.layout, &[CheckKind::Bounds])
+        };
+        let replayed =
+            (self.can_run && self.can_check()).then(|| self.replayer.run(&self.capsule, &checks));
         let first = replayed.as_ref().and_then(|it| it.coverage.as_ref()?.first);
         let is_found = match (replayed.map(|it| it.outcome), searched.overrun) {
             (Some(Outcome::Clean), None) => {
@@ -235,6 +245,10 @@ impl Investigation<'_> {
         false
     }
 
+    fn is_pooled(&self) -> bool {
+        !self.capsule.case.pool.segments.is_empty()
+    }
+
     fn explains(&mut self, failed: FailedCheck) -> bool {
         let explanation =
             self.interpreter().and_then(|it| it.explain(Target::FailedCheck(failed)).ok());
@@ -246,8 +260,13 @@ impl Investigation<'_> {
     fn strays_from_its_buffer(&self) -> bool {
         self.evidence.overrun.is_some()
             || self.with_facts(|facts| match facts.bad {
-                Some(bad) => bad.owner.zip(bad.base).is_some_and(|(owner, base)| {
-                    (-NEAR..owner.size as i64 + NEAR).contains(&owner.offset_of(base.value as u64))
+                Some(bad) => bad.base.is_some_and(|base| {
+                    let is_near = |it: &Buffer| {
+                        (-NEAR..it.size as i64 + NEAR).contains(&it.offset_of(base.value as u64))
+                    };
+                    // No other memory ever takes a guarded address.
+                    let freed = facts.case.freed_at(base.value as u64);
+                    bad.owner.is_some_and(is_near) || freed.is_some_and(|it| it.guarded)
                 }),
                 None => facts.strayed_from().is_some_and(|(buffer, strayed)| {
                     strayed.end > -NEAR && strayed.start < buffer.size as i64 + NEAR
@@ -286,7 +305,7 @@ impl Investigation<'_> {
             return false;
         }
         // What fails with room to spare too needs something that the snapshot lacks.
-        if self.briefly(Layout::Guarded(Side::Before), &[]).outcome != Outcome::Clean {
+        if self.briefly(Layout::Guarded(Side::Before)).outcome != Outcome::Clean {
             return false;
         }
         *checked = Checked::Partly;
@@ -295,7 +314,7 @@ impl Investigation<'_> {
 
     /// If the program's own code faults there, that stands in for the fault that the program lacked.
     fn faults_when_tight(&mut self) -> bool {
-        let replayed = self.briefly(Layout::Tight, &[]);
+        let replayed = self.briefly(Layout::Tight);
         self.note(crate::wording::placement(Layout::Tight), &replayed);
         self.evidence.reproduced =
             matches!(replayed.outcome, Outcome::Failed(it) if it.may_be_unmapped());
@@ -305,16 +324,16 @@ impl Investigation<'_> {
         self.evidence.reproduced
     }
 
-    fn briefly(&self, layout: Layout, checks: &[CheckKind]) -> Replayed {
+    fn briefly(&self, layout: Layout) -> Replayed {
         self.replayer
-            .run(&self.capsule, &Experiment { brief: true, ..self.experiment(layout, checks) })
+            .run(&self.capsule, &Experiment { brief: true, ..self.experiment(layout, &[]) })
     }
 
     fn has_all_memory(&self) -> bool {
         let (Capsule { case, memory, .. }, reachable) = (&self.capsule, self.capsule.reachable());
         let mut buffers =
             case.live().filter(|it| reachable.contains(&it.id) && it.variable().is_none());
-        let is_whole = |it: &crate::capsule::Buffer| {
+        let is_whole = |it: &Buffer| {
             memory.get(&it.id).is_some_and(|known| !known.rebuilt && known.known_bytes() >= it.size)
         };
         buffers.all(is_whole)

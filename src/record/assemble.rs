@@ -12,7 +12,7 @@ use super::host_types::HostTypes;
 use super::lineage::Ancestry;
 use super::peers::Peers;
 use super::scan::{self, LoggedFailure, Suspect, Suspects};
-use super::{device_heap, forward, sources, tensors, upstream};
+use super::{annotations, device_heap, forward, sources, tensors, upstream};
 use crate::capsule::{Buffer, BufferKind, Capsule, Case, Launch, StaleTransfer, Symptom};
 use crate::code::container::{Image, signature_from_layout};
 use crate::code::ptx;
@@ -40,7 +40,8 @@ pub struct Draft {
     trace: Trace,
     state: State,
     log: Log,
-    marks: Vec<u32>,
+    /// Those that were last saved, unless the process is there to ask.
+    pub marks: Vec<u32>,
     history: History,
 }
 
@@ -137,6 +138,9 @@ impl Draft {
         let is_fault = matches!(failed.symptom, Symptom::Fault { .. });
         if is_fault {
             tensors::read(&log, &state, &mut capsule.case);
+        }
+        if state.has_annotations && failed.symptom.ran() {
+            annotations::read(&log, &mut capsule.case);
         }
         let history = History::read(&log, &state, &mut capsule);
         let ancestry = is_fault.then(|| history.ancestry(&log, &state, &marks, &capsule.case));

@@ -137,7 +137,6 @@ pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> 
                     Err(error) => drafts.push(Err(error)),
                 },
                 Message::Sample { launch } => {
-                    process.save_marks();
                     let draft = process.chosen(launch, &held, supervisor).ok();
                     let sample =
                         samples.as_ref().zip(draft).and_then(|(it, draft)| it.take(draft, socket));
@@ -229,6 +228,7 @@ impl Connection {
         let chosen = LoggedFailure::chosen(&Log::open(&self.folder)?, launch);
         let chosen = chosen.context("the launch to capture is not on record")?;
         let mut draft = Draft::new(supervisor.trace, &self.folder, &chosen)?;
+        draft.marks = self.marks();
         capture(&mut draft, held, supervisor);
         Ok(draft)
     }

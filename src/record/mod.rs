@@ -1,6 +1,7 @@
 //! The supervisor: starts the program, serves the shim, and turns each failure into a capsule.
 
 mod abandoned;
+mod annotations;
 mod assemble;
 mod capture;
 mod census;

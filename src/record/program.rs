@@ -27,6 +27,9 @@ const SHIM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
 /// own options come after this one.
 const ASAN_OPTION: &str = "verify_asan_link_order=0";
 
+/// Names the library to which NVTX sends a program's annotations.
+const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
+
 /// How the name of the folder that holds a user's shims starts.
 const SHIMS: &str = "cufault-shims-";
 
@@ -142,6 +145,12 @@ impl Program {
                 check: *check,
             };
             command.env(link::GUARD_VARIABLE, serde_json::to_string(&settings)?);
+        }
+        // A profiler that the user has named there keeps the calls.
+        if self.guard.as_ref().is_some_and(|it| it.check.is_some())
+            && env::var_os(NVTX_VARIABLE).is_none()
+        {
+            command.env(NVTX_VARIABLE, &shim);
         }
         if self.turns_pools_off() {
             for (name, value) in POOLS.iter().flat_map(|pool| pool.settings) {

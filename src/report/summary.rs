@@ -111,8 +111,7 @@ fn verdict(summary: &mut Summary, report: &Report, is_checked: bool) {
 /// The kinds of mistake that a run with these options cannot show.
 fn coverage(summary: &mut Summary, report: &Report) {
     let Some(run) = report.runs.iter().find(|run| run.guard) else {
-        let unseen =
-            "overruns that raise no error; `--guard` finds them, and `--check` races and more";
+        let unseen = "bugs that raise no error; `--check` finds them";
         return summary.labelled(BOLD, "not checked", unseen);
     };
     let total = |of: fn(&AllocationCounts) -> u64| {

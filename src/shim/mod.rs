@@ -12,7 +12,7 @@
 //! - No write of the shim's raises a signal.
 //! - The program's pointers are integers here, and are followed only through `peek`.
 //! - Work is on record before the driver sees it, since the call may never return.
-//! - Without `--guard` or `--capture` the shim never waits for the device until a context ends, so
+//! - Without `--guard`, `--check` or `--capture` the shim never waits for the device until a context ends, so
 //!   races stay alive.
 //! - A driver call made from inside another, as by a profiler, goes straight through.
 //! - The signal handler allocates nothing until it knows that the address is device memory.

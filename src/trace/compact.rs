@@ -197,7 +197,7 @@ impl RecordFilter {
                 self.untraced.insert(*lasting, seq);
                 Retention::Latest
             }
-            Event::Order(_) | Event::Dropped(_) => return,
+            Event::Order(_) | Event::Dropped(_) | Event::Annotation(_) => return,
             _ => Retention::Always,
         };
         self.records.push((seq, position, keep));

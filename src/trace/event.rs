@@ -117,6 +117,7 @@ pub enum Event {
         kernel: KernelId,
         arguments: Vec<HostArgument>,
     },
+    Annotation(super::Annotation),
 }
 
 /// What the dropped records would have told.

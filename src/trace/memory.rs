@@ -115,3 +115,29 @@ pub enum Granted {
     /// A mapping, or a graph's own memory.
     Allocation(AllocationId),
 }
+
+/// What a program says of its own pool, through NVTX's memory calls. A heap is a range that is
+/// handed out in regions, and each is known by its address.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Annotation {
+    Heap {
+        address: DeviceAddr,
+        size: u64,
+    },
+    /// All the heap's regions are freed. Unless it `stays`, it is ordinary memory again.
+    Reset {
+        heap: DeviceAddr,
+        stays: bool,
+    },
+    Region {
+        address: DeviceAddr,
+        size: u64,
+    },
+    Resized {
+        address: DeviceAddr,
+        size: u64,
+    },
+    Freed {
+        address: DeviceAddr,
+    },
+}

@@ -54,6 +54,8 @@ pub struct State {
     pub limits: HashMap<(u32, u32), u64>,
     pub textures: HashSet<u64>,
     pub texture_objects: BTreeMap<u64, super::TextureObject>,
+    /// Whether it has described a pool of its own.
+    pub has_annotations: bool,
     pub launches: u64,
     pub tally: AllocationCounts,
     pub gaps: Vec<String>,
@@ -114,6 +116,7 @@ impl State {
                 (self.launches, self.tally) = (dropped.launches, dropped.tally)
             }
             Event::Opaque { call } => _ = self.opaque.insert(call.clone()),
+            Event::Annotation(_) => self.has_annotations = true,
             Event::Texture(handle) => _ = self.textures.insert(*handle),
             Event::TextureObject(object) => {
                 self.texture_objects.insert(object.handle, object.clone());

@@ -19,7 +19,7 @@ pub fn guard_alignment() -> Text {
          allocation is aligned to {promised} bytes"
     ))
     .because("with that alignment the same launch runs clean between guard pages")
-    .help(format!("run again with `--guard-align {promised}`"))
+    .help("run again without `--guard-align`")
 }
 
 pub fn stack_overflow(names: &Names, mistake: &StackOverflow) -> Text {

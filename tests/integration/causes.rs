@@ -4,7 +4,7 @@ use crate::common::recorded::Recorded;
 use crate::common::{Scratch, compile_with_driver};
 
 /// The causes that `demo` cannot show on the CPU device, or on one GPU. Each has its own test below.
-const TESTED_APART: &[&str] = &["stream-race", "guard-alignment", "wrong-device"];
+const TESTED_APART: &[&str] = &["stream-race", "guard-alignment", "wrong-device", "endless-loop"];
 
 /// Gives the text of the report.
 fn diagnosed(cause: &str, confidence: &str, device: &str) -> String {
@@ -85,6 +85,9 @@ causes! {
     non_finite_value: "confirmed",
     index_overflow: "confirmed",
     use_after_free: "confirmed",
+    data_race: "confirmed",
+    barrier_misuse: "confirmed",
+    memory_leak: "confirmed",
     shared_memory_overrun: "confirmed",
     bad_tensor_map: "confirmed",
     stack_overflow: "confirmed",
@@ -119,6 +122,16 @@ fn stream_race_on_a_gpu() {
 fn wrong_device() {
     let text = diagnosed("wrong-device", "confirmed", "cpu");
     steady(|| insta::assert_snapshot!(text));
+}
+
+/// Its demo keeps off the GPU, and is ended at the time limit.
+#[test]
+fn endless_loop() {
+    let scratch = Scratch::new();
+    scratch.cufault(&["demo", "endless-loop", "--time-limit", "1", "-o", "trace"]).exits(0);
+    let text = scratch.cufault(&["report", "trace"]).exits(0).stdout;
+    steady(|| insta::assert_snapshot!(text));
+    scratch.cufault(&["demo", "endless-loop", "--fixed"]).exits(0).says("no failure in");
 }
 
 /// This one is cufault's own doing, so the correction is an option and the program stays as it is.

@@ -62,7 +62,7 @@ fn as_cargos_runner(device: &str) {
     let arguments = ["--exact", NAME].map(Path::new);
     let (ran, findings) =
         run(&["--guard", "--device", device], &[&[&*tests], &arguments[..]].concat());
-    ran.exits(101).says(&format!("test `{NAME}`: launch 2"));
+    ran.exits(1).says(&format!("test `{NAME}`: launch 2"));
     assert_eq!(findings[0]["test"], NAME);
     assert_eq!(
         findings[0]["location"]["line"],

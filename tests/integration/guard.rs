@@ -122,7 +122,9 @@ fn a_padded_buffer_can_be_shared_and_its_cell_is_then_never_reused() {
 
 #[test]
 fn a_buffer_that_fills_its_pages_has_a_guard_page_past_the_budget() {
-    run(&["--guard", "--guard-budget", "1"], "large", 2).0.says("the wait gave 700");
+    run(&["--guard", "--guard-align", "16", "--guard-budget", "1"], "large", 2)
+        .0
+        .says("the wait gave 700");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod access;
 mod assertions;
 mod capsules;
 mod causes;
+mod check;
 mod children;
 mod code;
 mod common;

@@ -9,6 +9,9 @@ use crate::common::recorded::Recorded;
 use crate::common::{Ran, Scratch, compile, compile_with_driver};
 use serde_json::{Value, json};
 
+/// With these, an overrun of one word of a small buffer faults.
+const TIGHT: &[&str] = &["--guard", "--guard-align", "16"];
+
 static LINKED: LazyLock<PathBuf> = LazyLock::new(|| compile_with_driver("linked", &[]));
 
 static PRELOADED: LazyLock<PathBuf> = LazyLock::new(|| compile("preloaded", &[]));
@@ -160,7 +163,7 @@ fn a_fault_that_the_program_never_asks_about_is_seen() {
 
 #[test]
 fn a_guarded_buffer_answers_as_usual_and_faults_one_word_past_its_end() {
-    let (ran, trace) = run(&["--guard"], "overrun");
+    let (ran, trace) = run(TIGHT, "overrun");
     ran.exits(1).says("the overrun gave 700");
     assert_eq!(trace.column("Allocation", "/guarded"), json!([true]));
     assert_eq!(trace.column("Failure", "/error"), json!([2, 1, 1]));
@@ -169,9 +172,12 @@ fn a_guarded_buffer_answers_as_usual_and_faults_one_word_past_its_end() {
 }
 
 #[test]
-fn an_underrun_faults_only_with_the_guard_page_before() {
-    clean(&["--guard"], "underrun");
-    run(&["--guard-before"], "underrun").1.diagnose().says("before the start");
+fn an_underrun_is_found_and_faults_only_with_the_guard_page_before() {
+    for (option, faults) in [("--guard", 0), ("--guard-before", 1)] {
+        let trace = run(&[option], "underrun").1;
+        assert_eq!(trace.all("Fault").len(), faults);
+        trace.diagnose().says("before the start");
+    }
 }
 
 #[test]
@@ -214,12 +220,12 @@ fn a_collective_is_named_and_not_replayed() {
 
 #[test]
 fn only_pytorch_without_its_pool_is_spared_a_fault_when_it_frees() {
-    run(&["--guard"], "free-after-fault").0.says("the frees gave [700, 700], and the wait 700");
+    run(TIGHT, "free-after-fault").0.says("the frees gave [700, 700], and the wait 700");
     let scratch = Scratch::new();
     std::fs::copy(&*PRELOADED, scratch.path("libc10_cuda.so")).unwrap();
     let (ran, trace) = Recorded::of(|command| {
         command.env("LD_PRELOAD", scratch.path("libc10_cuda.so"));
-        command.arg("--guard").arg(&*LINKED).arg("free-after-fault")
+        command.args(TIGHT).arg(&*LINKED).arg("free-after-fault")
     });
     ran.exits(1).says("the frees gave [0, 0], and the wait 700");
     assert_eq!(trace.column("Fault", "/error"), json!([700]));
@@ -231,7 +237,7 @@ fn a_process_with_xla_gets_the_alignment_that_it_checks_for() {
     std::fs::copy(&*PRELOADED, scratch.path("xla_cuda_plugin.so")).unwrap();
     let (ran, trace) = Recorded::of(|command| {
         command.env("LD_PRELOAD", scratch.path("xla_cuda_plugin.so"));
-        command.arg("--guard").arg(&*LINKED).arg("launches")
+        command.args(TIGHT).arg(&*LINKED).arg("launches")
     });
     ran.exits(0).says("aligned to 256 bytes");
     assert_eq!(trace.all("Allocation")[0]["address"].as_u64().unwrap() % 4096, 4096 - 256);
@@ -239,7 +245,7 @@ fn a_process_with_xla_gets_the_alignment_that_it_checks_for() {
 
 #[test]
 fn a_launchers_signal_ends_a_failed_process_only_once_its_memory_is_captured() {
-    let (ran, _) = run(&["--guard"], "ended-while-held");
+    let (ran, _) = run(TIGHT, "ended-while-held");
     let ran = ran.exits(128 + 15).says("launch 2, store");
     assert!(!ran.stderr.contains("captured"), "{}", ran.stderr);
 }

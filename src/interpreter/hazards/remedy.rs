@@ -57,17 +57,16 @@ pub fn is_remedied(
             Remedy::Cleared
         }
     };
-    let places = |it: &Suspicion| {
-        let mut places = Vec::from_iter(it.hazard.sites().map(|site| site.at));
-        places.sort();
-        places
+    let is_related = |it: &Suspicion| {
+        it.hazard.sites().any(|site| suspicion.hazard.sites().any(|own| own.at == site.at))
     };
     run(launch, &kernel, memory, &search, |watcher, searched| {
         let is_irregular =
             watcher.barriers.is_irregular && matches!(remedy, Remedy::Barrier { .. });
         let searched = watcher.conclude(searched);
-        let remains =
-            |it: &Suspicion| it.stage() < suspicion.stage() || places(it) == places(suspicion);
+        let remains = |it: &Suspicion| {
+            it.stage() < suspicion.stage() || it.stage() == suspicion.stage() && is_related(it)
+        };
         let is_clean = searched.doubt.is_none() && searched.overrun.is_none() && !is_irregular;
         (is_clean && !searched.suspicions.iter().any(remains)).then_some(remedy)
     })

@@ -2,6 +2,7 @@
 
 mod memory;
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::rc::Rc;
 
@@ -114,7 +115,10 @@ impl<'p> Watcher<'p> {
         }
         // Machine code keeps no trace of `__syncwarp` or of `volatile` in shared memory.
         let is_lifted = self.launch.program.is_lifted();
-        for race in self.races.found() {
+        // An unrolled loop has a race for each of its copies, and the widest says what is missing.
+        let mut races = Vec::from_iter(self.races.found());
+        races.sort_by_key(|it| (it.second.access.space != Space::Shared, Reverse(it.among)));
+        for race in races {
             let (first, second, among) = (race.first, race.second, race.among);
             let may_be_flag = second.access.space == Space::Shared && self.order.is_fenced;
             if is_lifted && (among == Among::Warp && !race.survives_lockstep() || may_be_flag) {
@@ -134,7 +138,15 @@ impl<'p> Watcher<'p> {
                 Some(second.point),
             ));
         }
-        self.suspicions.retain(|_| !self.is_plain_overrun);
+        // A read that is too early finds its memory unwritten, and that is the race's doing.
+        let is_race = |it: &&Suspicion| matches!(it.hazard.kind, HazardKind::Race { .. });
+        let racing = self.suspicions.iter().filter(is_race).flat_map(|it| it.positions.clone());
+        let racing = Vec::from_iter(racing);
+        let is_too_early = |it: &Suspicion| {
+            matches!(it.hazard.kind, HazardKind::Unwritten { .. })
+                && racing.contains(&it.positions[0])
+        };
+        self.suspicions.retain(|it| !self.is_plain_overrun && !is_too_early(it));
         self.suspicions.sort_by_key(Suspicion::stage);
         let signals = self.signals || self.order.is_fenced;
         Searched {

@@ -5,6 +5,7 @@ mod dispatch;
 mod dlsym;
 mod exports;
 mod host_access;
+mod nvtx;
 mod pause;
 mod process;
 mod pytorch;

@@ -82,9 +82,8 @@ impl Guard {
         };
         if let Some(reader) = reader {
             let read = |address, size| in_memory_file(size, |bytes| reader.read(address, bytes));
-            call.session.keeping_memory(|| {
-                call.session.supervisor.ask_and_copy(&Message::Sample { launch }, read)
-            });
+            let hold = || call.session.supervisor.ask_and_copy(&Message::Sample { launch }, read);
+            call.session.keeping_memory(hold);
         }
         let end = call.state().log.time();
         lock(&self.sampler).held(choice, [start, end], reader.is_some());

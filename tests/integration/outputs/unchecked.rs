@@ -83,10 +83,10 @@ fn a_missing_driver_is_named_and_the_program_is_not_blamed() {
 #[test]
 fn a_clean_guarded_run_says_what_guard_pages_cannot_see() {
     let scratch = Scratch::new();
-    let ran = scratch.run(&["--guard"], CORRECT).exits(0);
-    ran.says("not checked: accesses before a buffer's start").says("multiple of 16 bytes");
-    let ran = scratch.run(&["--guard-before"], CORRECT).exits(0);
-    ran.says("not checked: accesses past a buffer's end").says("shared memory");
+    for option in ["--guard", "--guard-before"] {
+        let ran = scratch.run(&[option], CORRECT).exits(0).says("1 launch for bounds to the byte");
+        ran.says("not checked: overruns inside one allocation").says("shared or local arrays");
+    }
 }
 
 #[test]
