@@ -39,7 +39,7 @@ pub enum HazardKind {
     },
     /// A value is read that nothing wrote.
     Unwritten { spot: Spot, sink: Sink },
-    /// A shuffle reads from a lane that takes no part.
+    /// A shuffle reads from a lane that its mask names, and that has ended.
     AbsentLane { lane: u32, sink: Sink },
     /// A lane runs a warp's instruction with a mask that leaves it out.
     OutsideMask { mask: u32 },

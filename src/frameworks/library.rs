@@ -28,6 +28,7 @@ static SOURCES: LazyLock<RegexSet> = LazyLock::new(|| {
         // The toolkit's headers: as nvcc finds them, and where they are installed.
         r"/bin/+\.\./+(include|targets)/|/targets/\w+-linux/include/",
         r"/(cuda(-[\d.]+)?|nvidia/\w+)/include/(crt/|cccl/|cub/|thrust/|cuda[_/.]|\w+_functions|\w+_intrinsics)",
+        r"/nvtx3/(nvtxDetail/|nvToolsExt)",
         // The host code that nvcc generates.
         r"\.cudafe1\.stub\.c$",
         r"^/usr/(include|lib/gcc)/|/include/c\+\+/",

@@ -70,6 +70,8 @@ pub struct Inst {
     pub srcs: Box<[Src]>,
     pub loc: CodeLoc,
     pub ordering: Ordering,
+    /// A fence or an atomic whose promise is only to its own block.
+    pub is_for_block: bool,
 }
 
 /// What an access promises to other threads.
@@ -79,6 +81,8 @@ pub enum Ordering {
     Weak,
     /// Volatile, relaxed or acquiring: it is meant to meet other threads' accesses.
     Strong,
+    /// One half of an update that is taken to be atomic, to try a remedy.
+    Atomic,
     /// Whoever sees it also sees what the thread did before.
     Release,
 }

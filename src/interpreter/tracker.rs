@@ -238,9 +238,9 @@ pub trait Tracker<'p> {
     /// The first threads arrive at a gate, and then the second leave it.
     fn met(&mut self, _gate: Gate, _arrivals: &[usize], _departures: &[usize]) {}
 
-    fn fenced(&mut self) {}
+    fn fenced(&mut self, _at: At<'p>) {}
 
-    /// The origin of what a shuffle gets from a lane that takes no part.
+    /// The origin of what a shuffle gets from a lane that its mask names, and that has ended.
     fn absent(&mut self, _at: At<'p>, _lane: usize) -> Self::Origin {
         Default::default()
     }

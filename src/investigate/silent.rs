@@ -124,6 +124,9 @@ impl Investigation<'_> {
         } else {
             None
         };
+        if flag.is_some() && checked != Checked::Whole {
+            checked = Checked::Partly;
+        }
         let doubt = searched.doubt.take().filter(|_| !searched.ran_too_long || searched.polls);
         Examined { screened: Screened { flag, checked, footprint: searched.footprint }, doubt }
     }
@@ -220,7 +223,7 @@ impl Investigation<'_> {
         let first = replayed.as_ref().and_then(|it| it.coverage.as_ref()?.first);
         let is_found = match (replayed.map(|it| it.outcome), searched.overrun) {
             (Some(Outcome::Clean), None) => {
-                *checked = on_device;
+                *checked = if *checked == Checked::Whole { Checked::Whole } else { on_device };
                 false
             }
             // A variable's neighbours are no guard against it, but the checks allow them.

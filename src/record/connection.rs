@@ -138,9 +138,12 @@ pub fn serve(supervisor: &Supervisor, program: &Program, socket: BorrowedFd) -> 
                 },
                 Message::Sample { launch } => {
                     let draft = process.chosen(launch, &held, supervisor).ok();
-                    let sample =
+                    let taken =
                         samples.as_ref().zip(draft).and_then(|(it, draft)| it.take(draft, socket));
-                    sample.into_iter().for_each(|sample| _ = queue.send(sample));
+                    if !taken.as_ref().is_some_and(|sample| sample.wants_more) {
+                        answer = Answer::No;
+                    }
+                    taken.into_iter().for_each(|sample| _ = queue.send(sample));
                 }
                 Message::After { ran } => {
                     if let Some(mut draft) = pending.take().filter(|_| ran) {

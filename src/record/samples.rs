@@ -6,9 +6,9 @@
 
 mod aftermath;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::fd::BorrowedFd;
-use std::sync::{Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -21,7 +21,7 @@ use super::findings::Expected;
 use super::supervisor::Supervisor;
 use super::unsaved::Unsaved;
 use super::{program, snapshot};
-use crate::capsule::{CHUNK, Capsule, Case, Checking, Symptom};
+use crate::capsule::{CHUNK, Capsule, Case, Checking, Launch, ProgramCache, Symptom};
 use crate::cuda::Shape;
 use crate::gpu::caught;
 use crate::symbols::Symbolizer;
@@ -32,6 +32,8 @@ const GRACE: Duration = Duration::from_secs(1);
 /// How long after the last check the GPU is let go.
 const IDLE: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
+/// How many kernels' parsed and lifted code is kept while launches keep coming.
+const MOST_KEPT_CODE: usize = 64;
 const MOST_FINDINGS: usize = 16;
 /// For the search for races between streams, in ranges of all launches together.
 const MOST_RANGES: usize = 1 << 20;
@@ -39,6 +41,7 @@ const MOST_RANGES: usize = 1 << 20;
 /// A library's kernels come by the hundred, with large tensors whose values seldom steer them.
 const INSTALLED_LIMITS: CaptureLimits =
     CaptureLimits { size: 6 << 20, time: Duration::from_millis(100), batch: CHUNK };
+const INSTALLED_SAMPLES: u32 = 2;
 const OWN_SIZE: u64 = 64 << 20;
 
 pub struct Samples<'a> {
@@ -54,6 +57,8 @@ pub struct Samples<'a> {
 pub struct Sample<'a> {
     draft: Draft,
     expected: Expected<'a>,
+    /// Whether other launches of its kernel are worth checking.
+    pub wants_more: bool,
 }
 
 struct Hit<'a> {
@@ -73,6 +78,8 @@ pub struct SampleState<'a> {
     /// Each kernel gets one finding.
     reported: HashSet<KernelId>,
     checked: HashSet<(KernelId, Shape)>,
+    taken: HashMap<KernelId, u32>,
+    code: HashMap<KernelId, (Arc<[u8]>, ProgramCache)>,
     /// The launches that may have faulted, once the process has.
     faulted: Option<Vec<Seq>>,
     /// The cases of the overruns that have been reported.
@@ -85,7 +92,7 @@ pub struct SampleState<'a> {
 }
 
 impl Hit<'_> {
-    fn launch(&self) -> &crate::capsule::Launch {
+    fn launch(&self) -> &Launch {
         &self.sample.draft.capsule.case.suspects[self.suspect]
     }
 }
@@ -103,19 +110,23 @@ impl<'a> Samples<'a> {
     /// Copies the launch's memory out of the held process. `None` if it need not be checked.
     pub fn take(&self, mut draft: Draft, socket: BorrowedFd) -> Option<Sample<'a>> {
         let launch = draft.capsule.case.launch()?;
-        {
+        let is_installed = draft.is_installed(launch);
+        let wants_more = {
             let state = &mut *self.state();
             let mut found = state.hits.iter().map(|hit| hit.launch().kernel.id);
             let is_found = state.reported.contains(&launch.kernel.id)
                 || found.any(|id| id == launch.kernel.id);
             (!is_found && state.reported.len() < MOST_FINDINGS).then_some(())?;
             state.unchecked.insert(launch.made.seq);
-        }
+            let taken = state.taken.entry(launch.kernel.id).or_default();
+            *taken += 1;
+            launch.node.is_none() && (!is_installed || *taken < INSTALLED_SAMPLES)
+        };
         let CaptureLimits { size, time, .. } = self.supervisor.limits;
         let own = CaptureLimits { size: size.min(OWN_SIZE), time, batch: 8 * CHUNK };
-        let limits = if draft.is_installed(launch) { INSTALLED_LIMITS } else { own };
+        let limits = if is_installed { INSTALLED_LIMITS } else { own };
         snapshot::before(&mut draft, socket, limits);
-        Some(Sample { draft, expected: self.supervisor.findings.expect() })
+        Some(Sample { draft, expected: self.supervisor.findings.expect(), wants_more })
     }
 
     pub fn check(&self, sample: Sample<'a>, symbolizer: &mut Symbolizer) {
@@ -156,6 +167,7 @@ impl<'a> Samples<'a> {
     /// One launch of the capsule, with what it is to be checked for.
     fn narrowed(&self, capsule: &Capsule, suspect: usize, is_installed: bool) -> Capsule {
         let mut capsule = capsule.narrowed(suspect);
+        self.share_code(&mut capsule);
         let node = capsule.case.launch().and_then(|launch| launch.node.as_ref());
         // The snapshot is from before the graph, whose earlier nodes may write anything.
         if node.is_some_and(|node| node.index > 0 || node.writes_before > 0) {
@@ -164,6 +176,18 @@ impl<'a> Samples<'a> {
         let (is_thorough, ignored) = (self.guard.check.is_some(), self.guard.ignored.clone());
         capsule.case.checking = Some(Checking { is_thorough, is_installed, ignored });
         capsule
+    }
+
+    /// Lifting a kernel takes longer than checking a launch of it.
+    fn share_code(&self, capsule: &mut Capsule) -> Option<()> {
+        let (kernel, image) = (&capsule.case.launch()?.kernel, capsule.image()?.clone());
+        let code = &mut self.state().code;
+        if code.len() >= MOST_KEPT_CODE && !code.contains_key(&kernel.id) {
+            code.clear();
+        }
+        let (image, programs) = code.entry(kernel.id).or_insert((image, ProgramCache::default()));
+        capsule.programs = programs.clone();
+        capsule.images.insert(kernel.module?, image.clone()).map(drop)
     }
 
     pub fn note_failure(&self, case: &Case) {
@@ -220,6 +244,7 @@ impl<'a> Samples<'a> {
                 let is_idle = state.unchecked.is_empty();
                 if state.last_check.take_if(|last| is_idle && last.elapsed() > IDLE).is_some() {
                     self.supervisor.checker.rest();
+                    state.code.clear();
                 }
                 state = match state.last_check.is_some() || !state.hits.is_empty() {
                     true => self.changed.wait_timeout(state, POLL).unwrap().0,
@@ -231,7 +256,7 @@ impl<'a> Samples<'a> {
 
     fn conclude(&self, hit: Hit<'a>) {
         let launch = hit.launch().clone();
-        let Hit { sample: Sample { mut draft, expected }, suspect, flag, found } = hit;
+        let Hit { sample: Sample { mut draft, expected, .. }, suspect, flag, found } = hit;
         if let Ok((log, _)) = (self.read_log)() {
             if aftermath::was_refused(&log, launch.made.seq) {
                 return;
@@ -250,7 +275,7 @@ impl<'a> Samples<'a> {
     }
 
     /// Kills the process, if a launch that was shown to hang is still running after this long.
-    fn end_hang(&self, launch: &crate::capsule::Launch, patience: Duration) {
+    fn end_hang(&self, launch: &Launch, patience: Duration) {
         let waited = self.changed.wait_timeout_while(self.state(), patience, |it| !it.has_ended);
         let is_alive = waited.is_ok_and(|(state, _)| !state.has_ended);
         let is_running =

@@ -110,7 +110,7 @@ pub enum Message {
     /// unless the driver refused.
     Exported { pointer: Option<PoolExport> },
     /// The launch that is on record as `launch` is to be checked. Its stream is idle, and it waits
-    /// for the answer.
+    /// for the answer, which is `No` if more launches of its kernel would be of little use.
     Sample { launch: Seq },
 }
 

@@ -35,7 +35,7 @@ pub(super) fn text(names: &Names, case: &Case, mistake: &Silent) -> Option<Text>
         }
         HazardKind::AbsentLane { lane, sink } => {
             Text::new(format!("the shuffle at {here} reads from lane {lane}, which takes no part in it"))
-                .because(format!("that lane has left or is outside the mask, and the undefined value {}", reaches(*sink)))
+                .because(format!("the mask names that lane, but it has left the kernel, and the undefined value {}", reaches(*sink)))
                 .help("keep every lane of the warp until after the shuffle, and give the idle ones a neutral value")
         }
         HazardKind::OutsideMask { mask } => {
@@ -123,6 +123,15 @@ fn race(case: &Case, hazard: &Hazard, spot: &Spot, among: Among, is_update: bool
         .because(deed)
         .help("use an atomic such as `atomicAdd`, or let each thread have a place of its own");
     }
+    if let HazardKind::Race { first: AccessKind::Atomic, second: AccessKind::Atomic, .. } =
+        hazard.kind
+    {
+        return Text::new(format!(
+            "{who} update {place} with an atomic that holds only within a block"
+        ))
+        .because("another block may see half of such an update")
+        .help("use the atomic without `_block`");
+    }
     let is_one_store = hazard.other.as_ref().is_some_and(|other| other.at == hazard.site.at);
     let position = hazard.remedy.as_ref().and_then(|it| position(&hazard.site, it));
     let (what, help) = match among {
@@ -132,7 +141,7 @@ fn race(case: &Case, hazard: &Hazard, spot: &Spot, among: Among, is_update: bool
         ),
         Among::Grid => (
             format!("use {place}, and at least one writes it"),
-            "blocks cannot wait for each other: write to a second buffer, or split the kernel into two launches".into(),
+            "write to a second buffer, or split the kernel into two launches; if a flag or a lock is to order them, it needs `__threadfence()` between the data and its release".into(),
         ),
         _ => (
             format!("use {place} with no {} between them", barrier(among)),

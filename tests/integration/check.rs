@@ -84,9 +84,16 @@ tables! {
         ("flag 1", RACE, "threads of two blocks write different values"),
         ("flag 0", None, CLEAN),
         ("last_block 1", RACE, "threads of two blocks use"),
+        ("last_block 2", RACE, "`__threadfence()` between the data and its release"),
+        ("last_block 3", RACE, "threads of two blocks use"),
+        ("any_set 0", RACE, "byte 0 of the shared array `seen` with no `__syncthreads()`"),
+        ("any_set 1", None, CLEAN),
+        ("count_volatile", RACE, "without an atomic"),
+        ("count_in_block 2", RACE, "holds only within a block"),
+        ("count_in_block 1", None, CLEAN),
         ("last_block 0", None, CLEAN),
     ];
-    idioms_that_look_wrong, "--check": [("harmless", None, "6 launches for bounds, races")];
+    idioms_that_look_wrong, "--check": [("harmless", None, "7 launches for bounds, races")];
     unwritten_memory, "--check": [
         ("accumulate 0", UNWRITTEN, "all of allocation 1 (400 bytes)"),
         ("accumulate 100", UNWRITTEN, "bytes 100 to 399 of allocation 1"),
@@ -148,7 +155,7 @@ fn a_launch_that_is_not_sampled_has_margins_for_writes_and_check_all_for_reads()
     run(&scratch, "--guard", "late_pick 0")
         .exits(1)
         .says("found the padding of allocation 2 changed");
-    run(&scratch, "--guard", "late_pick 1").exits(0).says("25 launches more of the same kernels");
+    run(&scratch, "--guard", "late_pick 1").exits(0).says("launches more of the same kernels");
     run(&scratch, "--check=all", "late_pick 1").exits(1).says("launch 81, gather");
 }
 

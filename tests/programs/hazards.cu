@@ -39,8 +39,10 @@ KERNEL multiply_by_swapping(unsigned* product) {
 }
 
 KERNEL last_block_sums(float* partial, unsigned* done, float* total, int mistake) {
+    if (mistake == 2) __threadfence();
     partial[blockIdx.x] = static_cast<float>(blockIdx.x);
     if (mistake == 0) __threadfence();
+    if (mistake == 3) __threadfence_block();
     if (atomicAdd(done, 1) != gridDim.x - 1) return;
     for (unsigned k = 0; k < gridDim.x; ++k) *total += partial[k];
 }
@@ -133,4 +135,23 @@ KERNEL count_until(unsigned* out, unsigned limit, unsigned step) {
 KERNEL spin(const volatile int* flag) {
     while (*flag == 0) {
     }
+}
+
+KERNEL any_set(const int* in, int* out, int everyone) {
+    __shared__ int seen;
+    if (threadIdx.x == 0) seen = 0;
+    __syncthreads();
+    if (everyone != 0 || in[threadIdx.x] != 0) seen = 1;
+    __syncwarp();
+    out[threadIdx.x] = seen;
+}
+
+KERNEL count_volatile(volatile int* total) { *total = *total + 1; }
+
+KERNEL count_in_block(int* total) { atomicAdd_block(total, 1); }
+
+KERNEL add_to_bytes(unsigned char* bytes, unsigned index) {
+    auto* word = reinterpret_cast<unsigned*>(bytes) + (index / 4);
+    const unsigned old = *word;
+    atomicCAS(word, old, old + (1U << (index % 4 * 8)));
 }

@@ -47,9 +47,22 @@ def last_block(device: Device, mistake: int) -> None:
     device.launch("last_block_sums", 5, 1, device.allocate(20), device.zeros("I", 1), device.zeros("f", 1), mistake)
 
 
+def any_set(device: Device, everyone: int) -> None:
+    device.launch("any_set", 1, 64, device.upload("i", [1, 1] + [0] * 62), device.allocate(256), everyone)
+
+
+def count_volatile(device: Device) -> None:
+    device.launch("count_volatile", 2, 1, device.zeros("i", 1))
+
+
+def count_in_block(device: Device, blocks: int) -> None:
+    device.launch("count_in_block", blocks, 64, device.zeros("i", 1))
+
+
 def harmless(device: StreamDevice) -> None:
     device.launch("own_bytes", 1, 61, device.zeros("B", 61))
     device.launch("multiply_by_swapping", 2, 64, device.upload("I", [1]))
+    device.launch("add_to_bytes", 1, 1, device.zeros("B", 61), 60)
     device.launch("leave_early", 1, 64, device.floats(40), 40)
     device.launch("copy_words", 1, 32, device.copy(device.allocate(128), "i", [7] * 10), device.allocate(128))
     device.launch("count_until", 1, 1, device.zeros("I", 1), 2_000_000, 1)

@@ -12,17 +12,27 @@ use crate::interpreter::layout;
 /// What all of a kernel's functions share: the variables that outlive a call, and the cluster.
 pub struct Statics {
     pub shared: HashMap<*const Variable, u64>,
+    /// The bytes at the start of shared memory that are the toolkit's, and not the kernel's.
+    pub reserved: u64,
     pub shared_size: u64,
     pub cluster: Dim3,
     /// Whether the launch or the kernel asked for clusters.
     pub is_clustered: bool,
 }
 
+/// What a GPU keeps back of each block's shared memory. Cooperative groups have their scratch there.
+const RESERVED_SHARED: u64 = 1024;
+
 impl Statics {
     pub fn new(launch: &Launch, reach: &Reach, cluster: Option<Dim3>) -> Self {
         let in_shared = reach.variables.iter().copied().filter(|v| v.space == Space::Shared);
         let (dynamic, fixed): (Vec<_>, Vec<_>) = in_shared.partition(|v| v.is_dynamic_shared());
-        let mut end = 0;
+        let reserved = if launch.program.ptx().text().contains("%reserved_smem_offset") {
+            RESERVED_SHARED
+        } else {
+            0
+        };
+        let mut end = reserved;
         let mut shared: HashMap<_, _> = (fixed.into_iter())
             .map(|variable| (std::ptr::from_ref(variable), layout::place(&mut end, variable)))
             .collect();
@@ -32,6 +42,7 @@ impl Statics {
         shared.extend(dynamic.into_iter().map(|variable| (std::ptr::from_ref(variable), end)));
         Self {
             shared,
+            reserved,
             shared_size: end.saturating_add(launch.shape.shared.into()),
             cluster: cluster.unwrap_or(Dim3::new(1, 1, 1)),
             is_clustered: cluster.is_some(),
@@ -96,6 +107,7 @@ impl<'a> Decoder<'a> {
             srcs: srcs.into(),
             loc,
             ordering: Default::default(),
+            is_for_block: false,
         });
     }
 

@@ -150,7 +150,10 @@ impl<'a> Decoder<'a> {
             self.emit(Op::Unsupported { what, effect }, Type::U32, dsts, []);
         }
         let ordering = instruction.as_ref().map(memory::ordering).unwrap_or_default();
-        self.routine.code[start..].iter_mut().for_each(|inst| inst.ordering = ordering);
+        let is_for_block = instruction.as_ref().is_some_and(|it| it.has("cta"));
+        for inst in &mut self.routine.code[start..] {
+            (inst.ordering, inst.is_for_block) = (ordering, is_for_block);
+        }
         self.protect_predicate(start);
     }
 

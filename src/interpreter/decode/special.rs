@@ -41,7 +41,8 @@ pub fn decode(d: &mut Decoder, name: &str) -> Option<Src> {
         "%envreg2" => Src::Constant(layout::GRID_WORKSPACE),
         "WARP_SZ" => Src::Constant(32),
         "%dynamic_smem_size" => Src::Constant(d.launch.shape.shared.into()),
-        "%total_smem_size" => Src::Constant(d.statics.shared_size),
+        "%total_smem_size" => Src::Constant(d.statics.shared_size - d.statics.reserved),
+        "%reserved_smem_offset_1" => Src::Constant(0),
         // The interpreter is a device with one multiprocessor.
         "%smid" => Src::Constant(0),
         "%nsmid" => Src::Constant(1),

@@ -7,6 +7,7 @@ use super::order::{Order, Time};
 use super::suspicion::{Point, identity};
 use crate::code::ptx::{Access, AccessKind, Space};
 use crate::finding::Among;
+use crate::interpreter::ir::Ordering;
 
 /// How many accesses of one sort are kept for some bytes. With two, one is always another thread's.
 const KEPT: usize = 2;
@@ -27,8 +28,6 @@ pub struct Visit<'p> {
     pub value: Option<u32>,
     /// The instruction with which the same thread had just read the bytes.
     pub read_by: Option<usize>,
-    /// Another thread has stored the same value, with no order between the two.
-    pub is_agreed: bool,
 }
 
 pub struct Race<'p> {
@@ -46,6 +45,11 @@ pub struct Races<'p> {
     /// The plain loads that some thread has followed with an atomic on the same word. A loop around
     /// a compare-and-swap starts so, and copes with a stale value.
     peeks: HashSet<usize>,
+    /// Each word with a run and a thread that stored there the same value as another did, with no
+    /// order between them. That thread reads the same whichever store it sees.
+    agreeing: HashSet<(u64, u32, u32)>,
+    /// Whether any atomic has run, and so may be a lock around volatile data.
+    has_atomics: bool,
     block_size: u32,
 }
 
@@ -70,6 +74,17 @@ impl Race<'_> {
         self.is_update() || self.first.inst() == self.second.inst()
     }
 
+    /// Volatile does not make an update atomic, and an atomic for a block is none for the grid.
+    fn is_despite_strength(&self, has_atomics: bool) -> bool {
+        let is_volatile = self.first.point.at.inst.ordering == Ordering::Strong;
+        let is_narrow = |it: &Visit| {
+            let is_global = it.access.space == Space::Global;
+            is_global && it.access.kind == AccessKind::Atomic && it.point.at.inst.is_for_block
+        };
+        self.is_update() && is_volatile && !has_atomics
+            || self.among == Among::Grid && (is_narrow(&self.first) || is_narrow(&self.second))
+    }
+
     fn instructions(&self) -> (usize, usize) {
         let (a, b) = (self.first.inst(), self.second.inst());
         (a.min(b), a.max(b))
@@ -78,8 +93,8 @@ impl Race<'_> {
 
 impl<'p> Races<'p> {
     pub fn new(block_size: u32) -> Self {
-        let (global, shared, found, peeks) = Default::default();
-        Self { global, shared, found, peeks, block_size }
+        let (global, shared, found, peeks, agreeing) = Default::default();
+        Self { global, shared, found, peeks, agreeing, has_atomics: false, block_size }
     }
 
     pub fn forget_shared_memory(&mut self) {
@@ -98,6 +113,7 @@ impl<'p> Races<'p> {
         new.read_by = own_read.filter(|_| new.writes()).map(Visit::inst);
         if new.access.kind == AccessKind::Atomic {
             self.peeks.extend(new.read_by.take());
+            self.has_atomics = true;
         }
         let agrees = |old: &Visit| {
             let both = old.value.zip(new.value);
@@ -106,15 +122,12 @@ impl<'p> Races<'p> {
                 && both.is_none_or(|(a, b)| (a ^ b) & old.bytes & new.bytes == 0)
         };
         let rivals = || earlier.iter().filter(overlaps).filter(is_unordered);
-        let is_agreed = rivals().any(|old| agrees(old) && !old.is_strong);
-        let conflicts = |old: &&Visit| match (old.writes(), new.writes()) {
-            _ if old.is_strong && new.is_strong => false,
-            (true, true) => !agrees(old) || old.access.kind != new.access.kind,
-            (true, false) => !old.is_agreed,
-            (false, true) => !is_agreed,
-            (false, false) => false,
-        };
-        for &old in rivals().filter(conflicts) {
+        let key = |it: &Visit| (word, it.time.run, it.time.thread);
+        let partner = rivals().find(|old| agrees(old) && !old.is_strong);
+        if let Some(partner) = partner.filter(|_| new.read_by.is_none()) {
+            self.agreeing.extend([key(partner), key(&new)]);
+        }
+        for &old in rivals() {
             let [a, b] = [old, new].map(|it| (it.time.run, it.time.thread / self.block_size));
             let [x, y] = [old, new].map(|it| it.time.thread % self.block_size / WARP);
             let among = match (a == b, x == y) {
@@ -122,9 +135,18 @@ impl<'p> Races<'p> {
                 (true, false) => Among::Block,
                 (true, true) => Among::Warp,
             };
-            note(&mut self.found, Race { first: old, second: new, among });
+            let race = Race { first: old, second: new, among };
+            let conflicts = match (old.writes(), new.writes()) {
+                (false, false) => false,
+                _ if old.is_strong && new.is_strong => race.is_despite_strength(self.has_atomics),
+                (true, true) => !agrees(&old) || old.access.kind != new.access.kind,
+                (true, false) => !self.agreeing.contains(&key(&new)),
+                (false, true) => partner.is_none(),
+            };
+            if conflicts {
+                note(&mut self.found, race);
+            }
         }
-        new.is_agreed = is_agreed && new.read_by.is_none();
 
         let is_covered = |old: &Visit| old.bytes & !new.bytes == 0;
         let is_alike = |old: &Visit| {

@@ -38,7 +38,7 @@ pub fn is_remedied(
     let remedy = match suspicion.hazard.kind {
         HazardKind::Race { is_update: true, .. } => {
             for Position(name, pc) in &suspicion.positions {
-                routine(&mut kernel, name)?.code[*pc].ordering = Ordering::Strong;
+                routine(&mut kernel, name)?.code[*pc].ordering = Ordering::Atomic;
             }
             Remedy::Atomic
         }
@@ -112,7 +112,9 @@ fn insert_barrier(routine: &mut Routine, pc: usize, among: Among) -> crate::code
         _ => Op::Barrier(BarrierKind::Sync),
     };
     let (ty, loc, srcs) = (Type::U32, routine.code[pc].loc, [Src::Constant(0); 3].into());
-    let (predicate, dsts, ordering) = Default::default();
-    routine.code.insert(pc, Inst { op, predicate, ty, reads: ty, dsts, srcs, loc, ordering });
+    let (predicate, dsts, ordering, is_for_block) = Default::default();
+    routine
+        .code
+        .insert(pc, Inst { op, predicate, ty, reads: ty, dsts, srcs, loc, ordering, is_for_block });
     loc
 }

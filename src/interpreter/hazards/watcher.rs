@@ -15,7 +15,7 @@ use super::{Search, Searched};
 use crate::code::CodeLoc;
 use crate::code::ptx::{Access, FailedCheck, Space};
 use crate::cuda::{CuResult, Dim3};
-use crate::finding::{Among, HazardKind, Sink, Spot, ThreadFault};
+use crate::finding::{Among, Atom, HazardKind, Sink, Spot, ThreadFault};
 use crate::interpreter::ir::{DecodedKernel, Dst, Effect, Meaning, Op, Symbol, WarpKind, mask};
 use crate::interpreter::tracker::{At, Call, Gate, Halt, Touch, Tracker, Value};
 use crate::interpreter::{Launch, Stop};
@@ -282,8 +282,8 @@ impl<'p> Tracker<'p> for Watcher<'p> {
     fn symbol(&mut self, symbol: &Symbol, bits: u64) -> Taint {
         let (space, size) = (symbol.space, symbol.size);
         let is_array = matches!(space, Space::Shared | Space::Local | Space::Const | Space::Global);
-        // A block from `malloc` stands as a variable whose size is its address.
-        if !self.search.is_thorough || !is_array || symbol.dynamic || size == 0 || size == bits {
+        let is_sized = !symbol.dynamic && size > 0 && &*symbol.name != Atom::MALLOC;
+        if !self.search.is_thorough || !is_array || !is_sized {
             return Taint::default();
         }
         let start = bits.wrapping_add_signed(symbol.addend.wrapping_neg());
@@ -370,8 +370,8 @@ impl<'p> Tracker<'p> for Watcher<'p> {
         self.order.meet(gate, arrivals, departures);
     }
 
-    fn fenced(&mut self) {
-        self.order.is_fenced = true;
+    fn fenced(&mut self, at: At<'p>) {
+        self.order.fence(at.thread, at.inst.is_for_block);
     }
 
     fn absent(&mut self, at: At<'p>, lane: usize) -> Taint {

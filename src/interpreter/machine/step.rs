@@ -123,7 +123,7 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             Op::Return => self.leave(thread, at)?,
             Op::Exit => return Err(Halt::Thread),
             Op::Trap => return Err(self.tracker.failed(at, thread.position, ThreadFault::Trap)),
-            Op::Fence => self.tracker.fenced(),
+            Op::Fence => self.tracker.fenced(at),
             Op::Sleep => return Ok(Pace::Yields),
             Op::Barrier(_) | Op::Warp { .. } => {
                 let mut offered = std::mem::take(&mut thread.offered);

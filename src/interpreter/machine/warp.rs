@@ -153,5 +153,8 @@ fn shuffle<'p, T: Tracker<'p>>(
     let source = if in_range { source as usize } else { lane };
     // What a lane that takes no part gives is undefined.
     let value = group.contains(&source).then(|| lanes[source].offered[0].clone());
-    (value.ok_or(source), in_range)
+    // Much working code names too few lanes and gets zeros. A lane that is named was counted on.
+    let is_named =
+        source < lanes.len() && offered.get(3).is_some_and(|it| it.bits >> source & 1 == 1);
+    (value.or((!is_named).then(Value::default)).ok_or(source), in_range)
 }

@@ -5,7 +5,7 @@
 
 use std::hash::Hasher;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -67,7 +67,7 @@ impl Guard {
 
     /// Comes just before the launch that is on record as `launch` is made.
     pub fn sample(&self, call: &Call, stream: &Stream, launch: Seq, choice: Choice) {
-        let start = call.state().log.time();
+        let (start, clock) = (call.state().log.time(), Instant::now());
         let patience = Duration::from_nanos(lock(&self.sampler).patience);
         let reader = match stream.drain(patience) {
             Ok(true) => self.padding_stream(&stream.context).ok(),
@@ -83,9 +83,11 @@ impl Guard {
         if let Some(reader) = reader {
             let read = |address, size| in_memory_file(size, |bytes| reader.read(address, bytes));
             let hold = || call.session.supervisor.ask_and_copy(&Message::Sample { launch }, read);
-            call.session.keeping_memory(hold);
+            if !call.session.keeping_memory(hold) {
+                lock(&self.sampler).close(choice);
+            }
         }
-        let end = call.state().log.time();
+        let end = start + clock.elapsed().as_nanos() as u64;
         lock(&self.sampler).held(choice, [start, end], reader.is_some());
     }
 }

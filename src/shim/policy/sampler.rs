@@ -37,7 +37,8 @@ pub struct Sampler {
     wants_all: bool,
     /// How much longer the program may be held for anything but a kernel's first launch.
     allowance: u64,
-    variants: HashMap<Subject, Vec<u64>>,
+    /// `None` for a subject of which the supervisor has seen enough.
+    variants: HashMap<Subject, Option<Vec<u64>>>,
     repeats: u32,
     next_due: u64,
     pub patience: u64,
@@ -64,6 +65,7 @@ impl Sampler {
     ) -> Option<Choice> {
         let known = self.variants.get(&subject).filter(|_| !self.wants_all && now < self.next_due);
         let Some(known) = known else { return Some(Choice(subject, variant())) };
+        let known = known.as_ref()?;
         let is_early = self.repeats < EARLY_REPEATS;
         (self.allowance > 0 && (is_early || known.len() < MOST_VARIANTS)).then_some(())?;
         let variant = variant();
@@ -87,10 +89,18 @@ impl Sampler {
         if !sampled {
             self.patience = (self.patience / 4).max(SHORTEST_WAIT);
         }
-        let known = self.variants.entry(subject).or_default();
-        if sampled && known.len() < MOST_VARIANTS && !known.contains(&variant) {
+        if let Some(known) = self.variants.entry(subject).or_insert(Some(Vec::new()))
+            && sampled
+            && known.len() < MOST_VARIANTS
+            && !known.contains(&variant)
+        {
             known.push(variant);
         }
+    }
+
+    /// From now on, the subject is chosen only now and then.
+    pub fn close(&mut self, Choice(subject, _): Choice) {
+        self.variants.insert(subject, None);
     }
 }
 

@@ -126,11 +126,17 @@ impl<'p> Watcher<'p> {
         }
         if matches!(access.space, Space::Global | Space::Shared) && self.search.is_thorough {
             self.visit(at, touch, values);
-            self.order.is_fenced |= at.inst.ordering == Ordering::Release;
-            // Within a block, a volatile flag has always been enough.
-            let is_flag = access.space == Space::Shared && access.kind == AccessKind::Write;
-            if self.is_strong(at, access) && (self.order.is_fenced || is_flag) {
-                self.order.meet(Gate::Memory(touch.place & !3), &[at.thread], &[]);
+            if at.inst.ordering == Ordering::Release {
+                self.order.fence(at.thread, at.inst.is_for_block);
+            }
+            let gate = Gate::Memory(touch.place & !3);
+            match self.is_strong(at, access) {
+                // Within a block, a volatile flag has always been enough.
+                true if access.space == Space::Shared && access.kind == AccessKind::Write => {
+                    self.order.meet(gate, &[at.thread], &[]);
+                }
+                true if self.order.is_fenced => self.order.signal(gate, at.thread),
+                _ => {}
             }
         }
     }
@@ -192,8 +198,8 @@ impl<'p> Watcher<'p> {
                 bytes |= 0xff << (place % 4 * 8);
                 value |= u32::from(byte((place - places.start) as usize)) << (place % 4 * 8);
             }
-            let (value, read_by, is_agreed) = (is_known.then_some(value), None, false);
-            let visit = Visit { point, time, access, is_strong, bytes, value, read_by, is_agreed };
+            let (value, read_by) = (is_known.then_some(value), None);
+            let visit = Visit { point, time, access, is_strong, bytes, value, read_by };
             self.races.visit(word, visit, &self.order);
         }
     }
