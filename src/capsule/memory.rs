@@ -9,14 +9,6 @@ use crate::trace::AllocationId;
 /// How many unpacked chunks a reader keeps.
 const CACHED_CHUNKS: usize = 256;
 
-/// Each 8-byte word of `bytes` that starts at a multiple of `step`, with its offset.
-pub fn words(bytes: &[u8], step: usize) -> impl Iterator<Item = (usize, u64)> {
-    let word = |(offset, bytes): (usize, &[u8])| {
-        (offset, u64::from_le_bytes(bytes.try_into().expect("the window has 8 bytes")))
-    };
-    bytes.windows(8).enumerate().step_by(step).map(word)
-}
-
 pub struct Reader<'a> {
     capsule: &'a Capsule,
     /// What variables hold until something writes them, where that is known.

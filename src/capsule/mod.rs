@@ -20,6 +20,7 @@ mod operator;
 mod program_cache;
 mod reach;
 mod tensor_maps;
+mod words;
 mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -33,9 +34,10 @@ pub use bad_call::{Action, BadCall, Flaw, Operand, StaleTransfer};
 pub use case::*;
 pub use contents::{CHUNK, Contents, Data, Extent};
 pub use describe::{bytes, count, grouped, own_frame, own_frames, place};
-pub use memory::{Reader, words};
+pub use memory::Reader;
 pub use program_cache::ProgramCache;
 pub use tensor_maps::{FoundMap, MapOrigin, MapPlace};
+pub use words::words;
 pub use writes::Write;
 
 use crate::code::{Program, is_lifted};
@@ -141,7 +143,8 @@ impl Capsule {
         };
         let image = crate::code::container::Image::parse(image)
             .context("the kernel's module is damaged")?;
-        image.ptx(&launch.kernel.name, self.case.device.architecture)
+        let gpu = self.case.device.architecture;
+        image.as_run_by(gpu, |image| image.ptx(&launch.kernel.name, gpu))
     }
 
     /// The launch's code, if its module has PTX or its machine code has been lifted. It is parsed once

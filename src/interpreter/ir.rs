@@ -15,6 +15,8 @@ pub struct DecodedKernel {
     pub entry: usize,
     /// Static and dynamic together.
     pub shared_size: u64,
+    /// How many of those bytes, at the start, are the toolkit's.
+    pub reserved_shared: u64,
     pub cluster: Dim3,
     /// The widest of its routines' scopes, and how many blocks must run together for that.
     pub scope: Scope,

@@ -315,13 +315,16 @@ pub fn describe(
         return (from_driver(), None);
     };
     let (bytes, architecture) = (capsule.images[&module].clone(), capsule.case.device.architecture);
-    let image = Image::parse(&bytes).ok();
-    let ptx = image.as_ref().and_then(|image| image.ptx(&kernel.name, architecture).ok()?);
+    let ask = |image: &Image| {
+        let ptx = image.ptx(&kernel.name, architecture).ok().flatten();
+        let signature = image.signature(&kernel.name, architecture).ok().flatten();
+        (ptx, signature, image.kernel_source(&kernel.name, architecture))
+    };
+    let answers = Image::parse(&bytes).map(|image| image.as_run_by(architecture, ask));
+    let (ptx, signature, source) = answers.unwrap_or_default();
     let ptx = ptx.and_then(|text| ptx::Module::parse(&text).ok());
     add_variables(&mut capsule.case, state, module, ptx.as_ref());
-    let Some(image) = image else { return (from_driver(), None) };
-    let signature = image.signature(&kernel.name, architecture).ok().flatten();
-    (signature.unwrap_or_else(from_driver), image.kernel_source(&kernel.name, architecture))
+    (signature.unwrap_or_else(from_driver), source)
 }
 
 fn add_variables(case: &mut Case, state: &State, module: ModuleId, ptx: Option<&ptx::Module>) {

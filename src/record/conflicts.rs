@@ -81,9 +81,9 @@ fn ordered<T: Ord>(mut both: [T; 2]) -> [T; 2] {
 fn work(record: &Record, state: &State, footprints: &mut HashMap<Seq, Footprint>) -> Option<Work> {
     let written = |start: u64, size: u64, is_unbroken: bool| {
         let end = start.saturating_add(size);
-        let ranges =
-            if is_unbroken { vec![start..end] } else { vec![start..start + 1, end - 1..end] };
-        ranges.into_iter().map(|range| (range, AccessKind::Write))
+        let first = start..if is_unbroken { end } else { start + 1 };
+        let last = (!is_unbroken).then(|| end - 1..end);
+        [first].into_iter().chain(last).map(|range| (range, AccessKind::Write))
     };
     let (what, mut footprint): (_, Footprint) = match &record.event {
         Event::Launch(launch) => {

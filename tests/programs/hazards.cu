@@ -45,6 +45,7 @@ KERNEL last_block_sums(float* partial, unsigned* done, float* total, int mistake
     if (mistake == 3) __threadfence_block();
     if (atomicAdd(done, 1) != gridDim.x - 1) return;
     for (unsigned k = 0; k < gridDim.x; ++k) *total += partial[k];
+    *done = 0;
 }
 
 KERNEL accumulate(const float* in, float* sums, int count) {

@@ -123,6 +123,18 @@ impl<'a> Image<'a> {
         self.chosen(gpu).filter(|entry| entry.kind == Kind::Cubin).map(Entry::bytes).transpose()
     }
 
+    /// Asks about what `sm_<gpu>` runs. The other GPUs' machine code is left out and its own is
+    /// decompressed once, since a framework's modules have megabytes of it for each of several.
+    pub fn as_run_by<T>(&self, gpu: u32, ask: impl FnOnce(&Image) -> T) -> T {
+        let Some((entry, Ok(Some(cubin)))) = self.chosen(gpu).map(|it| (it, self.cubin(gpu)))
+        else {
+            return ask(self);
+        };
+        let ptx = self.entries.iter().filter(|entry| entry.kind == Kind::Ptx).copied();
+        let entries = ptx.chain([Entry::plain(Kind::Cubin, entry.target, &cubin)]).collect();
+        ask(&Image { entries, units: self.units.clone(), ..*self })
+    }
+
     /// The architectures that it has machine code for, in ascending order.
     pub fn cubin_architectures(&self) -> Vec<u32> {
         let cubins = self.entries.iter().filter(|entry| entry.kind == Kind::Cubin);

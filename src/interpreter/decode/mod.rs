@@ -79,7 +79,8 @@ pub fn decode(launch: &Launch) -> Result<DecodedKernel, String> {
     {
         return Err(format!("{blocks} blocks that wait for each other are too many to interpret"));
     }
-    Ok(DecodedKernel { routines, entry: kernel, shared_size, cluster, scope, together })
+    let (entry, reserved_shared) = (kernel, statics.reserved);
+    Ok(DecodedKernel { routines, entry, shared_size, reserved_shared, cluster, scope, together })
 }
 
 impl<'a> Decoder<'a> {

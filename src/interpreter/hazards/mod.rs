@@ -7,13 +7,13 @@ mod barriers;
 mod order;
 mod races;
 mod remedy;
+mod search;
 mod suspicion;
 mod taint;
 mod watcher;
 
-use std::ops::Range;
-
 pub use remedy::is_remedied;
+pub use search::{Search, Searched};
 pub use suspicion::Suspicion;
 use watcher::Watcher;
 
@@ -21,41 +21,7 @@ use super::ir::DecodedKernel;
 use super::launch::{Launch, Memory, Stop};
 use super::machine::{Machine, corner};
 use super::tracker::Halt;
-use crate::code::ptx::{AccessKind, FailedCheck};
 use crate::finding::{Endlessness, HazardKind};
-
-#[derive(Clone)]
-pub struct Search {
-    /// By their linear indexes, the most telling first.
-    pub blocks: Vec<u64>,
-    /// How many of them are run whatever the earlier ones took.
-    pub required: usize,
-    /// The instructions that a block may run, and after which no further block is started.
-    pub budget: u64,
-    /// Otherwise only the bounds of global memory are checked.
-    pub is_thorough: bool,
-    /// The word that global memory holds until it is written.
-    pub unwritten: Option<u32>,
-}
-
-#[derive(Default)]
-pub struct Searched {
-    /// The one that best explains the others comes first.
-    pub suspicions: Vec<Suspicion>,
-    pub overrun: Option<FailedCheck>,
-    /// How many blocks ran to their ends.
-    pub finished: u64,
-    /// Why some block did not.
-    pub doubt: Option<String>,
-    pub ran_too_long: bool,
-    /// Whether a loaded value went into a global address, so that other blocks may reach further.
-    pub is_indirect: bool,
-    /// Whether it waits for memory to change.
-    pub polls: bool,
-    /// The global memory that it used, unless it signals through memory and so may be meant to
-    /// share that with other launches.
-    pub footprint: Vec<(Range<u64>, AccessKind)>,
-}
 
 pub fn search(
     launch: &Launch,

@@ -121,13 +121,18 @@ impl<'p> Races<'p> {
                 && new.writes()
                 && both.is_none_or(|(a, b)| (a ^ b) & old.bytes & new.bytes == 0)
         };
-        let rivals = || earlier.iter().filter(overlaps).filter(is_unordered);
+        let mut rivals = earlier.iter().filter(overlaps).filter(is_unordered);
         let key = |it: &Visit| (word, it.time.run, it.time.thread);
-        let partner = rivals().find(|old| agrees(old) && !old.is_strong);
+        let partner = rivals.find(|old| agrees(old) && !old.is_strong);
         if let Some(partner) = partner.filter(|_| new.read_by.is_none()) {
             self.agreeing.extend([key(partner), key(&new)]);
         }
-        for &old in rivals() {
+        // The last block to take a ticket may reset the counter: its atomic came after the others'.
+        let own_atomic = |old: &Visit| is_own(&old) && old.access.kind == AccessKind::Atomic;
+        let ticket = earlier.iter().rposition(own_atomic).filter(|_| order.is_fenced);
+        let is_seen = |at, old: &Visit| Some(at) < ticket && old.is_strong && !new.is_strong;
+        let unseen = earlier.iter().enumerate().filter(|&(at, old)| !is_seen(at, old));
+        for &old in unseen.map(|(_, old)| old).filter(overlaps).filter(is_unordered) {
             let [a, b] = [old, new].map(|it| (it.time.run, it.time.thread / self.block_size));
             let [x, y] = [old, new].map(|it| it.time.thread % self.block_size / WARP);
             let among = match (a == b, x == y) {

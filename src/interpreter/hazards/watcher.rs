@@ -46,6 +46,8 @@ pub struct Watcher<'p> {
     threads: usize,
     /// Tensor cores compute on a tile's unused rows too, and which results those reach is not followed.
     has_products: bool,
+    /// The GPU sets these bytes of shared memory up before the kernel starts.
+    reserved_shared: u64,
     /// For each thread, how many calls are open and where the outermost was made.
     calls: Vec<(u32, Option<CodeLoc>)>,
     variables: Vec<Variable>,
@@ -83,6 +85,7 @@ impl<'p> Watcher<'p> {
             threads: (block_size * kernel.together.count()) as usize,
             has_products: code
                 .any(|it| matches!(it.op, Op::Warp { kind: WarpKind::Product(_), .. })),
+            reserved_shared: kernel.reserved_shared,
             calls: Vec::new(),
             variables: Vec::new(),
             sources: Vec::new(),

@@ -148,6 +148,20 @@ mod tests {
     }
 
     #[test]
+    fn a_closed_kernel_is_not_chosen_for_new_arguments() {
+        let chosen = |closes: bool| {
+            let mut sampler = Sampler::new(Some(CheckMode::Distinct));
+            let first = sampler.choose(Subject::Kernel(1), 1000, || 1).unwrap();
+            sampler.held(first, [1000, 2000], true);
+            if closes {
+                sampler.close(first);
+            }
+            sampler.choose(Subject::Kernel(1), 3000, || 2).is_some()
+        };
+        assert_eq!([chosen(false), chosen(true)], [true, false]);
+    }
+
+    #[test]
     fn a_busy_stream_is_waited_for_less_each_time() {
         let mut sampler = Sampler::new(None);
         let waits = (0..6).map(|_| {

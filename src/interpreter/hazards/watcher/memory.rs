@@ -77,7 +77,9 @@ impl<'p> Watcher<'p> {
         for (value, address) in values.iter_mut().zip((access.address..).step_by(size as usize)) {
             let unwritten = match access.space {
                 Space::Global => self.marked_bits(touch, value.bits, size),
-                Space::Shared if self.follows_shared(at) => spread(value.origin.unwritten),
+                Space::Shared if self.follows_shared(at) && address >= self.reserved_shared => {
+                    spread(value.origin.unwritten)
+                }
                 _ => 0,
             };
             value.origin.unwritten = 0;
@@ -155,13 +157,7 @@ impl<'p> Watcher<'p> {
     fn marked_bits(&self, touch: Touch, bits: u64, size: u64) -> u64 {
         let Some(mark) = self.search.unwritten else { return 0 };
         match (touch.word, size) {
-            (Some(word), _) => {
-                if word == mark {
-                    mask(8 * size as u32)
-                } else {
-                    0
-                }
-            }
+            (Some(word), _) if word == mark => mask(8 * size as u32),
             (None, 4 | 8) => {
                 let halves = [0, 32].into_iter().filter(|shift| (bits >> shift) as u32 == mark);
                 halves.map(|shift| 0xffff_ffff << shift).sum()
