@@ -51,7 +51,7 @@ fn a_clean_run_says_what_was_not_checked() {
     shell(&scratch, &[], script)
         .exits(0)
         .says("no failure in 1 launch on cufault CPU device")
-        .says("`--guard`");
+        .says("`--check`");
     shell(&scratch, &["--guard"], script).exits(0).says("had a guard page");
 }
 
