@@ -41,6 +41,9 @@ pub use {bindings::is_direct, call::Call, library::*, nvidia::*, operator::*, po
 #[cfg(feature = "tool")]
 pub const POOLS: [Pool; 3] = [pytorch::POOL, cupy::POOL, jax::POOL];
 
-/// A `sitecustomize.py` that makes the settings for `--guard` which no environment variable can.
+/// The Python files that make the settings for `--guard` which no environment variable can.
 #[cfg(feature = "tool")]
-pub const PYTHON_SETTINGS: &str = include_str!("sitecustomize.py");
+pub const PYTHON_SETTINGS: [(&str, &str); 2] = [
+    ("sitecustomize.py", include_str!("sitecustomize.py")),
+    ("pytorch_unpooled.py", include_str!("pytorch_unpooled.py")),
+];

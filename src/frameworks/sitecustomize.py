@@ -13,8 +13,21 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+
+def restore_pytorch(torch: ModuleType) -> None:
+    """By its path, since this folder has left `sys.path` by now."""
+    path = os.path.join(os.path.dirname(__file__), "pytorch_unpooled.py")
+    spec = importlib.util.spec_from_file_location("cufault_pytorch_unpooled", path)
+    # The folder goes with the run, which a daemon may outlive.
+    if spec and spec.loader and os.path.exists(path):
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        module.restore(torch)
+
+
 SETTINGS: dict[str, Callable[[ModuleType], None]] = {
     "cupy": lambda cupy: cupy.cuda.set_allocator(None),
+    "torch": restore_pytorch,
     # Trees of graphs check that their tensors are in PyTorch's pool, which is off.
     "torch._inductor.config": lambda config: setattr(config.triton, "cudagraph_trees", False),
 }

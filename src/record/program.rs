@@ -158,7 +158,9 @@ impl Program {
             }
             let python = socket.with_file_name("python");
             fs::create_dir(&python)?;
-            fs::write(python.join("sitecustomize.py"), PYTHON_SETTINGS)?;
+            for (name, text) in PYTHON_SETTINGS {
+                fs::write(python.join(name), text)?;
+            }
             prepend(&mut command, "PYTHONPATH", &python);
         }
         Ok(command)

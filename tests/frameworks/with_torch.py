@@ -151,15 +151,30 @@ def compiled() -> None:
         assert function(torch.full([1000], value, device="cuda")).sum() == 1000 * (2 * value + 1)
 
 
-def increment(_rank: int, tensor: torch.Tensor) -> None:
-    tensor.add_(1).cpu()
+def increment(_rank: int, tensors: list[torch.Tensor]) -> None:
+    tensors.pop().add_(1).cpu()
 
 
 def shared() -> None:
     """Correct: another process writes to a tensor."""
     tensor = torch.zeros(8, device="cuda")
-    torch.multiprocessing.spawn(increment, (tensor,))
+    torch.multiprocessing.spawn(increment, ([tensor],))
     assert tensor.sum() == 8
+    before = torch.cuda.memory_allocated()
+    del tensor
+    torch.cuda.ipc_collect()
+    assert torch.cuda.memory_allocated() == before - 512
+
+
+def statistics() -> None:
+    """Correct: reads how much memory its tensors take."""
+    kept = torch.empty(100, device="cuda")
+    torch.empty(1 << 20, device="cuda")
+    assert (torch.cuda.memory_allocated(), torch.cuda.max_memory_allocated()) == (512, 512 + (4 << 20))
+    assert torch.cuda.memory_reserved() >= 512 and "Allocated memory" in torch.cuda.memory_summary()
+    torch.cuda.reset_peak_memory_stats()
+    assert torch.cuda.max_memory_allocated() == torch.accelerator.memory_allocated() == 512
+    assert kept.fill_(1).sum() == 100
 
 
 if __name__ == "__main__":

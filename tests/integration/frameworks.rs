@@ -309,9 +309,14 @@ mod gpu {
             python(&["--guard"], &["python3"], "torch", "compiled").0.exits(0);
         }
 
-        fn a_guarded_pool_can_be_shared_between_processes() {
-            let (ran, _) = python(&["--guard", "--keep-pools"], &["python3"], "torch", "shared");
-            ran.exits(0).says("by 2 processes");
+        fn guarded_tensors_can_be_shared_between_processes() {
+            for options in [&["--guard"][..], &["--guard", "--keep-pools"]] {
+                python(options, &["python3"], "torch", "shared").0.exits(0).says("by 2 processes");
+            }
+        }
+
+        fn pytorchs_memory_statistics_are_the_same_with_its_pool_off() {
+            in_both_modes(|mode| drop(python(mode, &["python3"], "torch", "statistics").0.exits(0)));
         }
 
         fn torchrun_ending_the_failed_rank_costs_nothing() {

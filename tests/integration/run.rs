@@ -178,3 +178,18 @@ fn under_guard_cupy_loses_its_pool_and_python_keeps_its_sitecustomize() {
         assert_eq!(ran.exits(123).stdout, printed);
     }
 }
+
+#[test]
+fn under_guard_pytorch_keeps_its_statistics_and_a_sent_tensor_outlives_its_sender() {
+    let scratch = Scratch::new();
+    fs::write(scratch.path("torch.py"), include_str!("../programs/unpooled.py")).unwrap();
+    let source = "int call(int (*f)(void*, long), void* out, long size) { return f(out, size); }";
+    fs::write(scratch.path("call.c"), source).unwrap();
+    let mut gcc = std::process::Command::new("gcc");
+    gcc.args(["-shared", "-fPIC", "-o", "libc10_cuda.so", "call.c"]).current_dir(scratch.path(""));
+    Ran::from(gcc.output().unwrap()).exits(0);
+    let mut command = scratch.command(&["run", "--device=cpu", "--guard", "python3", "-c"]);
+    command.arg("import torch; torch.main()").env("PYTHONPATH", scratch.path(""));
+    let ran = Ran::from(command.output().unwrap());
+    assert_eq!(ran.stdout, "512 1024\n0 1024\n0 0\n", "{}", ran.stderr);
+}

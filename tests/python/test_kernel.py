@@ -87,7 +87,7 @@ def test_a_fault_between_cells_shows_in_the_next(notebook: Notebook) -> None:
 import device, os, threading, time
 def overrun():
     while not os.path.exists("go"): time.sleep(0.01)
-    device.negate(device.allocate(64), 100)
+    device.negate(device.allocate(128), 200, threads=256)
 thread = threading.Thread(target=overrun); thread.start()"""
     assert notebook.run(later) == ""
     output = notebook.run("open('go', 'w'); thread.join(); time.sleep(1)")

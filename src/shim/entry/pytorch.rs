@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::cuda::DeviceAddr;
 use crate::frameworks::pytorch_allocator::{CUDA, Order, Request};
+use crate::shim::policy::usage::Statistics;
 use crate::shim::recording::stop::is_stopped;
 use crate::shim::session::process::Session;
 use crate::shim::session::thread::ThreadState;
@@ -65,6 +66,20 @@ stand_in! {
 
     "_ZN2at6native17resize_bytes_cudaEPN3c1011StorageImplEm"
     fn resize(storage, size) => tensor_request::enter(Some(Request::of_bytes(size)));
+}
+
+/// For frameworks/pytorch_unpooled.py, which gives these figures to `torch.cuda.memory_stats`.
+#[unsafe(no_mangle)]
+extern "C" fn cufault_pytorch_memory(
+    device: u32,
+    resets_peaks: bool,
+    resets_totals: bool,
+    out: &mut Statistics,
+) {
+    if let Some(session) = Session::current() {
+        let usage = &mut lock(&session.state).allocations.pytorch_usage;
+        *out = usage.read(device, resets_peaks, resets_totals);
+    }
 }
 
 unsafe fn array<'a>(start: u64, length: u64) -> &'a [i64] {

@@ -89,6 +89,7 @@ impl Guard {
             call.state().ipc.withdraw(buffer.id.0);
         }
         let after = call.record(Event::Free { id: buffer.id, stream });
+        call.state().allocations.pytorch_usage.remove(buffer.id.0);
         lock(&self.table).reclaim(buffer, after.0, action);
     }
 

@@ -1,5 +1,5 @@
 //! Decisions that need no driver: where slots and cells go, when one may be reused, when to check
-//! padding, which launches get a mark or a check, and what is remembered of a framework's tensors.
+//! padding, which launches get a mark or a check, and what is kept of a framework's tensors.
 //!
 //! These files use nothing else of the shim's, so that a plain `cargo test` can run their tests.
 
@@ -13,3 +13,4 @@ pub mod placement;
 pub mod pool;
 pub mod progress;
 pub mod sampler;
+pub mod usage;

@@ -11,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::process::Session;
 use crate::cuda::HostAddr;
+use crate::frameworks::pytorch;
 use crate::shim::recording::log::Caller;
 use crate::shim::stack::python::{self, FramePosition, Interpreter};
 use crate::shim::stack::sites::{ReturnSlot, Sites};
@@ -180,6 +181,8 @@ impl Recorder<'_> {
         let used = native.iter().filter_map(|&address| objects.at(address));
         let used = used.filter(|object| seen.insert(object.range.start));
         let used: Vec<_> = used.filter_map(|object| Some((object, object.file()?))).collect();
+        let is_pytorchs = self.session.guard.is_some()
+            && used.iter().any(|(_, file)| file.path.ends_with(pytorch::ALLOCATOR_LIBRARY));
 
         let by = Caller { thread: self.thread, stack: None };
         let state = &mut *lock(&self.session.state);
@@ -202,6 +205,7 @@ impl Recorder<'_> {
         table.count += 1;
         let id = StackId(table.count);
         table.known.insert(key, id);
+        state.allocations.pytorch_stacks.extend(is_pytorchs.then_some(id));
         let thread_name = self.thread_name.to_owned();
         let stack = Stack { id, native, python: python.unwrap_or_default(), thread_name };
         state.log.put(by, Event::Stack(stack));

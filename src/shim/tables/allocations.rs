@@ -10,9 +10,12 @@ use super::contexts::Context;
 use super::tensor_request;
 use crate::cuda::DeviceAddr;
 use crate::shim::policy::blocks::BlockHistory;
+use crate::shim::policy::usage::Usage;
 use crate::shim::recording::log::{Caller, ProcessLog};
+use crate::shim::sys::hashing::WordSet;
 use crate::trace::{
-    Allocation, AllocationId, BlockSource, Event, MemoryKind, ModuleId, Moment, Share, StreamId,
+    Allocation, AllocationId, BlockSource, Event, MemoryKind, ModuleId, Moment, Share, StackId,
+    StreamId,
 };
 
 /// How many freed ranges a faulting host access is checked against.
@@ -49,6 +52,9 @@ pub struct AllocationTable {
     pub textures: HashSet<u64>,
     /// What a framework has made of the allocations.
     pub blocks: BlockHistory<FixedState>,
+    /// Under `--guard`: the stacks that go through PyTorch's allocator, and what they have allocated.
+    pub pytorch_stacks: WordSet<StackId>,
+    pub pytorch_usage: Usage,
     count: u64,
 }
 
@@ -127,6 +133,10 @@ impl AllocationTable {
             let made = Moment { seq, stack: by.stack };
             self.blocks.made(address, made, request, BlockSource::Driver);
         }
+        let is_own = matches!(kind, MemoryKind::Device | MemoryKind::StreamOrdered(_));
+        if is_own && by.stack.is_some_and(|stack| self.pytorch_stacks.contains(&stack)) {
+            self.pytorch_usage.add(id.0, device, size);
+        }
         id
     }
 
@@ -140,6 +150,7 @@ impl AllocationTable {
     ) {
         if self.live.get(&live.address).is_some_and(|found| found.id == live.id) {
             self.live.remove(&live.address);
+            self.pytorch_usage.remove(live.id.0);
             log.put(by, Event::Free { id: live.id, stream });
             if !live.host_may_touch() {
                 self.freed.truncate(REMEMBERED - 1);
