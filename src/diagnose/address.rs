@@ -87,7 +87,8 @@ fn unshifted(mut term: Term) -> Term {
         if let Atom::Op { name, operands } = &factor.atom
             && let (">>", [shifted, by]) = (name.as_str(), &operands[..])
             && let [only] = &shifted.terms[..]
-            && let Some(whole) = lone(only).filter(|it| matches!(it.atom, Atom::Param { .. }))
+            && let Some(whole) = lone(only)
+                .filter(|it| matches!(it.atom, Atom::Param { .. } | Atom::Load(_)) && !varies(it))
             && by.terms.iter().all(|it| it.factors.is_empty())
             && let Some(divisor) = (1..8).contains(&by.value()).then(|| 1 << by.value())
             && term.coefficient % divisor == 0

@@ -240,6 +240,9 @@ pub trait Tracker<'p> {
 
     fn fenced(&mut self, _at: At<'p>) {}
 
+    /// `malloc` hands out this memory, which another thread may have had before.
+    fn allocated(&mut self, _block: std::ops::Range<u64>) {}
+
     /// The origin of what a shuffle gets from a lane that its mask names, and that has ended.
     fn absent(&mut self, _at: At<'p>, _lane: usize) -> Self::Origin {
         Default::default()

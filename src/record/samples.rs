@@ -29,6 +29,8 @@ use crate::trace::{Checked, KernelId, Log, SampleCounts, Seq};
 
 /// How long a finding waits for what follows its launch.
 const GRACE: Duration = Duration::from_secs(1);
+/// How long it waits for the launch to finish, since that may yet fault and have a finding of its own.
+const LONGEST_GRACE: Duration = Duration::from_secs(60);
 /// How long after the last check the GPU is let go.
 const IDLE: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
@@ -67,6 +69,7 @@ struct Hit<'a> {
     suspect: usize,
     flag: Flag,
     found: Instant,
+    due: Instant,
 }
 
 #[derive(Default)]
@@ -158,7 +161,8 @@ impl<'a> Samples<'a> {
         }
         let found = Instant::now();
         self.change(|state| {
-            state.hits.extend(flagged.map(|(suspect, flag)| Hit { sample, suspect, flag, found }));
+            let hit = |(suspect, flag)| Hit { sample, suspect, flag, found, due: found + GRACE };
+            state.hits.extend(flagged.map(hit));
             state.unchecked.remove(&seq);
             state.last_check = Some(found);
         });
@@ -222,10 +226,10 @@ impl<'a> Samples<'a> {
             let earliest = state.unchecked.first().copied().unwrap_or(Seq(u64::MAX));
             let is_over = state.has_ended || state.faulted.is_some();
             state.hits.sort_by_key(|hit| hit.launch().made.seq);
-            let is_due = |hit: &Hit| {
-                hit.launch().made.seq < earliest && (is_over || hit.found.elapsed() > GRACE)
+            let is_due = |hit: &mut Hit| {
+                hit.launch().made.seq < earliest && (is_over || self.has_waited(hit))
             };
-            if state.hits.first().is_some_and(is_due) {
+            if state.hits.first_mut().is_some_and(is_due) {
                 let hit = state.hits.remove(0);
                 let (seq, kernel) = (hit.launch().made.seq, hit.launch().kernel.id);
                 // A fault has a finding of its own, which cannot see that memory was unwritten.
@@ -254,9 +258,26 @@ impl<'a> Samples<'a> {
         }
     }
 
+    /// Puts the hit off while its launch has yet to finish.
+    fn has_waited(&self, hit: &mut Hit) -> bool {
+        if Instant::now() < hit.due {
+            return false;
+        }
+        let may_wait = hit.flag != Flag::Hang && hit.found.elapsed() < LONGEST_GRACE;
+        let waits = may_wait && self.is_running(hit.launch());
+        if waits {
+            hit.due = Instant::now() + GRACE;
+        }
+        !waits
+    }
+
+    fn is_running(&self, launch: &Launch) -> bool {
+        (self.read_log)().is_ok_and(|(log, marks)| aftermath::is_running(&log, &marks, launch))
+    }
+
     fn conclude(&self, hit: Hit<'a>) {
         let launch = hit.launch().clone();
-        let Hit { sample: Sample { mut draft, expected, .. }, suspect, flag, found } = hit;
+        let Hit { sample: Sample { mut draft, expected, .. }, suspect, flag, found, .. } = hit;
         if let Ok((log, _)) = (self.read_log)() {
             if aftermath::was_refused(&log, launch.made.seq) {
                 return;
@@ -278,10 +299,7 @@ impl<'a> Samples<'a> {
     fn end_hang(&self, launch: &Launch, patience: Duration) {
         let waited = self.changed.wait_timeout_while(self.state(), patience, |it| !it.has_ended);
         let is_alive = waited.is_ok_and(|(state, _)| !state.has_ended);
-        let is_running =
-            |(log, marks): (Log, Vec<u32>)| aftermath::is_running(&log, &marks, launch);
-        if let Some(pid) = self.pid.filter(|_| is_alive && (self.read_log)().is_ok_and(is_running))
-        {
+        if let Some(pid) = self.pid.filter(|_| is_alive && self.is_running(launch)) {
             _ = kill_process(pid, Signal::KILL);
         }
     }

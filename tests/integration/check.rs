@@ -93,7 +93,7 @@ tables! {
         ("count_in_block 1", None, CLEAN),
         ("last_block 0", None, CLEAN),
     ];
-    idioms_that_look_wrong, "--check": [("harmless", None, "7 launches for bounds, races")];
+    idioms_that_look_wrong, "--check": [("harmless", None, "8 launches for bounds, races")];
     unwritten_memory, "--check": [
         ("accumulate 0", UNWRITTEN, "all of allocation 1 (400 bytes)"),
         ("accumulate 100", UNWRITTEN, "bytes 100 to 399 of allocation 1"),
@@ -119,6 +119,7 @@ tables! {
         ("shift -1 0", UNCHECKED, "reads 1 byte before the start of allocation 1"),
         ("shift 0 1", UNCHECKED, "writes just past the end of allocation 2"),
         ("shift 0 -1", UNCHECKED, "writes 1 byte before the start of allocation 2"),
+        ("late_wait", Some("undersized-allocation"), "an illegal memory access"),
         ("shift 0 0", None, "1 launch for bounds to the byte"),
         ("reverse", None, "races, unwritten memory"),
     ];

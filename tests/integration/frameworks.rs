@@ -212,10 +212,10 @@ mod gpu {
         }
 
         fn a_misalignment_that_guarding_caused_is_owned_up_to() {
-            for findings in feature(&["--guard"], "aligned") {
+            for findings in feature(&["--guard", "--guard-align", "16"], "aligned") {
                 assert_eq!(findings[0]["cause"], "guard-alignment");
             }
-            assert_eq!(feature(&["--guard", "--guard-align", "256"], "aligned"), [json!([]), json!([])]);
+            assert_eq!(feature(&["--guard"], "aligned"), [json!([]), json!([])]);
         }
 
         fn an_updated_node_of_a_graph_is_found() {

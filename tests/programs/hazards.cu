@@ -48,6 +48,13 @@ KERNEL last_block_sums(float* partial, unsigned* done, float* total, int mistake
     *done = 0;
 }
 
+KERNEL own_scratch(int* out) {
+    int* scratch = static_cast<int*>(malloc(2 * sizeof(int)));
+    scratch[0] = scratch[1] = static_cast<int>(threadIdx.x);
+    out[threadIdx.x] = scratch[out[threadIdx.x]];
+    free(scratch);
+}
+
 KERNEL accumulate(const float* in, float* sums, int count) {
     const int i = static_cast<int>((blockIdx.x * blockDim.x) + threadIdx.x);
     if (i < count) sums[i] += in[i];

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
+import time
 from ctypes import addressof, byref, c_size_t, c_uint64, c_void_p
 
 from rivals import Device
@@ -63,6 +64,7 @@ def harmless(device: StreamDevice) -> None:
     device.launch("own_bytes", 1, 61, device.zeros("B", 61))
     device.launch("multiply_by_swapping", 2, 64, device.upload("I", [1]))
     device.launch("add_to_bytes", 1, 1, device.zeros("B", 61), 60)
+    device.launch("own_scratch", 1, 64, device.zeros("i", 64))
     device.launch("leave_early", 1, 64, device.floats(40), 40)
     device.launch("copy_words", 1, 32, device.copy(device.allocate(128), "i", [7] * 10), device.allocate(128))
     device.launch("count_until", 1, 1, device.zeros("I", 1), 2_000_000, 1)
@@ -109,6 +111,13 @@ def spill(device: Device, last: int) -> None:
 
 def shift(device: Device, source: int, target: int) -> None:
     device.launch("shift_bytes", 4, 256, device.zeros("B", 1001), device.allocate(1001), 1001, source, target)
+
+
+def late_wait(device: StreamDevice) -> None:
+    """The check has long finished when the program learns of the fault."""
+    device.queue(c_void_p(), "copy_words", 1, 256, device.zeros("i", 256), device.allocate(512))
+    time.sleep(2.5)
+    device.call("cuCtxSynchronize")
 
 
 def one_bad_pick(device: Device) -> None:

@@ -92,7 +92,7 @@ thread = threading.Thread(target=overrun); thread.start()"""
     assert notebook.run(later) == ""
     output = notebook.run("open('go', 'w'); thread.join(); time.sleep(1)")
     assert "error[" in output and "In[1]:4" in output and RESTART in output
-    assert "4 | device.negate(device.allocate(64), 100)" in output
+    assert "4 | device.negate(device.allocate(128), 200, threads=256)" in output
 
 
 def test_the_kernel_ends_with_its_server(project: Project, monkeypatch: pytest.MonkeyPatch) -> None:

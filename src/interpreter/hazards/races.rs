@@ -50,6 +50,8 @@ pub struct Races<'p> {
     agreeing: HashSet<(u64, u32, u32)>,
     /// Whether any atomic has run, and so may be a lock around volatile data.
     has_atomics: bool,
+    /// The span of the words that `malloc` has handed out.
+    heap: Option<(u64, u64)>,
     block_size: u32,
 }
 
@@ -94,11 +96,23 @@ impl Race<'_> {
 impl<'p> Races<'p> {
     pub fn new(block_size: u32) -> Self {
         let (global, shared, found, peeks, agreeing) = Default::default();
-        Self { global, shared, found, peeks, agreeing, has_atomics: false, block_size }
+        Self { global, shared, found, peeks, agreeing, has_atomics: false, heap: None, block_size }
     }
 
     pub fn forget_shared_memory(&mut self) {
         self.shared.clear();
+    }
+
+    /// The allocator orders a block's new owner after its last.
+    pub fn renew(&mut self, block: Range<u64>) {
+        let words = block.start / 4..block.end.div_ceil(4);
+        let (first, last) = self.heap.unwrap_or((words.start, words.end));
+        self.heap = Some((first.min(words.start), last.max(words.end)));
+        if words.end - words.start < self.global.len() as u64 {
+            words.for_each(|word| _ = self.global.remove(&word));
+        } else {
+            self.global.retain(|word, _| !words.contains(word));
+        }
     }
 
     pub fn visit(&mut self, word: u64, mut new: Visit<'p>, order: &Order) {
@@ -183,9 +197,12 @@ impl<'p> Races<'p> {
             .filter(move |it| !is_peek(&it.first, &it.second) && !is_peek(&it.second, &it.first))
     }
 
-    /// The global memory that was used in each way, in order of address.
+    /// The global memory that was used in each way, in order of address. The heap is left out,
+    /// since another launch would be given other blocks of it.
     pub fn footprint(&self) -> Vec<(Range<u64>, AccessKind)> {
-        let mut all = Vec::from_iter(self.global.iter().flat_map(|(word, visits)| {
+        let is_heap = |word| self.heap.is_some_and(|(first, last)| (first..last).contains(word));
+        let used = self.global.iter().filter(|(word, _)| !is_heap(*word));
+        let mut all = Vec::from_iter(used.flat_map(|(word, visits)| {
             visits.iter().map(move |it| {
                 let [low, high] = [it.bytes.trailing_zeros(), it.bytes.leading_zeros()];
                 (4 * word + u64::from(low / 8)..4 * word + u64::from(4 - high / 8), it.access.kind)

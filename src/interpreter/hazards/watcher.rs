@@ -377,6 +377,10 @@ impl<'p> Tracker<'p> for Watcher<'p> {
         self.order.fence(at.thread, at.inst.is_for_block);
     }
 
+    fn allocated(&mut self, block: std::ops::Range<u64>) {
+        self.races.renew(block);
+    }
+
     fn absent(&mut self, at: At<'p>, lane: usize) -> Taint {
         // Machine code has no masks, so which lanes a shuffle has is only the interpreter's guess.
         if !self.search.is_thorough || self.launch.program.is_lifted() {

@@ -198,6 +198,9 @@ impl<'p, T: Tracker<'p>> Machine<'p, T> {
             }
             ("malloc", &[size]) if self.memory.heap().is_some() => {
                 let bits = self.memory.heap().and_then(|heap| heap.allocate(size)).unwrap_or(0);
+                if bits != 0 {
+                    self.tracker.allocated(bits..bits + size);
+                }
                 Ok(Value { bits, origin: self.tracker.symbol(&block_at(bits), bits) })
             }
             ("free", &[block]) => {

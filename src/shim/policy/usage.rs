@@ -1,8 +1,7 @@
 //! The memory statistics that PyTorch's allocator would keep, if `--guard` had not turned its pool off.
 
-use std::collections::HashMap;
-
-use foldhash::fast::FixedState;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::BuildHasher;
 
 /// PyTorch rounds a request up to this, and counts it as small up to the other.
 const BLOCK: u64 = 512;
@@ -22,13 +21,13 @@ pub struct Statistic {
 pub type Statistics = [[Statistic; 3]; 3];
 
 #[derive(Default)]
-pub struct Usage {
+pub struct Usage<S> {
     /// The device and size of each allocation, by its number.
-    live: HashMap<u64, (u32, u64), FixedState>,
-    devices: HashMap<u32, Statistics, FixedState>,
+    live: HashMap<u64, (u32, u64), S>,
+    devices: BTreeMap<u32, Statistics>,
 }
 
-impl Usage {
+impl<S: BuildHasher> Usage<S> {
     pub fn add(&mut self, id: u64, device: u32, size: u64) {
         self.live.insert(id, (device, size));
         self.change(device, size, |it, amount| {
@@ -75,7 +74,7 @@ mod tests {
 
     #[test]
     fn sizes_are_rounded_and_a_peak_outlasts_its_free_until_it_is_reset() {
-        let mut usage = Usage::default();
+        let mut usage = Usage::<std::hash::RandomState>::default();
         usage.add(1, 0, 100);
         usage.add(2, 0, 2 << 20);
         usage.add(3, 1, 4);

@@ -54,7 +54,7 @@ pub struct AllocationTable {
     pub blocks: BlockHistory<FixedState>,
     /// Under `--guard`: the stacks that go through PyTorch's allocator, and what they have allocated.
     pub pytorch_stacks: WordSet<StackId>,
-    pub pytorch_usage: Usage,
+    pub pytorch_usage: Usage<FixedState>,
     count: u64,
 }
 
