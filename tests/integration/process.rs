@@ -282,6 +282,15 @@ fn address_sanitizers_static_runtime_works_with_the_users_options() {
 }
 
 #[test]
+#[ignore = "needs valgrind"]
+fn a_program_runs_under_valgrind() {
+    let scratch = Scratch::new();
+    let mut command = scratch.command(&RUN);
+    command.args(["valgrind", "-q", "--tool=none"]).arg(&*WAYWARD).args(["correct", "return"]);
+    finish(&mut command).exits(0).says("no failure in");
+}
+
+#[test]
 fn only_a_framework_that_was_loaded_is_said_to_have_lost_its_pool() {
     let scratch = Scratch::new();
     for (folder, named) in [("python3", None), ("cupy_backends", Some("CuPy"))] {

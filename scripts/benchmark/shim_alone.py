@@ -1,0 +1,133 @@
+#!/usr/bin/env python3
+"""Measures the shim alone, against a driver whose launches do nothing.
+
+    scripts/benchmark/shim_alone.py target/release/cufault [time] [instructions] [long]
+
+Needs gcc and, for instructions, valgrind, but no GPU. Prints rows of Markdown tables, and exits 1 if
+a launch is not on record. docs/performance.md gives the method.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from measure import heading, in_turns, peak_megabytes, row
+
+HERE = Path(__file__).resolve().parent
+THREADS = (1, 8)
+# Enough to get past the first launches, each of which has a progress mark.
+COUNTED = (20_000, 40_000)
+# The CPU device's driver takes another name of the same length, so that both can be loaded.
+DRIVER, BEHIND = "libcuda.so.1", "libcpud.so.1"
+
+
+@dataclass
+class Result:
+    wall: float
+    processor: float
+    megabytes: float
+    own_megabytes: float = 0
+    disk_megabytes: float = 0
+
+
+class Bench:
+    def __init__(self, options: argparse.Namespace, work: Path) -> None:
+        self.options, self.work, self.cufault = options, work, options.cufault.resolve()
+        copy = f'cp "${{LD_LIBRARY_PATH%%:*}}/{DRIVER}" {BEHIND}'
+        subprocess.run([self.cufault, "run", "--device=cpu", "sh", "-c", copy], cwd=work, capture_output=True, check=False)
+        cpu_driver = (work / BEHIND).read_bytes()
+        (work / BEHIND).unlink()
+        (work / BEHIND).write_bytes(cpu_driver.replace(DRIVER.encode(), BEHIND.encode()))
+        linking = ["-O2", "-L.", "-Wl,--no-as-needed", f"-l:{BEHIND}"]
+        shared = ["-shared", "-fPIC", f"-Wl,-soname,{DRIVER}", "-o", DRIVER]
+        subprocess.run(["gcc", HERE / "idle_driver.c", *shared, *linking], cwd=work, check=True)
+        subprocess.run(["gcc", HERE / "idle_launches.c", f"-l:{DRIVER}", "-pthread", *linking], cwd=work, check=True)
+
+    def run(self, is_wrapped: bool, threads: int, launches: int, tool: Sequence[str] = ()) -> Result:
+        """`launches` is for all threads together."""
+        trace, report = self.work / "trace", self.work / "report.json"
+        shutil.rmtree(trace, ignore_errors=True)
+        wrapper = [str(self.cufault), "run", "-o", str(trace), "--json", str(report), "--"] * is_wrapped
+        command = [*wrapper, *tool, "./a.out", str(threads), str(launches // threads)]
+        environment, pipe = {**os.environ, "LD_LIBRARY_PATH": str(self.work)}, subprocess.PIPE
+        child = subprocess.Popen(command, cwd=self.work, env=environment, stdout=pipe, stderr=pipe, text=True)
+        own = disk = 0.0
+        while child.poll() is None:
+            time.sleep(0.1)
+            # The process may end, and compaction may remove a file, at any moment.
+            with contextlib.suppress(FileNotFoundError, IndexError):
+                own = peak_megabytes(child.pid)
+                disk = max(disk, sum(file.stat().st_blocks for file in trace.rglob("*")) * 512 / 1e6)
+        output, errors = child.communicate()
+        if child.returncode or is_wrapped and json.loads(report.read_text())["launches"] != launches // threads * threads:
+            sys.exit(f"the run failed, or lost a launch:\n{errors}")
+        wall, processor, kibibytes = map(float, output.split())
+        return Result(wall, processor, kibibytes * 1024 / 1e6, own, disk)
+
+    def time(self) -> None:
+        launches, kinds = self.options.launches, [(it, count) for count in THREADS for it in (False, True)]
+        results: dict[tuple[bool, int], list[Result]] = {kind: [] for kind in kinds}
+        for kind in in_turns(kinds, self.options.rounds):
+            results[kind].append(self.run(*kind, launches))
+
+        def added(threads: int, clock: str) -> str:
+            plain = median(getattr(it, clock) for it in results[False, threads])
+            each = [(getattr(it, clock) - plain) / launches * 1e9 for it in results[True, threads]]
+            return f"{median(each):.0f} ns ({min(each):.0f} to {max(each):.0f})"
+
+        heading(f"threads, on {len(os.sched_getaffinity(0))} cores", "wall time added to a launch", "processor time")
+        for threads in THREADS:
+            row(threads, added(threads, "wall"), added(threads, "processor"))
+
+    def instructions(self) -> None:
+        def count(is_wrapped: bool, launches: int) -> int:
+            tool = ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts"]
+            self.run(is_wrapped, 1, launches, tool)
+            return int(re.findall(r"^summary: (\d+)", (self.work / "counts").read_text(), re.MULTILINE)[0])
+
+        few, many = COUNTED
+        heading("instructions a launch", "plain", "`run`")
+        row("1 thread", *(round((count(it, many) - count(it, few)) / (many - few)) for it in (False, True)))
+
+    def long(self) -> None:
+        plain = self.run(False, 1, 1)
+        heading("launches", "added to the program", "cufault's own process", "most on disk")
+        for launches in self.options.long_run // 10, self.options.long_run:
+            ran = self.run(True, 1, launches)
+            sizes = ran.megabytes - plain.megabytes, ran.own_megabytes, ran.disk_megabytes
+            row(f"{launches:,}", *(f"{size:.0f} MB" for size in sizes))
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (Bench.time, Bench.instructions, Bench.long)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("cufault", type=Path)
+    add("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; all by default")
+    add("--launches", type=int, default=2_000_000, help="in each timed run")
+    add("--rounds", type=int, default=7, help="timed runs of each kind")
+    add("--long-run", type=int, default=100_000_000, help="the launches of the longest run")
+    options = parser.parse_args()
+    if unknown := {*options.parts} - parts.keys():
+        parser.error(f"no part is named {', '.join(sorted(unknown))}")
+    if not options.cufault.is_file():
+        parser.error(f"{options.cufault} is not a file")
+    with tempfile.TemporaryDirectory() as work:
+        bench = Bench(options, Path(work))
+        for name in options.parts or parts:
+            parts[name](bench)
+
+
+if __name__ == "__main__":
+    main()
