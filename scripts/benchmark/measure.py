@@ -3,8 +3,8 @@
 
     scripts/benchmark/measure.py target/release/cufault [speed] [start] [memory] [fidelity]
 
-Needs an idle GPU, nvcc, compute-sanitizer, and torch, torchvision, cupy and jax. Prints rows of
-Markdown tables, and exits 1 if a check fails. docs/performance.md gives the method.
+Needs an idle GPU, nvcc, compute-sanitizer, and torch, torchvision, transformers, cupy and jax.
+Prints rows of Markdown tables, and exits 1 if a check fails. docs/performance.md gives the method.
 
 A short run that compares `--check` with compute-sanitizer:
 
@@ -19,30 +19,30 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import mean, median, quantiles
-from typing import TypeVar
+from statistics import mean, median
 
 from process import CUFAULT_OPTIONS, SANITIZERS, EndedEarly, Process
+from turns import in_turns, plain_step, ratio, take_turns
 from workloads import WORKLOADS
 
-T = TypeVar("T")
 HERE = Path(__file__).resolve().parent
-# The steps in one timed burst: as a rule, and under compute-sanitizer.
-BURSTS = {"resnet": (5, 1), "transformer": (5, 1), "empty": (100_000, 2_000), "graph": (200, 2)}
+# The steps in one turn: as a rule, and under compute-sanitizer.
+BURSTS = {
+    "resnet": (3, 1),
+    "transformer": (2, 1),
+    "ragged": (2, 1),
+    "generate": (1, 1),
+    "empty": (10_000, 2_000),
+    "graph": (200, 2),
+}
 # Untimed steps, enough to get past the first launches and frees, which cufault treats as rare.
 WARM_UP = 20
 # `--check` has warmed up once QUIET_S seconds pass, in none of which steps take over SLOW times the plain time.
 QUIET_S, SLOW = 5, 1.5
 LONG_RUN = 10_000_000
 FIRST_KERNEL = "import torch; torch.ones(1, device='cuda').item()"
-
-
-def in_turns(items: Sequence[T], rounds: int) -> Iterator[T]:
-    """Each round starts one further on, so that no item always follows an idle GPU."""
-    for turn in range(rounds):
-        yield from (items[(turn + place) % len(items)] for place in range(len(items)))
 
 
 def row(*cells: object) -> None:
@@ -57,13 +57,6 @@ def heading(*cells: str) -> None:
 
 def title(mode: str) -> str:
     return f"`{' '.join(['run', *CUFAULT_OPTIONS[mode]])}`"
-
-
-def spread(ratios: list[float]) -> str:
-    if len(ratios) == 1:
-        return f"{ratios[0]:.2f}x"
-    low, middle, high = quantiles(ratios, method="inclusive")
-    return f"{middle:.2f}x ({low:.2f} to {high:.2f})"
 
 
 def warm_up(process: Process, steps: int, plain: float, limit: float) -> float:
@@ -124,40 +117,37 @@ class Bench:
         return [name for name in names if not self.only or name in self.only]
 
     def speed(self) -> None:
-        """All start together, and then only one runs at a time while any is timed."""
+        """One workload at a time, since the GPU has no room for the processes of all."""
         programs = {name: [*self.program(name), "--cold"] for name in self.chosen([*BURSTS])}
-        groups = {name: [self.spawn(m, it) for m in self.modes * self.copies] for name, it in programs.items()}
-        tools = {name: [self.spawn(tool, it) for tool in self.sanitizers] for name, it in programs.items()}
-        for name, group in groups.items():
-            for process in group:
-                process.await_start()
-                if process.mode != "check":
-                    process.ask(WARM_UP + BURSTS[name][0] // 10)
-        for process in (it for group in groups.values() for it in group if it.mode != "check"):
-            process.answer()
         warm_ups = ["`--check`'s warm-up"] * ("check" in self.modes)
         heading("workload", "plain, a step", *map(title, self.wrapped), *warm_ups)
-        plain = {name: self.time_modes(name, group) for name, group in groups.items()}
-        self.finish([process for group in groups.values() for process in group])
+        plain = {}
+        for name, program in programs.items():
+            group = [self.spawn(mode, program) for mode in self.modes * self.copies]
+            plain[name] = self.time_modes(name, group)
+            self.finish(group)
         if self.sanitizers:
+            tools = {name: [self.spawn(tool, it) for tool in self.sanitizers] for name, it in programs.items()}
             self.time_sanitizers(tools, plain)
 
     def time_modes(self, name: str, group: list[Process]) -> float:
-        """Prints a workload's row, and gives the time of its plain step."""
+        """Prints a workload's row, and gives the time of its plain step. Only one process runs while any is timed."""
         steps, limit = BURSTS[name][0], self.options.warm_up_limit
+        for process in group:
+            process.await_start()
+        unchecked = [process for process in group if process.mode != "check"]
+        for process in unchecked:
+            process.ask(WARM_UP + steps)
+        for process in unchecked:
+            process.answer()
         warm_ups = []
         if checked := [process for process in group if process.mode == "check"]:
             usual = median(group[0].time(steps) for _ in range(3))
             longest = max(warm_up(process, steps, usual, limit) for process in checked)
             warm_ups.append(f"{longest:.0f} s" if longest <= limit else f"over {limit:g} s")
-        # Only the frameworks' steps vary much.
-        rounds = self.rounds if name in WORKLOADS else 1 + self.rounds // 10
-        times: dict[str, list[float]] = {mode: [] for mode in self.modes}
-        for process in in_turns(group, rounds):
-            times[process.mode].append(process.time(steps))
-        plain = median(times["plain"])
-        cells = (spread([one / plain for one in times[mode]]) for mode in self.wrapped)
-        row(name, f"{plain * 1e6:,.1f} µs", *cells, *warm_ups)
+        times = take_turns(group, steps, self.rounds)
+        plain = plain_step(times)
+        row(name, f"{plain * 1e6:,.1f} µs", *(ratio(times, mode) for mode in self.wrapped), *warm_ups)
         return plain
 
     def time_sanitizers(self, tools: dict[str, list[Process]], plain: dict[str, float]) -> None:
@@ -262,9 +252,9 @@ def main() -> int:
     add("cufault", type=Path)
     add("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; all by default")
     add("--only", action="extend", nargs="+", choices=[*BURSTS | WORKLOADS], help="the workloads to run")
-    add("--modes", nargs="+", choices=modes, default=modes, help="what to compare with the plain program")
-    add("--copies", type=int, default=2, help="processes for each mode, since no two run alike")
-    add("--rounds", type=int, default=20, help="timed bursts for each PyTorch process")
+    add("--modes", nargs="+", choices=modes, default=["run", "guard"], help="what to compare with the plain program")
+    add("--copies", type=int, default=5, help="processes for each mode, since no two run alike")
+    add("--rounds", type=int, default=40, help="timed turns for each process")
     add("--sanitizer-rounds", type=int, default=3, help="timed bursts for each tool of compute-sanitizer")
     add("--sanitizer-limit", type=float, default=8, help="the seconds that one of those may take")
     add("--first-step-limit", type=float, default=30, help="the seconds for the tools' untimed first steps")

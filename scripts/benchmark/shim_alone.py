@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Measures the shim alone, against a driver whose launches do nothing.
 
-    scripts/benchmark/shim_alone.py target/release/cufault [time] [instructions] [long]
+    scripts/benchmark/shim_alone.py target/release/cufault [time] [instructions] [pytorch] [long]
 
-Needs gcc and, for instructions, valgrind, but no GPU. Prints rows of Markdown tables, and exits 1 if
-a launch is not on record. docs/performance.md gives the method.
+Needs gcc but no GPU; valgrind for instructions; and for pytorch, any build of torch, and transformers.
+Prints rows of Markdown tables, and exits 1 if a launch is not on record. docs/performance.md gives the method.
 """
 
 import argparse
@@ -22,7 +22,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from measure import heading, in_turns, peak_megabytes, row
+from idle_steps import STEPS
+from measure import WARM_UP, heading, peak_megabytes, row, title
+from process import EndedEarly, Process
+from turns import in_turns, plain_step, ratio, take_turns
 
 HERE = Path(__file__).resolve().parent
 THREADS = (1, 8)
@@ -52,7 +55,11 @@ class Bench:
         linking = ["-O2", "-L.", "-Wl,--no-as-needed", f"-l:{BEHIND}"]
         shared = ["-shared", "-fPIC", f"-Wl,-soname,{DRIVER}", "-o", DRIVER]
         subprocess.run(["gcc", HERE / "idle_driver.c", *shared, *linking], cwd=work, check=True)
-        subprocess.run(["gcc", HERE / "idle_launches.c", f"-l:{DRIVER}", "-pthread", *linking], cwd=work, check=True)
+        linking.insert(-1, f"-l:{DRIVER}")
+        subprocess.run(["gcc", HERE / "idle_launches.c", "-pthread", *linking], cwd=work, check=True)
+        shared = ["-shared", "-fPIC", "-o", "operators.so"]
+        subprocess.run(["gcc", HERE / "idle_operators.c", *shared, *linking], cwd=work, check=True)
+        os.environ["LD_LIBRARY_PATH"] = str(work)
 
     def run(self, is_wrapped: bool, threads: int, launches: int, tool: Sequence[str] = ()) -> Result:
         """`launches` is for all threads together."""
@@ -60,8 +67,7 @@ class Bench:
         shutil.rmtree(trace, ignore_errors=True)
         wrapper = [str(self.cufault), "run", "-o", str(trace), "--json", str(report), "--"] * is_wrapped
         command = [*wrapper, *tool, "./a.out", str(threads), str(launches // threads)]
-        environment, pipe = {**os.environ, "LD_LIBRARY_PATH": str(self.work)}, subprocess.PIPE
-        child = subprocess.Popen(command, cwd=self.work, env=environment, stdout=pipe, stderr=pipe, text=True)
+        child = subprocess.Popen(command, cwd=self.work, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         own = disk = 0.0
         while child.poll() is None:
             time.sleep(0.1)
@@ -100,6 +106,31 @@ class Bench:
         heading("instructions a launch", "plain", "`run`")
         row("1 thread", *(round((count(it, many) - count(it, few)) / (many - few)) for it in (False, True)))
 
+    def pytorch(self) -> None:
+        modes = ["run", "guard"]
+        heading("PyTorch's operators", "launches", "plain, a launch", *(f"{title(it)} adds" for it in modes))
+        for name in STEPS:
+            program = [sys.executable, str(HERE / "idle_steps.py"), str(self.work / "operators.so"), name]
+            group = [
+                Process(str(self.cufault), mode, program, Path(tempfile.mkdtemp(dir=self.work)))
+                for mode in ["plain", *modes] * self.options.copies
+            ]
+            try:
+                for process in group:
+                    process.await_start()
+                    process.time(WARM_UP)
+                times = take_turns(group, 1, self.options.turns)
+                group[0].close()
+                launches = int(group[0].last_words())
+            except EndedEarly as error:
+                sys.exit(str(error))
+            finally:
+                for process in group:
+                    process.kill()
+            plain = plain_step(times) / launches * 1e9
+            ratios = [ratio(times, mode) for mode in modes]
+            row(name, f"{launches:,}", f"{plain:,.0f} ns", *(f"{(it.value - 1) * plain:,.0f} ns, {it}" for it in ratios))
+
     def long(self) -> None:
         plain = self.run(False, 1, 1)
         heading("launches", "added to the program", "cufault's own process", "most on disk")
@@ -110,13 +141,15 @@ class Bench:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (Bench.time, Bench.instructions, Bench.long)}
+    parts = {part.__name__: part for part in (Bench.time, Bench.instructions, Bench.pytorch, Bench.long)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("cufault", type=Path)
     add("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; all by default")
     add("--launches", type=int, default=2_000_000, help="in each timed run")
     add("--rounds", type=int, default=7, help="timed runs of each kind")
+    add("--copies", type=int, default=5, help="PyTorch processes for each mode")
+    add("--turns", type=int, default=100, help="timed steps for each of those")
     add("--long-run", type=int, default=100_000_000, help="the launches of the longest run")
     options = parser.parse_args()
     if unknown := {*options.parts} - parts.keys():
