@@ -52,7 +52,7 @@ class Bench:
         cpu_driver = (work / BEHIND).read_bytes()
         (work / BEHIND).unlink()
         (work / BEHIND).write_bytes(cpu_driver.replace(DRIVER.encode(), BEHIND.encode()))
-        linking = ["-O2", "-L.", "-Wl,--no-as-needed", f"-l:{BEHIND}"]
+        linking = ["-O2", "-D_GNU_SOURCE", "-L.", "-Wl,--no-as-needed", f"-l:{BEHIND}"]
         shared = ["-shared", "-fPIC", f"-Wl,-soname,{DRIVER}", "-o", DRIVER]
         subprocess.run(["gcc", HERE / "idle_driver.c", *shared, *linking], cwd=work, check=True)
         linking.insert(-1, f"-l:{DRIVER}")

@@ -10,8 +10,12 @@ mod event;
 mod folder;
 mod ids;
 mod launch;
+#[cfg(any(feature = "shim", test))]
+mod launch_entry;
 pub mod link;
 mod memory;
+#[cfg(any(feature = "shim", test))]
+mod prefetch;
 #[cfg(feature = "tool")]
 mod progress;
 #[cfg(feature = "tool")]
@@ -21,6 +25,8 @@ mod samples;
 mod segment;
 #[cfg(feature = "tool")]
 mod state;
+#[cfg(any(feature = "shim", test))]
+mod tail;
 mod tensor_map;
 mod tensors;
 #[cfg(any(feature = "shim", test))]
@@ -32,10 +38,6 @@ pub use launch::*;
 pub use memory::*;
 pub use tensor_map::MapEncoding;
 pub use tensors::*;
-#[cfg(any(feature = "shim", test))]
-pub use writer::Writer;
-#[cfg(feature = "shim")]
-pub use writer::prefetch;
 #[cfg(feature = "tool")]
 pub use {
     compact::{compact, is_overdue},
@@ -44,6 +46,14 @@ pub use {
     reader::*,
     state::*,
 };
+#[cfg(feature = "shim")]
+pub use {
+    launch_entry::{LaunchEntry, NewLaunch, Staged},
+    prefetch::prefetch,
+    tail::{Appender, Numbers, Tail},
+};
+#[cfg(any(feature = "shim", test))]
+pub use {prefetch::prefetch_after, writer::Writer};
 
 pub use crate::cuda::{Resource, TextureObject};
 

@@ -3,11 +3,12 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{Ordering, fence};
 
 use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
 
-use super::segment::{EXTENSION, HEADER, LENGTH, MAGIC};
+use super::segment::{EXTENSION, HEADER, LENGTH, LONGEST, MAGIC, UNFINISHED};
 use super::{Event, Record, Seq, VERSION};
 
 /// Where a record is, so that a view can index a long log without holding its records.
@@ -15,6 +16,13 @@ use super::{Event, Record, Seq, VERSION};
 pub struct Position {
     segment: u32,
     offset: u32,
+}
+
+impl Position {
+    fn past(self, length: u32) -> Option<Self> {
+        let offset = self.offset.checked_add(LENGTH as u32 + (length & LONGEST))?;
+        Some(Self { offset, ..self })
+    }
 }
 
 pub struct Log {
@@ -36,7 +44,7 @@ impl Log {
         segments_in(folder).is_ok_and(|paths| !paths.is_empty())
     }
 
-    /// Every complete record, in order. A file ends at the first one that is not.
+    /// Every complete record, in order. A file ends at the first that is damaged.
     pub fn records(&self) -> impl Iterator<Item = (Position, Record)> {
         let all = (0..self.segments.len() as u32).flat_map(|segment| self.records_in(segment));
         // A compaction that was killed leaves some records in two files.
@@ -65,29 +73,51 @@ impl Log {
         last.map(|(_, record)| record.seq).unwrap_or_default()
     }
 
+    /// A launch that a thread has not finished writing is passed over, since the thread may be dead.
+    /// If it lives, what comes to be appended later may follow from that launch, and is left out too.
     fn records_in(&self, segment: u32) -> impl Iterator<Item = (Position, Record)> {
-        let mut at = Position { segment, offset: HEADER as u32 };
+        let (mut next, mut end) = (Position { segment, offset: HEADER as u32 }, None);
         std::iter::from_fn(move || {
-            let (record, size) = self.decode(at)?;
-            let found = at;
-            at.offset = at.offset.checked_add(size)?.checked_add(LENGTH as u32)?;
-            Some((found, record))
+            while end.is_none_or(|end| next.offset < end) {
+                if self.length(next)? & UNFINISHED != 0 {
+                    end = end.or_else(|| Some(self.end_from(next)));
+                }
+                // Read again, after the end was found.
+                let (at, length) = (next, self.length(next)?);
+                next = at.past(length)?;
+                if length & UNFINISHED == 0 {
+                    return Some((at, self.get(at)?));
+                }
+            }
+            None
         })
     }
 
-    pub fn get(&self, at: Position) -> Option<Record> {
-        self.decode(at).map(|(record, _)| record)
+    /// The offset after the last record that has been begun.
+    fn end_from(&self, from: Position) -> u32 {
+        let after = |at: &Position| at.past(self.length(*at).filter(|&length| length != 0)?);
+        std::iter::successors(Some(from), after).last().unwrap_or(from).offset
     }
 
-    fn decode(&self, at: Position) -> Option<(Record, u32)> {
-        let body = &self.stored(at)?[LENGTH..];
-        Some((postcard::from_bytes(body).ok()?, body.len() as u32))
+    fn length(&self, at: Position) -> Option<u32> {
+        #[repr(C, packed)]
+        struct Unaligned(u32);
+        let rest = self.segments.get(at.segment as usize)?.get(at.offset as usize..)?;
+        let bytes = rest.first_chunk::<LENGTH>()?.as_ptr();
+        // SAFETY: these are four bytes of the mapping. A writer may be changing them.
+        let length = unsafe { bytes.cast::<Unaligned>().read_volatile() }.0;
+        fence(Ordering::Acquire);
+        Some(length)
+    }
+
+    pub fn get(&self, at: Position) -> Option<Record> {
+        postcard::from_bytes(&self.stored(at)?[LENGTH..]).ok()
     }
 
     /// A record as its file has it, length and all.
     pub(super) fn stored(&self, at: Position) -> Option<&[u8]> {
         let rest = self.segments.get(at.segment as usize)?.get(at.offset as usize..)?;
-        rest.get(..LENGTH + u32::from_le_bytes(*rest.first_chunk()?) as usize)
+        rest.get(..LENGTH + self.length(at)? as usize)
     }
 }
 
@@ -99,7 +129,7 @@ pub(super) fn segments_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
 }
 
 fn open_segment(path: &Path) -> Result<Mmap> {
-    // SAFETY: the only writer appends and never shortens the file; `decode` checks every bound.
+    // SAFETY: the only writer appends and never shortens the file; each read checks every bound.
     let map = unsafe { Mmap::map(&File::open(path)?) }?;
     // A writer that died before the header was whole has left no records.
     if let Some((magic, version)) = map.get(..HEADER).map(|header| header.split_at(MAGIC.len())) {
@@ -148,7 +178,8 @@ mod tests {
     fn a_file_cut_at_any_byte_keeps_its_complete_records() {
         let folder = tempfile::tempdir().unwrap();
         let written = write(folder.path(), (0..5).map(|n| format!("record {n}")));
-        let size = LENGTH + postcard::to_stdvec(&written[0]).unwrap().len();
+        let size =
+            LENGTH + postcard::to_stdvec(&written[0]).unwrap().len().next_multiple_of(LENGTH);
         let path = folder.path().join("00000001.events");
         let whole = fs::read(&path).unwrap();
         for cut in 0..=HEADER + 5 * size {

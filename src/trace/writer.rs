@@ -1,21 +1,21 @@
 //! Appends records to mapped files, so that a crash of the process loses none.
 #![allow(unsafe_code)]
 
-use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
 use std::fs::OpenOptions;
 use std::io;
-use std::ops::Range;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, compiler_fence};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::thread::JoinHandle;
 
 use memmap2::{Advice, MmapRaw};
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::process::{Resource, getrlimit};
 
-use super::segment::{EXTENSION, FULL_SIZE, HEADER, LENGTH, MAGIC, weight};
+use super::prefetch::prefetch_after;
+use super::segment::{EXTENSION, FULL_SIZE, HEADER, LENGTH, LONGEST, MAGIC, weight};
+use super::tail::{Numbers, Tail};
 use super::{Record, VERSION};
 
 /// Files double from the first size to the second, so a short run leaves a small trace.
@@ -24,14 +24,23 @@ const SEGMENT_SIZES: (usize, usize) = (64 << 10, FULL_SIZE as usize);
 /// Only a program that is busy enough to need a file of this size is worth a thread.
 const PREPARED_FROM: usize = 1 << 20;
 
-/// How much of the file beyond the last record is kept on its way into the cache.
-const AHEAD: usize = 1024;
+#[derive(Clone, Copy, PartialEq)]
+enum TailState {
+    /// Launches may be appending, so the writer's own `used` and `numbers` are out of date.
+    Open,
+    Held,
+    /// There is no file, or a record did not fit and has left some of its bytes.
+    Ended,
+}
 
 pub struct Writer {
     folder: PathBuf,
     segments: u32,
     map: Option<Arc<MmapRaw>>,
+    tail: Arc<Tail>,
+    state: TailState,
     used: usize,
+    numbers: Numbers,
     preparing: Option<JoinHandle<()>>,
     /// The weight of the files that were started since `has_grown` last said so.
     growth: u64,
@@ -39,12 +48,50 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, segments: 0, map: None, used: 0, preparing: None, growth: 0 }
+        Self {
+            folder,
+            segments: 0,
+            map: None,
+            tail: Arc::default(),
+            state: TailState::Ended,
+            used: 0,
+            numbers: Numbers::default(),
+            preparing: None,
+            growth: 0,
+        }
+    }
+
+    pub fn tail(&self) -> &Arc<Tail> {
+        &self.tail
+    }
+
+    pub fn numbers(&self) -> Numbers {
+        if self.state == TailState::Open { self.tail.numbers() } else { self.numbers }
+    }
+
+    /// Keeps launches from the tail until `release`, as appending a record does. Gives the numbers to go on from.
+    pub fn hold(&mut self) -> &mut Numbers {
+        if self.state == TailState::Open {
+            self.state = TailState::Held;
+            // SAFETY: this is the tail's writer, and it was open.
+            (self.used, self.numbers) = unsafe { self.tail.hold() };
+        }
+        &mut self.numbers
+    }
+
+    pub fn release(&mut self) {
+        if let (TailState::Held, Some(map)) = (self.state, &self.map) {
+            let file = std::ptr::slice_from_raw_parts_mut(map.as_mut_ptr(), usable(map));
+            // SAFETY: a whole record was written last, and the tail is closed before a file goes.
+            unsafe { self.tail.open(file, self.used, self.numbers) };
+            self.state = TailState::Open;
+        }
     }
 
     /// Appends the record, in a new file if need be.
     pub fn append(&mut self, record: &Record) -> io::Result<()> {
         while !self.append_in_place(record) {
+            self.tail.close();
             self.map = Some(self.next_segment(record)?);
         }
         Ok(())
@@ -52,22 +99,23 @@ impl Writer {
 
     /// Appends the record if the current file has room. It makes no system call.
     pub fn append_in_place(&mut self, record: &Record) -> bool {
-        // SAFETY: the mapping is this long, and only this writer touches its bytes.
-        let bytes = self.map.as_ref().map(|map| unsafe {
-            &mut std::slice::from_raw_parts_mut(map.as_mut_ptr(), map.len())[self.used..]
-        });
-        // What does not fit is left with no length, and so ends the file.
-        let Some((prefix, rest)) = bytes.and_then(<[u8]>::split_first_chunk_mut::<LENGTH>) else {
-            return false;
+        self.hold();
+        self.state = TailState::Ended;
+        let Some(map) = &self.map else { return false };
+        // There is always room for one more length.
+        let Some(size) = usable(map).checked_sub(self.used + 2 * LENGTH) else { return false };
+        // SAFETY: both lie in the mapping. While the tail is held, other threads touch only the length.
+        let (length, room) = unsafe {
+            let at = map.as_mut_ptr().add(self.used);
+            (AtomicU32::from_ptr(at.cast()), std::slice::from_raw_parts_mut(at.add(LENGTH), size))
         };
-        let Ok(size) = postcard::to_slice(record, rest).map(|body| body.len()) else {
-            return false;
-        };
-        compiler_fence(Ordering::Release);
-        *prefix = (size as u32).to_le_bytes();
+        // What does not fit is left with no length of its own, and so ends the file.
+        let Ok(body) = postcard::to_slice(record, room) else { return false };
+        let size = body.len().next_multiple_of(LENGTH);
+        length.store(size as u32, Ordering::Release);
         self.used += LENGTH + size;
-        let end = (size + AHEAD).min(rest.len());
-        prefetch(&rest[size.max(AHEAD).min(end)..end]);
+        self.state = TailState::Held;
+        prefetch_after(body);
         true
     }
 
@@ -83,9 +131,10 @@ impl Writer {
 
     #[cold]
     fn next_segment(&mut self, record: &Record) -> io::Result<Arc<MmapRaw>> {
-        let needed = HEADER + LENGTH + postcard::to_stdvec(record).map_err(io::Error::other)?.len();
-        // The program may have set `ulimit -f` at any time, and a record's length has 32 bits.
-        let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX).min(u32::MAX.into());
+        let body = postcard::to_stdvec(record).map_err(io::Error::other)?.len();
+        let needed = HEADER + LENGTH + body.next_multiple_of(LENGTH) + LENGTH;
+        // The program may have set `ulimit -f` at any time.
+        let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX).min(LONGEST.into());
         if needed as u64 > limit {
             return Err(rustix::io::Errno::FBIG.into());
         }
@@ -113,6 +162,17 @@ impl Writer {
     }
 }
 
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.tail.close();
+    }
+}
+
+/// Every length is aligned, so that it can be changed at one stroke.
+fn usable(map: &MmapRaw) -> usize {
+    map.len() / LENGTH * LENGTH
+}
+
 /// Faults a file's pages in ahead of the writer, on a short-lived thread. A page fault costs more
 /// than all the records that fit in the page, above all in a virtual machine. The thread
 /// unmaps the `last` file too.
@@ -124,14 +184,4 @@ fn prepare(map: Arc<MmapRaw>, last: Option<Arc<MmapRaw>>) -> io::Result<JoinHand
         _ = (0..map.len()).step_by(STEP).try_for_each(populate);
         drop(last);
     })
-}
-
-/// Starts to bring memory into the cache, and does not wait for it.
-pub fn prefetch<T>(items: &[T]) {
-    const LINE: usize = 64;
-    let Range { start, end } = items.as_ptr_range();
-    for line in (start as usize & !(LINE - 1)..end as usize).step_by(LINE) {
-        // SAFETY: this is only a hint, and may be given any address.
-        unsafe { _mm_prefetch::<_MM_HINT_T1>(line as *const i8) };
-    }
 }

@@ -11,7 +11,7 @@ use crate::cuda::CuResult;
 use crate::shim::recording::stop::{is_stopped, stop_recording};
 use crate::shim::session::call::{self, Call, EntryPoint};
 use crate::shim::session::process::Session;
-use crate::shim::sys::thread::{errno, set_errno};
+use crate::shim::sys::thread::{Errno, errno, set_errno};
 
 thread_local! {
     static INSIDE: Cell<bool> = const { Cell::new(false) };
@@ -23,20 +23,22 @@ pub fn enter(
     forward: &dyn Fn(usize) -> CuResult,
     hook: &dyn Fn(&Call) -> CuResult,
 ) -> CuResult {
-    let saved = Cell::new(errno());
+    let errno = Errno::of_this_thread();
+    let saved = Cell::new(errno.get());
     let nested = INSIDE.replace(true);
     // A nested call may come from the next wrapper in line, so it goes to the driver itself.
     let target = if nested { entry.symbol.own() } else { entry.symbol.next() };
     let real = || {
-        set_errno(saved.get());
+        errno.set(saved.get());
         let result = target.map_or(CuResult::NOT_SUPPORTED, forward);
-        saved.set(errno());
+        saved.set(errno.get());
         result
     };
     let session = if nested {
         None
     } else {
-        catch_unwind(|| Session::start(install_handlers)).ok().flatten()
+        Session::current()
+            .or_else(|| catch_unwind(|| Session::start(install_handlers)).ok().flatten())
     };
     // Guarded memory and a pool's stand-in need the hooks for as long as the program has any.
     let needs_hooks =
@@ -46,7 +48,7 @@ pub fn enter(
         None => real(),
     };
     INSIDE.set(nested);
-    set_errno(saved.get());
+    errno.set(saved.get());
     result
 }
 

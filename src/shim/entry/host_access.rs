@@ -7,13 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
-use framehop::x86_64::UnwindRegsX86_64;
 use memmap2::MmapMut;
 
 use crate::cuda::DeviceAddr;
 use crate::shim::recording::stop::is_stopped;
 use crate::shim::session::process::Session;
 use crate::shim::session::thread::ThreadState;
+use crate::shim::stack::unwind;
 use crate::shim::sys::sync::lock;
 use crate::trace::Event;
 
@@ -95,7 +95,7 @@ fn record(&HostAccess { session, address, registers }: &HostAccess) {
         [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP, libc::REG_ERR]
             .map(|register| registers[register as usize] as u64);
     let by =
-        ThreadState::new(session).caller_at(UnwindRegsX86_64::new(instruction, stack, frame), 0);
+        ThreadState::new(session).caller_at(unwind::Registers { instruction, stack, frame }, 0);
     let event = Event::HostAccess { address, write: error & WRITE != 0 };
     lock(&session.state).log.put(by, event);
     session.report();

@@ -24,8 +24,8 @@ impl Guard {
         if self.has_unguarded.load(Relaxed) {
             lock(&self.table).unguarded.remove(&address);
         }
-        let now =
-            Some(call.state()).filter(|it| it.allocations.arena.contains(&address))?.log.time();
+        call.state().allocations.arena.contains(&address).then_some(())?;
+        let now = call.session.tail.time();
         call.attempts(Attempt::Free { address: address.0 });
         self.caller_at(call, address);
         let (buffer, unmaps, has_margins) = {

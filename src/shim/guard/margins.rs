@@ -28,7 +28,7 @@ impl Guard {
         address: DeviceAddr,
     ) {
         let Some(mode) = self.settings.check else { return };
-        let now = call.state().log.time();
+        let now = call.session.tail.time();
         if mode == CheckMode::All || lock(&self.table).mark_rate.take(now) {
             let words = DeviceAddr(address.0.next_multiple_of(4))..address + request.size;
             let stream = self.padding_stream(request.context);
@@ -44,7 +44,7 @@ impl Guard {
         slot: Range<DeviceAddr>,
         address: DeviceAddr,
     ) -> Option<Cell> {
-        let (now, buffer) = (call.state().log.time(), address.range(request.size));
+        let (now, buffer) = (call.session.tail.time(), address.range(request.size));
         (buffer != slot && lock(&self.table).margin_rate.take(now)).then_some(())?;
         let start = DeviceAddr(address.0.saturating_sub(ALIGNMENT)).max(slot.start);
         let range = start..DeviceAddr((buffer.end.0 + ALIGNMENT) & !3).min(slot.end);

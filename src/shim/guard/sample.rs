@@ -36,7 +36,7 @@ impl Guard {
 
     fn choose(&self, call: &Call, subject: Subject, variant: impl Fn() -> u64) -> Option<Choice> {
         (!call.session.capturing.load(Relaxed)).then_some(())?;
-        let now = call.state().log.time();
+        let now = call.session.tail.time();
         lock(&self.sampler).choose(subject, now, variant)
     }
 
@@ -67,7 +67,7 @@ impl Guard {
 
     /// Comes just before the launch that is on record as `launch` is made.
     pub fn sample(&self, call: &Call, stream: &Stream, launch: Seq, choice: Choice) {
-        let (start, clock) = (call.state().log.time(), Instant::now());
+        let (start, clock) = (call.session.tail.time(), Instant::now());
         let patience = Duration::from_nanos(lock(&self.sampler).patience);
         let reader = match stream.drain(patience) {
             Ok(true) => self.padding_stream(&stream.context).ok(),

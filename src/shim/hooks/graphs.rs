@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::node_parameters::{self, NodeParameters};
-use super::submit::{self, LaunchOptions};
+use super::submit::{self, LaunchOptions, Work};
 use super::{copies, graph_memory, graph_record, graph_walk};
 use crate::cuda::CuResult;
 use crate::shim::guard::scan::ArgumentScan;
@@ -15,7 +15,7 @@ use crate::shim::sys::sync::lock;
 use crate::shim::tables::graphs::{Contents, Executable};
 use crate::shim::tables::guard::state::Guard;
 use crate::shim::tracking::{arguments, kernels, node_stacks, streams};
-use crate::trace::{Event, GraphLaunch, GraphNode, GraphWork, KernelCall, LaunchId};
+use crate::trace::{GraphNode, GraphWork, KernelCall};
 
 pub fn begin_capture(call: &Call, handle: u64) -> CuResult {
     let stream = streams::find(call, handle);
@@ -209,16 +209,9 @@ pub fn launch(call: &Call, handle: u64, stream: u64) -> CuResult {
     let stream = streams::find(call, stream);
     graph_memory::allocate(call, &memory, stream.id);
     let sampled = call.session.guard.as_ref().and_then(|guard| guard.choose_graph(call, graph));
-    submit::launch(
-        call,
-        &stream,
-        LaunchOptions { sampled, ..Default::default() },
-        |state, marked| {
-            let first = LaunchId(state.launches + 1);
-            state.launches += u64::from(count);
-            Event::GraphLaunch(GraphLaunch { graph, first, count, stream: stream.id, marked })
-        },
-    );
+    let options = LaunchOptions { sampled, ..Default::default() };
+    let work = Work::Graph { graph, kernels: count };
+    call.launching(|thread| submit::launch(call, &mut thread.recorder, &stream, options, work));
     call.forward_then(|| graph_memory::free(call, &memory, stream.id))
 }
 

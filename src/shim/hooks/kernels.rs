@@ -4,7 +4,6 @@ use super::modules;
 use crate::cuda::CuResult;
 use crate::shim::session::call::Call;
 use crate::shim::sys::peek;
-use crate::shim::sys::sync::lock;
 use crate::shim::tracking::kernels;
 
 pub fn look_up(call: &Call, out: u64, module: u64, name: u64) -> CuResult {
@@ -20,16 +19,10 @@ pub fn look_up(call: &Call, out: u64, module: u64, name: u64) -> CuResult {
 pub fn alias(call: &Call, out: u64, kernel: u64) -> CuResult {
     call.forward_output(out, |handle| {
         let function = kernels::find(call, kernel);
-        call.state().kernels.handles.insert(handle, function);
+        call.state().kernels.alias(handle, &function);
     })
 }
 
 pub fn set_attribute(call: &Call, handle: u64, attribute: u32, value: i32) -> CuResult {
-    call.forward_then(|| {
-        let function = kernels::find(call, handle);
-        let settings = &mut *lock(&function.settings);
-        if settings.attributes.insert(attribute, value) != Some(value) {
-            settings.current = settings.earlier.get(&settings.attributes).copied();
-        }
-    })
+    call.forward_then(|| kernels::find(call, handle).set_attribute(attribute, value))
 }

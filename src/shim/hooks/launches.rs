@@ -1,8 +1,6 @@
 //! Hooks for kernel launches.
 
-use std::mem::take;
-
-use super::submit::{self, LaunchOptions};
+use super::submit::{self, LaunchOptions, Work};
 use crate::cuda::CuResult;
 use crate::cuda::structs::{
     Attribute, COMPLETION_EVENT, COOPERATIVE, Dimensions, KernelNode, LaunchConfig,
@@ -10,11 +8,12 @@ use crate::cuda::structs::{
 };
 use crate::shim::guard::scan::ArgumentScan;
 use crate::shim::session::call::Call;
+use crate::shim::session::launching::{LaunchRecorder, Launching};
 use crate::shim::sys::peek;
 use crate::shim::tables::kernels::Function;
 use crate::shim::tracking::arguments::{self, LONGEST_LIST};
 use crate::shim::tracking::{host_types, kernels, node_stacks, ordering, streams};
-use crate::trace::{Event, KernelCall, Launch, LaunchAttribute, LaunchId, Packing};
+use crate::trace::{KernelCall, LaunchAttribute, Packing, prefetch};
 
 pub fn kernel(
     call: &Call,
@@ -24,7 +23,7 @@ pub fn kernel(
     slots: u64,
     extra: u64,
 ) -> CuResult {
-    launch(call, stream, KernelNode { function, dimensions, slots, extra }, Vec::new())
+    launch(call, stream, KernelNode { function, dimensions, slots, extra }, &mut std::iter::empty())
 }
 
 pub fn cooperative(
@@ -34,50 +33,69 @@ pub fn cooperative(
     stream: u64,
     slots: u64,
 ) -> CuResult {
-    let attribute = LaunchAttribute { id: COOPERATIVE, value: 1u32.to_le_bytes().into() };
-    launch(call, stream, KernelNode { function, dimensions, slots, extra: 0 }, vec![attribute])
+    let mut attribute = Attribute { id: COOPERATIVE, padding: 0, value: [0; 64] };
+    attribute.value[0] = 1;
+    let node = KernelNode { function, dimensions, slots, extra: 0 };
+    launch(call, stream, node, &mut [attribute].into_iter())
 }
 
 pub fn configured(call: &Call, config: u64, function: u64, slots: u64, extra: u64) -> CuResult {
     let Some(config) = peek::read::<LaunchConfig>(config) else { return call.forward() };
     let given = (0..LONGEST_LIST.min(config.count.into()))
         .map_while(|index| peek::element::<Attribute>(config.attributes, index));
-    let (mut attributes, mut count) = (take(&mut call.thread_state().attributes), 0);
-    for attribute in given.filter(|attribute| attribute.id != 0) {
-        if matches!(attribute.id, PROGRAMMATIC_EVENT | COMPLETION_EVENT) {
-            ordering::forget_event(
-                call,
-                attribute.value.first_chunk().copied().map_or(0, u64::from_le_bytes),
-            );
-        }
-        count += 1;
-        if attributes.len() < count {
-            attributes.push(LaunchAttribute { id: 0, value: Vec::new() });
-        }
-        attributes[count - 1].id = attribute.id;
-        attribute.member().clone_into(&mut attributes[count - 1].value);
-    }
-    attributes.truncate(count);
     let node = KernelNode { function, dimensions: config.dimensions, slots, extra };
-    launch(call, config.stream, node, attributes)
+    launch(call, config.stream, node, &mut given.filter(|attribute| attribute.id != 0))
 }
 
 fn launch(
     call: &Call,
     stream: u64,
     node: KernelNode,
-    attributes: Vec<LaunchAttribute>,
+    attributes: &mut dyn Iterator<Item = Attribute>,
 ) -> CuResult {
-    let function = &kernels::find(call, node.function);
-    let gathered = KernelCall { attributes, ..arguments::gather_for(call, function, &node) };
-    host_types::note(call, function, &node, gathered.kernel);
-    submit(call, stream, function, gathered)
+    call.launching(|Launching { kernels: recent, gathered, spare_attributes, recorder }| {
+        if !gathered.attributes.is_empty() {
+            spare_attributes.append(&mut gathered.attributes);
+        }
+        for attribute in attributes {
+            gathered.attributes.push(read_attribute(call, &attribute, spare_attributes.pop()));
+        }
+        let kernel = recent.get_or(node.function, || kernels::find_on_record(call, node.function));
+        prefetch(&kernel.layout);
+        call.caller_with_hint(node.function);
+        arguments::gather_into(gathered, kernel.id, &kernel.layout, &node);
+        if call.session.guard.is_some() {
+            host_types::note(call, &kernel.function, &node, kernel.id);
+        }
+        submit(call, recorder, stream, &kernel.function, gathered)
+    })
+}
+
+fn read_attribute(
+    call: &Call,
+    given: &Attribute,
+    spare: Option<LaunchAttribute>,
+) -> LaunchAttribute {
+    if matches!(given.id, PROGRAMMATIC_EVENT | COMPLETION_EVENT) {
+        let event = given.value.first_chunk().copied().map_or(0, u64::from_le_bytes);
+        ordering::forget_event(call, event);
+    }
+    let mut value = spare.map(|it| it.value).unwrap_or_default();
+    given.member().clone_into(&mut value);
+    LaunchAttribute { id: given.id, value }
 }
 
 /// Records and makes a launch, or notes where it was captured.
-pub fn submit(call: &Call, stream: u64, function: &Function, gathered: KernelCall) -> CuResult {
+#[inline]
+pub fn submit(
+    call: &Call,
+    thread: &mut LaunchRecorder,
+    stream: u64,
+    function: &Function,
+    gathered: &KernelCall,
+) -> CuResult {
     if streams::is_capturing(call, stream) {
-        node_stacks::note(call, function, &gathered);
+        node_stacks::note(call, function, gathered);
         return call.forward();
     }
     if call.is_first_try() {
@@ -98,13 +116,9 @@ pub fn submit(call: &Call, stream: u64, function: &Function, gathered: KernelCal
             .session
             .guard
             .as_ref()
-            .and_then(|it| it.choose_launch(call, function, &gathered)),
+            .and_then(|it| it.choose_launch(call, function, gathered)),
     };
-    call.caller_with_hint(gathered.kernel.0.into());
-    let stream = streams::find(call, stream);
-    submit::launch(call, &stream, options, |state, marked| {
-        state.launches += 1;
-        let id = LaunchId(state.launches);
-        Event::Launch(Launch { id, stream: stream.id, call: gathered, marked })
+    streams::with(call, stream, |stream| {
+        submit::launch(call, thread, stream, options, Work::Kernel(gathered))
     })
 }

@@ -47,7 +47,7 @@ pub fn set_shared(call: &Call, function: u64, size: u32) -> CuResult {
 }
 
 pub fn launch(call: &Call, function: u64, x: u32, y: u32, stream: u64) -> CuResult {
-    let kernel = kernels::on_record(call, &kernels::find(call, function), function);
+    let (known, kernel) = kernels::find_on_record(call, function);
     let pending = call.state().legacy.by_function.get(&function).cloned().unwrap_or_default();
     let LegacyLaunch { block, shared, size, bytes: mut buffer, writes } = pending;
     buffer.resize(size as usize, 0);
@@ -55,5 +55,5 @@ pub fn launch(call: &Call, function: u64, x: u32, y: u32, stream: u64) -> CuResu
         Shape { grid: Dim3::new(x, y, 1), block: block.unwrap_or(Dim3::new(1, 1, 1)), shared };
     let packing = Packing::Legacy(writes);
     let gathered = KernelCall { kernel, shape, buffer, packing, attributes: Vec::new() };
-    launches::submit(call, stream, &kernels::find(call, function), gathered)
+    call.launching(|thread| launches::submit(call, &mut thread.recorder, stream, &known, &gathered))
 }

@@ -19,7 +19,7 @@ impl Snapshots {
     /// Whether the launch that is about to be made is to be captured.
     pub fn wants(&self, call: &Call, function: &Function) -> bool {
         if let Some(number) = self.number {
-            return call.state().launches + 1 == number;
+            return call.state().log.last_launch().0 + 1 == number;
         }
         let name = &function.name;
         let is_first = {

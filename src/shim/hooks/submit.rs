@@ -5,14 +5,24 @@ use std::sync::Arc;
 use crate::cuda::CuResult;
 use crate::shim::policy::progress::Mark;
 use crate::shim::policy::sampler::Choice;
-use crate::shim::recording::log::Caller;
+use crate::shim::recording::log::{self, Caller};
+use crate::shim::recording::stop::is_stopped;
 use crate::shim::session::call::Call;
+use crate::shim::session::launching::LaunchRecorder;
 use crate::shim::session::library_call;
-use crate::shim::session::state::SessionState;
 use crate::shim::sys::sync::lock;
 use crate::shim::tables::snapshots::Snapshots;
 use crate::shim::tables::streams::Stream;
-use crate::trace::{Event, KernelCall, Launch, Record};
+use crate::trace::{
+    Event, GraphId, GraphLaunch, KernelCall, Launch, LaunchEntry, LibraryCall, NewLaunch, Seq,
+};
+
+/// What is launched.
+#[derive(Clone, Copy)]
+pub enum Work<'a> {
+    Kernel(&'a KernelCall),
+    Graph { graph: GraphId, kernels: u32 },
+}
 
 /// How a launch differs from the usual one.
 #[derive(Default)]
@@ -27,39 +37,18 @@ pub struct LaunchOptions<'a> {
     pub sampled: Option<Choice>,
 }
 
-/// Records a launch, makes it and marks it. `event` is told whether a mark will follow.
+/// Records a launch, makes it and marks it.
+#[inline]
 pub fn launch(
     call: &Call,
+    thread: &mut LaunchRecorder,
     stream: &Arc<Stream>,
     options: LaunchOptions,
-    event: impl FnOnce(&mut SessionState, bool) -> Event,
+    work: Work,
 ) -> CuResult {
     let caller = call.caller();
-    let can_mark = stream.word.is_some() && stream.context.marks().is_some();
     let _launch_lock = lock(&stream.launch_lock);
-    let (seq, mark) = {
-        let state = &mut *call.state();
-        let within_rate = || state.streams.mark_rate.take(state.log.time());
-        let mark = if can_mark {
-            lock(&stream.progress).plan(options.dependent, within_rate)
-        } else {
-            Mark::None
-        };
-        let event = event(state, mark == Mark::After);
-        let Record { seq, event, .. } = state.log.write(caller, event);
-        state.streams.queue(&call.session.marks, stream, seq.0);
-        if let Event::Launch(Launch { call: KernelCall { buffer, attributes, .. }, .. }) = event {
-            if let Some(made_by) = library_call::behind(seq) {
-                state.log.put(Caller { stack: None, ..caller }, Event::LibraryCall(made_by));
-            }
-            let thread = &mut *call.thread_state();
-            thread.buffer = buffer;
-            if attributes.capacity() > 0 {
-                thread.attributes = attributes;
-            }
-        }
-        (seq, mark)
-    };
+    let (seq, mark) = record(call, thread, caller, stream, options.dependent, work);
     call.launches(seq);
     if options.has_bad_slot {
         call.session.report_refusal();
@@ -83,4 +72,66 @@ pub fn launch(
         call.refuse_marks(&stream.context, error);
     }
     result
+}
+
+/// As a rule this takes no lock but its own stream's.
+#[inline(always)]
+fn record(
+    call: &Call,
+    thread: &mut LaunchRecorder,
+    caller: Caller,
+    stream: &Arc<Stream>,
+    dependent: bool,
+    work: Work,
+) -> (Seq, Mark) {
+    let time = log::now();
+    // Held until the launch is queued, so that whoever knows its number finds the stream busy.
+    let mut progress = lock(&stream.progress);
+    let mark = match stream.word.is_some() && stream.context.marks().is_some() {
+        true => progress.plan(dependent, || thread.mark_rate.take(time)),
+        false => Mark::None,
+    };
+    let marked = mark == Mark::After;
+    if let (Work::Kernel(kernel), Caller { thread: id, stack: Some(stack) }) = (work, caller)
+        && stream.is_listed()
+        && !is_stopped()
+        && let Some(seq) = library_call::with(|made_by| {
+            let stream = stream.id;
+            let new = NewLaunch { time, thread: id, stack, stream, call: kernel, marked, made_by };
+            thread.appender.append(time, LaunchEntry(new, &mut thread.staged))
+        })
+    {
+        progress.queue(seq.0);
+        drop(progress);
+        log::check_now_and_then(&call.session.supervisor, seq);
+        return (seq, mark);
+    }
+    drop(progress);
+    (record_locked(call, caller, stream, marked, work), mark)
+}
+
+#[inline(never)]
+fn record_locked(call: &Call, by: Caller, stream: &Arc<Stream>, marked: bool, work: Work) -> Seq {
+    let (state, id) = (&mut *call.state(), stream.id);
+    let seq = match work {
+        Work::Graph { graph, kernels: count } => state.log.put_launch(
+            by,
+            count,
+            |first| Event::GraphLaunch(GraphLaunch { graph, first, count, stream: id, marked }),
+            |_| None,
+        ),
+        Work::Kernel(kernel) => state.log.put_launch(
+            by,
+            1,
+            |first| Event::Launch(Launch { id: first, stream: id, call: kernel.clone(), marked }),
+            |launch| {
+                library_call::with(|made_by| {
+                    let (function, words) = made_by?;
+                    Some(LibraryCall { launch, function: function.into(), words: words.to_vec() })
+                })
+            },
+        ),
+    };
+    state.streams.queue(&call.session.marks, stream, seq.0);
+    seq
 }

@@ -10,12 +10,15 @@ use std::hash::BuildHasher;
 
 use crate::cuda::DeviceAddr;
 use crate::frameworks::pytorch_allocator::Request;
-use crate::trace::{Block, BlockSource, Moment, Seq};
+use crate::trace::{Block, BlockSource, Moment, Seq, prefetch_after};
 
 /// The host runs at most about a thousand launches ahead of the one that fails, and this many events
 /// reach much further back.
 const RECENT: usize = 1 << 14;
 const BATCH: usize = RECENT / 4;
+const REMADE_SLOTS: usize = 1024;
+/// As a fraction of 2^64. To multiply by it spreads aligned addresses over the top bits.
+const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[derive(Clone, Copy)]
 struct Change {
@@ -60,14 +63,29 @@ impl<S: BuildHasher + Clone> BlockHistory<S> {
             self.fold();
         }
         self.recent.push_back(change);
+        // The queue is far larger than the nearer caches.
+        prefetch_after(std::slice::from_ref(&self.recent[self.recent.len() - 1]));
     }
 
     #[cold]
     fn fold(&mut self) {
-        for change in self.recent.drain(..BATCH) {
-            apply(&mut self.older, change);
-            self.complete_from = change.at.seq;
+        // A pool hands the same addresses out again and again, and only the last life at each stays.
+        // So the others are picked out first, with a table that is small enough to be quick.
+        let (mut remade, mut lasting) = (vec![None; REMADE_SLOTS], Vec::with_capacity(BATCH));
+        for change in self.recent.range(..BATCH).rev() {
+            let hash = change.address.0.wrapping_mul(GOLDEN_RATIO) >> (64 - REMADE_SLOTS.ilog2());
+            let slot = &mut remade[hash as usize];
+            let source = change.made.as_ref().map(|(_, source)| *source);
+            if *slot != Some(change.address) || source.is_some_and(|it| it != BlockSource::Pool) {
+                lasting.push(change);
+                if let Some(source) = source {
+                    *slot = (source == BlockSource::Pool).then_some(change.address);
+                }
+            }
         }
+        lasting.into_iter().rev().for_each(|change| _ = apply(&mut self.older, *change));
+        self.complete_from = self.recent[BATCH - 1].at.seq;
+        self.recent.drain(..BATCH);
         if self.older.len() > 2 * self.kept + RECENT {
             self.older.retain(|_, life| match life.source {
                 BlockSource::Pool => life.freed.is_none(),

@@ -1,7 +1,6 @@
 //! This process's log.
 
 use std::collections::HashSet;
-
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use super::stop::{is_stopped, stop_recording};
 use super::supervisor::Supervisor;
 use crate::shim::sys::signals;
 use crate::shim::sys::thread::thread_id;
-use crate::trace::{Event, Record, Seq, StackId, Writer};
+use crate::trace::{Event, LaunchId, LibraryCall, Numbers, Record, Seq, StackId, Tail, Writer};
 
 /// How many records pass between checks that somebody still wants them.
 const CHECK_EVERY: u64 = 1024;
@@ -32,46 +31,67 @@ impl Caller {
 pub struct ProcessLog {
     writer: Writer,
     supervisor: Arc<Supervisor>,
-    last: Seq,
-    time: u64,
     gaps: HashSet<String>,
 }
 
 impl ProcessLog {
     pub fn new(folder: PathBuf, supervisor: Arc<Supervisor>) -> Self {
-        Self {
-            writer: Writer::new(folder),
-            supervisor,
-            last: Seq(0),
-            time: 0,
-            gaps: HashSet::new(),
-        }
+        Self { writer: Writer::new(folder), supervisor, gaps: HashSet::new() }
+    }
+
+    pub fn tail(&self) -> Arc<Tail> {
+        self.writer.tail().clone()
     }
 
     pub fn put(&mut self, by: Caller, event: Event) -> Seq {
-        self.write(by, event).seq
+        // These outnumber launches when a framework's pool is off, and the exact clock stalls.
+        let time = match event {
+            Event::Allocation(_) | Event::Free { .. } => {
+                read_clock(ClockId::RealtimeCoarse).max(self.writer.tail().time())
+            }
+            _ => now(),
+        };
+        let seq = self.write(by, time, event);
+        self.release(seq);
+        seq
+    }
+
+    /// Records work that takes `count` launch ids. `event` is given the first, and `made_by` its number.
+    pub fn put_launch(
+        &mut self,
+        by: Caller,
+        count: u32,
+        event: impl FnOnce(LaunchId) -> Event,
+        made_by: impl FnOnce(Seq) -> Option<LibraryCall>,
+    ) -> Seq {
+        let (time, last) = (now(), &mut self.writer.hold().launch);
+        let first = LaunchId(last.0 + 1);
+        last.0 += u64::from(count);
+        let seq = self.write(by, time, event(first));
+        if let Some(made_by) = made_by(seq) {
+            self.write(Caller { stack: None, ..by }, time, Event::LibraryCall(made_by));
+        }
+        self.release(seq);
+        seq
     }
 
     /// Numbers go on after recording has stopped, because guarding orders work by them.
-    pub fn write(&mut self, by: Caller, event: Event) -> Record {
-        self.last.0 += 1;
-        // These outnumber launches when a framework's pool is off, and the exact clock stalls.
-        self.time = match event {
-            Event::Allocation(_) | Event::Free { .. } => {
-                now(ClockId::RealtimeCoarse).max(self.time)
-            }
-            Event::LibraryCall(_) => self.time,
-            _ => now(ClockId::Realtime),
-        };
-        if self.last.0.is_multiple_of(CHECK_EVERY) {
-            self.supervisor.check();
-        }
-        let Caller { thread, stack } = by;
-        let record = Record { seq: self.last, time: self.time, thread, stack, event };
+    fn write(&mut self, Caller { thread, stack }: Caller, time: u64, event: Event) -> Seq {
+        self.writer.tail().set_time(time);
+        let Numbers { seq, .. } = self.writer.hold();
+        seq.0 += 1;
+        let record = Record { seq: *seq, time, thread, stack, event };
         if !is_stopped() && !self.writer.append_in_place(&record) {
             self.append_to_new_file(&record);
         }
-        record
+        record.seq
+    }
+
+    fn release(&mut self, written: Seq) {
+        if !is_stopped() {
+            self.writer.release();
+        }
+        check_now_and_then(&self.supervisor, written);
     }
 
     #[cold]
@@ -102,18 +122,30 @@ impl ProcessLog {
         self.put(by, Event::Opaque { call: name.to_owned() });
     }
 
+    /// Other threads' launches go on record at any moment, even while the log is locked.
     pub fn last(&self) -> Seq {
-        self.last
+        self.writer.numbers().seq
     }
 
-    /// The time of the last record: a clock that costs nothing to read.
-    pub fn time(&self) -> u64 {
-        self.time
+    pub fn last_launch(&self) -> LaunchId {
+        self.writer.numbers().launch
+    }
+}
+
+#[inline]
+pub fn check_now_and_then(supervisor: &Supervisor, written: Seq) {
+    // A launch and its library call take two numbers.
+    if written.0 % CHECK_EVERY < 2 && written.0 >= CHECK_EVERY {
+        supervisor.check();
     }
 }
 
 /// In nanoseconds since the Unix epoch.
-fn now(clock: ClockId) -> u64 {
+pub fn now() -> u64 {
+    read_clock(ClockId::Realtime)
+}
+
+fn read_clock(clock: ClockId) -> u64 {
     let time = clock_gettime(clock);
     (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64)
 }

@@ -1,24 +1,22 @@
 //! One hooked call: how its hook forwards it and records, and what is recorded if it fails.
 
-use std::cell::{Cell, OnceCell, RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard};
 
-use framehop::x86_64::UnwindRegsX86_64;
-
+use super::launching::Launching;
 use super::process::Session;
 use super::state::SessionState;
 use super::thread::ThreadState;
 use crate::cuda::{CuResult, plain_name};
 use crate::shim::recording::log::Caller;
-use crate::shim::stack::unwind;
+use crate::shim::stack::unwind::{self, Registers};
 use crate::shim::sys::driver::{self, get};
 use crate::shim::sys::loader::DriverSymbol;
 use crate::shim::sys::sync::lock;
 use crate::shim::sys::{device, peek};
 use crate::shim::tables::contexts::Context;
-use crate::shim::tables::streams::Stream;
 use crate::trace::{Attempt, ContextId, Event, Failure, Grant, Granted, Seq};
 
 /// A hooked function of the driver's.
@@ -36,9 +34,9 @@ pub struct Call<'a> {
     result: Cell<Option<CuResult>>,
     thread: RefCell<Box<ThreadState>>,
     /// From the wrapper, so that few of the shim's own frames are left to pass.
-    registers: UnwindRegsX86_64,
-    caller: OnceCell<Caller>,
-    context_handle: OnceCell<u64>,
+    registers: Registers,
+    caller: Cell<Option<Caller>>,
+    context_handle: Cell<Option<u64>>,
     /// What to record if the call fails; `None` where failing is an ordinary answer.
     attempt: Cell<Option<Attempt>>,
     is_launch: Cell<bool>,
@@ -58,8 +56,8 @@ pub fn run(
         result: Cell::new(None),
         thread: RefCell::new(ThreadState::take(session)),
         registers: unwind::registers(),
-        caller: OnceCell::new(),
-        context_handle: OnceCell::new(),
+        caller: Cell::new(None),
+        context_handle: Cell::new(None),
         attempt: Cell::new(Some(Attempt::Other)),
         is_launch: Cell::new(false),
     };
@@ -76,12 +74,18 @@ pub fn run(
     result
 }
 
+/// A `OnceCell` would put `make` among the code that seldom runs.
+#[inline(always)]
+fn once<T: Copy>(cell: &Cell<Option<T>>, make: impl FnOnce() -> T) -> T {
+    let value = cell.get().unwrap_or_else(make);
+    cell.set(Some(value));
+    value
+}
+
 impl Call<'_> {
     /// Makes the program's call, unless it has been made.
     pub fn forward(&self) -> CuResult {
-        let result = self.result.get().unwrap_or_else(self.real);
-        self.result.set(Some(result));
-        result
+        once(&self.result, self.real)
     }
 
     /// The runtime gives a thread its context only once a call has failed for want of one, and
@@ -93,10 +97,7 @@ impl Call<'_> {
     }
 
     fn has_context(&self) -> bool {
-        let is_current =
-            |last: &Arc<Stream>| last.is_alive() && last.context.handle == self.context_handle();
-        let as_before = self.thread.borrow().last_stream.as_ref().is_some_and(is_current);
-        as_before || self.context().handle != 0
+        self.with_last_context(|_| ()).is_some() || self.context().handle != 0
     }
 
     /// Makes the program's call, and runs `then` if it succeeds.
@@ -128,16 +129,7 @@ impl Call<'_> {
 
     /// The current context, or zero.
     pub fn context_handle(&self) -> u64 {
-        *self.context_handle.get_or_init(|| get(driver::cuCtxGetCurrent).unwrap_or(0))
-    }
-
-    /// The stream that this thread used last, which most likely it is using now.
-    pub fn last_stream(&self) -> Option<Arc<Stream>> {
-        self.thread.borrow().last_stream.clone().filter(|stream| stream.is_alive())
-    }
-
-    pub fn set_last_stream(&self, stream: Arc<Stream>) {
-        self.thread.borrow_mut().last_stream = Some(stream);
+        once(&self.context_handle, || get(driver::cuCtxGetCurrent).unwrap_or(0))
     }
 
     /// The calling thread, without its stack.
@@ -150,14 +142,23 @@ impl Call<'_> {
         self.caller_with_hint(0)
     }
 
-    /// Like `caller`. `hint`, such as the kernel's id, goes into the key of the stack cache.
+    /// Like `caller`. `hint`, such as the kernel's handle, goes into the key of the stack cache.
     pub fn caller_with_hint(&self, hint: u64) -> Caller {
-        *self.caller.get_or_init(|| self.thread.borrow_mut().caller_at(self.registers, hint))
+        once(&self.caller, || self.thread.borrow_mut().caller_at(self.registers, hint))
     }
 
     /// What the thread keeps between calls. No other method may be called while this is held.
     pub fn thread_state(&self) -> RefMut<'_, Box<ThreadState>> {
         self.thread.borrow_mut()
+    }
+
+    #[inline(always)]
+    pub fn launching<T>(&self, launch: impl FnOnce(&mut Launching) -> T) -> T {
+        let kept = self.thread_state().launching.take();
+        let mut launching = kept.unwrap_or_else(|| Launching::new(self.session.tail.clone()));
+        let result = launch(&mut launching);
+        self.thread_state().launching = Some(launching);
+        result
     }
 
     pub fn record(&self, event: Event) -> Seq {
@@ -191,6 +192,7 @@ impl Call<'_> {
         self.attempt.set(None);
     }
 
+    #[cold]
     fn failed(&self, error: CuResult) {
         let attempt = self.attempt.take();
         // The runtime would ask again, but a program's own query on a new thread may not.
@@ -216,9 +218,15 @@ impl Call<'_> {
 impl Call<'_> {
     /// The current context. With none, its handle is zero.
     pub fn context(&self) -> Arc<Context> {
-        let handle = self.context_handle();
-        let last = self.last_stream().filter(|stream| stream.context.handle == handle);
-        last.map_or_else(|| self.find_context(handle), |stream| stream.context.clone())
+        let last = self.with_last_context(Arc::clone);
+        last.unwrap_or_else(|| self.find_context(self.context_handle()))
+    }
+
+    /// `None` unless the context of the stream that this thread used last is the current one.
+    fn with_last_context<T>(&self, take: impl FnOnce(&Arc<Context>) -> T) -> Option<T> {
+        let thread = self.thread.borrow();
+        let last = thread.last_stream.as_ref().filter(|last| last.is_alive())?;
+        (last.context.handle == self.context_handle()).then(|| take(&last.context))
     }
 
     /// The context with this handle, which goes on record if it is new.

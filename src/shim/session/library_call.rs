@@ -2,8 +2,6 @@
 
 use std::cell::RefCell;
 
-use crate::trace::{LibraryCall, Seq};
-
 /// No recorded function has more parameters.
 pub const MOST_ARGUMENTS: usize = 23;
 
@@ -39,10 +37,8 @@ impl Drop for Inside {
     }
 }
 
-/// The record that ties a launch to the call, if there is one.
-pub fn behind(launch: Seq) -> Option<LibraryCall> {
-    CURRENT.with_borrow(|current| {
-        let function = current.function?.into();
-        Some(LibraryCall { launch, function, words: current.words[..current.count].to_vec() })
-    })
+/// Gives `take` the call's function and the words of its arguments, if there is a call.
+#[inline]
+pub fn with<T>(take: impl FnOnce(Option<(&'static str, &[u64])>) -> T) -> T {
+    CURRENT.with_borrow(|it| take(it.function.map(|function| (function, &it.words[..it.count]))))
 }

@@ -26,7 +26,7 @@ use crate::shim::tables::snapshots::Snapshots;
 use crate::trace::link::{
     CAPTURE_VARIABLE, GUARD_VARIABLE, GuardSettings, Message, SOCKET_VARIABLE, TRACE_VARIABLE,
 };
-use crate::trace::{Event, Process, Tensors};
+use crate::trace::{Event, Process, Tail, Tensors};
 
 /// How many refused launches are reported at once. A program that tunes itself may make thousands.
 const REFUSALS: u32 = 4;
@@ -48,6 +48,7 @@ pub struct Session {
     pub marks: Marks,
     pub guard: Option<Guard>,
     pub snapshots: Option<Snapshots>,
+    pub tail: Arc<Tail>,
     pub state: Mutex<SessionState>,
     /// Whether any stream is being captured into a graph.
     pub capturing: AtomicBool,
@@ -72,6 +73,7 @@ impl Session {
 
     /// The session, begun now if need be. There is none outside `cufault run`. `on_connect` runs
     /// once the supervisor knows of this process.
+    #[cold]
     pub fn start(on_connect: fn()) -> Option<&'static Self> {
         if SESSION.load(Acquire).is_null() {
             signals::prepare();
@@ -113,6 +115,7 @@ impl Session {
             marks,
             guard: guard.map(Guard::new),
             snapshots: text(CAPTURE_VARIABLE).map(Snapshots::new),
+            tail: log.tail(),
             state: Mutex::new(SessionState::new(log)),
             capturing: AtomicBool::new(false),
             has_runtime: AtomicBool::new(false),

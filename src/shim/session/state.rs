@@ -31,7 +31,6 @@ pub struct SessionState {
     pub pools: PoolTable,
     pub ipc: IpcTable,
     pub tensor_maps: TensorMapTable,
-    pub launches: u64,
 }
 
 impl SessionState {
@@ -51,7 +50,6 @@ impl SessionState {
             pools: Default::default(),
             ipc: Default::default(),
             tensor_maps: Default::default(),
-            launches: 0,
         }
     }
 }

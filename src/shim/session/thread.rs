@@ -6,23 +6,23 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use framehop::x86_64::UnwindRegsX86_64;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::launching::Launching;
 use super::process::Session;
 use crate::cuda::HostAddr;
 use crate::frameworks::pytorch;
 use crate::shim::recording::log::Caller;
 use crate::shim::stack::python::{self, FramePosition, Interpreter};
 use crate::shim::stack::sites::{ReturnSlot, Sites};
-use crate::shim::stack::unwind::{self, NativeStack, Unwinder};
+use crate::shim::stack::unwind::{self, NativeStack, Registers, Unwinder};
 use crate::shim::stack::user_line::UserLines;
 use crate::shim::stack::{objects, scripts};
 use crate::shim::sys::hashing::mix;
 use crate::shim::sys::sync::lock;
 use crate::shim::sys::thread::thread_id;
 use crate::shim::tables::streams::Stream;
-use crate::trace::{Event, LaunchAttribute, Object, Stack, StackId};
+use crate::trace::{Event, Object, Stack, StackId};
 
 /// Past this many, stacks are forgotten, and are recorded again as they recur.
 const REMEMBERED: usize = 1 << 18;
@@ -34,9 +34,7 @@ thread_local! {
 pub struct ThreadState {
     pub id: u32,
     pub last_stream: Option<Arc<Stream>>,
-    /// The last launch's, to be filled again: the allocator's memory would not be in the caches.
-    pub buffer: Vec<u8>,
-    pub attributes: Vec<LaunchAttribute>,
+    pub launching: Option<Box<Launching>>,
     session: &'static Session,
     name: String,
     bounds: Range<u64>,
@@ -48,6 +46,7 @@ pub struct ThreadState {
 
 impl ThreadState {
     /// The calling thread's, until it is put back.
+    #[inline]
     pub fn take(session: &'static Session) -> Box<Self> {
         // Destructors that run after the thread's own have to make do with a fresh one.
         let stored = THREAD.try_with(Cell::take).ok().flatten();
@@ -55,18 +54,19 @@ impl ThreadState {
         own.unwrap_or_else(|| Box::new(Self::new(session)))
     }
 
+    #[inline]
     pub fn put_back(self: Box<Self>) {
         let _ = THREAD.try_with(|slot| slot.set(Some(self)));
     }
 
+    #[cold]
     pub fn new(session: &'static Session) -> Self {
         let name = rustix::thread::name().unwrap_or_default().to_string_lossy().into_owned();
         Self {
             id: thread_id(),
             last_stream: None,
             session,
-            buffer: Vec::new(),
-            attributes: Vec::new(),
+            launching: None,
             name,
             bounds: unwind::stack_bounds(),
             unwinder: None,
@@ -78,8 +78,9 @@ impl ThreadState {
 
     /// The stack that these registers of the calling thread describe. `hint` is anything that is
     /// likely to differ between callers.
-    pub fn caller_at(&mut self, registers: UnwindRegsX86_64, hint: u64) -> Caller {
-        let (pointer, native_key) = (registers.sp(), mix(hint, [registers.sp(), registers.ip()]));
+    pub fn caller_at(&mut self, registers: Registers, hint: u64) -> Caller {
+        let (pointer, native_key) =
+            (registers.stack, mix(hint, [registers.stack, registers.instruction]));
         let mut key = native_key;
         if let Some(interpreter) = &mut self.interpreter {
             interpreter.walk(|position| key = mix(key, position));
@@ -98,7 +99,7 @@ impl ThreadState {
         let registers = unwind::registers();
         let returns = unwinder.unwind(&self.bounds, registers).returns;
         // A return address is the last word of the frame that it returns from.
-        let top = |slot: ReturnSlot| registers.sp() + u64::from(slot.sp_offset) + 8;
+        let top = |slot: ReturnSlot| registers.stack + u64::from(slot.sp_offset) + 8;
         returns.windows(2).map(|pair| (pair[0].address - 1, top(pair[0])..top(pair[1]))).collect()
     }
 
@@ -120,7 +121,7 @@ impl ThreadState {
 
     #[cold]
     #[inline(never)]
-    fn unwind_and_record(&mut self, native_key: u64, registers: UnwindRegsX86_64) -> StackId {
+    fn unwind_and_record(&mut self, native_key: u64, registers: Registers) -> StackId {
         // An address means something else once a library has been unloaded.
         let generation @ (_, unloads) = objects::generation();
         let outdated = self.unwinder.take_if(|known| known.objects.generation != generation);

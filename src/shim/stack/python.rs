@@ -167,6 +167,7 @@ impl Layout {
     }
 
     /// `None` for a frame that only marks an entry from C.
+    #[inline(always)]
     fn position(&self, frame: u64) -> Option<FramePosition> {
         let is_python =
             self.frame_owner.is_none_or(|owner| (follow(frame, owner) as u8) < OWNED_BY_C);

@@ -5,7 +5,7 @@
 //! first guess is the site that came next last time, and a second takes one lookup. A guess is
 //! confirmed by reading the words that held return addresses.
 
-use crate::shim::sys::hashing::WordMap;
+use crate::shim::sys::hashing::{WordMap, mix};
 use crate::trace::{StackId, prefetch};
 
 /// How many return addresses a thread remembers.
@@ -14,7 +14,7 @@ const REMEMBERED: usize = 1 << 18;
 /// How many stacks can share a key. Any more are unwound each time.
 const WAYS: u64 = 16;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 #[repr(C, packed(4))]
 pub struct ReturnSlot {
     pub sp_offset: u32,
@@ -42,7 +42,10 @@ pub struct Sites {
     /// The stacks with one key are under that key and those after it.
     known: WordMap<u64, SiteIndex>,
     sites: Vec<Site>,
+    /// Sites that differ only in their Python frames share a range, which so stays in the caches.
     returns: Vec<ReturnSlot>,
+    /// Where each range starts, by a hash of it.
+    ranges: WordMap<u64, u32>,
     last: usize,
 }
 
@@ -66,13 +69,22 @@ impl Sites {
             *self = Self::default();
         }
         if let Some(way) = ways(key).find(|key| !self.known.contains_key(key)) {
-            let (site, start) = (self.sites.len() as u32, self.returns.len() as u32);
+            let (site, start) = (self.sites.len() as u32, self.start_of(returns));
             let index = SiteIndex { site, start, end: start + returns.len() as u32 };
-            self.returns.extend(returns);
             self.sites.push(Site { key, stack, next: index });
             self.known.insert(way, index);
             self.visit(index);
         }
+    }
+
+    fn start_of(&mut self, returns: &[ReturnSlot]) -> u32 {
+        let hash = mix(0, returns.iter().flat_map(|slot| [slot.sp_offset.into(), slot.address]));
+        let start = self.ranges.entry(hash).or_default();
+        if !self.returns[*start as usize..].starts_with(returns) {
+            *start = self.returns.len() as u32;
+            self.returns.extend(returns);
+        }
+        *start
     }
 
     /// Fetches the site that is expected next, while the program works towards it.

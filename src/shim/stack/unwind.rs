@@ -13,6 +13,14 @@ use crate::shim::sys::peek;
 
 const DEPTH: usize = 96;
 
+/// Those that say where a frame is.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    pub instruction: u64,
+    pub stack: u64,
+    pub frame: u64,
+}
+
 pub struct NativeStack {
     pub frames: Vec<u64>,
     pub returns: Vec<ReturnSlot>,
@@ -44,8 +52,9 @@ impl Unwinder {
     }
 
     /// The stack that these registers of the calling thread describe, less the shim's frames.
-    pub fn unwind(&mut self, bounds: &Range<u64>, registers: UnwindRegsX86_64) -> NativeStack {
-        match reader(bounds, registers.sp()) {
+    pub fn unwind(&mut self, bounds: &Range<u64>, at: Registers) -> NativeStack {
+        let registers = UnwindRegsX86_64::new(at.instruction, at.stack, at.frame);
+        match reader(bounds, at.stack) {
             Some(read) => self.walk(registers, read),
             None => self.walk(registers, peek::read),
         }
@@ -81,14 +90,14 @@ impl Unwinder {
 
 /// Describes the caller's frame, for as long as that stands.
 #[inline(always)]
-pub fn registers() -> UnwindRegsX86_64 {
+pub fn registers() -> Registers {
     let (instruction, stack, frame): (u64, u64, u64);
     // SAFETY: this only reads three registers.
     unsafe {
         std::arch::asm!("lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
             out("rax") instruction, out("rcx") stack, out("rdx") frame, options(nostack));
     }
-    UnwindRegsX86_64::new(instruction, stack, frame)
+    Registers { instruction, stack, frame }
 }
 
 /// The calling thread's stack, or an empty range.

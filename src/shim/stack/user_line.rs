@@ -7,8 +7,8 @@ use crate::trace::{PythonFrame, StackId};
 
 /// Past this many lines, they are looked at again.
 const REMEMBERED: usize = 1 << 16;
-/// Few enough to stay in the nearest cache.
-const SLOTS: usize = 128;
+/// Few enough to stay in the nearer caches.
+const SLOTS: usize = 256;
 
 pub struct UserLines {
     /// Code objects of installed functions, each in the slot that its address gives.
@@ -42,7 +42,7 @@ impl UserLines {
         }
         python.own_frames().find_map(|frame| {
             let code = python.code(frame);
-            let slot = &mut self.installed[((code >> 4) ^ (code >> 11)) as usize % SLOTS];
+            let slot = &mut self.installed[((code >> 4) ^ (code >> 12)) as usize % SLOTS];
             let position = (*slot != code).then(|| python.position(frame))??;
             let look_at = || match python.describe(&[position]).pop() {
                 Some(PythonFrame { file, .. }) if !is_installed(&file) => {

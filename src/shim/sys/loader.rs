@@ -48,6 +48,7 @@ impl DriverSymbol {
 
     /// What the program would have called without the shim: another preloaded library's
     /// definition, or the driver's.
+    #[inline]
     pub fn next(&self) -> Option<usize> {
         // A library's own lazy-loading stub can be bound to the shim before any driver is loaded.
         let loaded = || self.cached(&self.own, || library(0));
@@ -61,10 +62,20 @@ impl DriverSymbol {
     ) -> Option<usize> {
         let mut address = cache.load(Relaxed);
         if address == UNKNOWN {
-            address = find(scope()?, self.name).unwrap_or(0);
-            cache.store(address, Relaxed);
+            address = self.look_up(cache, &scope)?;
         }
         (address != 0).then_some(address)
+    }
+
+    #[cold]
+    fn look_up(
+        &self,
+        cache: &AtomicUsize,
+        scope: &dyn Fn() -> Option<*mut c_void>,
+    ) -> Option<usize> {
+        let address = find(scope()?, self.name).unwrap_or(0);
+        cache.store(address, Relaxed);
+        Some(address)
     }
 }
 

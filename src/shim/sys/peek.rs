@@ -1,6 +1,7 @@
 //! Reads and writes the program's memory through pointers that may be bad.
 //!
-//! Two routines make every access. If one faults, the signal handler makes it return zero.
+//! Each access is an instruction that the signal handler knows. If one faults, the handler makes it
+//! give zero.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
@@ -10,11 +11,8 @@ use crate::cuda::structs as cuda;
 
 // Short copies go by words, since `rep movsb` is slow to start.
 std::arch::global_asm!(
-    ".globl cufault_word, cufault_copy, cufault_copy_failed",
-    ".hidden cufault_word, cufault_copy, cufault_copy_failed",
-    "cufault_word:",
-    "    mov rax, [rdi]",
-    "    ret",
+    ".globl cufault_copy, cufault_copy_failed",
+    ".hidden cufault_copy, cufault_copy_failed",
     "cufault_copy:",
     "    cmp rdx, 128",
     "    ja 4f",
@@ -26,12 +24,19 @@ std::arch::global_asm!(
     "    add rdi, 8",
     "    sub rdx, 8",
     "    jmp 2b",
-    "3:  test rdx, rdx",
+    "3:  cmp rdx, 4",
+    "    jb 6f",
+    "    mov eax, [rsi]",
+    "    mov [rdi], eax",
+    "    mov eax, [rsi + rdx - 4]",
+    "    mov [rdi + rdx - 4], eax",
+    "    jmp 5f",
+    "6:  test rdx, rdx",
     "    jz 5f",
     "    mov al, [rsi + rdx - 1]",
     "    mov [rdi + rdx - 1], al",
     "    dec rdx",
-    "    jmp 3b",
+    "    jmp 6b",
     "4:  mov rcx, rdx",
     "    rep movsb",
     "5:  mov eax, 1",
@@ -42,9 +47,18 @@ std::arch::global_asm!(
 );
 
 unsafe extern "C" {
-    fn cufault_word(from: u64) -> u64;
     fn cufault_copy(to: u64, from: u64, size: usize) -> bool;
     fn cufault_copy_failed();
+    /// The linker's names for the ends of the section to which each copy of `word` adds its load.
+    static __start_cufault_loads: Load;
+    static __stop_cufault_loads: Load;
+}
+
+#[repr(C)]
+struct Load {
+    /// From this entry to the instruction.
+    distance: i32,
+    size: u32,
 }
 
 const PAGE: u64 = 4096;
@@ -52,7 +66,17 @@ const PAGE: u64 = 4096;
 /// Where to resume, if the instruction that faulted is one of theirs.
 pub fn recovery(instruction: u64) -> Option<u64> {
     let failed = cufault_copy_failed as *const () as u64;
-    (cufault_word as *const () as u64..failed).contains(&instruction).then_some(failed)
+    if (cufault_copy as *const () as u64..failed).contains(&instruction) {
+        return Some(failed);
+    }
+    let (start, end) = (&raw const __start_cufault_loads, &raw const __stop_cufault_loads);
+    // SAFETY: the section holds nothing but these entries.
+    let loads = unsafe {
+        std::slice::from_raw_parts(start, (end.addr() - start.addr()) / size_of::<Load>())
+    };
+    let address = |load: &Load| (&raw const *load as u64).wrapping_add_signed(load.distance.into());
+    let load = loads.iter().find(|load| address(load) == instruction)?;
+    Some(instruction + u64::from(load.size))
 }
 
 /// A type for which any bytes are a value.
@@ -83,9 +107,26 @@ pub fn read<T: Plain>(address: u64) -> Option<T> {
 }
 
 /// The quickest way to follow a pointer. What cannot be read is zero.
+#[inline(always)]
 pub fn word(address: u64) -> u64 {
-    // SAFETY: the routine survives a bad source.
-    if address < PAGE { 0 } else { unsafe { cufault_word(address) } }
+    let mut value = 0;
+    if address >= PAGE {
+        // SAFETY: if the load faults, the signal handler finds it listed and steps over it.
+        unsafe {
+            std::arch::asm!(
+                "2: mov {value}, [{address}]",
+                "3:",
+                ".pushsection cufault_loads, \"aR\"",
+                ".balign 4",
+                ".long 2b - ., 3b - 2b",
+                ".popsection",
+                value = inout(reg) value,
+                address = in(reg) address,
+                options(nostack, readonly, preserves_flags),
+            );
+        }
+    }
+    value
 }
 
 /// Reads from an array.

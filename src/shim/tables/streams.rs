@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use super::contexts::Context;
 use crate::cuda::CuResult;
 use crate::cuda::structs::{LEGACY_STREAM, PER_THREAD_STREAM};
-use crate::shim::policy::bucket::TokenBucket;
 use crate::shim::policy::progress::StreamProgress;
 use crate::shim::recording::marks::Marks;
 use crate::shim::sys::driver;
@@ -18,15 +17,12 @@ use crate::shim::sys::sync::lock;
 use crate::trace::link::MARK_WORDS;
 use crate::trace::{StreamId, StreamKind};
 
-/// A mark costs the host about as much as a launch, so up to this rate marks take under 1% of its
-/// time.
-const MARKS_PER_SECOND: i64 = 1000;
-
-const MARK_BURST: i64 = 4096;
-
 /// With this many destroyed streams, a new one goes on record as one of them. A server may make a
 /// stream for each request, and whatever reads its log keeps a clock for each pair of streams.
 const REUSE_AFTER: usize = 16;
+
+/// The list of streams that may be busy is left to grow to this length.
+const PRUNE_FROM: usize = 64;
 
 pub struct Stream {
     pub id: StreamId,
@@ -42,7 +38,7 @@ pub struct Stream {
     pub launch_lock: Mutex<()>,
     pub progress: Mutex<StreamProgress>,
     pub destroyed: AtomicBool,
-    /// Whether it is in `StreamTable::busy`.
+    /// Whether it is in `StreamTable::busy`. It is cleared only while `progress` is locked.
     listed: AtomicBool,
 }
 
@@ -64,8 +60,6 @@ pub struct StreamTable {
     free_words: Vec<u32>,
     /// Whether any stream's `last_host_copy` may be unfinished.
     pub may_copy_for_host: bool,
-    /// Limits how many launches get a mark of their own.
-    pub mark_rate: TokenBucket,
     pub count: u32,
 }
 
@@ -78,7 +72,6 @@ impl Default for StreamTable {
             retired: Vec::new(),
             free_words: (0..MARK_WORDS as u32).rev().collect(),
             may_copy_for_host: false,
-            mark_rate: TokenBucket::new(MARK_BURST, MARKS_PER_SECOND),
             count: 0,
         }
     }
@@ -88,7 +81,10 @@ impl StreamTable {
     pub fn queue(&mut self, marks: &Marks, stream: &Arc<Stream>, work: u64) {
         lock(&stream.progress).queue(work);
         if stream.context.handle != 0 && !stream.listed.load(Relaxed) {
-            self.busy(marks);
+            // Seldom, since the next launch in a stream that was dropped needs the session's lock.
+            if self.busy.len() >= PRUNE_FROM {
+                self.busy(marks);
+            }
             stream.listed.store(true, Relaxed);
             self.busy.push(stream.clone());
         }
@@ -96,9 +92,9 @@ impl StreamTable {
 
     pub fn busy(&mut self, marks: &Marks) -> &[Arc<Stream>] {
         self.busy.retain(|stream| {
-            let busy = stream.progress(marks).is_busy();
-            stream.listed.store(busy, Relaxed);
-            busy
+            let progress = stream.progress(marks);
+            stream.listed.store(progress.is_busy(), Relaxed);
+            progress.is_busy()
         });
         &self.busy
     }
@@ -184,6 +180,11 @@ impl Stream {
     /// Whether its handle and its context are still good.
     pub fn is_alive(&self) -> bool {
         self.context.handle != 0 && !self.destroyed.load(Relaxed)
+    }
+
+    /// Whether work can be queued without telling the table. The caller has locked `progress`.
+    pub fn is_listed(&self) -> bool {
+        self.listed.load(Relaxed)
     }
 
     pub fn progress(&self, marks: &Marks) -> MutexGuard<'_, StreamProgress> {

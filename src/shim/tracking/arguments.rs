@@ -1,48 +1,54 @@
 //! Reads a launch's parameter buffer as the kernel will receive it.
 
-use std::mem::take;
-
 use super::kernels::{self, LARGEST_BUFFER};
 use crate::cuda::structs::KernelNode;
 use crate::cuda::{Dim3, Shape};
 use crate::shim::session::call::Call;
+use crate::shim::session::launching::blank_call;
 use crate::shim::sys::peek;
-use crate::shim::tables::kernels::Function;
-use crate::trace::{KernelCall, Packing, Span};
+use crate::trace::{KernelCall, KernelId, Packing, Span};
 
 /// More attributes, or keys in `extra`, than this are junk.
 pub const LONGEST_LIST: u64 = 64;
 
 /// Reads all of a launch but its attributes.
 pub fn gather(call: &Call, node: &KernelNode) -> KernelCall {
-    gather_for(call, &kernels::find(call, node.function), node)
+    let (function, kernel) = kernels::find_on_record(call, node.function);
+    let mut gathered = blank_call();
+    gather_into(&mut gathered, kernel, function.layout(), node);
+    gathered
 }
 
-pub fn gather_for(call: &Call, function: &Function, node: &KernelNode) -> KernelCall {
-    let kernel = kernels::on_record(call, function, node.function);
-    let mut buffer = take(&mut call.thread_state().buffer);
+#[inline]
+pub fn gather_into(
+    gathered: &mut KernelCall,
+    kernel: KernelId,
+    layout: &[Span],
+    node: &KernelNode,
+) {
+    let buffer = &mut gathered.buffer;
     buffer.clear();
-    let packing = match (node.slots, node.extra) {
+    gathered.packing = match (node.slots, node.extra) {
         (0, extra @ 1..) => {
             let (address, size) = packed(extra).unwrap_or_default();
             buffer.resize(size.min(LARGEST_BUFFER.into()) as usize, 0);
-            if !peek::fill(&mut buffer, address) {
+            if !peek::fill(buffer, address) {
                 buffer.clear();
             }
             Packing::Extra
         }
-        (slots, _) => from_slots(&mut buffer, slots, function.layout()),
+        (slots, _) => from_slots(buffer, slots, layout),
     };
     let [gx, gy, gz, bx, by, bz, shared] = node.dimensions;
-    let shape = Shape { grid: Dim3::new(gx, gy, gz), block: Dim3::new(bx, by, bz), shared };
-    KernelCall { kernel, shape, buffer, packing, attributes: Vec::new() }
+    gathered.shape = Shape { grid: Dim3::new(gx, gy, gz), block: Dim3::new(bx, by, bz), shared };
+    gathered.kernel = kernel;
 }
 
 fn from_slots(buffer: &mut Vec<u8>, slots: u64, layout: &[Span]) -> Packing {
-    let size = layout.iter().map(|span| span.offset + span.size).max().unwrap_or(0);
+    let size = layout.iter().fold(0, |size, span| size.max(span.offset + span.size));
     buffer.resize(size as usize, 0);
     for (parameter, span) in (0..).zip(layout) {
-        let slot = peek::element(slots, u64::from(parameter)).unwrap_or(0);
+        let slot = peek::word(slots.saturating_add(8 * u64::from(parameter)));
         let bytes = &mut buffer[span.range()];
         if !bytes.is_empty() && !peek::fill(bytes, slot) {
             bytes.fill(0);

@@ -14,10 +14,10 @@ use crate::trace::{Event, Holder, HostArgument, KernelId};
 const MOST_SITES: usize = 64;
 
 pub fn note(call: &Call, function: &Function, node: &KernelNode, kernel: KernelId) {
-    if call.session.guard.is_none() || node.slots == 0 {
+    if node.slots == 0 {
         return;
     }
-    let site = call.caller_with_hint(kernel.0.into()).stack;
+    let site = call.caller().stack;
     let mut new = Vec::new();
     {
         let sites = &mut *lock(&function.typed_slots);

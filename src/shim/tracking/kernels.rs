@@ -18,7 +18,7 @@ const VARIANTS: usize = 64;
 
 /// A handle that is no kernel's gives a function with no name.
 pub fn find(call: &Call, handle: u64) -> Arc<Function> {
-    let known = call.state().kernels.handles.get(&handle).cloned();
+    let known = call.state().kernels.get(handle);
     known.or_else(|| identify(call, handle)).unwrap_or_default()
 }
 
@@ -33,6 +33,13 @@ fn identify(call: &Call, handle: u64) -> Option<Arc<Function>> {
     let owner = owner.or_else(|_| get(|library| driver::cuKernelGetLibrary(library, handle)));
     let state = &mut *call.state();
     Some(state.kernels.bind(handle, owner.ok().and_then(|owner| state.modules.get(owner)), name))
+}
+
+/// The kernel, and its id with its attributes as they are now.
+pub fn find_on_record(call: &Call, handle: u64) -> (Arc<Function>, KernelId) {
+    let function = find(call, handle);
+    let id = on_record(call, &function, handle);
+    (function, id)
 }
 
 /// The kernel's id with its attributes as they are now.

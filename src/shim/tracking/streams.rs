@@ -27,6 +27,13 @@ pub fn is_capturing(call: &Call, handle: u64) -> bool {
 }
 
 pub fn find(call: &Call, handle: u64) -> Arc<Stream> {
+    with(call, handle, Arc::clone)
+}
+
+/// Lends the stream, which spares the changes to its count. A thread most likely uses the one that it
+/// used last.
+#[inline]
+pub fn with<T>(call: &Call, handle: u64, work: impl FnOnce(&Arc<Stream>) -> T) -> T {
     let handle = explicit(call, handle);
     let context = || call.context_handle();
     let key = match handle {
@@ -36,12 +43,18 @@ pub fn find(call: &Call, handle: u64) -> Arc<Stream> {
         }
         _ => StreamKey::Created(handle),
     };
-    call.last_stream().filter(|last| last.key == key).unwrap_or_else(|| {
-        let known = call.state().streams.known.get(&key).cloned();
-        let stream = known.unwrap_or_else(|| register(call, key, handle));
-        call.set_last_stream(stream.clone());
-        stream
-    })
+    let last = call.thread_state().last_stream.take();
+    let stream = last.filter(|last| last.key == key && last.is_alive());
+    let stream = stream.unwrap_or_else(|| look_up(call, key, handle));
+    let result = work(&stream);
+    call.thread_state().last_stream = Some(stream);
+    result
+}
+
+#[inline(never)]
+fn look_up(call: &Call, key: StreamKey, handle: u64) -> Arc<Stream> {
+    let known = call.state().streams.known.get(&key).cloned();
+    known.unwrap_or_else(|| register(call, key, handle))
 }
 
 /// A stream's context, or zero if the handle is no stream's, and its kind.
