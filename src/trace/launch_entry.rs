@@ -9,7 +9,7 @@ use super::{KernelCall, Packing, StackId, StreamId};
 
 /// The places of these variants in `Event`.
 const LAUNCH: u64 = 12;
-const LIBRARY_CALL: u64 = 29;
+const LIBRARY_CALL: u64 = 28;
 
 /// Room for any library call, and for a dozen attributes.
 const STAGED: usize = 1024;
@@ -73,15 +73,8 @@ impl Entry for LaunchEntry<'_> {
         end = pad(out, end, size)?;
         staged.length = end + size;
 
-        if let Some((function, words)) = *made_by {
-            let fields = [seq + 1, *time, thread, 0, LIBRARY_CALL, seq, function.len() as u64];
-            let prefix = end;
-            end = put_numbers(out, prefix + LENGTH, &fields)?;
-            end = put(out, end, function.as_bytes())?;
-            end = put_numbers(out, end, &[words.len() as u64])?;
-            end = put_numbers(out, end, words)?;
-            end = pad(out, end, size)?;
-            put(out, prefix, &((end - prefix - LENGTH) as u32).to_le_bytes())?;
+        if let Some(made_by) = *made_by {
+            end = put_library_call(out, [end, size], [seq, *time, thread], made_by)?;
         }
         staged.end = end;
         Some(end + size)
@@ -104,6 +97,23 @@ impl Entry for LaunchEntry<'_> {
 }
 
 // Each of these writes at `at`, and gives where it ended.
+
+#[inline(never)]
+fn put_library_call(
+    out: &mut [u8; STAGED],
+    [at, others]: [usize; 2],
+    [launch, time, thread]: [u64; 3],
+    (function, words): (&str, &[u64]),
+) -> Option<usize> {
+    let fields = [launch + 1, time, thread, 0, LIBRARY_CALL, launch, function.len() as u64];
+    let mut end = put_numbers(out, at + LENGTH, &fields)?;
+    end = put(out, end, function.as_bytes())?;
+    end = put_numbers(out, end, &[words.len() as u64])?;
+    end = put_numbers(out, end, words)?;
+    end = pad(out, end, others)?;
+    put(out, at, &((end - at - LENGTH) as u32).to_le_bytes())?;
+    Some(end)
+}
 
 #[inline(always)]
 fn put(out: &mut [u8; STAGED], at: usize, bytes: &[u8]) -> Option<usize> {

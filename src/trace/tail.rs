@@ -77,6 +77,7 @@ struct IsAppending(AtomicBool);
 
 impl Tail {
     /// The time of about the last record: a clock that costs nothing to read.
+    #[cfg(feature = "shim")]
     pub fn time(&self) -> u64 {
         self.time.load(Relaxed)
     }
@@ -229,3 +230,6 @@ impl Appender {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

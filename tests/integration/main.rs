@@ -31,6 +31,7 @@ mod pools;
 mod process;
 mod recorded;
 mod regress;
+mod repeats;
 mod rivals;
 mod run;
 mod shim;

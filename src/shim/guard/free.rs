@@ -85,11 +85,15 @@ impl Guard {
         stream: Option<StreamId>,
         action: FreeAction,
     ) {
-        if buffer.is_exported {
-            call.state().ipc.withdraw(buffer.id.0);
-        }
-        let after = call.record(Event::Free { id: buffer.id, stream });
-        call.state().allocations.pytorch_usage.remove(buffer.id.0);
+        let caller = call.caller();
+        let after = {
+            let state = &mut *call.state();
+            if buffer.is_exported {
+                state.ipc.withdraw(buffer.id.0);
+            }
+            state.allocations.pytorch_usage.remove(buffer.id.0);
+            state.log.put(caller, Event::Free { id: buffer.id, stream })
+        };
         lock(&self.table).reclaim(buffer, after.0, action);
     }
 

@@ -66,6 +66,7 @@ impl Guard {
     }
 
     /// Comes just before the launch that is on record as `launch` is made.
+    #[cold]
     pub fn sample(&self, call: &Call, stream: &Stream, launch: Seq, choice: Choice) {
         let (start, clock) = (call.session.tail.time(), Instant::now());
         let patience = Duration::from_nanos(lock(&self.sampler).patience);

@@ -9,6 +9,7 @@ use crate::cuda::structs::{
 use crate::shim::guard::scan::ArgumentScan;
 use crate::shim::session::call::Call;
 use crate::shim::session::launching::{LaunchRecorder, Launching};
+use crate::shim::session::process::Session;
 use crate::shim::sys::peek;
 use crate::shim::tables::kernels::Function;
 use crate::shim::tracking::arguments::{self, LONGEST_LIST};
@@ -63,7 +64,7 @@ fn launch(
         let kernel = recent.get_or(node.function, || kernels::find_on_record(call, node.function));
         prefetch(&kernel.layout);
         call.caller_with_hint(node.function);
-        arguments::gather_into(gathered, kernel.id, &kernel.layout, &node);
+        arguments::gather_into(gathered, kernel.id, (&kernel.layout, kernel.size), &node);
         if call.session.guard.is_some() {
             host_types::note(call, &kernel.function, &node, kernel.id);
         }
@@ -71,6 +72,7 @@ fn launch(
     })
 }
 
+#[inline(never)]
 fn read_attribute(
     call: &Call,
     given: &Attribute,
@@ -86,7 +88,7 @@ fn read_attribute(
 }
 
 /// Records and makes a launch, or notes where it was captured.
-#[inline]
+#[inline(always)]
 pub fn submit(
     call: &Call,
     thread: &mut LaunchRecorder,
@@ -101,24 +103,30 @@ pub fn submit(
     if call.is_first_try() {
         return call.forward();
     }
-    if let Some(guard) = &call.session.guard {
+    let is_set = |attribute: &LaunchAttribute| attribute.value.iter().any(|&byte| byte != 0);
+    let mut options = LaunchOptions {
+        dependent: (gathered.attributes.iter())
+            .any(|attribute| attribute.id == PROGRAMMATIC_SERIALIZATION && is_set(attribute)),
+        has_bad_slot: matches!(gathered.packing, Packing::BadSlot { .. }),
+        ..Default::default()
+    };
+    if call.session.guard.is_some() || call.session.snapshots.is_some() {
+        examine(call, function, gathered, &mut options);
+    }
+    streams::with(call, stream, |stream| {
+        submit::launch(call, thread, stream, options, Work::Kernel(gathered))
+    })
+}
+
+/// What `--guard` and `--capture` do ahead of a launch. It is kept out of a plain launch's code.
+#[inline(never)]
+fn examine(call: &Call, function: &Function, gathered: &KernelCall, options: &mut LaunchOptions) {
+    let Session { guard, snapshots, .. } = call.session;
+    if let Some(guard) = guard {
         let mut scan = ArgumentScan::default();
         scan.search(guard, function, &gathered.buffer);
         scan.unmap(call, guard);
     }
-    let is_set = |attribute: &LaunchAttribute| attribute.value.iter().any(|&byte| byte != 0);
-    let options = LaunchOptions {
-        dependent: (gathered.attributes.iter())
-            .any(|attribute| attribute.id == PROGRAMMATIC_SERIALIZATION && is_set(attribute)),
-        has_bad_slot: matches!(gathered.packing, Packing::BadSlot { .. }),
-        captured: call.session.snapshots.as_ref().filter(|chosen| chosen.wants(call, function)),
-        sampled: call
-            .session
-            .guard
-            .as_ref()
-            .and_then(|it| it.choose_launch(call, function, gathered)),
-    };
-    streams::with(call, stream, |stream| {
-        submit::launch(call, thread, stream, options, Work::Kernel(gathered))
-    })
+    options.captured = snapshots.as_ref().filter(|chosen| chosen.wants(call, function));
+    options.sampled = guard.as_ref().and_then(|it| it.choose_launch(call, function, gathered));
 }

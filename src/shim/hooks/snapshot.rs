@@ -31,6 +31,7 @@ impl Snapshots {
     }
 
     /// Makes the launch that is on record as `seq`, alone on the device.
+    #[cold]
     pub fn around(&self, call: &Call, stream: &Stream, seq: Seq) -> CuResult {
         if call.session.capturing.load(std::sync::atomic::Ordering::Relaxed) {
             call.gap("a launch was not captured, because a graph was being captured".into());

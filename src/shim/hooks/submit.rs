@@ -26,19 +26,19 @@ pub enum Work<'a> {
 
 /// How a launch differs from the usual one.
 #[derive(Default)]
-pub struct LaunchOptions<'a> {
+pub struct LaunchOptions {
     /// It may start before the launch ahead of it has ended.
     pub dependent: bool,
     /// An argument cannot be read, so the driver is about to crash.
     pub has_bad_slot: bool,
     /// `--capture` has chosen it.
-    pub captured: Option<&'a Snapshots>,
+    pub captured: Option<&'static Snapshots>,
     /// `--guard` or `--check` has chosen it.
     pub sampled: Option<Choice>,
 }
 
 /// Records a launch, makes it and marks it.
-#[inline]
+#[inline(always)]
 pub fn launch(
     call: &Call,
     thread: &mut LaunchRecorder,

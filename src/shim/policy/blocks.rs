@@ -28,7 +28,7 @@ struct Change {
     made: Option<(Request, BlockSource)>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Life {
     request: Request,
     source: BlockSource,
@@ -184,6 +184,27 @@ mod tests {
         }
         let sources = Vec::from_iter(history.all().0.iter().map(|block| block.source));
         assert_eq!(sources, [BlockSource::GraphPool; 2]);
+    }
+
+    #[test]
+    fn folding_leaves_what_each_change_in_turn_would() {
+        let (mut history, mut expected) =
+            (BlockHistory::<RandomState>::default(), Latest::default());
+        let sources = [BlockSource::GraphPool, BlockSource::Driver];
+        for seq in 0..(RECENT + 4 * BATCH) as u64 {
+            let random = xxhash_rust::xxh3::xxh3_64(&seq.to_le_bytes());
+            let source = sources.get(random as usize % 16).copied().unwrap_or(BlockSource::Pool);
+            let change = Change {
+                address: DeviceAddr((random >> 8) % 1500 * 512),
+                at: Moment { seq: Seq(seq), stack: None },
+                made: (random >> 63 == 0).then_some((Request::of_bytes(seq), source)),
+            };
+            history.push(change);
+            if seq < 4 * BATCH as u64 {
+                apply::<RandomState>(&mut expected, change);
+            }
+        }
+        assert!(history.older == expected);
     }
 
     #[test]

@@ -4,6 +4,7 @@
 //! such launch makes, the others mostly make too. Times are in nanoseconds.
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 
 use crate::trace::link::CheckMode;
 
@@ -33,23 +34,24 @@ pub enum Subject {
 #[derive(Clone, Copy)]
 pub struct Choice(Subject, u64);
 
-pub struct Sampler {
+/// `S` is the table's hasher.
+pub struct Sampler<S> {
     wants_all: bool,
     /// How much longer the program may be held for anything but a kernel's first launch.
     allowance: u64,
     /// `None` for a subject of which the supervisor has seen enough.
-    variants: HashMap<Subject, Option<Vec<u64>>>,
+    variants: HashMap<Subject, Option<Vec<u64>>, S>,
     repeats: u32,
     next_due: u64,
     pub patience: u64,
 }
 
-impl Sampler {
+impl<S: BuildHasher + Default> Sampler<S> {
     pub fn new(mode: Option<CheckMode>) -> Self {
         Self {
             wants_all: mode == Some(CheckMode::All),
             allowance: if mode.is_some() { 15 * SECOND } else { 3 * SECOND },
-            variants: HashMap::new(),
+            variants: HashMap::default(),
             repeats: 0,
             next_due: 0,
             patience: LONGEST_WAIT,
@@ -107,6 +109,8 @@ impl Sampler {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    type Sampler = super::Sampler<std::hash::RandomState>;
 
     /// How many of the launches are sampled, if each sample holds the program for `hold`.
     fn sampled(mode: CheckMode, hold: u64, launches: impl Iterator<Item = (u32, u64)>) -> usize {

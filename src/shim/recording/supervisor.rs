@@ -120,6 +120,7 @@ impl Supervisor {
     }
 
     /// Stops recording if the supervisor has gone. Never blocks.
+    #[cold]
     pub fn check(&self) {
         let flags = RecvFlags::PEEK | RecvFlags::DONTWAIT;
         match self.socket().map(|socket| net::recv(socket, &mut [0; 1], flags)) {

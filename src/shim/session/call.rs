@@ -278,6 +278,7 @@ impl Call<'_> {
         Some(context)
     }
 
+    #[cold]
     pub fn refuse_marks(&self, context: &Context, error: CuResult) {
         if !error.is_fault() {
             context.refuses_marks.store(true, Relaxed);

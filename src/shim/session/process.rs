@@ -188,6 +188,7 @@ impl Session {
     }
 
     /// Reports the refused launch that is now on record.
+    #[cold]
     pub fn report_refusal(&self) {
         if self.refusals.fetch_update(Relaxed, Relaxed, |n| (n < REFUSALS).then_some(n + 1)).is_ok()
         {

@@ -81,16 +81,18 @@ impl ThreadState {
     pub fn caller_at(&mut self, registers: Registers, hint: u64) -> Caller {
         let (pointer, native_key) =
             (registers.stack, mix(hint, [registers.stack, registers.instruction]));
-        let mut key = native_key;
-        if let Some(interpreter) = &mut self.interpreter {
-            interpreter.walk(|position| key = mix(key, position));
-        }
+        let key = self.key(native_key);
         let cached = unwind::reader(&self.bounds, pointer)
             .and_then(|read| self.sites.find(key, |offset| read(pointer + u64::from(offset))));
         Caller {
             thread: self.id,
             stack: cached.or_else(|| Some(self.unwind_and_record(native_key, registers))),
         }
+    }
+
+    #[inline(always)]
+    fn key(&mut self, native_key: u64) -> u64 {
+        self.interpreter.as_mut().map_or(native_key, |python| python.fingerprint(native_key))
     }
 
     /// The instruction and the bytes of each of the thread's native frames, once it has a stack.
@@ -134,12 +136,13 @@ impl ThreadState {
             Unwinder::new(self.session.loaded_objects(), evaluator.unwrap_or_default())
         });
         let NativeStack { frames, returns } = unwinder.unwind(&self.bounds, registers);
-        let mut python = Vec::new();
-        self.interpreter.iter_mut().for_each(|found| found.walk(|position| python.push(position)));
-        let with_python = |hash| python.iter().fold(hash, |hash, &position| mix(hash, position));
+        let key = self.key(native_key);
+        let python = self.interpreter.as_mut().map(Interpreter::positions).unwrap_or_default();
+        // A backward thread reads another's frames, and that may have stopped waiting meanwhile.
+        let is_steady = self.key(native_key) == key;
 
-        let native = frames.iter().copied().chain([unloads]);
-        let hash = with_python(mix(xxh3_64(self.name.as_bytes()), native));
+        let words = frames.iter().chain([&unloads]).chain(python.as_flattened());
+        let hash = mix(xxh3_64(self.name.as_bytes()), words.copied());
         let (session, thread) = (self.session, self.id);
         let recorder = Recorder {
             session,
@@ -148,7 +151,9 @@ impl ThreadState {
             thread_name: &self.name,
         };
         let stack = recorder.stack(hash, frames, &python);
-        self.sites.insert(with_python(native_key), &returns, stack);
+        if is_steady {
+            self.sites.insert(key, &returns, stack);
+        }
         stack
     }
 }

@@ -14,7 +14,7 @@ use byteorder::{ByteOrder, LittleEndian};
 use layout::{Instruction, Layout};
 
 use crate::frameworks::pytorch::{BACKWARD_CALL, BACKWARD_THREAD};
-use crate::shim::sys::hashing::WordMap;
+use crate::shim::sys::hashing::{WordMap, mix_three};
 use crate::shim::sys::{loader, peek};
 use crate::trace::PythonFrame;
 
@@ -105,21 +105,31 @@ impl Interpreter {
         Some(Self { layout, this_thread: function(c"PyGILState_GetThisThreadState")?, backward })
     }
 
-    /// Visits the calling thread's frames, innermost first, and those of the thread it works for.
-    pub fn walk(&mut self, mut visit: impl FnMut(FramePosition)) {
+    /// The calling thread's frames, innermost first, and those of the thread it works for.
+    pub fn positions(&mut self) -> Vec<FramePosition> {
         let (layout, own) = (self.layout, (self.this_thread)());
-        for thread in [Some(own), self.waiting_thread(own)].into_iter().flatten() {
-            layout.positions(thread).for_each(&mut visit);
+        let threads = [Some(own), self.waiting_thread(own)].into_iter().flatten();
+        threads.flat_map(|thread| layout.positions(thread)).collect()
+    }
+
+    /// Takes into `hash` what those positions are worked out from, which is far quicker.
+    #[inline]
+    pub fn fingerprint(&mut self, hash: u64) -> u64 {
+        let own = (self.this_thread)();
+        let hash = self.layout.fingerprint(own, hash);
+        match self.backward.is_some().then(|| self.waiting_thread(own)).flatten() {
+            Some(waiting) => self.layout.fingerprint(waiting, hash),
+            None => hash,
         }
     }
 
-    /// The address of each of the calling thread's own frames, innermost first.
-    pub fn own_frames(&self) -> impl Iterator<Item = u64> {
-        self.layout.frames((self.this_thread)())
-    }
-
-    pub fn code(&self, frame: u64) -> u64 {
-        self.layout.code(frame)
+    /// The address and the code object of each of the calling thread's own frames, innermost first.
+    #[inline]
+    pub fn own_frames(&self) -> impl Iterator<Item = (u64, u64)> {
+        let (code, owner) = (self.layout.frame_code, self.layout.frame_owner);
+        let frames = self.layout.frames((self.this_thread)());
+        let frames = frames.filter(move |&frame| Layout::is_python(owner, frame));
+        frames.map(move |frame| (frame, peek::field(frame, code) & !TAGS))
     }
 
     pub fn position(&self, frame: u64) -> Option<FramePosition> {
@@ -127,6 +137,7 @@ impl Interpreter {
     }
 
     /// The other thread that waits for a backward pass, unless it could be one of several.
+    #[inline(never)]
     fn waiting_thread(&mut self, own: u64) -> Option<u64> {
         let (layout, backward) = (self.layout, self.backward.as_mut()?);
         let (mut threads, mut waiting) =
@@ -153,26 +164,48 @@ impl Interpreter {
 }
 
 impl Layout {
-    fn frames(&self, thread: u64) -> impl Iterator<Item = u64> {
-        let first = self.to_frame.iter().fold(thread, |at, &to| follow(at, to));
-        chain(first, self.frame_previous).take(DEPTH)
+    #[inline(always)]
+    fn frames(&self, thread: u64) -> impl Iterator<Item = u64> + use<> {
+        let (previous, mut left) = (self.frame_previous, DEPTH);
+        let mut next = self.to_frame.iter().fold(thread, |at, &to| follow(at, to));
+        std::iter::from_fn(move || {
+            let frame = Some(next).filter(|&frame| frame != 0 && left > 0)?;
+            (next, left) = (peek::field(frame, previous), left - 1);
+            Some(frame)
+        })
     }
 
-    fn code(&self, frame: u64) -> u64 {
-        follow(frame, self.frame_code) & !TAGS
+    /// Not so if the frame only marks an entry from C.
+    #[inline(always)]
+    fn is_python(owner: Option<u64>, frame: u64) -> bool {
+        owner.is_none_or(|owner| (peek::field(frame, owner) as u8) < OWNED_BY_C)
+    }
+
+    #[inline(never)]
+    fn fingerprint(&self, thread: u64, mut hash: u64) -> u64 {
+        let &Self { frame_owner, frame_code, frame_instruction, code_lines, .. } = self;
+        let bits = match self.instruction {
+            Instruction::Offset | Instruction::Index => u32::MAX.into(),
+            _ => u64::MAX,
+        };
+        for frame in self.frames(thread) {
+            if Self::is_python(frame_owner, frame) {
+                let code = peek::field(frame, frame_code) & !TAGS;
+                let at = peek::field(frame, frame_instruction) & bits;
+                hash = mix_three(hash, [code, at, follow(code, code_lines)]);
+            }
+        }
+        hash
     }
 
     fn positions(&self, thread: u64) -> impl Iterator<Item = FramePosition> {
         self.frames(thread).filter_map(|frame| self.position(frame))
     }
 
-    /// `None` for a frame that only marks an entry from C.
-    #[inline(always)]
     fn position(&self, frame: u64) -> Option<FramePosition> {
-        let is_python =
-            self.frame_owner.is_none_or(|owner| (follow(frame, owner) as u8) < OWNED_BY_C);
-        is_python.then(|| {
-            let (code, at) = (self.code(frame), follow(frame, self.frame_instruction));
+        Self::is_python(self.frame_owner, frame).then(|| {
+            let code = follow(frame, self.frame_code) & !TAGS;
+            let at = follow(frame, self.frame_instruction);
             let instruction = match self.instruction {
                 Instruction::Offset => (at as i32).max(0) as u64 / 2,
                 Instruction::Index => (at as i32).max(0) as u64,

@@ -14,6 +14,8 @@ pub struct UserLines {
     /// Code objects of installed functions, each in the slot that its address gives.
     installed: [u64; SLOTS],
     lines: WordMap<FramePosition, Line>,
+    /// One line of the user's makes many tensors.
+    last: (FramePosition, Line),
 }
 
 #[derive(Clone, Copy)]
@@ -26,7 +28,8 @@ enum Line {
 
 impl Default for UserLines {
     fn default() -> Self {
-        Self { installed: [0; SLOTS], lines: WordMap::default() }
+        let last = ([0; 3], Line::Installed { lasts: false });
+        Self { installed: [0; SLOTS], lines: WordMap::default(), last }
     }
 }
 
@@ -37,27 +40,54 @@ impl UserLines {
         python: &Interpreter,
         record: impl Fn(FramePosition) -> StackId,
     ) -> Option<StackId> {
+        for (frame, code) in python.own_frames() {
+            if self.installed[slot_of(code)] != code
+                && let Some(stack) = self.look_at(python, frame, &record)
+            {
+                return Some(stack);
+            }
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn look_at(
+        &mut self,
+        python: &Interpreter,
+        frame: u64,
+        record: &dyn Fn(FramePosition) -> StackId,
+    ) -> Option<StackId> {
+        let position @ [code, ..] = python.position(frame)?;
+        if self.last.0 != position {
+            self.last = (position, self.line(python, position, record));
+        }
+        match self.last.1 {
+            Line::Own(stack) => return Some(stack),
+            Line::Installed { lasts: true } => self.installed[slot_of(code)] = code,
+            Line::Installed { lasts: false } => {}
+        }
+        None
+    }
+
+    #[inline(never)]
+    fn line(
+        &mut self,
+        python: &Interpreter,
+        position: FramePosition,
+        record: &dyn Fn(FramePosition) -> StackId,
+    ) -> Line {
         if self.lines.len() > REMEMBERED {
             self.lines.clear();
         }
-        python.own_frames().find_map(|frame| {
-            let code = python.code(frame);
-            let slot = &mut self.installed[((code >> 4) ^ (code >> 12)) as usize % SLOTS];
-            let position = (*slot != code).then(|| python.position(frame))??;
-            let look_at = || match python.describe(&[position]).pop() {
-                Some(PythonFrame { file, .. }) if !is_installed(&file) => {
-                    Line::Own(record(position))
-                }
-                other => Line::Installed {
-                    lasts: other.is_some_and(|it| is_lasting(&it.file, &it.function)),
-                },
-            };
-            match *self.lines.entry(position).or_insert_with(look_at) {
-                Line::Own(stack) => return Some(stack),
-                Line::Installed { lasts: true } => *slot = code,
-                Line::Installed { lasts: false } => {}
-            }
-            None
+        *self.lines.entry(position).or_insert_with(|| match python.describe(&[position]).pop() {
+            Some(PythonFrame { file, .. }) if !is_installed(&file) => Line::Own(record(position)),
+            other => Line::Installed {
+                lasts: other.is_some_and(|it| is_lasting(&it.file, &it.function)),
+            },
         })
     }
+}
+
+fn slot_of(code: u64) -> usize {
+    ((code >> 4) ^ (code >> 12)) as usize % SLOTS
 }

@@ -49,7 +49,7 @@ std::arch::global_asm!(
 unsafe extern "C" {
     fn cufault_copy(to: u64, from: u64, size: usize) -> bool;
     fn cufault_copy_failed();
-    /// The linker's names for the ends of the section to which each copy of `word` adds its load.
+    /// The linker's names for the ends of the section to which each copy of `field` adds its load.
     static __start_cufault_loads: Load;
     static __stop_cufault_loads: Load;
 }
@@ -109,22 +109,27 @@ pub fn read<T: Plain>(address: u64) -> Option<T> {
 /// The quickest way to follow a pointer. What cannot be read is zero.
 #[inline(always)]
 pub fn word(address: u64) -> u64 {
+    if address < PAGE { 0 } else { field(address, 0) }
+}
+
+/// The same for an object that is known not to be null, and so is unlikely to cost a signal.
+#[inline(always)]
+pub fn field(object: u64, offset: u64) -> u64 {
     let mut value = 0;
-    if address >= PAGE {
-        // SAFETY: if the load faults, the signal handler finds it listed and steps over it.
-        unsafe {
-            std::arch::asm!(
-                "2: mov {value}, [{address}]",
-                "3:",
-                ".pushsection cufault_loads, \"aR\"",
-                ".balign 4",
-                ".long 2b - ., 3b - 2b",
-                ".popsection",
-                value = inout(reg) value,
-                address = in(reg) address,
-                options(nostack, readonly, preserves_flags),
-            );
-        }
+    // SAFETY: if the load faults, the signal handler finds it listed and steps over it.
+    unsafe {
+        std::arch::asm!(
+            "2: mov {value}, [{object} + {offset}]",
+            "3:",
+            ".pushsection cufault_loads, \"aR\"",
+            ".balign 4",
+            ".long 2b - ., 3b - 2b",
+            ".popsection",
+            value = inout(reg) value,
+            object = in(reg) object,
+            offset = in(reg) offset,
+            options(nostack, readonly, preserves_flags),
+        );
     }
     value
 }

@@ -51,6 +51,11 @@ impl Function {
     pub fn layout(&self) -> &[Span] {
         self.layout.get().map_or(&[], Vec::as_slice)
     }
+
+    /// Of its parameter buffer.
+    pub fn size(&self) -> u32 {
+        self.layout().iter().map(|span| span.offset + span.size).max().unwrap_or(0)
+    }
 }
 
 #[derive(Default)]
@@ -112,6 +117,7 @@ impl KernelTable {
 pub struct RecentKernel {
     pub id: KernelId,
     pub layout: Box<[Span]>,
+    pub size: u32,
     pub function: Arc<Function>,
     /// `CHANGES` from before it was looked up; `None` for a handle that may yet come to be a kernel's.
     as_of: Option<u64>,
@@ -147,6 +153,12 @@ fn renew(
 ) -> &RecentKernel {
     let as_of = (!function.name.is_empty()).then_some(changes);
     entry
-        .insert_entry(RecentKernel { id, layout: function.layout().into(), function, as_of })
+        .insert_entry(RecentKernel {
+            id,
+            layout: function.layout().into(),
+            size: function.size(),
+            function,
+            as_of,
+        })
         .into_mut()
 }

@@ -237,6 +237,7 @@ impl Stream {
     }
 
     /// The caller holds `launch_lock`.
+    #[cold]
     pub fn mark(&self, work: u64) -> driver::Result {
         if let (Some(marks), Some(word)) = (self.context.marks(), self.word) {
             // Noted first, since the word is read against the last mark and may change at once.

@@ -15,28 +15,22 @@ pub const LONGEST_LIST: u64 = 64;
 pub fn gather(call: &Call, node: &KernelNode) -> KernelCall {
     let (function, kernel) = kernels::find_on_record(call, node.function);
     let mut gathered = blank_call();
-    gather_into(&mut gathered, kernel, function.layout(), node);
+    gather_into(&mut gathered, kernel, (function.layout(), function.size()), node);
     gathered
 }
 
-#[inline]
+/// `layout` comes with the size of the buffer that it describes.
+#[inline(always)]
 pub fn gather_into(
     gathered: &mut KernelCall,
     kernel: KernelId,
-    layout: &[Span],
+    layout: (&[Span], u32),
     node: &KernelNode,
 ) {
     let buffer = &mut gathered.buffer;
     buffer.clear();
     gathered.packing = match (node.slots, node.extra) {
-        (0, extra @ 1..) => {
-            let (address, size) = packed(extra).unwrap_or_default();
-            buffer.resize(size.min(LARGEST_BUFFER.into()) as usize, 0);
-            if !peek::fill(buffer, address) {
-                buffer.clear();
-            }
-            Packing::Extra
-        }
+        (0, extra @ 1..) => from_extra(buffer, extra),
         (slots, _) => from_slots(buffer, slots, layout),
     };
     let [gx, gy, gz, bx, by, bz, shared] = node.dimensions;
@@ -44,8 +38,18 @@ pub fn gather_into(
     gathered.kernel = kernel;
 }
 
-fn from_slots(buffer: &mut Vec<u8>, slots: u64, layout: &[Span]) -> Packing {
-    let size = layout.iter().fold(0, |size, span| size.max(span.offset + span.size));
+#[inline(never)]
+fn from_extra(buffer: &mut Vec<u8>, extra: u64) -> Packing {
+    let (address, size) = packed(extra).unwrap_or_default();
+    buffer.resize(size.min(LARGEST_BUFFER.into()) as usize, 0);
+    if !peek::fill(buffer, address) {
+        buffer.clear();
+    }
+    Packing::Extra
+}
+
+#[inline(always)]
+fn from_slots(buffer: &mut Vec<u8>, slots: u64, (layout, size): (&[Span], u32)) -> Packing {
     buffer.resize(size as usize, 0);
     for (parameter, span) in (0..).zip(layout) {
         let slot = peek::word(slots.saturating_add(8 * u64::from(parameter)));

@@ -13,6 +13,7 @@ use crate::trace::{Event, Holder, HostArgument, KernelId};
 /// How many of one kernel's call sites are looked at.
 const MOST_SITES: usize = 64;
 
+#[inline(never)]
 pub fn note(call: &Call, function: &Function, node: &KernelNode, kernel: KernelId) {
     if node.slots == 0 {
         return;

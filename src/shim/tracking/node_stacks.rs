@@ -46,6 +46,7 @@ fn fingerprint(function: &Function, gathered: &KernelCall) -> u64 {
 }
 
 /// Notes that a node is being made here. Of equal calls in one graph the first would fail first.
+#[cold]
 pub fn note(call: &Call, function: &Function, gathered: &KernelCall) {
     remember(call, fingerprint(function, gathered));
 }

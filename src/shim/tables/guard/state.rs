@@ -3,6 +3,8 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use foldhash::fast::FixedState;
+
 use super::slot::PeerGrant;
 use super::slots::SlotTable;
 use crate::shim::policy::sampler::Sampler;
@@ -16,7 +18,7 @@ pub struct Guard {
     pub least_alignment: AtomicU64,
     pub most_slots: usize,
     pub table: Mutex<SlotTable>,
-    pub sampler: Mutex<Sampler>,
+    pub sampler: Mutex<Sampler<FixedState>>,
     /// Whether any buffer has been padded, and whether any has been left to the driver.
     pub has_padded: AtomicBool,
     pub has_unguarded: AtomicBool,
