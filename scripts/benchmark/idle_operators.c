@@ -19,6 +19,10 @@ int cuMemFree_v2(uint64_t address);
 int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                    unsigned block_y, unsigned block_z, unsigned shared, void *stream, void **arguments, void **extra);
 
+int cuLaunchCooperativeKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                              unsigned block_y, unsigned block_z, unsigned shared, void *stream, void **arguments);
+int cuCtxSynchronize(void);
+
 void report_block(uint64_t address, int64_t size, size_t allocated, size_t reserved,
                   uint16_t device) __asm__("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE");
 void *allocate(size_t size) __asm__("_ZN3c109alloc_cpuEm");
@@ -57,6 +61,15 @@ void start(void) {
         check(cuModuleGetFunction(&kernels[n], module, "idle"));
     }
     has_pool = getenv("PYTORCH_NO_CUDA_MEMORY_CACHING") == NULL;
+}
+
+// This way of launching reaches the CPU device, on which the kernel fails.
+void fault(void) {
+    void *module = NULL, *kernel = NULL;
+    check(cuModuleLoadData(&module, ".version 8.0\n.target sm_75\n.address_size 64\n.visible .entry fail() { trap; }\n"));
+    check(cuModuleGetFunction(&kernel, module, "fail"));
+    check(cuLaunchCooperativeKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL));
+    check(cuCtxSynchronize());
 }
 
 void *allocate(size_t size) {

@@ -1,12 +1,14 @@
-"""PyTorch's steps with no GPU: idle_steps.py LIBRARY NAME
+"""PyTorch's steps with no GPU: idle_steps.py LIBRARY NAME [LAUNCHES]
 
 LIBRARY is built from idle_operators.c. The models are tiny, so that nearly all their time goes on calling
 operators, as the host's does with a GPU. It answers as workloads.py does, and ends with the launches of a step.
+Given LAUNCHES, it makes that many instead, prints `time.monotonic()`, and faults.
 """
 
 import ctypes
 import os
 import sys
+import time
 
 from workloads import Workload, generating, run, seeded_torch, serve, training, transformer_model
 
@@ -31,8 +33,13 @@ def main() -> None:
     workload = STEPS[sys.argv[2]]()
     workload.wait = lambda _: None
     library.start()
-    serve(workload)
     launches = ctypes.c_long.in_dll(library, "launches")
+    for count in sys.argv[3:]:
+        while launches.value < int(count):
+            run(workload, 1)
+        print(time.monotonic(), flush=True)
+        library.fault()
+    serve(workload)
     before = launches.value
     run(workload, 1)
     print(launches.value - before)

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Measures the shim alone, against a driver whose launches do nothing.
 
-    scripts/benchmark/shim_alone.py target/release/cufault [time] [instructions] [pytorch] [long]
+    scripts/benchmark/shim_alone.py target/release/cufault [time] [instructions] [pytorch] [report] [long]
 
-Needs gcc but no GPU; valgrind for instructions; and for pytorch, any build of torch, and transformers.
+Needs gcc but no GPU; valgrind for instructions; and for pytorch and report, any build of torch, and transformers.
 Prints rows of Markdown tables, and exits 1 if a launch is not on record. docs/performance.md gives the method.
 """
 
@@ -31,6 +31,8 @@ HERE = Path(__file__).resolve().parent
 THREADS = (1, 8)
 # Enough to get past the first launches, each of which has a progress mark.
 COUNTED = (20_000, 40_000)
+# The second is enough to fill the log's window.
+BEFORE_FAULT = (1_000, 500_000)
 # The CPU device's driver takes another name of the same length, so that both can be loaded.
 DRIVER, BEHIND = "libcuda.so.1", "libcpud.so.1"
 
@@ -106,11 +108,30 @@ class Bench:
         heading("instructions a launch", "plain", "`run`")
         row("1 thread", *(round((count(it, many) - count(it, few)) / (many - few)) for it in (False, True)))
 
+    def steps(self, name: str) -> list[str]:
+        return [sys.executable, str(HERE / "idle_steps.py"), str(self.work / "operators.so"), name]
+
+    def report(self) -> None:
+        """The part of the time to a report that grows with the run: all but the replays."""
+
+        def seconds(launches: int) -> float:
+            command = [str(self.cufault), "run", "--no-replay", "-o", "trace", *self.steps("transformer"), str(launches)]
+            pipe = subprocess.PIPE
+            with subprocess.Popen(command, cwd=self.work, stdout=pipe, stderr=pipe, text=True) as child:
+                assert child.stderr
+                is_reported, now = any(line.startswith("error[") for line in child.stderr), time.monotonic()
+                fault = child.communicate()[0]
+            return now - float(fault) if is_reported else sys.exit("the fault was not reported")
+
+        heading("PyTorch's launches before a fault", "until it is on record and reported")
+        for launches in BEFORE_FAULT:
+            row(f"{launches:,}", f"{median(seconds(launches) for _ in range(3)):.2f} s")
+
     def pytorch(self) -> None:
         modes = ["run", "guard"]
         heading("PyTorch's operators", "launches", "plain, a launch", *(f"{title(it)} adds" for it in modes))
         for name in STEPS:
-            program = [sys.executable, str(HERE / "idle_steps.py"), str(self.work / "operators.so"), name]
+            program = self.steps(name)
             group = [
                 Process(str(self.cufault), mode, program, Path(tempfile.mkdtemp(dir=self.work)))
                 for mode in ["plain", *modes] * self.options.copies
@@ -141,7 +162,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (Bench.time, Bench.instructions, Bench.pytorch, Bench.long)}
+    parts = {part.__name__: part for part in (Bench.time, Bench.instructions, Bench.pytorch, Bench.report, Bench.long)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("cufault", type=Path)

@@ -50,16 +50,11 @@ pub struct KernelCall {
     pub kernel: KernelId,
     pub shape: Shape,
     /// The parameter buffer as the kernel receives it. Bytes that nothing wrote are zero.
-    #[serde(serialize_with = "at_once")]
+    #[serde(with = "serde_bytes")]
     pub buffer: Vec<u8>,
     pub packing: Packing,
     /// As `cuLaunchKernelEx` takes them. A cooperative launch has the attribute that says so.
     pub attributes: Vec<LaunchAttribute>,
-}
-
-/// The same encoding as a list of bytes has, without a call for each byte.
-fn at_once<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bytes(bytes)
 }
 
 /// Who laid out the parameter buffer.
@@ -87,6 +82,7 @@ pub struct LaunchAttribute {
     /// A `CUlaunchAttributeID`.
     pub id: u32,
     /// The first bytes of the `CUlaunchAttributeValue`; the rest are zero.
+    #[serde(with = "serde_bytes")]
     pub value: Vec<u8>,
 }
 

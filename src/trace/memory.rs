@@ -76,6 +76,7 @@ pub struct Copy {
     /// Whether the call is one of the `Async` forms.
     pub asynchronous: bool,
     /// What was written, for an unbroken copy from the host of at most `KEPT_BYTES`.
+    #[serde(with = "serde_bytes")]
     pub contents: Option<Vec<u8>>,
 }
 

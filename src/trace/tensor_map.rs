@@ -13,6 +13,7 @@ pub struct MapEncoding {
     pub at: HostAddr,
     pub asked: TensorMap,
     /// The first 64 of its bytes as the call left them, even if it failed.
+    #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
 }
 

@@ -96,19 +96,20 @@ impl Series {
 
 /// A word as it is compared. A pointer counts for the room behind it, wherever that is.
 #[derive(PartialEq)]
-enum Word<'a> {
-    Number(&'a [u8]),
+enum Word {
+    Number(u64),
     Room(u64),
 }
 
 impl Given {
-    fn words(&self) -> impl Iterator<Item = Word<'_>> {
+    fn words(&self) -> impl Iterator<Item = Word> {
         let mut targets = self.targets.iter().peekable();
         let offsets = (0..).step_by(Part::WORD as usize);
         self.params.chunks(Part::WORD as usize).zip(offsets).map(move |(bytes, offset)| {
             targets.next_if(|target| target.offset + 8 <= offset);
             let target = targets.peek().filter(|target| target.span().contains(offset));
-            target.map_or(Word::Number(bytes), |target| Word::Room(target.room()))
+            let number = bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
+            target.map_or(Word::Number(number), |target| Word::Room(target.room()))
         })
     }
 }
