@@ -8,14 +8,15 @@ use crate::trace::{PythonFrame, StackId};
 /// Past this many lines, they are looked at again.
 const REMEMBERED: usize = 1 << 16;
 /// Few enough to stay in the nearer caches.
-const SLOTS: usize = 256;
+const SETS: usize = 128;
 
 pub struct UserLines {
-    /// Code objects of installed functions, each in the slot that its address gives.
-    installed: [u64; SLOTS],
+    /// Code objects of installed functions, each in the set that its address gives. In a deep stack two
+    /// are likely to share one.
+    installed: [[u64; 2]; SETS],
     lines: WordMap<FramePosition, Line>,
     /// One line of the user's makes many tensors.
-    last: (FramePosition, Line),
+    last: Option<(FramePosition, StackId)>,
 }
 
 #[derive(Clone, Copy)]
@@ -28,8 +29,7 @@ enum Line {
 
 impl Default for UserLines {
     fn default() -> Self {
-        let last = ([0; 3], Line::Installed { lasts: false });
-        Self { installed: [0; SLOTS], lines: WordMap::default(), last }
+        Self { installed: [[0; 2]; SETS], lines: WordMap::default(), last: None }
     }
 }
 
@@ -41,7 +41,8 @@ impl UserLines {
         record: impl Fn(FramePosition) -> StackId,
     ) -> Option<StackId> {
         for (frame, code) in python.own_frames() {
-            if self.installed[slot_of(code)] != code
+            let [newer, older] = self.installed[set_of(code)];
+            if (newer != code) & (older != code)
                 && let Some(stack) = self.look_at(python, frame, &record)
             {
                 return Some(stack);
@@ -58,12 +59,15 @@ impl UserLines {
         record: &dyn Fn(FramePosition) -> StackId,
     ) -> Option<StackId> {
         let position @ [code, ..] = python.position(frame)?;
-        if self.last.0 != position {
-            self.last = (position, self.line(python, position, record));
+        if let Some((_, stack)) = self.last.filter(|(last, _)| *last == position) {
+            return Some(stack);
         }
-        match self.last.1 {
-            Line::Own(stack) => return Some(stack),
-            Line::Installed { lasts: true } => self.installed[slot_of(code)] = code,
+        match self.line(python, position, record) {
+            Line::Own(stack) => return Some(self.last.insert((position, stack)).1),
+            Line::Installed { lasts: true } => {
+                let set = &mut self.installed[set_of(code)];
+                *set = [code, set[0]];
+            }
             Line::Installed { lasts: false } => {}
         }
         None
@@ -88,6 +92,6 @@ impl UserLines {
     }
 }
 
-fn slot_of(code: u64) -> usize {
-    ((code >> 4) ^ (code >> 12)) as usize % SLOTS
+fn set_of(code: u64) -> usize {
+    ((code >> 4) ^ (code >> 11)) as usize % SETS
 }
