@@ -9,6 +9,8 @@
 //! - No lock that all threads need is held across a call to the driver, the loader or the
 //!   supervisor, except that all wait while the log is at its bound. A stream's launch lock is held
 //!   across a launch, so that its records are in its order.
+//! - Under plain `run`, a kernel's launch takes no lock that other streams need, once its thread has
+//!   seen the kernel, the stream and the call site. So the log can grow while the state is locked.
 //! - No write of the shim's raises a signal.
 //! - The program's pointers are integers here, and are followed only through `peek`.
 //! - Work is on record before the driver sees it, since the call may never return.

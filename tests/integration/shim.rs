@@ -149,9 +149,12 @@ fn a_host_access_is_recorded_and_then_reaches_the_programs_handler() {
 
 #[test]
 fn a_bad_slot_is_on_record_before_the_driver_meets_it() {
-    let (_, trace) = run(&[], "bad-slot");
-    let packing = json!({"BadSlot": {"parameter": 1, "slot": 1 << 20}});
-    assert_eq!(trace.column("Launch", "/call/packing"), json!([packing]));
+    // In the second, the list of slots cannot be read.
+    for (scenario, parameter, slot) in [("bad-slot", 1, 1 << 20), ("bad-slots", 0, 0)] {
+        let (_, trace) = run(&[], scenario);
+        let packing = json!({"BadSlot": {"parameter": parameter, "slot": slot}});
+        assert_eq!(trace.column("Launch", "/call/packing"), json!([packing]));
+    }
 }
 
 #[test]

@@ -36,6 +36,9 @@ fn main() {
             "fork" => forks(),
             "handler" => handler(),
             "bad-slot" => bad_slot(),
+            "bad-slots" => {
+                cuLaunchKernel(Gpu::new().store, 1, 1, 1, 1, 1, 1, 0, 0, (1 << 20) as _, null());
+            }
             "unasked" => ok(Gpu::new().store(1, 0, 0, 1)),
             "overrun" => overrun(),
             "underrun" => ok(Gpu::new().store(1, 0, allocate(64) - 4, 1)),

@@ -15,7 +15,8 @@ use crate::shim::tables::stacks::StackTable;
 use crate::shim::tables::streams::StreamTable;
 use crate::shim::tables::tensor_maps::TensorMapTable;
 
-/// The log, and the tables that must change in step with it.
+/// The log, and the tables that must change in step with it. Launches also reach the log's tail
+/// without this lock.
 pub struct SessionState {
     pub log: ProcessLog,
     pub stacks: StackTable,
