@@ -6,7 +6,7 @@ use crate::capsule::Symptom;
 use crate::code::ptx::AccessKind;
 use crate::cuda::CuResult;
 use crate::diagnose::lacks_memory;
-use crate::finding::{Coverage, Layout, Outcome, Side};
+use crate::finding::{Coverage, Explanation, Layout, Outcome, Side, ThreadFault};
 use crate::interpreter::{Target, Unexplained};
 use crate::replay::{Interpreter, Replayed, uses_texture};
 use crate::wording::placement;
@@ -174,8 +174,8 @@ impl Investigation<'_> {
 
     fn note_checked(&mut self, layout: Layout, replayed: Replayed) -> Replayed {
         self.note(format!("{}, with a check before each access", placement(layout)), &replayed);
-        let Some(coverage) = replayed.coverage.clone() else { return replayed };
-        let explained = coverage.first.and_then(|failed| {
+        let Some(mut coverage) = replayed.coverage.clone() else { return replayed };
+        let mut explained = coverage.first.and_then(|failed| {
             let mut block = self.interpreter()?;
             block.realigned = layout == Layout::Aligned;
             block.heap_is_full.set(coverage.heap.is_some_and(|heap| heap.refused > 0));
@@ -183,7 +183,9 @@ impl Investigation<'_> {
         });
         let only_when_moved =
             matches!(explained, Some(Err(Unexplained::NotReached))) || self.left_behind(&coverage);
-        if layout != Layout::Recorded && only_when_moved {
+        if layout == Layout::Aligned && only_when_moved {
+            explained = self.explain_realigned(&mut coverage).or(explained);
+        } else if layout != Layout::Recorded && only_when_moved {
             // Which buffer some pointer belongs to was unclear, so the buffers stay where they were.
             let again = self.run_checked(Layout::Recorded);
             if again.coverage.as_ref().is_some_and(|again| again.first.is_some())
@@ -206,6 +208,22 @@ impl Investigation<'_> {
             None => {}
         }
         replayed
+    }
+
+    /// An access that lands far from every buffer is put down to the wrong one, or to none. A replay at
+    /// the recorded addresses would be misaligned again, but the interpreter can be both at those and
+    /// aligned.
+    fn explain_realigned(
+        &self,
+        coverage: &mut Coverage,
+    ) -> Option<Result<Explanation, Unexplained>> {
+        let (mut interpreter, failed) = (self.interpreter()?, coverage.first.as_mut()?);
+        interpreter.realigned = true;
+        let found = interpreter.explain(Target::FirstIn(failed.block)).ok()?;
+        let ThreadFault::Access { access, .. } = found.fault else { return None };
+        (failed.thread, failed.at, failed.access) = (found.thread, found.at, Some(access));
+        coverage.buffers.values_mut().for_each(|usage| usage.strayed = None);
+        Some(Ok(found))
     }
 
     /// Whether the first failed check is a good access through a pointer that did not move with its buffer.

@@ -172,6 +172,21 @@ fn a_short_buffer_that_its_guard_misaligns_is_not_a_misaligned_pointer() {
 }
 
 #[test]
+fn narrow_indexes_that_their_guard_misaligns_are_not_a_misaligned_pointer() {
+    // The second index decides how far the first bad access lands from the table.
+    for step in ["3", "13", "29", "98"] {
+        let scratch = Scratch::new();
+        let options = ["--guard", "--guard-align", "1", "--json", "report.json"];
+        let host = ["--", "python3", "-S", HOSTS, "odd_narrow_indexes", step];
+        let ran = scratch.cufault(&[&["run", "--device", "cpu"][..], &options, &host].concat());
+        ran.exits(1).says("misaligned address");
+        let found = first_finding(scratch.json("report.json"));
+        assert!(found["cause"] == "element-type", "{found:#}");
+        assert!(found["confidence"] == "confirmed", "{found:#}");
+    }
+}
+
+#[test]
 fn a_likely_finding_is_hedged_and_says_what_would_decide() {
     let found = diagnose("wrong_count");
     assert!(found["summary"].as_str().unwrap().starts_with("probably, "), "{found:#}");

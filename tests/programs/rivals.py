@@ -130,6 +130,12 @@ def narrow_indexes(device: Device) -> None:
     device.launch("copy_rows", 16, 32, table, rows, device.zeros("f", 16 * 64), 16, 64)
 
 
+def odd_narrow_indexes(device: Device, step: int) -> None:
+    """The same with 15 of them, which are misaligned when they end at a guard page."""
+    table, rows = device.zeros("f", 100), device.upload("i", [(step * i + 3) % 100 for i in range(15)])
+    device.launch("copy_rows", 15, 32, table, rows, device.zeros("f", 15), 15, 1)
+
+
 def bytes_or_elements(device: Device) -> None:
     """Either 600 floats are counted in bytes, or 2,400 are allocated and copied in elements: the calls are the same."""
     device.launch("saxpy", 10, 256, 2400, c_float(2), device.floats(600), device.floats(600))

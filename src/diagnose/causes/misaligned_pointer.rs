@@ -26,8 +26,8 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     };
     let width = u64::from(access.size.max(1));
     let unowned = facts.bad.is_some_and(|bad| bad.owner.is_none());
-    let is_realigned = matches!(facts.evidence.coverage, Some((Layout::Aligned, _)));
-    let owner = facts.bad.and_then(|bad| bad.owner).filter(|_| is_realigned);
+    // Where `--guard-align` put the buffer is not the program's doing.
+    let owner = facts.bad.and_then(|bad| bad.owner).filter(|owner| owner.guarded);
     let shift = owner.map_or(0, |owner| owner.address.0 % Layout::PROMISED_ALIGNMENT);
     let excess = access.address.wrapping_sub(shift) % width;
     if excess == 0 || unowned {
