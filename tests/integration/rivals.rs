@@ -187,6 +187,12 @@ fn narrow_indexes_that_their_guard_misaligns_are_not_a_misaligned_pointer() {
 }
 
 #[test]
+fn a_short_copy_that_fits_a_smaller_stride_and_fewer_rows_confirms_neither() {
+    admits("stride_or_height_in_bytes", "oversized-stride");
+    admits("stride_or_height_in_bytes", "missing-bounds-check");
+}
+
+#[test]
 fn a_likely_finding_is_hedged_and_says_what_would_decide() {
     let found = diagnose("wrong_count");
     assert!(found["summary"].as_str().unwrap().starts_with("probably, "), "{found:#}");

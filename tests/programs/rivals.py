@@ -214,6 +214,12 @@ def ghosts_counted(device: Device) -> None:
     device.launch("heat", 2, 128, device.floats(256), device.zeros("f", 256), 256, c_float(0.1))
 
 
+def stride_or_height_in_bytes(device: Device) -> None:
+    """512 floats lie in a workspace. They are 16 rows whose stride is in bytes, or 4 rows that are counted in bytes."""
+    image = device.copy(device.allocate(4096), "f", [1] * 512)
+    device.launch("brighten", (1, 2), (32, 8), image, 128, 32, 16, c_float(2))
+
+
 def padded_stride(device: Device) -> None:
     """A dense image is given the stride of a padded one."""
     device.launch("brighten", (4, 2), (16, 16), device.floats(50 * 24), 64, 50, 24, c_float(1.5))

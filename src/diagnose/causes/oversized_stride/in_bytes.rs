@@ -8,7 +8,7 @@ use crate::diagnose::input::Input;
 use crate::diagnose::length::Length;
 use crate::diagnose::mistake::OversizedStride;
 use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
-use crate::finding::{Prediction, RepairKind, Term};
+use crate::finding::{Confidence, Prediction, RepairKind, Term};
 use crate::trace::MemoryKind;
 
 /// The counts of elements to which programs round a row up.
@@ -116,11 +116,14 @@ fn divided<'a>(
         // A part of a matrix lies in a buffer of whole rows, which those as given do not make up.
         let is_whole = |row: u64| extent.buffer.size.is_multiple_of(row);
         let is_part = is_whole(row) && !is_whole(row * size) && rows.count > 2;
+        // In a workspace, the data is what was copied.
+        let copy =
+            extent.own_shorter_copy(facts).filter(|(_, size)| size.div_ceil(row) == rows.count);
         let expect = match spare {
             0 => extent.fills(row - 1),
             _ if pitch.is_some() || touching => Prediction::Clean,
             _ if bordered => extent.fills((spare + 1) * row - 1),
-            _ if is_part => Prediction::Clean,
+            _ if is_part || copy.is_some() => Prediction::Clean,
             _ => return None,
         };
 
@@ -144,15 +147,21 @@ fn divided<'a>(
             && (touching || is_dense && !rows.is_padded());
         let fit = Clue::RowsFit { rows: rows.count, stride: meant };
         let is_unlikely = !touching && rows.is_padded() || facts.is_limit(stride);
+        let (of_tensor, undone) = (rows.tensor_stride(extent, meant), facts.undoes(&values));
+        // Fewer rows at the stride as given may make up that copy just as well.
+        let rests_on_copy =
+            copy.is_some() && pitch.is_none() && of_tensor.is_none() && undone.is_none();
         Some(
             blaming(facts, extent, Standing::Conjecture, mistake)
+                .at_most(if rests_on_copy { Confidence::Likely } else { Confidence::Confirmed })
                 .prior(if is_unlikely { -2 } else { 1 })
                 .argument(stride.argument)
                 .explaining(extent.size_is_count(facts).or((spare == 0 || touching).then_some(fit)))
                 .explaining(adjoin.then_some(Clue::RowsAdjoin { stride: meant }))
-                .explaining(rows.tensor_stride(extent, meant))
+                .explaining(of_tensor)
+                .explaining(copy.map(|(clue, _)| clue))
                 .explaining(pitch.map(Clue::AllocatedPitch))
-                .explaining(facts.undoes(&values))
+                .explaining(undone)
                 .repair(kind, edits, expect),
         )
     };
