@@ -188,8 +188,13 @@ fn narrow_indexes_that_their_guard_misaligns_are_not_a_misaligned_pointer() {
 
 #[test]
 fn a_short_copy_that_fits_a_smaller_stride_and_fewer_rows_confirms_neither() {
-    admits("stride_or_height_in_bytes", "oversized-stride");
-    admits("stride_or_height_in_bytes", "missing-bounds-check");
+    for host in ["stride_or_height_in_bytes", "unchecked_stride_in_bytes"] {
+        let found = diagnose(host);
+        assert!(
+            found["cause"] == "oversized-stride" && found["confidence"] == "likely",
+            "{found:#}"
+        );
+    }
 }
 
 #[test]

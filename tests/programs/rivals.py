@@ -220,6 +220,12 @@ def stride_or_height_in_bytes(device: Device) -> None:
     device.launch("brighten", (1, 2), (32, 8), image, 128, 32, 16, c_float(2))
 
 
+def unchecked_stride_in_bytes(_: Device) -> None:
+    """16 rows of 32 doubles lie in a workspace. At the stride as given they are 2 rows, as many as the grid has."""
+    device = Device("unchecked_rows.ptx")
+    device.launch("clear_rows", (1, 2), (32, 8), device.copy(device.allocate(8192), "d", [1] * 512), 256)
+
+
 def padded_stride(device: Device) -> None:
     """A dense image is given the stride of a padded one."""
     device.launch("brighten", (4, 2), (16, 16), device.floats(50 * 24), 64, 50, 24, c_float(1.5))
