@@ -7,18 +7,9 @@
 #include <string.h>
 #include <time.h>
 
-enum { MOST_THREADS = 64 };
+#include "idle_calls.h"
 
-int cuInit(unsigned flags);
-int cuDevicePrimaryCtxRetain(void **context, int device);
-int cuCtxSetCurrent(void *context);
-int cuModuleLoadData(void **module, const char *image);
-int cuModuleGetFunction(void **function, void *module, const char *name);
-int cuMemAlloc_v2(uint64_t *address, size_t size);
-int cuStreamCreate(void **stream, unsigned flags);
-int cuStreamSynchronize(void *stream);
-int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                   unsigned block_y, unsigned block_z, unsigned shared, void *stream, void **arguments, void **extra);
+enum { MOST_THREADS = 64 };
 
 static const char PTX[] = ".version 8.0\n.target sm_75\n.address_size 64\n"
                           ".visible .entry idle(.param .u64 data, .param .u32 step) { ret; }\n";
@@ -26,12 +17,6 @@ static const char PTX[] = ".version 8.0\n.target sm_75\n.address_size 64\n"
 static void *context, *kernel;
 static uint64_t data;
 static long launches;
-
-static void check(int error) {
-    if (error == 0) return;
-    fprintf(stderr, "CUDA error %d\n", error);
-    exit(1);
-}
 
 static double seconds(clockid_t clock) {
     struct timespec now;

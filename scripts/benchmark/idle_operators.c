@@ -6,22 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "idle_calls.h"
+
 // The kernels take structs of from 24 to 1,032 bytes, as PyTorch's do.
 enum { KERNELS = 64, SMALLEST = 24, STEP = 16, ALIGNMENT = 64, CUDA_DEVICE = 1 };
-
-int cuInit(unsigned flags);
-int cuDevicePrimaryCtxRetain(void **context, int device);
-int cuCtxSetCurrent(void *context);
-int cuModuleLoadData(void **module, const char *image);
-int cuModuleGetFunction(void **function, void *module, const char *name);
-int cuMemAlloc_v2(uint64_t *address, size_t size);
-int cuMemFree_v2(uint64_t address);
-int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                   unsigned block_y, unsigned block_z, unsigned shared, void *stream, void **arguments, void **extra);
-
-int cuLaunchCooperativeKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
-                              unsigned block_y, unsigned block_z, unsigned shared, void *stream, void **arguments);
-int cuCtxSynchronize(void);
 
 void report_block(uint64_t address, int64_t size, size_t allocated, size_t reserved,
                   uint16_t device) __asm__("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE");
@@ -37,12 +25,6 @@ typedef struct {
 static void *kernels[KERNELS];
 static int has_pool;
 long launches;
-
-static void check(int error) {
-    if (error == 0) return;
-    fprintf(stderr, "CUDA error %d\n", error);
-    exit(1);
-}
 
 // Until this is called, tensors are made with no call to the driver.
 void start(void) {

@@ -19,7 +19,7 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from statistics import mean, median
 
@@ -245,12 +245,24 @@ class Bench:
                 row(name, process.mode, counted, seen, findings, digest)
 
 
+def parser_for(description: str | None, parts: Collection[str]) -> argparse.ArgumentParser:
+    """Takes the binary, and the names of the parts to run."""
+
+    def part(name: str) -> str:
+        if name not in parts:
+            raise argparse.ArgumentTypeError(f"there is no part called {name}")
+        return name
+
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cufault", type=Path)
+    parser.add_argument("parts", nargs="*", type=part, metavar="PART", help=f"of {', '.join(parts)}; all by default")
+    return parser
+
+
 def main() -> int:
     parts = {part.__name__: part for part in (Bench.speed, Bench.start, Bench.memory, Bench.fidelity)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_for(__doc__, parts)
     add, modes = parser.add_argument, [*CUFAULT_OPTIONS, *SANITIZERS]
-    add("cufault", type=Path)
-    add("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; all by default")
     add("--only", action="extend", nargs="+", choices=[*BURSTS | WORKLOADS], help="the workloads to run")
     add("--modes", nargs="+", choices=modes, default=["run", "guard"], help="what to compare with the plain program")
     add("--copies", type=int, default=5, help="processes for each mode, since no two run alike")
@@ -262,8 +274,6 @@ def main() -> int:
     options = parser.parse_args()
     if min(options.copies, options.rounds, options.sanitizer_rounds) < 1:
         parser.error("--copies, --rounds and --sanitizer-rounds must be at least 1")
-    if unknown := set(options.parts) - set(parts):
-        parser.error(f"there is no part called {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as work:
         bench = Bench(options, Path(work))
         try:

@@ -23,7 +23,7 @@ from pathlib import Path
 from statistics import median
 
 from idle_steps import STEPS
-from measure import WARM_UP, heading, peak_megabytes, row, title
+from measure import WARM_UP, heading, parser_for, peak_megabytes, row, title
 from process import EndedEarly, Process
 from turns import in_turns, plain_step, ratio, take_turns
 
@@ -163,18 +163,14 @@ class Bench:
 
 def main() -> None:
     parts = {part.__name__: part for part in (Bench.time, Bench.instructions, Bench.pytorch, Bench.report, Bench.long)}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_for(__doc__, parts)
     add = parser.add_argument
-    add("cufault", type=Path)
-    add("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; all by default")
     add("--launches", type=int, default=2_000_000, help="in each timed run")
     add("--rounds", type=int, default=7, help="timed runs of each kind")
     add("--copies", type=int, default=5, help="PyTorch processes for each mode")
     add("--turns", type=int, default=100, help="timed steps for each of those")
     add("--long-run", type=int, default=100_000_000, help="the launches of the longest run")
     options = parser.parse_args()
-    if unknown := {*options.parts} - parts.keys():
-        parser.error(f"no part is named {', '.join(sorted(unknown))}")
     if not options.cufault.is_file():
         parser.error(f"{options.cufault} is not a file")
     with tempfile.TemporaryDirectory() as work:
