@@ -82,6 +82,12 @@ impl Tail {
         self.time.load(Relaxed)
     }
 
+    /// About the last launch: the count can be off while the writer is busy.
+    #[cfg(feature = "shim")]
+    pub fn launch(&self) -> LaunchId {
+        self.numbers().launch
+    }
+
     pub fn set_time(&self, time: u64) {
         self.time.store(time, Relaxed);
     }

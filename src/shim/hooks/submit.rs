@@ -88,7 +88,9 @@ fn record(
     // Held until the launch is queued, so that whoever knows its number finds the stream busy.
     let mut progress = lock(&stream.progress);
     let mark = match stream.word.is_some() && stream.context.marks().is_some() {
-        true => progress.plan(dependent, || thread.mark_rate.take(time)),
+        true => {
+            progress.plan(dependent, || thread.mark_rate.allows(call.session.tail.launch(), time))
+        }
         false => Mark::None,
     };
     let marked = mark == Mark::After;

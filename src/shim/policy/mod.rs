@@ -8,6 +8,7 @@ pub mod blocks;
 pub mod bucket;
 pub mod capture_range;
 pub mod cells;
+pub mod mark_rate;
 pub mod padding;
 pub mod placement;
 pub mod pool;

@@ -3,15 +3,9 @@
 use std::sync::Arc;
 
 use crate::cuda::{Dim3, Shape};
-use crate::shim::policy::bucket::TokenBucket;
+use crate::shim::policy::mark_rate::MarkRate;
 use crate::shim::tables::kernels::RecentKernels;
 use crate::trace::{Appender, KernelCall, KernelId, LaunchAttribute, Packing, Staged, Tail};
-
-/// A mark costs the host about as much as a launch, so up to this rate marks take under 1% of a
-/// thread's time.
-const MARKS_PER_SECOND: i64 = 1000;
-
-const MARK_BURST: i64 = 4096;
 
 pub struct Launching {
     pub kernels: RecentKernels,
@@ -23,8 +17,7 @@ pub struct Launching {
 }
 
 pub struct LaunchRecorder {
-    /// Limits how many launches get a mark of their own.
-    pub mark_rate: TokenBucket,
+    pub mark_rate: MarkRate,
     pub appender: Appender,
     pub staged: Staged,
 }
@@ -37,7 +30,7 @@ impl Launching {
             gathered: blank_call(),
             spare_attributes: Vec::new(),
             recorder: LaunchRecorder {
-                mark_rate: TokenBucket::new(MARK_BURST, MARKS_PER_SECOND),
+                mark_rate: MarkRate::default(),
                 appender: Appender::new(tail),
                 staged: Staged::default(),
             },
