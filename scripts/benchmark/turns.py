@@ -1,4 +1,4 @@
-"""Compares the speed of several modes, whose processes take short turns on the same cores."""
+"""Compares the speed of several modes, whose processes take short turns on the same core."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,8 +12,6 @@ from typing import TypeVar
 from process import Process
 
 T = TypeVar("T")
-# Room for PyTorch's main and backward threads, and for those of the driver and the shim.
-CORES = 4
 # Student's t for a 95% interval, by degrees of freedom. With more, the last is a little too wide.
 STUDENT = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23, 2.20, 2.18)
 # For each mode and each of its processes, the time of a step in each round.
@@ -37,18 +35,21 @@ def in_turns(items: Sequence[T], rounds: int) -> Iterator[T]:
 
 
 def pin(pid: int) -> None:
-    """The last cores, since the first tend to serve interrupts."""
-    cores = sorted(os.sched_getaffinity(0))[-CORES:]
+    """PyTorch's main and backward threads take turns, so one core does. The first tend to serve interrupts."""
+    core = max(os.sched_getaffinity(0))
     for thread in Path(f"/proc/{pid}/task").iterdir():
         with suppress(ProcessLookupError):
-            os.sched_setaffinity(int(thread.name), cores)
+            os.sched_setaffinity(int(thread.name), {core})
 
 
 def take_turns(group: Sequence[Process], steps: int, rounds: int) -> Times:
+    """A turn of several steps opens with untimed ones, since the other processes have emptied the caches."""
     times: dict[Process, list[float]] = {process: [] for process in group}
     for process in group:
         pin(process.pid)
     for process in in_turns(group, rounds):
+        if untimed := steps // 2:
+            process.time(untimed)
         times[process].append(process.time(steps))
     return {mode: [times[it] for it in group if it.mode == mode] for mode in {it.mode for it in group}}
 
