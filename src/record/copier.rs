@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap, HashMap};
 use std::fs::File;
 use std::os::fd::RawFd;
 use std::os::unix::fs::FileExt;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
 use super::census::Survey;
-use crate::capsule::{AddressMap, CHUNK, Contents, Data, Extent};
+use crate::capsule::{AddressMap, CHUNK, Contents, Data, Extent, map_in_parallel};
 use crate::cuda::DeviceAddr;
 use crate::gpu::{Channel, Context, Pages, Shared, caught, inherited};
 use crate::trace::{AllocationId, Share};
@@ -235,17 +234,7 @@ impl<'a> Copier<'a> {
         };
         let chunks: Vec<_> =
             bytes.chunks(CHUNK as usize).zip((offset..).step_by(CHUNK as usize)).collect();
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(8);
-        thread::scope(|scope| {
-            let shares = chunks.chunks(chunks.len().div_ceil(threads));
-            let packing: Vec<_> = shares
-                .map(|share| scope.spawn(|| share.iter().map(pack).collect::<Vec<_>>()))
-                .collect();
-            packing
-                .into_iter()
-                .flat_map(|packed| packed.join().expect("packing cannot fail"))
-                .collect()
-        })
+        map_in_parallel(&chunks, pack)
     }
 }
 

@@ -15,7 +15,7 @@ use super::experiment::{Experiment, Replayed};
 use super::obstacle::repeatable;
 use super::placement::{Placed, Placement, Slot, gap_between, runs};
 use super::protocol::{BufferSetup, LaunchSetup, Reply, Request};
-use crate::capsule::{CHUNK, Capsule, Contents, Data};
+use crate::capsule::{CHUNK, Capsule, Contents, Data, Extent, map_in_parallel};
 use crate::checks::bounds::{Checked, Written};
 use crate::code::ptx::HeapUse;
 use crate::cuda::{CuResult, DeviceAddr, Dim3};
@@ -30,6 +30,8 @@ const VARIABLE_CLAIM: u64 = 1 << 20;
 pub const RESERVATION: u64 = 32 << 20;
 /// No device has as much, so a capsule that asks for it is damaged.
 const LARGEST_REGION: u64 = 1 << 44;
+/// Unpacking takes most of the time of a replay with large buffers. Each extent is at most a `CHUNK`.
+const UNPACKED_AT_ONCE: usize = 32;
 
 pub fn serve(channel: &Channel) -> Result<()> {
     loop {
@@ -304,20 +306,25 @@ fn load_contents(
     if region.symbol.is_none() && region.contents.known_bytes() < to.size {
         context.fill(to.at, to.size, [0; 4])?;
     }
-    for extent in region.contents.extents.iter().filter(|extent| extent.offset < to.size) {
-        let (address, size) = (to.at + extent.offset, extent.size.min(to.size - extent.offset));
-        match &extent.data {
-            Data::Initial => {}
-            &Data::Repeat(mut word) => {
-                word.rotate_left((extent.offset % 4) as usize);
-                context.fill(address, size, word)?;
-            }
-            Data::Packed(packed) => {
-                let mut bytes = extent.unpack(packed)?;
-                if !region.contents.pointers.is_empty() {
-                    all.relocate(&mut bytes, address);
+    let unpack = |extent: &&Extent| {
+        let Data::Packed(packed) = &extent.data else { return Ok(Vec::new()) };
+        let mut bytes = extent.unpack(packed)?;
+        if !region.contents.pointers.is_empty() {
+            all.relocate(&mut bytes, to.at + extent.offset);
+        }
+        anyhow::Ok(bytes)
+    };
+    let extents = Vec::from_iter(region.contents.extents.iter().filter(|it| it.offset < to.size));
+    for batch in extents.chunks(UNPACKED_AT_ONCE) {
+        for (extent, bytes) in batch.iter().zip(map_in_parallel(batch, unpack)) {
+            let (address, size) = (to.at + extent.offset, extent.size.min(to.size - extent.offset));
+            match extent.data {
+                Data::Initial => {}
+                Data::Repeat(mut word) => {
+                    word.rotate_left((extent.offset % 4) as usize);
+                    context.fill(address, size, word)?;
                 }
-                context.upload(address, &bytes[..size as usize])?;
+                Data::Packed(_) => context.upload(address, &bytes?[..size as usize])?,
             }
         }
     }
