@@ -176,9 +176,7 @@ impl Investigation<'_> {
         self.note(format!("{}, with a check before each access", placement(layout)), &replayed);
         let Some(mut coverage) = replayed.coverage.clone() else { return replayed };
         let mut explained = coverage.first.and_then(|failed| {
-            let mut block = self.interpreter()?;
-            block.realigned = layout == Layout::Aligned;
-            block.heap_is_full.set(coverage.heap.is_some_and(|heap| heap.refused > 0));
+            let block = self.interpreter_after(layout, &coverage)?;
             Some(block.explain(Target::FailedCheck(failed)).map(|it| block.with_failed_test(it)))
         });
         let only_when_moved =
@@ -217,8 +215,8 @@ impl Investigation<'_> {
         &self,
         coverage: &mut Coverage,
     ) -> Option<Result<Explanation, Unexplained>> {
-        let (mut interpreter, failed) = (self.interpreter()?, coverage.first.as_mut()?);
-        interpreter.realigned = true;
+        let interpreter = self.interpreter_after(Layout::Aligned, coverage)?;
+        let failed = coverage.first.as_mut()?;
         let found = interpreter.explain(Target::FirstIn(failed.block)).ok()?;
         let ThreadFault::Access { access, .. } = found.fault else { return None };
         (failed.thread, failed.at, failed.access) = (found.thread, found.at, Some(access));
@@ -282,6 +280,14 @@ impl Investigation<'_> {
         let coverage = self.with_facts(|facts| found.coverage(&self.capsule, facts.bad?.owner?));
         self.evidence.coverage = coverage.map(|coverage| (GUARDED, coverage));
         Some(())
+    }
+
+    /// One that meets the alignment and the heap that a checked replay did.
+    fn interpreter_after(&self, layout: Layout, coverage: &Coverage) -> Option<Interpreter<'_>> {
+        let mut interpreter = self.interpreter()?;
+        interpreter.realigned = layout == Layout::Aligned;
+        interpreter.heap_is_full.set(coverage.heap.is_some_and(|heap| heap.refused > 0));
+        Some(interpreter)
     }
 
     pub fn interpreter(&self) -> Option<Interpreter<'_>> {
