@@ -54,6 +54,11 @@ impl<'a> Rejected<'a> {
             || element.is_limit_given && range.first == 0 && !element.is_computed
     }
 
+    /// Whether it goes into an address and is held to a limit, though its range could not be found.
+    pub fn may_be_index(&self) -> bool {
+        self.element.is_index && self.test.order.is_ranging() && self.element.accepted.is_empty()
+    }
+
     /// Whether it goes into an address, or may count from either end as only an index does.
     pub fn is_surely_index(&self) -> bool {
         let wraps = self.element.range().is_some_and(|range| {

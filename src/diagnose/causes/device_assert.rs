@@ -5,7 +5,7 @@ use crate::diagnose::address::factors;
 use crate::diagnose::mistake::DeviceAssert;
 use crate::diagnose::rejected::Rejected;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::ThreadFault;
+use crate::finding::{Confidence, ThreadFault};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     match facts.fault() {
@@ -19,7 +19,12 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     found.push(match Rejected::of(facts) {
         Some(rejected) if rejected.is_index() || rejected.is_non_finite() => return None,
         Some(rejected) => rejected
-            .blamed(facts, Standing::Seen, |data| DeviceAssert { data: Some(data), ..mistake }),
+            .blamed(facts, Standing::Seen, |data| DeviceAssert { data: Some(data), ..mistake })
+            .at_most(if rejected.may_be_index() {
+                Confidence::Likely
+            } else {
+                Confidence::Confirmed
+            }),
         None => without_data(facts, mistake),
     });
     Some(())

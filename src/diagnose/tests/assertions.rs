@@ -71,6 +71,7 @@ fn an_integer_is_an_index_only_if_it_is_used_or_tested_as_one() {
         ("it may count from either end", rejecting(ENTRIES, two_sided), "confirmed bad-index"),
         ("it must not pass the next offset", rejecting(ENTRIES, by_neighbour), "confirmed device-assert"),
         ("it must differ from a sentinel", rejecting(ENTRIES, |test| test.order = Order::Equal), "confirmed device-assert"),
+        ("its range could not be found", rejecting(ENTRIES, |test| element(test).accepted.clear()), "likely device-assert"),
         ("no other value gets past", rejecting(ENTRIES, |test| element(test).substitute = None), "confirmed device-assert"),
     ]);
 }

@@ -66,12 +66,20 @@ impl Watcher {
         Self { leader, probed, steps_left: steps, branches_left: branches, ..Self::default() }
     }
 
-    fn note(&mut self, comparison: &Rc<Comparison>, thread: usize) {
-        if self.leader == Some(thread) && self.met.len() < MOST_MET {
-            self.met.extend(comparison.of_probed());
-        }
-        if self.bounds.contains(&comparison.bound.value.signed()) {
-            self.compared.extend(comparison.source().map(|source| source.address));
+    /// A comparison counts once it is used. Lifted code has an unused one for the carry of each
+    /// 64-bit sum, and those would crowd the others out.
+    fn note_use(&mut self, origin: &Origin, thread: usize) {
+        let Origin::Decided(reasons) = origin else { return };
+        for comparison in reasons.iter() {
+            if self.leader == Some(thread)
+                && self.met.len() < MOST_MET
+                && self.met.iter().all(|known| known.time != comparison.time)
+            {
+                self.met.extend(comparison.of_probed());
+            }
+            if self.bounds.contains(&comparison.bound.value.signed()) {
+                self.compared.extend(comparison.source().map(|source| source.address));
+            }
         }
     }
 
@@ -130,9 +138,7 @@ impl<'p> Tracker<'p> for Watcher {
         self.time += 1;
         let (inst, time) = (at.inst, self.time);
         let origin = Flow { inst, meaning, args, result, time, probed: &self.probed }.origin();
-        if let Origin::Decided(reasons) = &origin {
-            reasons.iter().filter(|it| it.time == time).for_each(|new| self.note(new, at.thread));
-        }
+        args.iter().for_each(|arg| self.note_use(&arg.origin, at.thread));
         let moves = matches!(
             meaning,
             Meaning::Move | Meaning::Select | Meaning::Pack | Meaning::Part { .. }
@@ -176,6 +182,7 @@ impl<'p> Tracker<'p> for Watcher {
     }
 
     fn decided(&mut self, at: At<'p>, origin: &Origin) -> Result<(), Halt> {
+        self.note_use(origin, at.thread);
         let ends_loop = match at.inst.op {
             Op::Unsupported { .. } if at.inst.predicate.is_none() => return Err(self.lose()),
             _ if self.leader != Some(at.thread) || at.inst.predicate.is_none() => return Ok(()),

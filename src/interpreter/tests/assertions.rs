@@ -98,6 +98,30 @@ fn the_element_and_its_range_are_the_same_in_every_build() {
     assert!(wrong.is_empty(), "{wrong}");
 }
 
+/// Lifted code has such a comparison for the carry of each 64-bit sum.
+#[test]
+fn comparisons_that_nothing_uses_do_not_hide_the_range() {
+    let text = ".version 8.0\n.target sm_90\n.address_size 64
+        .visible .entry k(.param .u64 a, .param .u64 b, .param .u32 n) {
+            .reg .pred %p<3>; .reg .b32 %r<5>; .reg .b64 %rd<2>;
+            ld.param.u64 %rd1, [a];
+            ld.global.u32 %r1, [%rd1];
+            setp.ge.u32 %p1, %r1, 194;
+            @%p1 trap;
+            mul.lo.u32 %r2, %r1, 65;
+            not.b32 %r3, %r2;
+            mov.u32 %r4, 0;
+        next:
+            setp.gt.u32 %p2, %r4, %r3;
+            add.u32 %r4, %r4, 32;
+            setp.lt.u32 %p1, %r4, 320;
+            @%p1 bra next;
+            ret;
+        }";
+    let found = outline(failed(text, "k", 1, &values(Encoding::Signed(4), &[(0, 258.0)])));
+    assert_eq!(found, "a[0] = 258, accepts 0..=193, limit 194, 1 peers");
+}
+
 #[test]
 fn the_comparison_has_both_values_and_names_an_argument() {
     for (build, text) in builds("label") {
