@@ -166,6 +166,16 @@ impl<'a> Facts<'a> {
         (filled && strayed.start == buffer.size as i64).then_some((buffer, strayed.end as u64))
     }
 
+    /// A buffer whose end the launch goes past besides following a pointer from `malloc`, and how many
+    /// bytes it goes for.
+    pub fn overrun_beside_the_heap(&self) -> Option<(&'a Buffer, u64)> {
+        self.bad?.base.filter(|base| base.is_from_malloc())?;
+        self.case.live().find_map(|buffer| {
+            let end = u64::try_from(self.usage(buffer)?.strayed.as_ref()?.end).ok()?;
+            (end > buffer.size).then_some((buffer, end))
+        })
+    }
+
     /// The first argument that points into a buffer.
     pub fn argument_into(&self, buffer: &Buffer) -> Option<Span> {
         let mut words = words(&self.case.launch()?.call.buffer, 8);

@@ -26,14 +26,22 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         first.access.is_none_or(|access| access.address < reach)
     });
     // A larger heap also hides an overrun of one of its blocks.
-    (is_traced || fits || counts.is_none() && facts.evidence.reproduced).then_some(())?;
+    // With checks and no counts, it is only another kernel of the module that allocates.
+    let is_uncounted = counts.is_none() && !facts.was_checked() && facts.evidence.reproduced;
+    (is_traced || fits || is_uncounted).then_some(())?;
 
     let mistake = DeviceHeapExhausted { size: heap.size, counts, is_traced };
-    let standing = if is_traced { Standing::Seen } else { Standing::Conjecture };
+    // Threads that go beyond the data may be all that fills the heap.
+    let is_alone = facts.overrun_beside_the_heap().is_none();
+    let standing = match (is_traced, is_alone) {
+        (true, true) => Standing::Seen,
+        (true, false) => Standing::Apparent,
+        (false, _) => Standing::Conjecture,
+    };
     let filler = heap.refills().max_by_key(|(_, run)| run.count).and_then(|(call, _)| call.stack);
     let larger = enough(heap.size, counts);
     let mut hypothesis = Hypothesis::new(standing, mistake)
-        .explaining(fits.then_some(Clue::Recognised))
+        .explaining((fits && is_alone).then_some(Clue::Recognised))
         .blame(CallRole::FilledHeap, filler)
         .at_most(if is_traced || fits { Confidence::Confirmed } else { Confidence::Likely });
     if larger > heap.size && counts.is_none_or(|counts| counts.largest_refused < larger) {

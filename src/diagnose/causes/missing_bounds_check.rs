@@ -21,7 +21,7 @@ const MOST_OFFSETS: u64 = 1 << 22;
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let Some(extent) = Extent::of(facts) else {
-        let (buffer, needed) = facts.carries_on_untraced()?;
+        let (buffer, needed) = facts.carries_on_untraced().or(facts.overrun_beside_the_heap())?;
         let flaw = BoundsFlaw::Unchecked { overrun: needed.saturating_sub(buffer.size) };
         let mistake = MissingBoundsCheck { buffer: buffer.id, flaw, stated: None };
         found.push(Hypothesis::new(Standing::Fits, mistake).argument(facts.argument_into(buffer)));

@@ -1,8 +1,9 @@
+use super::outcome::judge;
 use super::*;
 use crate::capsule::DeviceHeap;
 use crate::code::CodeLoc;
 use crate::code::ptx::{Access, AccessKind, FailedCheck, HeapUse, Space};
-use crate::finding::{Coverage, Layout, Outcome};
+use crate::finding::{Atom, Coverage, Evidence, Factor, Layout, Outcome, Term, ThreadFault};
 
 fn with_heap() -> Scenario {
     let (calls, runs) = Default::default();
@@ -25,6 +26,7 @@ fn checked(refused: u64, size: u64, address: Option<u64>) -> Scenario {
 #[test]
 #[rustfmt::skip]
 fn device_heap_exhausted() {
+    let uncounted = |it: &mut Evidence| it.coverage.as_mut().unwrap().1.heap = None;
     check(Cause::DeviceHeapExhausted, [
         ("a write at null follows a refusal", checked(32, 1024, Some(8)), &["Conjecture: heap = 4194304 -> clean"]),
         ("an assertion does", checked(32, 1 << 20, None), &["Conjecture: heap = 268435456 -> clean"]),
@@ -32,7 +34,26 @@ fn device_heap_exhausted() {
         ("nothing was refused", checked(0, 0, Some(8)), &[]),
         ("the kernel copes, and fails elsewhere", checked(32, 1024, Some(0x7f00_0000_0000)), &[]),
         ("it cannot run with checks", with_heap(), &["Conjecture, likely: heap = 134217728 -> clean"]),
+        ("only another kernel of the module allocates", checked(0, 0, Some(8)).with_evidence(uncounted), &[]),
         ("no replay failed", with_heap().replayed(Outcome::Clean), &[]),
         ("the module does not allocate", launch(1, 32), &[]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn threads_beyond_the_data_may_be_what_fills_it() {
+    let following_null = |floats: i64| {
+        let program = with_heap().buffer("out", 84).thread(0).reads(4, "0").covers("out", 0..4 * floats);
+        program.with_evidence(|it| {
+            let ThreadFault::Access { address, .. } = &mut it.explanation.as_mut().unwrap().fault else { unreachable!() };
+            let atom = Atom::Variable { name: Atom::MALLOC.into(), space: Space::Global };
+            *address = Term { coefficient: 1, factors: vec![Factor { atom, value: 0 }] }.into();
+            it.coverage.as_mut().unwrap().1.heap = Some(HeapUse { refused: 8, ..Default::default() });
+        })
+    };
+    judge(&[], [
+        ("the launch keeps to its buffer", following_null(21), "confirmed device-heap-exhausted"),
+        ("it goes past its end too", following_null(32), "likely device-heap-exhausted, or missing-bounds-check"),
     ]);
 }
