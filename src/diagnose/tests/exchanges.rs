@@ -21,6 +21,7 @@ fn the_repair_of_an_exchange() {
         ("for just half", buffers(2000), &[]),
         ("for all of it", buffers(4000), &[POINTERS]),
         ("for more", buffers(4001), &[]),
+        ("to the end of its last word, as an atomic on a half does", beside(map(2000, 4002), 8000, 4004), &[POINTERS]),
     ]);
 }
 

@@ -161,7 +161,9 @@ fn buffers<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Vec<Hypothesis>
     let with = |b: Span| {
         let other = facts.case.live_at(launch.value(b)).filter(|other| other.id != own.id)?;
         other.size.checked_sub(extent.reach()).filter(|spare| *spare <= slack)?;
+        // An atomic on a narrow element touches the whole word around it.
         let used = facts.usage(other)?.touched.as_ref()?.end;
+        let used = if used == own.size.next_multiple_of(4) { own.size } else { used };
         (used <= own.size && used.saturating_mul(2) > own.size).then_some(())?;
         let is_written = |buffer| facts.usage(buffer).is_some_and(|usage| usage.written);
         let backwards = [(own, other), (other, own)].into_iter().find(|&(output, input)| {
