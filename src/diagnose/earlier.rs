@@ -50,6 +50,16 @@ impl Facts<'_> {
         }
     }
 
+    /// By what whole factor an argument has grown since then, if by one.
+    pub fn growth(&self, input: &Input) -> Option<u64> {
+        self.telling_changes()?.into_iter().find_map(|change| {
+            let Change::Number { span, was, .. } = change else { return None };
+            let is_it =
+                matches!(input.storage, Storage::Argument(own) if own.offset == span.offset);
+            (is_it && was > 0 && input.value.is_multiple_of(was)).then(|| input.value / was)
+        })
+    }
+
     /// Whether two pointers have each other's room, and nothing else has changed.
     pub fn rooms_exchanged(&self, a: Span, b: Span) -> Option<Clue> {
         let [

@@ -79,16 +79,20 @@ pub fn lengths<'a>(
         let role = factors.iter().map(role).max().unwrap_or(Role::Tested);
         found.push(Length { product: Product(factors), count, step, role });
     };
-    let mut strided = false;
+    let steps = moving_terms.iter().map(|term| step_of(term));
+    let row = steps.filter(|(_, inputs)| !inputs.is_empty()).map(|(step, _)| step).max();
     for term in moving_terms {
         let (step, inputs) = step_of(term);
+        // A step along a row, as from one tile to the next, makes up the whole buffer only by chance.
+        if inputs.is_empty() && !sizes.contains(&step) && row.is_some_and(|row| step < row) {
+            continue;
+        }
         let times_inputs = |count: &Quantity| {
             let alone =
                 |factor: &&Factor| Term { coefficient: 1, factors: vec![(*factor).clone()] };
             let strides = inputs.iter().map(|factor| Quantity::Formula(alone(factor).into()));
             [count.clone()].into_iter().chain(strides).collect()
         };
-        strided |= !inputs.is_empty();
         counts.iter().for_each(|(quantity, count)| state(times_inputs(quantity), *count, step));
         // An index that takes every second row still has rows of the plain length.
         let plain = (step / term.coefficient.unsigned_abs().max(1)).saturating_mul(unit);
@@ -103,7 +107,7 @@ pub fn lengths<'a>(
             }
         }
     }
-    let few = &counts[..counts.len().min(if strided { 0 } else { MOST_MULTIPLIED })];
+    let few = &counts[..counts.len().min(if row.is_some() { 0 } else { MOST_MULTIPLIED })];
     for &size in sizes {
         counts.iter().for_each(|(quantity, count)| state(vec![quantity.clone()], *count, size));
         for (second, (b, y)) in few.iter().enumerate() {

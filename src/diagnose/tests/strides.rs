@@ -1,7 +1,7 @@
 //! Rows that lie too far apart, and buffers that have too few of them.
 
 use super::outcome::judge;
-use super::overruns::RATHER_BOUNDS;
+use super::overruns::{RATHER_BOUNDS, RATHER_SMALL};
 use super::{Scenario, check, launch};
 use crate::capsule::BufferKind;
 use crate::finding::Cause;
@@ -71,5 +71,34 @@ fn a_stride_or_a_short_buffer() {
         ("it ignores another number", other_layout().unused("pitch", 102), RATHER_STRIDE),
         ("the last good launch had that stride", other_layout().earlier_value("stride", 101), STRIDE),
         ("it had another", other_layout().earlier_value("stride", 100), RATHER_STRIDE),
+    ]);
+}
+
+/// Each block reads a tile of 16 by 16 floats, in a grid of 3 by 2. The buffer has `size` floats.
+fn tiles(stride: i64, size: u64) -> Scenario {
+    let program = launch(3, 16).with_launch(|launch| launch.call.shape.grid.y = 2);
+    let thread = program.buffer("in", 4 * size).int("stride", stride).thread(0).block_y(1);
+    let address = "in + 64*stride*blockIdx.y + 4*stride*iteration + 64*blockIdx.x + 4*threadIdx.x";
+    let read = thread.last_of(16).reads(4, address);
+    read.covers("in", 0..4 * (31 * stride + 48))
+}
+
+#[test]
+#[rustfmt::skip]
+fn tiled_matrices() {
+    // The other matrix has 24 rows, which only the grid tells.
+    let both = |was| {
+        let program = tiles(192, 32 * 48).buffer("other", 4 * 24 * 40).int("other_stride", 160);
+        let program = program.covers("other", 0..4 * (23 * 160 + 40));
+        program.earlier_value("stride", 48).earlier_value("other_stride", was)
+    };
+    judge(&[], [
+        ("a stride times a tile's width is no length, though it equals the buffer's", tiles(48, 16 * 48), RATHER_SMALL),
+    ]);
+    const ONE: &str = "Conjecture on stride: stride = 48 -> fills in to within 191";
+    const BOTH: &str = "Conjecture on stride: stride = 48, other_stride = 40 -> fills in to within 191";
+    check(Cause::OversizedStride, [
+        ("two strides have grown fourfold since a good launch", both(40), &[ONE, ONE, BOTH]),
+        ("the other has doubled", both(80), &[ONE, ONE]),
     ]);
 }

@@ -20,7 +20,9 @@ pub fn hypotheses<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Vec<Hypothesis>
         return Vec::new();
     }
     let rounding = open.iter().map(|(axis, ..)| last_block(extent, *axis));
-    let is_rounding = extent.overrun() < rounding.fold(0, u64::saturating_add);
+    // Rounding up never puts a whole row of blocks beyond the data.
+    let is_rounding = rounding.clone().max() != Some(extent.overrun())
+        && extent.overrun() < rounding.fold(0, u64::saturating_add);
     let grid = open.iter().find_map(|axis| large_grid(extent, axis)).filter(|_| !is_rounding);
 
     // An array of edges or offsets has one entry more than the count.

@@ -67,6 +67,8 @@ fn other_byte_strides<'i>(
     let mut heights: Vec<_> = own.map(|own| extent.room() / own.value).collect();
     heights.extend(counts.iter().filter(|it| facts.is_limit(it)).map(|it| it.value));
     let overrun = extent.others_overrun(facts);
+    // Where the grid alone gives a buffer's height, an earlier launch tells which strides are alike.
+    let growth = facts.growth(stride).filter(|_| !overrun.is_empty());
     for other in free().filter(|other| !other.is_in(&extent.exact)) {
         let is_its_pitch = |(buffer, _): &&(&Buffer, u64)| {
             heights.iter().any(|height| height.checked_mul(other.value) == Some(buffer.size))
@@ -74,6 +76,8 @@ fn other_byte_strides<'i>(
         if let Some((buffer, needed)) = overrun.iter().find(is_its_pitch) {
             let size = needed.div_ceil(buffer.size.max(1)).checked_next_power_of_two();
             others.push((other, size.filter(|_| !extent.partial)));
+        } else if growth.is_some() && facts.growth(other) == growth {
+            others.push((other, None));
         }
     }
     others
