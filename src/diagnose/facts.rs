@@ -13,6 +13,9 @@ use crate::finding::{
 };
 use crate::trace::Span;
 
+/// Nothing is mapped this low, so a pointer below it is null plus an offset.
+pub const NEAR_NULL: u64 = 4096;
+
 pub struct Facts<'a> {
     pub case: &'a Case,
     pub evidence: &'a Evidence,
@@ -233,8 +236,10 @@ impl<'a> Facts<'a> {
     /// The pointer behind the bad access. With only machine code, each argument that may be it.
     pub fn pointers(&self) -> Vec<Pointer<'a>> {
         if let Some(base) = self.bad.and_then(|bad| bad.base) {
-            // Where the interpreter puts a block says nothing of the program.
-            if base.is_from_malloc() {
+            // Where the interpreter puts a block or a thread's array says nothing of the program.
+            let is_array =
+                matches!(base.atom, Atom::Variable { space: Space::Local | Space::Shared, .. });
+            if base.is_from_malloc() || is_array {
                 return Vec::new();
             }
             let cell = if let Atom::Load(load) = &base.atom { self.cell(load) } else { None };

@@ -1,12 +1,10 @@
 //! Where the operands of the launch's library call lie, and which of them lie badly.
 
-use super::facts::Facts;
+use super::facts::{Facts, NEAR_NULL};
 use super::operand::{Operand, operands};
 use crate::capsule::{Buffer, Symptom};
 use crate::frameworks::POOLS;
 
-/// Nothing is mapped this low.
-const NEAR_NULL: u64 = 4096;
 /// No more of a table's entries are looked at.
 const MOST_ENTRIES: u64 = 1 << 14;
 

@@ -4,7 +4,7 @@ mod query;
 
 use crate::capsule::{Action, Symptom};
 use crate::cuda::DeviceAddr;
-use crate::diagnose::facts::Pointer;
+use crate::diagnose::facts::{NEAR_NULL, Pointer};
 use crate::diagnose::hypothesis::set;
 use crate::diagnose::mistake::IgnoredError;
 use crate::diagnose::{CallRole, Clue, Facts, Hypothesis, Standing};
@@ -78,7 +78,7 @@ fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
         // A loop that allocates several buffers looks like one that tries again, so it may still be
         // what left a null.
         let retried = retried && !is_status && used_at_once(facts, made).is_none();
-        (!retried || pointer.value == 0).then_some((made, is_status, size, offset, retried))
+        (!retried || pointer.value < NEAR_NULL).then_some((made, is_status, size, offset, retried))
     });
     let (made, is_status, size, offset, retried) =
         candidates.min_by_key(|(.., retried)| *retried)?;

@@ -2,14 +2,11 @@
 
 use crate::capsule::{Buffer, BufferKind, Write};
 use crate::cuda::DeviceAddr;
-use crate::diagnose::facts::{Cell, Pointer};
+use crate::diagnose::facts::{Cell, NEAR_NULL, Pointer};
 use crate::diagnose::mistake::{NullPointer, NullSource};
 use crate::diagnose::{CallRole, Facts, Hypothesis, Standing};
 use crate::finding::{Edit, Prediction, RepairKind};
 use crate::trace::{MemoryKind, Record};
-
-/// Nothing is mapped this low, so a pointer below it is null plus a field's offset.
-const NEAR_NULL: u64 = 4096;
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let mut pointers = facts.pointers();

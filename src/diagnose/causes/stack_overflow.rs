@@ -4,7 +4,7 @@ use crate::code::Program;
 use crate::code::ptx::Space;
 use crate::diagnose::mistake::StackOverflow;
 use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
-use crate::finding::{Edit, Prediction, RepairKind, ThreadFault};
+use crate::finding::{Atom, Edit, Factor, Prediction, RepairKind, ThreadFault};
 
 /// The driver allows no more for one thread.
 const LARGEST_STACK: u64 = 256 << 10;
@@ -23,13 +23,10 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         )
     };
     let may_recurse = facts.lifted().is_none_or(Program::has_machine_calls);
+    let has_frames = facts.lifted().is_some() && may_recurse;
     match facts.fault() {
         // Machine code has no frames to count: its stack is one array, and it runs off the bottom.
-        Some(ThreadFault::Access { access, within, .. }) if access.space == Space::Local => {
-            let bottom = within.as_ref().map_or(0, |stack| stack.start);
-            let below = u64::from(bottom.wrapping_sub(access.address) as u32);
-            (facts.lifted().is_some() && may_recurse && (1..=LARGEST_FRAME).contains(&below))
-                .then_some(())?;
+        Some(ThreadFault::Access { .. }) if has_frames && is_below_the_stack(facts) => {
             found.extend([16, 64].map(|times| {
                 let mistake = StackOverflow::Inferred { limit };
                 hypothesis(Standing::Conjecture, mistake, limit.saturating_mul(times))
@@ -53,6 +50,22 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
         _ => {}
     }
     Some(())
+}
+
+fn is_below_the_stack(facts: &Facts) -> bool {
+    let is_local = |it: &Factor| matches!(it.atom, Atom::Variable { space: Space::Local, .. });
+    match (facts.fault(), facts.bad.and_then(|bad| bad.base).filter(|base| is_local(base))) {
+        (Some(ThreadFault::Access { access, within, .. }), _) if access.space == Space::Local => {
+            let bottom = within.as_ref().map_or(0, |stack| stack.start);
+            (1..=LARGEST_FRAME).contains(&u64::from(bottom.wrapping_sub(access.address) as u32))
+        }
+        // A generic address is made from 32 bits, so one in a frame that begins too low is 4 GiB off.
+        (Some(ThreadFault::Access { access, .. }), Some(stack)) => {
+            let distance = access.address.wrapping_sub(stack.value as u64) as i32;
+            u64::from(distance.unsigned_abs()) <= LARGEST_FRAME
+        }
+        _ => false,
+    }
 }
 
 /// Lifted code has a stack of its own, so it may run to its end where the original cannot.

@@ -106,6 +106,7 @@ fn ignored_error() {
     judge(&[], [
         ("a null may have another source", given("0"), "likely ignored-error, or null-pointer"),
         ("the program tried again", given("0").allocation("smaller", 2000), "likely null-pointer, or ignored-error"),
+        ("the pointer has an offset", given("960").allocation("smaller", 2000), "likely null-pointer, or ignored-error"),
         ("the status can have no other", given("2"), "confirmed ignored-error"),
     ]);
 }
@@ -223,6 +224,20 @@ fn stack_overflow() {
         ("even the checked replay died", launch(1, 32), &["Conjecture: stack = 16384 -> clean"]),
         ("it ran to its end", launch(1, 32).buffer("out", 64).covers("out", 0..64), &[]),
         ("no replay failed", launch(1, 32).replayed(Outcome::Clean), &[]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn machine_code_runs_out_of_stack_through_a_generic_address() {
+    // Local memory's window is at 1 << 48, and the offset in it wraps at 32 bits.
+    let at = |offset: i64| {
+        launch(1, 32).recursive_machine_code().reads(4, &format!("stack + {}", (1 << 48) + (1 << 32) + offset))
+    };
+    judge(&[], [
+        ("just below the stack", at(-8), "confirmed stack-overflow"),
+        ("in a frame that begins below it", at(16), "confirmed stack-overflow"),
+        ("far from it, which makes the stack no null pointer", at(1 << 20), "located out-of-bounds"),
     ]);
 }
 

@@ -4,13 +4,10 @@
 
 use crate::capsule::{Buffer, Launch};
 use crate::cuda::CuResult;
-use crate::diagnose::facts::Pointer;
+use crate::diagnose::facts::{NEAR_NULL, Pointer};
 use crate::diagnose::mistake::IgnoredError;
 use crate::diagnose::{CallRole, Clue, Facts, Hypothesis, Standing};
 use crate::trace::{Attempt, Failure, Moment};
-
-/// Nothing is mapped this low, so a pointer below it is null plus an offset.
-const NEAR_NULL: u64 = 4096;
 
 /// What speaks for a query being the source of a pointer, weakest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,12 +7,14 @@ mod history;
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::capsule::{Buffer, BufferKind, Capsule, Case, HostRange, Launch, Reader, Symptom};
-use crate::code::CodeLoc;
 use crate::code::ptx::{
     Access, AccessKind, FailedCheck, InputPlace, Param, Signature, Space, Use, Uses,
 };
+use crate::code::sass::{self, Disassembly};
+use crate::code::{CodeLoc, Program};
 use crate::cuda::{CuResult, DeviceAddr, Dim3, HostAddr, Shape};
 use crate::diagnose::{Facts, Hypothesis, hypotheses};
 use crate::finding::{
@@ -36,6 +38,7 @@ const INSTRUCTION: CodeLoc = CodeLoc::PtxLine(1);
 pub struct Scenario {
     capsule: Capsule,
     evidence: Evidence,
+    code: Option<Arc<Program>>,
     names: HashMap<&'static str, Formula>,
     buffer_names: Vec<&'static str>,
     uses: Vec<(InputPlace, Use)>,
@@ -87,6 +90,7 @@ pub fn launch(blocks: u32, threads: u32) -> Scenario {
     Scenario {
         capsule: Capsule::new(case),
         evidence: Evidence { reproduced: true, ..Default::default() },
+        code: None,
         names: HashMap::from([("heap", constant(HEAP.start as i64))]),
         buffer_names: Vec::new(),
         uses: Vec::new(),
@@ -233,6 +237,15 @@ impl Scenario {
         self.define(name, Atom::Wrapped(Box::new(wrap)), value)
     }
 
+    /// The kernel is machine code that calls itself. Defines `stack`, its local memory.
+    pub fn recursive_machine_code(mut self) -> Self {
+        let text = "/*0000*/ CALL.REL.NOINC 0x0 ;\n/*0010*/ EXIT ;\n".into();
+        let code =
+            Disassembly { symbol: "kernel".into(), architecture: 90, text, ..Default::default() };
+        self.code = Some(Program::parse(&sass::lift(&code).unwrap()).unwrap().into());
+        self.define("stack", Atom::Variable { name: sass::STACK.into(), space: Space::Local }, 0)
+    }
+
     /// A bounds check that the thread passed, as in `i < n` or `i <= n`.
     pub fn passes(mut self, check: &str) -> Self {
         let (relation, sign) = match check.contains("<=") {
@@ -339,7 +352,7 @@ impl Scenario {
     pub fn hypotheses(&self) -> Vec<Hypothesis> {
         let (memory, uses) = (self.memory(), Uses::from_iter(self.uses.clone()));
         let facts = Facts::new(&self.capsule.case, &self.evidence, &memory);
-        hypotheses(&Facts { uses: Some(&uses), ..facts })
+        hypotheses(&Facts { code: self.code.as_deref(), uses: Some(&uses), ..facts })
     }
 
     pub fn case(&self) -> &Case {
