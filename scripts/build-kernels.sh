@@ -13,7 +13,7 @@ build_ptx() {
     local source=$1 ptx=$2
     shift 2
     "$nvcc" -ptx -arch=sm_75 -lineinfo "$@" "$source" -o "$ptx"
-    sed -i -E -e "/^\s*\.file/{s|\"$PWD/|\"|; s|\"$toolkit/(bin/+\.\./+)?|\"/usr/local/cuda/|}" \
+    sed -i -E -e "/^\s*\.file/{s|\"$toolkit/(bin/+\.\./+)?|\"/usr/local/cuda/|; s|\"$PWD/|\"|}" \
         -e 's/^\.version .*/.version 8.4/' "$ptx"
     "$toolkit/bin/ptxas" -c -arch=sm_90a "$ptx" -o /dev/null
 }

@@ -108,9 +108,9 @@ impl Program {
         self.reached_from(kernel).any(|it| it.uses_texture())
     }
 
-    /// How far a buffer's end is rounded up when accesses are checked. An atomic on a half or a byte
+    /// To how many bytes a buffer's ends are rounded when accesses are checked. An atomic on a half or a byte
     /// is a compare-and-swap of the whole word, which puts the other bytes back as they were.
-    pub fn end_granule(&self, kernel: &str) -> u64 {
+    pub fn granule(&self, kernel: &str) -> u64 {
         if self.reached_from(kernel).any(|it| it.opcode() == "atom" && it.has("cas")) {
             4
         } else {

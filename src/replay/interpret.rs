@@ -19,7 +19,7 @@ use crate::capsule::{
 };
 use crate::code::Program;
 use crate::cuda::Dim3;
-use crate::finding::{Explanation, Hazard, Layout};
+use crate::finding::{Explanation, Hazard};
 use crate::interpreter;
 use crate::interpreter::{
     Absent, Allocator, BUDGET, DecodedKernel, Grouping, Search, Searched, Store, Suspicion, Target,
@@ -65,7 +65,7 @@ pub struct Interpreter<'a> {
     /// Made for the first block that is run, and kept for the others.
     decoded: OnceCell<Result<DecodedKernel, String>>,
     rebuilt: OnceCell<Option<RebuiltHeap>>,
-    end_granule: OnceCell<u64>,
+    granule: OnceCell<u64>,
     /// Whether `malloc` is to return null. One block seldom empties the heap, but others may have.
     pub heap_is_full: Cell<bool>,
     /// How many instructions a block may run before it gets to what is to be explained.
@@ -86,7 +86,7 @@ impl<'a> Interpreter<'a> {
             variables,
             decoded: OnceCell::new(),
             rebuilt: OnceCell::new(),
-            end_granule: OnceCell::new(),
+            granule: OnceCell::new(),
             heap_is_full: Cell::new(false),
             budget: BUDGET,
             realigned: false,
@@ -212,7 +212,7 @@ impl<'a> Interpreter<'a> {
             journal: None,
             log,
             realigned: self.realigned,
-            end_granule: *self.end_granule.get_or_init(|| self.program.end_granule(launch.kernel)),
+            granule: *self.granule.get_or_init(|| self.program.granule(launch.kernel)),
         };
         action(&launch, kernel, &mut memory)
     }
@@ -245,17 +245,20 @@ struct Overlay<'a> {
     journal: Option<Journal>,
     log: Option<&'a mut Followed>,
     realigned: bool,
-    end_granule: u64,
+    granule: u64,
 }
 
 impl Overlay<'_> {
     fn holder(&self, address: u64, size: usize) -> Result<&Buffer, Absent> {
         let started = self.live.partition_point(|buffer| buffer.address.0 <= address);
         let holds = |buffer: &&Buffer| {
-            let end = buffer.range().end.checked_next_multiple_of(self.end_granule);
-            Some(address.saturating_add(size as u64)) <= end
+            let Range { start, end } = buffer.range();
+            start - start % self.granule <= address
+                && Some(address.saturating_add(size as u64))
+                    <= end.checked_next_multiple_of(self.granule)
         };
-        self.live[..started].last().copied().filter(holds).ok_or(Absent::Unmapped)
+        let neighbours = self.live.iter().take(started + 1).skip(started.saturating_sub(1));
+        neighbours.copied().find(holds).ok_or(Absent::Unmapped)
     }
 }
 
@@ -268,10 +271,11 @@ impl interpreter::Memory for Overlay<'_> {
             return Ok(());
         }
         let buffer = self.holder(address, into.len())?;
-        let (id, offset) = (buffer.id, address - buffer.address.0);
-        let inside = buffer.size.saturating_sub(offset).min(into.len() as u64) as usize;
-        into[inside..].fill(0);
-        let captured = self.captured.read(id, offset, &mut into[..inside]).is_some();
+        let (id, offset) = (buffer.id, address.saturating_sub(buffer.address.0));
+        let place = |edge: u64| edge.saturating_sub(address).min(into.len() as u64) as usize;
+        let inside = place(buffer.range().start)..place(buffer.range().end);
+        into.fill(0);
+        let captured = self.captured.read(id, offset, &mut into[inside.clone()]).is_some();
         for (byte, at) in into.iter_mut().zip(address..) {
             match self.written.get(&at) {
                 Some(written) => *byte = *written,
@@ -286,7 +290,7 @@ impl interpreter::Memory for Overlay<'_> {
             && captured
             && !self.captured.is_initial(id, offset)
         {
-            log.read.entry(id).or_default().push(offset..offset + into.len() as u64);
+            log.read.entry(id).or_default().push(offset..offset + inside.len() as u64);
         }
         Ok(())
     }
@@ -315,6 +319,6 @@ impl interpreter::Memory for Overlay<'_> {
 
     fn shift(&self, address: u64) -> u64 {
         let holder = self.realigned.then(|| self.holder(address, 1).ok()).flatten();
-        holder.map_or(0, |buffer| buffer.address.0 % Layout::PROMISED_ALIGNMENT)
+        holder.map_or(0, |buffer| buffer.guard_shift(address, self.granule))
     }
 }

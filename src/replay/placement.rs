@@ -106,11 +106,15 @@ impl Placement {
     }
 
     /// What a checked kernel may touch, sorted.
-    pub fn allowed(&self, end_granule: u64) -> Vec<Range<u64>> {
+    pub fn allowed(&self, granule: u64) -> Vec<Range<u64>> {
         let limits = self.by_replayed.iter().skip(1).map(|next| next.at).chain([u64::MAX]);
+        let mut taken = 0;
         let range = |(placed, limit): (&Placed, u64)| {
             let end = placed.at + placed.size;
-            placed.at..end.next_multiple_of(end_granule).min(limit.max(end))
+            let words = rounded(placed.at..end, granule);
+            let range = words.start.max(taken.min(placed.at))..words.end.min(limit.max(end));
+            taken = range.end;
+            range
         };
         self.by_replayed.iter().zip(limits).map(range).collect()
     }
@@ -155,8 +159,8 @@ impl Placement {
         for (placed, touched) in self.by_replayed.iter().zip(results.touched) {
             if let Some(touched) = touched {
                 let usage = coverage.buffers.entry(placed.id).or_default();
-                usage.touched =
-                    Some(touched.range.start - placed.at..touched.range.end - placed.at);
+                let inside = |address: u64| address.saturating_sub(placed.at).min(placed.size);
+                usage.touched = Some(inside(touched.range.start)..inside(touched.range.end));
                 usage.written = touched.written;
             }
         }
@@ -197,6 +201,20 @@ mod tests {
     fn neighbours_share_their_pages() {
         let ranges = [5 * PAGE..5 * PAGE + 1, 10..20, PAGE - 8..PAGE + 8];
         assert_eq!(runs(ranges.into_iter(), PAGE), [0..2 * PAGE, 5 * PAGE..6 * PAGE]);
+    }
+
+    #[test]
+    fn partial_words_are_allowed_up_to_a_neighbour() {
+        let placed = |(at, size)| Placed {
+            id: AllocationId(0),
+            recorded: DeviceAddr(at),
+            at,
+            size,
+            claim: 0,
+        };
+        let placement = Placement::new([(102, 7), (111, 2), (123, 1)].map(placed).into());
+        assert_eq!(placement.allowed(1), [102..109, 111..113, 123..124]);
+        assert_eq!(placement.allowed(4), [100..111, 111..116, 120..124]);
     }
 
     #[test]

@@ -46,8 +46,8 @@ pub struct LaunchSetup {
     pub image: Vec<u8>,
     pub ptx: Option<String>,
     pub checks: Checks,
-    /// As `Program::end_granule` gives it.
-    pub end_granule: u64,
+    /// As `Program::granule` gives it.
+    pub granule: u64,
     pub kernel: Kernel,
     pub call: KernelCall,
     /// Where each argument lies in the call's buffer.
@@ -108,7 +108,7 @@ impl LaunchSetup {
             image: image.to_vec(),
             ptx: ptx.map(String::from),
             checks: experiment.checks.clone(),
-            end_granule: program().map_or(1, |it| it.end_granule(&launch.kernel.name)),
+            granule: program().map_or(1, |it| it.granule(&launch.kernel.name)),
             kernel: launch.kernel.clone(),
             call: KernelCall { buffer: launch.params(), ..launch.call.clone() },
             spans: launch.spans().collect(),

@@ -138,7 +138,7 @@ fn run(
 
     let mut control = None;
     if let Some(checked) = &checked {
-        let allowed = placement.allowed(setup.end_granule);
+        let allowed = placement.allowed(setup.granule);
         let (block, maps) =
             (checked.control_block(&allowed, setup.time_limit), checked.maps(&allowed));
         let block_end = block.len() as u64;

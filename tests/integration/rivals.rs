@@ -198,6 +198,24 @@ fn a_short_copy_that_fits_a_smaller_stride_and_fewer_rows_confirms_neither() {
 }
 
 #[test]
+fn an_atomic_on_the_word_around_a_byte_is_diagnosed_by_the_byte() {
+    for (align, size) in [("512", "102"), ("1", "101"), ("1", "102")] {
+        let run = |last_bin| {
+            let scratch = Scratch::new();
+            let options = ["--guard", "--guard-align", align, "--json", "report.json"];
+            let host = ["--", "python3", "-S", HOSTS, "byte_counts", size, last_bin];
+            let ran = scratch.cufault(&[&["run", "--device", "cpu"][..], &options, &host].concat());
+            (ran, scratch.json("report.json"))
+        };
+        run("5").0.exits(0);
+        for last_bin in ["100001", "-9"] {
+            let found = first_finding(run(last_bin).1);
+            assert!(found["cause"] == "bad-index", "{align}, {size}, {last_bin}: {found:#}");
+        }
+    }
+}
+
+#[test]
 fn a_likely_finding_is_hedged_and_says_what_would_decide() {
     let found = diagnose("wrong_count");
     assert!(found["summary"].as_str().unwrap().starts_with("probably, "), "{found:#}");

@@ -109,3 +109,17 @@ extern "C" __global__ void rgb_to_grey(const unsigned char* rgb, unsigned char* 
     const int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < pixels) grey[i] = (rgb[3 * i] + rgb[3 * i + 1] + rgb[3 * i + 2]) / 3;
 }
+
+// A byte has no atomic of its own, so this swaps the whole word around it.
+extern "C" __global__ void count_in_bytes(unsigned char* counts, const int* bins, int n) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    unsigned char* count = counts + bins[i];
+    const unsigned place = reinterpret_cast<size_t>(count) & 3;
+    auto* word = reinterpret_cast<unsigned*>(reinterpret_cast<size_t>(count) & ~size_t{3});
+    unsigned old = *word, seen = 0;
+    do {
+        seen = old;
+        old = atomicCAS(word, seen, seen + (1U << 8 * place));
+    } while (old != seen);
+}

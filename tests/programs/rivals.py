@@ -247,5 +247,11 @@ def channels_counted_as_pixels(device: Device) -> None:
     device.launch("rgb_to_grey", 15, 256, device.upload("B", scattered(3600, 256)), device.allocate(1200), 3600)
 
 
+def byte_counts(device: Device, size: int, last_bin: int) -> None:
+    """Counts one item in each of `size` bins, and then one in `last_bin`."""
+    bins = [*range(size), last_bin]
+    device.launch("count_in_bytes", 1, 128, device.zeros("B", size), device.upload("i", bins), len(bins))
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](Device(), *map(int, sys.argv[2:]))

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::launch::Launch;
 use super::tensor::Tensor;
 use crate::cuda::DeviceAddr;
+use crate::finding::Layout;
 use crate::trace::{Allocation, AllocationId, Clock, MemoryKind, ModuleId, Moment, Seq, StreamId};
 
 /// Where variables whose address the program never asked for are given one. Neither the
@@ -80,6 +81,14 @@ impl Buffer {
 
     pub fn offset_of(&self, address: u64) -> i64 {
         address.wrapping_sub(self.address.0) as i64
+    }
+
+    /// How far `--guard-align` moved an access off the alignment that it would have had. A kernel
+    /// that rounds its addresses to a `granule` aligns them itself.
+    pub fn guard_shift(&self, address: u64, granule: u64) -> u64 {
+        let shift = self.address.0 % Layout::PROMISED_ALIGNMENT;
+        let is_rounded = address.is_multiple_of(granule) && !shift.is_multiple_of(granule);
+        if is_rounded { 0 } else { shift }
     }
 
     pub fn is_live_at(&self, seq: Seq) -> bool {

@@ -4,7 +4,7 @@ use crate::cuda::CuResult;
 use crate::diagnose::address::lone;
 use crate::diagnose::mistake::MisalignedPointer;
 use crate::diagnose::{Facts, Hypothesis, Standing};
-use crate::finding::{Confidence, Layout, Term, ThreadFault};
+use crate::finding::{Confidence, Term, ThreadFault};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let launch = facts.case.launch()?;
@@ -27,8 +27,10 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let width = u64::from(access.size.max(1));
     let unowned = facts.bad.is_some_and(|bad| bad.owner.is_none());
     // Where `--guard-align` put the buffer is not the program's doing.
-    let owner = facts.bad.and_then(|bad| bad.owner).filter(|owner| owner.guarded);
-    let shift = owner.map_or(0, |owner| owner.address.0 % Layout::PROMISED_ALIGNMENT);
+    let granule = facts.code.map_or(1, |code| code.granule(&launch.kernel.name));
+    let owner = facts.bad.and_then(|bad| bad.owner);
+    let shift =
+        owner.filter(|it| it.guarded).map_or(0, |owner| owner.guard_shift(access.address, granule));
     let excess = access.address.wrapping_sub(shift) % width;
     if excess == 0 || unowned {
         return None;
@@ -39,7 +41,7 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     };
     let term = address.terms.iter().find(is_odd)?;
     let base = facts.bad.and_then(|bad| bad.base).filter(|base| lone(term) == Some(base));
-    let (mistake, argument) = match (base, facts.bad.and_then(|bad| bad.owner)) {
+    let (mistake, argument) = match (base, owner) {
         (Some(_), Some(owner)) => {
             let found = *facts.pointers().first()?;
             let (pointer, offset) = (found.id(), owner.offset_of(found.value));

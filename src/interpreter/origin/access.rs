@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::poly::Poly;
+use super::poly::{Kind, Leaf, Poly};
 use super::value::{Misfit, Origin, Value, leaf, operation, signed};
 use crate::code::ptx::{Access, Space};
 use crate::finding::{Atom, CopyFlaw, Formula, SurfaceAccess, TensorCopy};
@@ -16,12 +16,38 @@ pub fn unknown(at: At, what: &str) -> Origin {
 /// The base of an access with the instruction's offset added, and any generic window taken off.
 pub fn address_of(access: Access, base: &Value) -> Poly {
     let poly = base.poly(64);
-    let offset = (access.address as i64).wrapping_sub(poly.value());
     if matches!(access.space, Space::Global | Space::Const) {
+        let poly = without_rounding(poly);
+        let offset = (access.address as i64).wrapping_sub(poly.value());
         return if offset == 0 { poly } else { poly.plus(&offset.into()) };
     }
+    let offset = (access.address as i64).wrapping_sub(poly.value());
     let constant = poly.coefficient(0);
     poly.plus(&i64::from(constant.wrapping_add(offset) as i32).wrapping_sub(constant).into())
+}
+
+/// An atomic on a byte or a short works on the word around it, at `p & -4` or `p - (p & 3)`. This
+/// gives `p`, in which the pointer and the index show.
+fn without_rounding(address: Poly) -> Poly {
+    let unrounded = address.terms().iter().find_map(|term| {
+        let [leaf] = &term.factors[..] else { return None };
+        let (masked, mask) = masking(leaf)?;
+        let rest = address.minus(&Poly::sum([term.clone()]));
+        let is_pointer = masked.terms().iter().any(|it| it.is_base() && it.value() >> 32 != 0);
+        match (term.coefficient, mask) {
+            (1, -4..0) if is_pointer => Some(rest.plus(masked)),
+            // The low bits are often taken from the low half alone.
+            (-1, 1..4) if masked.value() as u32 == rest.value() as u32 => Some(rest),
+            _ => None,
+        }
+    });
+    unrounded.unwrap_or(address)
+}
+
+/// The operands of `value & constant`.
+fn masking(leaf: &Leaf) -> Option<(&Poly, i64)> {
+    let Kind::Op { name: "&", operands } = &leaf.kind else { return None };
+    operands[1].is_constant().then(|| (&operands[0], operands[1].value()))
 }
 
 /// The copy with the formula of each operand.

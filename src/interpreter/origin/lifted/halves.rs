@@ -39,7 +39,7 @@ pub fn joined(low: &Value, high: &Value, loc: CodeLoc) -> Origin {
         // What is added to the high half of a product.
         true if low.bits == 0 && is_number(high) => high.poly(32).scaled(1 << 32),
         true => wanted.into(),
-        false => unmasked(Halves { low, high, loc }.read_as(wanted)),
+        false => Halves { low, high, loc }.read_as(wanted),
     };
     let words = Words { highs, suspects: None };
     Origin::Traced(Rc::new(Node { poly, trail: low.trail(), words, ..Node::default() }))
@@ -50,20 +50,6 @@ fn uncut(operand: &Poly) -> &Poly {
     match operand.leaf().map(|leaf| &leaf.kind) {
         Some(Kind::Op { name: "(u32)", operands }) => &operands[0],
         _ => operand,
-    }
-}
-
-/// An atomic on a byte or a short works on the word around it. The pointer must still show.
-fn unmasked(address: Poly) -> Poly {
-    match address.leaf().map(|leaf| &leaf.kind) {
-        Some(Kind::Op { name: "&", operands })
-            if operands[0].terms().iter().any(|term| term.is_base() && term.value() >> 32 != 0)
-                && operands[1].is_constant()
-                && (-4..0).contains(&operands[1].value()) =>
-        {
-            operands[0].plus(&address.value().wrapping_sub(operands[0].value()).into())
-        }
-        _ => address,
     }
 }
 
