@@ -211,6 +211,8 @@ fn an_atomic_on_the_word_around_a_byte_is_diagnosed_by_the_byte() {
         for last_bin in ["100001", "-9"] {
             let found = first_finding(run(last_bin).1);
             assert!(found["cause"] == "bad-index", "{align}, {size}, {last_bin}: {found:#}");
+            let summary = found["summary"].as_str().unwrap();
+            assert!(summary.ends_with(&format!("which has {size} elements")), "{summary}");
         }
     }
 }

@@ -17,7 +17,7 @@ pub(super) const BARRIERS: usize = 16;
 pub struct Machine<'p, T: Tracker<'p>> {
     pub(super) launch: &'p Launch<'p>,
     pub(super) kernel: &'p DecodedKernel,
-    pub(super) memory: &'p mut dyn Memory,
+    pub memory: &'p mut dyn Memory,
     pub tracker: T,
     /// The running block, and its shared memory.
     pub(super) block: Dim3,

@@ -17,7 +17,7 @@ pub fn unknown(at: At, what: &str) -> Origin {
 pub fn address_of(access: Access, base: &Value) -> Poly {
     let poly = base.poly(64);
     if matches!(access.space, Space::Global | Space::Const) {
-        let poly = without_rounding(poly);
+        let poly = without_rounding(&poly).unwrap_or(poly);
         let offset = (access.address as i64).wrapping_sub(poly.value());
         return if offset == 0 { poly } else { poly.plus(&offset.into()) };
     }
@@ -26,10 +26,23 @@ pub fn address_of(access: Access, base: &Value) -> Poly {
     poly.plus(&i64::from(constant.wrapping_add(offset) as i32).wrapping_sub(constant).into())
 }
 
+/// The byte or the short that an access to the word around it is for, and its address.
+pub fn element_of(access: Access, base: &Value) -> Option<(Access, Poly)> {
+    let is_word = access.space == Space::Global && access.size == 4 && access.address == base.bits;
+    let rounded = is_word.then(|| base.poly(64))?;
+    // What is added after the rounding steps through whole words.
+    let formula = without_rounding(&rounded)
+        .filter(|it| rounded.leaf().is_some() || it.terms().len() < rounded.terms().len())?;
+    let address = formula.value() as u64;
+    let is_even = formula.terms().iter().all(|term| term.is_base() || term.coefficient % 2 == 0);
+    let size = if is_even && address.is_multiple_of(2) { 2 } else { 1 };
+    Some((Access { address, size, element: size, ..access }, formula))
+}
+
 /// An atomic on a byte or a short works on the word around it, at `p & -4` or `p - (p & 3)`. This
 /// gives `p`, in which the pointer and the index show.
-fn without_rounding(address: Poly) -> Poly {
-    let unrounded = address.terms().iter().find_map(|term| {
+fn without_rounding(address: &Poly) -> Option<Poly> {
+    address.terms().iter().find_map(|term| {
         let [leaf] = &term.factors[..] else { return None };
         let (masked, mask) = masking(leaf)?;
         let rest = address.minus(&Poly::sum([term.clone()]));
@@ -40,8 +53,7 @@ fn without_rounding(address: Poly) -> Poly {
             (-1, 1..4) if masked.value() as u32 == rest.value() as u32 => Some(rest),
             _ => None,
         }
-    });
-    unrounded.unwrap_or(address)
+    })
 }
 
 /// The operands of `value & constant`.

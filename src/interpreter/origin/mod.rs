@@ -56,7 +56,7 @@ pub fn explain(
         Err(Halt::Launch(Stop::Fault(fault))) => Some(format!("the block ends in {fault}")),
         _ => None,
     };
-    machine.tracker.observer.conclude(trouble)
+    machine.tracker.observer.conclude(trouble, machine.memory)
 }
 
 /// The last store to `address` that a block makes within `budget` instructions.

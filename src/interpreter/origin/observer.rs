@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::access::{address_of, unknown};
+use super::access::{address_of, element_of, unknown};
 use super::loop_range::Loop;
 use super::poly::{Kind, Leaf, Poly};
 use super::sweep::{self, Sweep};
@@ -19,7 +19,7 @@ use crate::finding::{
 };
 use crate::interpreter::ir::{DecodedKernel, Op, Scope};
 use crate::interpreter::tracker::{At, Call, Halt};
-use crate::interpreter::{Launch, layout};
+use crate::interpreter::{Launch, Memory, layout};
 
 /// How many instructions the block may run after the moment has come.
 const RUN_ON: u64 = 1_000_000;
@@ -67,6 +67,8 @@ struct Found {
     explanation: Explanation,
     /// For an access.
     address: Poly,
+    /// The access as it was made, where the explanation is of the narrower element that it was for.
+    word: Option<ThreadFault>,
     /// The highest value seen of the main count in the address.
     furthest: Option<(Loop, i64)>,
     /// Whether the thread was followed to the end of its loop.
@@ -189,8 +191,9 @@ impl<'p> Observer<'p> {
         base: &Value,
         within: Option<Loop>,
     ) -> Result<Option<Origin>, Halt> {
-        let address = address_of(access, base);
-        self.sweep(at, access, &address, within)?;
+        let (meant, address) =
+            element_of(access, base).unwrap_or_else(|| (access, address_of(access, base)));
+        self.sweep(at, meant, &address, within)?;
         let matches = |failed: &FailedCheck| match failed.access {
             Some(wanted) if wanted.space == Space::Shared => {
                 let overruns = |window: Window| {
@@ -271,13 +274,17 @@ impl<'p> Observer<'p> {
                 Space::Local => address.window(Space::Local),
                 _ => None,
             };
-            let fault = ThreadFault::Access {
+            let fault = |access, address: &Poly| ThreadFault::Access {
                 access,
                 address: address.formula(),
-                within,
+                within: within.clone(),
                 iterations: None,
             };
-            let found = self.find(at, fault);
+            let element = element_of(access, base);
+            let word = element.is_some().then(|| fault(access, &address));
+            let (access, address) = element.unwrap_or((access, address));
+            let found = self.find(at, fault(access, &address));
+            found.word = word;
             found.explanation.steps = base.trail().steps();
             // The two ends of a row would read as two rounds of a loop.
             found.lost = matches!(at.inst.op, Op::Probe { .. });
@@ -418,18 +425,29 @@ impl<'p> Observer<'p> {
             failed_test: None,
         };
         (self.watched, self.steps_left) = (Some(at.thread), RUN_ON);
-        let (address, furthest) = Default::default();
-        self.found.insert(Found { explanation, address, furthest, complete: false, lost: false })
+        let (address, word, furthest, complete, lost) = Default::default();
+        self.found.insert(Found { explanation, address, word, furthest, complete, lost })
     }
 
     /// `trouble` is why the block stopped early, if it did.
-    pub fn conclude(self, trouble: Option<String>) -> Result<Explanation, Unexplained> {
+    pub fn conclude(
+        self,
+        trouble: Option<String>,
+        memory: &dyn Memory,
+    ) -> Result<Explanation, Unexplained> {
         let (Some(mut found), Some(thread)) = (self.found, self.watched) else {
             return Err(self
                 .doubt
                 .or(trouble)
                 .map_or(Unexplained::NotReached, Unexplained::Unknown));
         };
+        // Where the element is in its buffer, only the rest of its word is at fault.
+        if let (Some(fault), ThreadFault::Access { access, .. }) =
+            (found.word.take(), &found.explanation.fault)
+            && memory.extent(access.address).is_some_and(|it| it.contains(&access.address))
+        {
+            return Ok(Explanation { fault, ..found.explanation });
+        }
         let loc = found.explanation.at;
         let sweeps = &self.histories[thread].sweeps;
         if let ThreadFault::Access { access, .. } = found.explanation.fault

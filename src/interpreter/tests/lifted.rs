@@ -99,11 +99,12 @@ fn machine_code_gives_the_address_that_its_ptx_gives() {
         ("by_multiplier", 0, 2 << 32 | 0x2492_4925, "mulhi(i, n:4)"),
         ("unrolled", 0, 11, "Iteration*n:4"),
         ("grid_stride", 0, 100, "Iteration*blockDim*gridDim"),
-        ("masked_word", 7, 1000, ": -3 + [4*threadIdx + a:8]:4 + b:8 + n:4,"),
-        ("masked_word", 8, 1000, ": [4*threadIdx + a:8]:4 + b:8 + n:4,"),
-        ("offset_word", 7, 1000, ": -3 + [4*threadIdx + a:8]:4 + b:8 + n:4,"),
-        ("offset_word", 8, 1000, ": [4*threadIdx + a:8]:4 + b:8 + n:4,"),
-        ("half_word", 8, 1000, ": 2*[4*threadIdx + a:8]:4 + 2*n:4 + b:8,"),
+        ("masked_word", 7, 1000, "3ef: [4*threadIdx + a:8]:4 + b:8 + n:4,"),
+        ("masked_word", 8, 1000, "3f0: [4*threadIdx + a:8]:4 + b:8 + n:4,"),
+        ("offset_word", 7, 1000, "3ef: [4*threadIdx + a:8]:4 + b:8 + n:4,"),
+        ("offset_word", 8, 1000, "3f0: [4*threadIdx + a:8]:4 + b:8 + n:4,"),
+        ("half_word", 7, 1000, "7de: 2*[4*threadIdx + a:8]:4 + 2*n:4 + b:8,"),
+        ("half_word", 8, 1000, "7e0: 2*[4*threadIdx + a:8]:4 + 2*n:4 + b:8,"),
     ] {
         let expected = address(&explain(PTX, kernel, entry, n).unwrap());
         if !expected.contains(has) {
