@@ -70,12 +70,8 @@ fn note(error: anyhow::Error) -> anyhow::Error {
 }
 
 /// The lifted kernel, with the stack and the variables that it had in the program.
-fn fitted(mut kernel: Disassembly, capsule: &Capsule, launch: &Launch) -> Result<String> {
-    if kernel.text.contains("CALL.REL") {
-        let raised = u32::try_from(launch.stack_limit)?.saturating_sub(sass::DEFAULT_STACK_LIMIT);
-        kernel.frame_size = kernel.frame_size.saturating_add(raised);
-    }
-    let text = sass::lift(&kernel)?;
+fn fitted(kernel: Disassembly, capsule: &Capsule, launch: &Launch) -> Result<String> {
+    let text = sass::lift_with_stack(kernel, launch.stack_limit)?;
     let program = Program::parse(&text)?;
     // A kernel may be handed the address of a variable that its own code never names.
     let variables = capsule.case.buffers.iter().filter(|buffer| buffer.is_variable_of(launch));

@@ -16,7 +16,7 @@ use crate::capsule::Capsule;
 use crate::code::Program;
 use crate::code::container::Image;
 use crate::code::ptx::{FailedCheck, InputPlace, Space, memory_effects};
-use crate::code::sass::{Disassembly, disassemble, lift};
+use crate::code::sass::{Disassembly, disassemble, lift_with_stack};
 use crate::finding::{Atom, Explanation, Formula, Relation, ThreadFault};
 use crate::interpreter::Target;
 
@@ -119,10 +119,10 @@ fn explained(capsule: &Capsule, program: &Program, target: Target) -> Result<Exp
 /// ptxas reorders loads, so of two bad accesses another may come first. Then the original is sought.
 fn explained_again(
     capsule: &Capsule,
-    code: &Disassembly,
+    code: Disassembly,
     original: &Explanation,
 ) -> Result<[String; 4]> {
-    let program = Program::parse(&lift(code)?)?;
+    let program = Program::parse(&lift_with_stack(code, capsule.sole_launch()?.stack_limit)?)?;
     let Explanation { block, thread, .. } = *original;
     let mut found = explained(capsule, &program, Target::FirstIn(block))?;
     if let (&ThreadFault::Access { access, .. }, ThreadFault::Access { access: first, .. }) =
@@ -180,7 +180,7 @@ fn machine_code_is_explained_as_its_ptx_is() -> Result<()> {
             let code = code.inspect_err(|why| println!("{name}: left out: {why:#}"));
             let Ok(code) = code else { continue };
             total += 1;
-            match explained_again(&capsule, &code, &original) {
+            match explained_again(&capsule, code, &original) {
                 Err(why) => println!("{name}: {why:#}"),
                 Ok(found) => {
                     for (number, (found, expected)) in found.iter().zip(&expected).enumerate() {

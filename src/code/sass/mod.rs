@@ -12,4 +12,4 @@ pub use disassembly::{Disassembly, INSTALL_NVDISASM, Relocation, Unavailable};
 pub use extract::disassemble;
 #[cfg(any(test, fuzzing))]
 pub use extract::extract;
-pub use lift::{DEFAULT_STACK_LIMIT, STACK, STATIC_SHARED, lift};
+pub use lift::{STACK, STATIC_SHARED, lift, lift_with_stack};

@@ -31,7 +31,7 @@ mod special;
 mod unlifted;
 mod warp;
 
-pub use frame::{DEFAULT_STACK_LIMIT, STACK, STATIC_SHARED};
+pub use frame::{STACK, STATIC_SHARED};
 
 use anyhow::{Result, ensure};
 
@@ -62,6 +62,15 @@ const FAMILIES: &[Family] = &[
     copy::lift,
     matrix::lift,
 ];
+
+/// As `lift`, for a program that may have raised its threads' stack limit.
+pub fn lift_with_stack(mut kernel: Disassembly, limit: u64) -> Result<String> {
+    if kernel.text.contains("CALL.REL") {
+        let raised = u32::try_from(limit)?.saturating_sub(frame::DEFAULT_STACK_LIMIT);
+        kernel.frame_size = kernel.frame_size.saturating_add(raised);
+    }
+    lift(&kernel)
+}
 
 /// One self-contained PTX module with the kernel as its only entry.
 pub fn lift(kernel: &Disassembly) -> Result<String> {
