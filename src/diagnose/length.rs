@@ -83,8 +83,12 @@ pub fn lengths<'a>(
     let row = steps.filter(|(_, inputs)| !inputs.is_empty()).map(|(step, _)| step).max();
     for term in moving_terms {
         let (step, inputs) = step_of(term);
-        // A step along a row, as from one tile to the next, makes up the whole buffer only by chance.
-        if inputs.is_empty() && !sizes.contains(&step) && row.is_some_and(|row| step < row) {
+        // A step along a row, as from one tile to the next, makes up the whole buffer only by chance,
+        // unless it is one element or the launch states it as a width.
+        let is_width =
+            |size: &u64| counts.iter().any(|(_, it)| it.checked_mul(*size) == Some(step));
+        let is_stated = sizes.contains(&step) || sizes.iter().any(is_width);
+        if inputs.is_empty() && !is_stated && row.is_some_and(|row| step < row) {
             continue;
         }
         let times_inputs = |count: &Quantity| {
