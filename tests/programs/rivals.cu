@@ -116,7 +116,7 @@ extern "C" __global__ void count_in_bytes(unsigned char* counts, const int* bins
     if (i >= n) return;
     unsigned char* count = counts + bins[i];
     const unsigned place = reinterpret_cast<size_t>(count) & 3;
-    auto* word = reinterpret_cast<unsigned*>(reinterpret_cast<size_t>(count) & ~size_t{3});
+    auto* word = reinterpret_cast<unsigned*>(reinterpret_cast<size_t>(count) & ~size_t{3});  // NOLINT(*-int-to-ptr)
     unsigned old = *word, seen = 0;
     do {
         seen = old;
