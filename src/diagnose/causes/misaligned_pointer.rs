@@ -26,11 +26,12 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     };
     let width = u64::from(access.size.max(1));
     let unowned = facts.bad.is_some_and(|bad| bad.owner.is_none());
-    // Where `--guard-align` put the buffer is not the program's doing.
-    let granule = facts.code.map_or(1, |code| code.granule(&launch.kernel.name));
     let owner = facts.bad.and_then(|bad| bad.owner);
-    let shift =
-        owner.filter(|it| it.guarded).map_or(0, |owner| owner.guard_shift(access.address, granule));
+    // Where `--guard-align` put the buffer is not the program's doing.
+    let shift = owner.filter(|it| it.guarded).map_or(0, |owner| {
+        let granule = facts.code.map_or(1, |code| code.granule(&launch.kernel.name));
+        owner.guard_shift(access.address, granule)
+    });
     let excess = access.address.wrapping_sub(shift) % width;
     if excess == 0 || unowned {
         return None;
