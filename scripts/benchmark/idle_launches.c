@@ -1,4 +1,5 @@
-// idle_launches THREADS LAUNCHES: each thread launches on a stream of its own.
+// idle_launches THREADS LAUNCHES UNTIMED: each thread launches on a stream of its own, after the main one
+// has made the untimed launches.
 // Prints the wall time and the processor time in seconds, and the peak resident size in KiB.
 #include <pthread.h>
 #include <stdint.h>
@@ -16,7 +17,6 @@ static const char PTX[] = ".version 8.0\n.target sm_75\n.address_size 64\n"
 
 static void *context, *kernel;
 static uint64_t data;
-static long launches;
 
 static double seconds(clockid_t clock) {
     struct timespec now;
@@ -37,7 +37,8 @@ static long peak_kibibytes(void) {
     return strtol(line + strlen(LABEL), NULL, 10);
 }
 
-static void *launch(void *unused) {
+static void *launch(void *count) {
+    const long launches = *(const long *)count;
     void *stream = NULL;
     check(cuCtxSetCurrent(context));
     check(cuStreamCreate(&stream, 1));
@@ -46,13 +47,14 @@ static void *launch(void *unused) {
         check(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, NULL));
     }
     check(cuStreamSynchronize(stream));
-    return unused;
+    return NULL;
 }
 
 int main(int argc, char **argv) {
-    const long count = argc == 3 ? strtol(argv[1], NULL, 10) : 0;
+    const long count = argc == 4 ? strtol(argv[1], NULL, 10) : 0;
     if (count < 1 || count > MOST_THREADS) return 2;
-    launches = strtol(argv[2], NULL, 10);
+    long launches = strtol(argv[2], NULL, 10);
+    long untimed = strtol(argv[3], NULL, 10);
 
     void *module = NULL;
     check(cuInit(0));
@@ -61,11 +63,12 @@ int main(int argc, char **argv) {
     check(cuModuleLoadData(&module, PTX));
     check(cuModuleGetFunction(&kernel, module, "idle"));
     check(cuMemAlloc_v2(&data, 4));
+    launch(&untimed);
 
     pthread_t threads[MOST_THREADS];
     const double wall = seconds(CLOCK_MONOTONIC);
     const double processor = seconds(CLOCK_PROCESS_CPUTIME_ID);
-    for (long n = 0; n < count; n++) check(pthread_create(&threads[n], NULL, launch, NULL));
+    for (long n = 0; n < count; n++) check(pthread_create(&threads[n], NULL, launch, &launches));
     for (long n = 0; n < count; n++) check(pthread_join(threads[n], NULL));
     printf("%.9f %.9f %ld\n", seconds(CLOCK_MONOTONIC) - wall, seconds(CLOCK_PROCESS_CPUTIME_ID) - processor,
            peak_kibibytes());

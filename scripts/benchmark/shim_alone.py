@@ -19,16 +19,20 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from statistics import median
 
 from idle_steps import STEPS
 from measure import WARM_UP, heading, parser_for, peak_megabytes, row, title
-from process import EndedEarly, Process
+from process import CUFAULT_OPTIONS, EndedEarly, Process
 from turns import in_turns, plain_step, ratio, take_turns
 
 HERE = Path(__file__).resolve().parent
 THREADS = (1, 8)
+MODES = ("run", "guard")
+# Enough to get past the launches that `--guard` checks.
+UNTIMED = 200
 # Enough to get past the first launches, each of which has a progress mark.
 COUNTED = (20_000, 40_000)
 # The second is enough to fill the log's window.
@@ -63,12 +67,14 @@ class Bench:
         subprocess.run(["gcc", HERE / "idle_operators.c", *shared, *linking], cwd=work, check=True)
         os.environ["LD_LIBRARY_PATH"] = str(work)
 
-    def run(self, is_wrapped: bool, threads: int, launches: int, tool: Sequence[str] = ()) -> Result:
+    def run(self, mode: str, threads: int, launches: int, tool: Sequence[str] = ()) -> Result:
         """`launches` is for all threads together."""
         trace, report = self.work / "trace", self.work / "report.json"
         shutil.rmtree(trace, ignore_errors=True)
-        wrapper = [str(self.cufault), "run", "-o", str(trace), "--json", str(report), "--"] * is_wrapped
-        command = [*wrapper, *tool, "./a.out", str(threads), str(launches // threads)]
+        is_wrapped, each = mode != "plain", launches // threads
+        options = ["-o", str(trace), "--json", str(report), *CUFAULT_OPTIONS.get(mode, [])]
+        wrapper = [str(self.cufault), "run", *options, "--"] * is_wrapped
+        command = [*wrapper, *tool, "./a.out", str(threads), str(each), str(UNTIMED)]
         child = subprocess.Popen(command, cwd=self.work, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         own = disk = 0.0
         while child.poll() is None:
@@ -78,35 +84,35 @@ class Bench:
                 own = peak_megabytes(child.pid)
                 disk = max(disk, sum(file.stat().st_blocks for file in trace.rglob("*")) * 512 / 1e6)
         output, errors = child.communicate()
-        if child.returncode or is_wrapped and json.loads(report.read_text())["launches"] != launches // threads * threads:
+        if child.returncode or is_wrapped and json.loads(report.read_text())["launches"] != UNTIMED + each * threads:
             sys.exit(f"the run failed, or lost a launch:\n{errors}")
         wall, processor, kibibytes = map(float, output.split())
         return Result(wall, processor, kibibytes * 1024 / 1e6, own, disk)
 
     def time(self) -> None:
-        launches, kinds = self.options.launches, [(it, count) for count in THREADS for it in (False, True)]
-        results: dict[tuple[bool, int], list[Result]] = {kind: [] for kind in kinds}
+        launches, kinds = self.options.launches, [(it, count) for count in THREADS for it in ("plain", *MODES)]
+        results: dict[tuple[str, int], list[Result]] = {kind: [] for kind in kinds}
         for kind in in_turns(kinds, self.options.rounds):
             results[kind].append(self.run(*kind, launches))
 
-        def added(threads: int, clock: str) -> str:
-            plain = median(getattr(it, clock) for it in results[False, threads])
-            each = [(getattr(it, clock) - plain) / launches * 1e9 for it in results[True, threads]]
+        def added(mode: str, threads: int, clock: str) -> str:
+            plain = median(getattr(it, clock) for it in results["plain", threads])
+            each = [(getattr(it, clock) - plain) / launches * 1e9 for it in results[mode, threads]]
             return f"{median(each):.0f} ns ({min(each):.0f} to {max(each):.0f})"
 
-        heading(f"threads, on {len(os.sched_getaffinity(0))} cores", "wall time added to a launch", "processor time")
-        for threads in THREADS:
-            row(threads, added(threads, "wall"), added(threads, "processor"))
+        heading("mode", f"threads, on {len(os.sched_getaffinity(0))} cores", "wall time added to a launch", "processor time")
+        for mode, threads in product(MODES, THREADS):
+            row(title(mode), threads, added(mode, threads, "wall"), added(mode, threads, "processor"))
 
     def instructions(self) -> None:
-        def count(is_wrapped: bool, launches: int) -> int:
+        def count(mode: str, launches: int) -> int:
             tool = ["valgrind", "-q", "--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts"]
-            self.run(is_wrapped, 1, launches, tool)
+            self.run(mode, 1, launches, tool)
             return int(re.findall(r"^summary: (\d+)", (self.work / "counts").read_text(), re.MULTILINE)[0])
 
         few, many = COUNTED
-        heading("instructions a launch", "plain", "`run`")
-        row("1 thread", *(round((count(it, many) - count(it, few)) / (many - few)) for it in (False, True)))
+        heading("instructions a launch", "plain", *map(title, MODES))
+        row("1 thread", *(round((count(it, many) - count(it, few)) / (many - few)) for it in ("plain", *MODES)))
 
     def steps(self, name: str) -> list[str]:
         return [sys.executable, str(HERE / "idle_steps.py"), str(self.work / "operators.so"), name]
@@ -128,13 +134,12 @@ class Bench:
             row(f"{launches:,}", f"{median(seconds(launches) for _ in range(3)):.2f} s")
 
     def pytorch(self) -> None:
-        modes = ["run", "guard"]
-        heading("PyTorch's operators", "launches", "plain, a launch", *(f"{title(it)} adds" for it in modes))
+        heading("PyTorch's operators", "launches", "plain, a launch", *(f"{title(it)} adds" for it in MODES))
         for name in STEPS:
             program = self.steps(name)
             group = [
                 Process(str(self.cufault), mode, program, Path(tempfile.mkdtemp(dir=self.work)))
-                for mode in ["plain", *modes] * self.options.copies
+                for mode in ["plain", *MODES] * self.options.copies
             ]
             try:
                 for process in group:
@@ -149,14 +154,14 @@ class Bench:
                 for process in group:
                     process.kill()
             plain = plain_step(times) / launches * 1e9
-            ratios = [ratio(times, mode) for mode in modes]
+            ratios = [ratio(times, mode) for mode in MODES]
             row(name, f"{launches:,}", f"{plain:,.0f} ns", *(f"{(it.value - 1) * plain:,.0f} ns, {it}" for it in ratios))
 
     def long(self) -> None:
-        plain = self.run(False, 1, 1)
+        plain = self.run("plain", 1, 1)
         heading("launches", "added to the program", "cufault's own process", "most on disk")
         for launches in self.options.long_run // 10, self.options.long_run:
-            ran = self.run(True, 1, launches)
+            ran = self.run("run", 1, launches)
             sizes = ran.megabytes - plain.megabytes, ran.own_megabytes, ran.disk_megabytes
             row(f"{launches:,}", *(f"{size:.0f} MB" for size in sizes))
 

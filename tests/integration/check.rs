@@ -123,6 +123,10 @@ tables! {
         ("shift 0 0", None, "1 launch for bounds to the byte"),
         ("reverse", None, "races, unwritten memory"),
     ];
+    a_new_buffer_at_an_old_address, "--check": [
+        ("made_again 1000", Some("undersized-allocation"), "launch 71, shift_bytes"),
+        ("made_again 1001", None, CLEAN),
+    ];
     streams, "--check": [
         ("streams 124 0", Some("stream-race"), "both use byte 124"),
         ("streams 124 1", None, CLEAN),

@@ -135,6 +135,18 @@ def late_pick(device: Device, name: int) -> None:
         device.launch(["scatter", "gather"][name], 1, 1, picks, table, out)
 
 
+def made_again(device: StreamDevice, size: int) -> None:
+    """Every launch has the same bytes, but for the last the input has been made again with `size`."""
+    source, target = device.zeros("B", 1001), device.allocate(1001)
+    for _ in range(70):
+        device.launch("shift_bytes", 4, 256, source, target, 1001, 0, 0)
+    # Only when frees are frequent does an address come back.
+    for spare in [*(device.allocate(1) for _ in range(150)), source]:
+        device.free(spare)
+    assert any(device.zeros("B", size).value == source.value for _ in range(151))
+    device.launch("shift_bytes", 4, 256, source, target, 1001, 0, 0)
+
+
 def count_until(device: Device, limit: int, step: int) -> None:
     out = device.zeros("I", 1)
     print(os.getpid(), flush=True)

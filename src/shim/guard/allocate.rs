@@ -73,6 +73,7 @@ impl Guard {
                 (cell.pack, Some(cell))
             }
         };
+        self.allocations.fetch_add(1, Relaxed);
         let caller = self.caller_at(call, start);
         let alignment = alignment.max(self.least_alignment.load(Relaxed));
         let (address, room, share) = {

@@ -43,7 +43,7 @@ impl Guard {
                 _ => error.into(),
             })?;
             call.state().allocations.arena = range.clone();
-            lock(&self.table).arena = Some(Arena::new(range, page));
+            lock(&self.table).set_arena(Arena::new(range, page));
         }
         let pool = SlotPool::new(placement::budget(self.settings, memory));
         lock(&self.table).devices.entry(device).or_insert(DeviceSlots { page, memory, pool });

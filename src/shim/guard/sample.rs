@@ -3,13 +3,15 @@
 //! Only the launch's own stream is waited for, and only for a while. A kernel in another stream may
 //! be waiting for this very launch.
 
-use std::hash::Hasher;
+use std::hash::{BuildHasher, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use foldhash::fast::FixedState;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::cuda::DeviceAddr;
+use crate::shim::policy::refusals::Refusals;
 use crate::shim::policy::sampler::{Choice, Subject};
 use crate::shim::recording::supervisor::in_memory_file;
 use crate::shim::session::call::Call;
@@ -24,20 +26,25 @@ impl Guard {
     pub fn choose_launch(
         &self,
         call: &Call,
+        refusals: &mut Refusals<FixedState>,
         function: &Function,
         launch: &KernelCall,
     ) -> Option<Choice> {
-        self.choose(call, Subject::Kernel(launch.kernel.0), || self.variant(function, launch))
+        (!call.session.capturing.load(Relaxed)).then_some(())?;
+        let (kernel, now) = (launch.kernel.0, call.session.tail.time());
+        // The same pointer is to the same buffer for as long as no new one is made.
+        let key = || {
+            let whole = (kernel, launch.shape, &launch.buffer, self.allocations.load(Relaxed));
+            FixedState::default().hash_one(whole)
+        };
+        let variant = || self.variant(function, launch);
+        let ask = || lock(&self.sampler).choose(Subject::Kernel(kernel), now, variant);
+        refusals.choose(kernel, now, key, ask)
     }
 
     pub fn choose_graph(&self, call: &Call, graph: GraphId) -> Option<Choice> {
-        self.choose(call, Subject::Graph(graph.0), || 0)
-    }
-
-    fn choose(&self, call: &Call, subject: Subject, variant: impl Fn() -> u64) -> Option<Choice> {
         (!call.session.capturing.load(Relaxed)).then_some(())?;
-        let now = call.session.tail.time();
-        lock(&self.sampler).choose(subject, now, variant)
+        lock(&self.sampler).choose(Subject::Graph(graph.0), call.session.tail.time(), || 0).ok()
     }
 
     /// A hash of the launch's shape, its numbers and the sizes of its buffers. Of a struct only the

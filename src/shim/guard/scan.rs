@@ -12,6 +12,7 @@ use super::sweep;
 use crate::cuda::DeviceAddr;
 use crate::shim::session::call::Call;
 use crate::shim::sys::sync::lock;
+use crate::shim::tables::guard::slots::SlotEntry;
 use crate::shim::tables::guard::state::Guard;
 use crate::shim::tables::kernels::Function;
 
@@ -24,9 +25,9 @@ pub struct ArgumentScan {
 
 impl ArgumentScan {
     pub fn search(&mut self, guard: &Guard, function: &Function, buffer: &[u8]) {
-        let table = &mut *lock(&guard.table);
-        if !table.padded.is_empty() {
-            self.cells.extend(table.find_cells(buffer.as_chunks().0));
+        let Some(vacant) = guard.vacant.get() else { return };
+        if guard.has_padded.load(Relaxed) {
+            self.cells.extend(lock(&guard.table).find_cells(buffer.as_chunks().0));
         }
         for (span, index) in function.layout().iter().zip(0..) {
             // The unused part of a structure holds whatever was on the stack, launch after launch.
@@ -34,13 +35,16 @@ impl ArgumentScan {
             if function.skipped_structs.load(Relaxed) & bit != 0 {
                 continue;
             }
-            table.find_vacant(
-                buffer.get(span.range()).unwrap_or_default().as_chunks().0,
-                |start| {
+            let words = buffer.get(span.range()).unwrap_or_default().as_chunks().0;
+            for word in words.iter().map(|&word| DeviceAddr(u64::from_le_bytes(word))) {
+                if vacant.contains(word)
+                    && let Some(SlotEntry { slot, buffer: None }) =
+                        lock(&guard.table).entry_at(word)
+                {
                     function.skipped_structs.fetch_or(bit, Relaxed);
-                    self.slots.push(start);
-                },
-            );
+                    self.slots.push(slot.start);
+                }
+            }
         }
     }
 

@@ -111,7 +111,7 @@ pub fn submit(
         ..Default::default()
     };
     if call.session.guard.is_some() || call.session.snapshots.is_some() {
-        examine(call, function, gathered, &mut options);
+        examine(call, thread, function, gathered, &mut options);
     }
     streams::with(call, stream, |stream| {
         submit::launch(call, thread, stream, options, Work::Kernel(gathered))
@@ -120,7 +120,13 @@ pub fn submit(
 
 /// What `--guard` and `--capture` do ahead of a launch. It is kept out of a plain launch's code.
 #[inline(never)]
-fn examine(call: &Call, function: &Function, gathered: &KernelCall, options: &mut LaunchOptions) {
+fn examine(
+    call: &Call,
+    thread: &mut LaunchRecorder,
+    function: &Function,
+    gathered: &KernelCall,
+    options: &mut LaunchOptions,
+) {
     let Session { guard, snapshots, .. } = call.session;
     if let Some(guard) = guard {
         let mut scan = ArgumentScan::default();
@@ -128,5 +134,7 @@ fn examine(call: &Call, function: &Function, gathered: &KernelCall, options: &mu
         scan.unmap(call, guard);
     }
     options.captured = snapshots.as_ref().filter(|chosen| chosen.wants(call, function));
-    options.sampled = guard.as_ref().and_then(|it| it.choose_launch(call, function, gathered));
+    options.sampled = guard
+        .as_ref()
+        .and_then(|it| it.choose_launch(call, &mut thread.refusals, function, gathered));
 }

@@ -13,5 +13,8 @@ pub mod padding;
 pub mod placement;
 pub mod pool;
 pub mod progress;
+pub mod refusals;
 pub mod sampler;
+pub mod site_bits;
 pub mod usage;
+pub mod vacant;

@@ -34,6 +34,14 @@ pub enum Subject {
 #[derive(Clone, Copy)]
 pub struct Choice(Subject, u64);
 
+/// The same launch will not be chosen before `until`.
+#[derive(Clone, Copy, Debug)]
+pub struct Refusal {
+    pub until: u64,
+    /// Nor will any other of its subject.
+    pub is_for_any_launch: bool,
+}
+
 /// `S` is the table's hasher.
 pub struct Sampler<S> {
     wants_all: bool,
@@ -64,18 +72,20 @@ impl<S: BuildHasher + Default> Sampler<S> {
         subject: Subject,
         now: u64,
         variant: impl Fn() -> u64,
-    ) -> Option<Choice> {
+    ) -> Result<Choice, Refusal> {
         let known = self.variants.get(&subject).filter(|_| !self.wants_all && now < self.next_due);
-        let Some(known) = known else { return Some(Choice(subject, variant())) };
-        let known = known.as_ref()?;
+        let Some(known) = known else { return Ok(Choice(subject, variant())) };
+        let refusal = |is_for_any_launch| Refusal { until: self.next_due, is_for_any_launch };
         let is_early = self.repeats < EARLY_REPEATS;
-        (self.allowance > 0 && (is_early || known.len() < MOST_VARIANTS)).then_some(())?;
+        let is_open =
+            |known: &&Vec<u64>| self.allowance > 0 && (is_early || known.len() < MOST_VARIANTS);
+        let known = known.as_ref().filter(is_open).ok_or(refusal(true))?;
         let variant = variant();
         if known.len() == MOST_VARIANTS || known.contains(&variant) {
-            is_early.then_some(())?;
+            is_early.then_some(()).ok_or(refusal(false))?;
             self.repeats += 1;
         }
-        Some(Choice(subject, variant))
+        Ok(Choice(subject, variant))
     }
 
     /// The program was held from `start` to `end`, and the launch was sampled or could not be.
@@ -117,7 +127,7 @@ mod tests {
         let (mut sampler, mut now) = (Sampler::new(Some(mode)), 0);
         let take = |&(kernel, variant): &(u32, u64)| {
             now += 1000;
-            let Some(choice) = sampler.choose(Subject::Kernel(kernel), now, || variant) else {
+            let Ok(choice) = sampler.choose(Subject::Kernel(kernel), now, || variant) else {
                 return false;
             };
             sampler.held(choice, [now, now + hold], true);
@@ -160,7 +170,7 @@ mod tests {
             if closes {
                 sampler.close(first);
             }
-            sampler.choose(Subject::Kernel(1), 3000, || 2).is_some()
+            sampler.choose(Subject::Kernel(1), 3000, || 2).is_ok()
         };
         assert_eq!([chosen(false), chosen(true)], [true, false]);
     }

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use foldhash::fast::FixedState;
+
 use crate::cuda::{Dim3, Shape};
 use crate::shim::policy::mark_rate::MarkRate;
+use crate::shim::policy::refusals::Refusals;
 use crate::shim::tables::kernels::RecentKernels;
 use crate::trace::{Appender, KernelCall, KernelId, LaunchAttribute, Packing, Staged, Tail};
 
@@ -18,6 +21,7 @@ pub struct Launching {
 
 pub struct LaunchRecorder {
     pub mark_rate: MarkRate,
+    pub refusals: Refusals<FixedState>,
     pub appender: Appender,
     pub staged: Staged,
 }
@@ -31,6 +35,7 @@ impl Launching {
             spare_attributes: Vec::new(),
             recorder: LaunchRecorder {
                 mark_rate: MarkRate::default(),
+                refusals: Refusals::default(),
                 appender: Appender::new(tail),
                 staged: Staged::default(),
             },

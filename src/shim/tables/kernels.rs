@@ -6,9 +6,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use crate::shim::policy::site_bits::SiteBits;
 use crate::shim::sys::hashing::WordMap;
 use crate::shim::sys::sync::lock;
-use crate::trace::{KernelId, ModuleId, Span, StackId};
+use crate::trace::{KernelId, ModuleId, Span};
 
 /// Counts the changes that may have outdated a `RecentKernel`. Each is counted once it has been made.
 static CHANGES: AtomicU64 = AtomicU64::new(0);
@@ -25,7 +26,7 @@ pub struct Function {
     /// again, since the unused part of a struct holds whatever was on the stack.
     pub skipped_structs: AtomicU64,
     /// For each call site, a bit for each parameter whose slot has been looked at for its type.
-    pub typed_slots: Mutex<WordMap<Option<StackId>, u64>>,
+    pub typed_slots: SiteBits,
     pub layout: OnceLock<Vec<Span>>,
     pub settings: Mutex<FunctionAttributes>,
 }

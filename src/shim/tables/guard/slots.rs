@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
 
 use super::padding_stream::PaddingStream;
 use super::shortage::Shortage;
@@ -16,7 +17,8 @@ use crate::shim::policy::capture_range::CaptureRange;
 use crate::shim::policy::cells::{Cell, Packs, SizeClass};
 use crate::shim::policy::padding::CheckSchedule;
 use crate::shim::policy::pool::{FreeAction, SlotPool};
-use crate::shim::sys::hashing::{WordMap, WordSet};
+use crate::shim::policy::vacant::VacantBlocks;
+use crate::shim::sys::hashing::WordMap;
 use crate::trace::{self, AllocationId, Seq};
 
 /// A free that unmaps must wait for the device, as the driver's own does. Only so many do.
@@ -74,9 +76,8 @@ pub struct SlotTable {
     entries: Vec<SlotEntry>,
     /// For each block of the arena that a slot reaches into, its index in `entries`.
     by_block: WordMap<u32, u32>,
-    /// The blocks of the arena that hold a slot whose buffer was freed. Every word of every launch
-    /// is looked up here, and a miss reads less than one in `by_block` does.
-    vacant: WordSet<u32>,
+    /// Set up with the arena.
+    vacant: Arc<OnceLock<VacantBlocks>>,
     /// Each pair is a device, and another that may use its memory.
     pub peers: HashSet<(u32, u32)>,
     /// The program's pools, each with its device if slots can stand in for its memory.
@@ -105,13 +106,13 @@ pub struct SlotTable {
 }
 
 impl SlotTable {
-    pub fn new() -> Self {
+    pub fn new(vacant: Arc<OnceLock<VacantBlocks>>) -> Self {
         Self {
             arena: None,
             devices: Default::default(),
             entries: Vec::new(),
             by_block: Default::default(),
-            vacant: Default::default(),
+            vacant,
             peers: Default::default(),
             pools: Default::default(),
             unmap_rate: TokenBucket::new(UNMAP_BURST, UNMAPS_PER_SECOND),
@@ -127,6 +128,11 @@ impl SlotTable {
             unguarded: Default::default(),
             shortages: [None; 2],
         }
+    }
+
+    pub fn set_arena(&mut self, arena: Arena) {
+        self.vacant.get_or_init(|| VacantBlocks::new(&arena));
+        self.arena = Some(arena);
     }
 
     pub fn slot_count(&self) -> usize {
@@ -152,23 +158,8 @@ impl SlotTable {
     }
 
     fn set_vacant(&mut self, index: usize, is_vacant: bool) {
-        for block in self.blocks(index) {
-            _ = if is_vacant { self.vacant.insert(block) } else { self.vacant.remove(&block) };
-        }
-    }
-
-    /// Gives `found` the start of each slot that a word points into, and whose buffer was freed.
-    pub fn find_vacant(&mut self, words: &[[u8; 8]], mut found: impl FnMut(DeviceAddr)) {
-        let Some(arena) = &self.arena else { return };
-        let (range, shift) = (arena.range(), arena.block().ilog2());
-        for word in words.iter().map(|&word| DeviceAddr(u64::from_le_bytes(word))) {
-            if range.contains(&word)
-                && self.vacant.contains(&((word.0 >> shift) as u32))
-                && let Some(SlotEntry { slot, buffer: None }) = self.entry_at(word)
-            {
-                found(slot.start);
-            }
-        }
+        let Slot { start, room, .. } = self.entries[index].slot;
+        self.vacant.get().expect("a slot lies in the arena").set(start.range(room), is_vacant);
     }
 
     /// The starts of the cells that these words point into.

@@ -1,13 +1,14 @@
 //! All that `--guard` keeps. What it does is in `shim/guard`.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use foldhash::fast::FixedState;
 
 use super::slot::PeerGrant;
 use super::slots::SlotTable;
 use crate::shim::policy::sampler::Sampler;
+use crate::shim::policy::vacant::VacantBlocks;
 use crate::shim::sys::sync::lock;
 use crate::shim::sys::vmm;
 use crate::trace::link::GuardSettings;
@@ -18,6 +19,10 @@ pub struct Guard {
     pub least_alignment: AtomicU64,
     pub most_slots: usize,
     pub table: Mutex<SlotTable>,
+    /// The part of the table that is read without its lock.
+    pub vacant: Arc<OnceLock<VacantBlocks>>,
+    /// How many buffers have been guarded or padded.
+    pub allocations: AtomicU64,
     pub sampler: Mutex<Sampler<FixedState>>,
     /// Whether any buffer has been padded, and whether any has been left to the driver.
     pub has_padded: AtomicBool,
@@ -38,11 +43,14 @@ impl Guard {
     }
 
     pub fn new(settings: GuardSettings) -> Self {
+        let vacant = Arc::default();
         Self {
             settings,
             least_alignment: AtomicU64::new(1),
             most_slots: vmm::most_slots(),
-            table: Mutex::new(SlotTable::new()),
+            table: Mutex::new(SlotTable::new(Arc::clone(&vacant))),
+            vacant,
+            allocations: AtomicU64::new(0),
             sampler: Mutex::new(Sampler::new(settings.check)),
             has_padded: AtomicBool::new(false),
             has_unguarded: AtomicBool::new(false),
