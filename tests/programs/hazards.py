@@ -140,10 +140,11 @@ def made_again(device: StreamDevice, size: int) -> None:
     source, target = device.zeros("B", 1001), device.allocate(1001)
     for _ in range(70):
         device.launch("shift_bytes", 4, 256, source, target, 1001, 0, 0)
-    # Only when frees are frequent does an address come back.
-    for spare in [*(device.allocate(1) for _ in range(150)), source]:
-        device.free(spare)
-    assert any(device.zeros("B", size).value == source.value for _ in range(151))
+    # An address comes back only once frees have outrun the unmapping, which takes longer on a busy GPU.
+    freed = [*(device.allocate(1) for _ in range(500)), source]
+    for buffer in freed:
+        device.free(buffer)
+    assert any(device.zeros("B", size).value == source.value for _ in freed)
     device.launch("shift_bytes", 4, 256, source, target, 1001, 0, 0)
 
 
