@@ -1,6 +1,7 @@
 //! The instructions that went into a value.
 
-use std::collections::HashMap;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use crate::code::CodeLoc;
@@ -40,32 +41,32 @@ impl Trail {
     fn length(&self) -> u32 {
         match self.0.as_deref() {
             Some(Link::After { length, .. }) => *length,
-            Some(Link::Compacted(marks)) => marks.len() as u32,
+            Some(Link::Compacted(_)) => 1,
             None => 0,
         }
     }
 
     /// The latest run of each instruction, oldest first.
     fn latest(&self) -> Vec<Mark> {
-        let mut latest = HashMap::<CodeLoc, &Mark>::new();
-        let mut pending = vec![self];
-        while let Some(trail) = pending.pop() {
-            let marks = match trail.0.as_deref() {
+        // A value that is used twice, as in each round of a hash, gives two ways to all its links.
+        let (mut pending, mut seen, mut marks) = (vec![self], BTreeSet::new(), Vec::new());
+        while let Some(Self(link)) = pending.pop() {
+            let is_new =
+                |link: &&Rc<Link>| Rc::strong_count(link) == 1 || seen.insert(Rc::as_ptr(link));
+            match link.as_ref().filter(is_new).map(Rc::as_ref) {
                 Some(Link::After { mark, earlier, .. }) => {
                     pending.extend(earlier);
-                    std::slice::from_ref(mark)
+                    marks.push(mark);
                 }
-                Some(Link::Compacted(marks)) => marks,
-                None => &[],
-            };
-            for mark in marks.iter().filter(|mark| !mark.register.is_empty()) {
-                let known = latest.entry(mark.loc).or_insert(mark);
-                *known = std::cmp::max_by_key(*known, mark, |mark| mark.time);
+                Some(Link::Compacted(kept)) => marks.extend(kept),
+                None => {}
             }
         }
-        let mut marks: Vec<_> = latest.into_values().cloned().collect();
+        marks.retain(|mark| !mark.register.is_empty());
+        marks.sort_by_key(|mark| (mark.loc, Reverse(mark.time)));
+        marks.dedup_by_key(|mark| mark.loc);
         marks.sort_by_key(|mark| mark.time);
-        marks.split_off(marks.len().saturating_sub(MOST_STEPS))
+        marks[marks.len().saturating_sub(MOST_STEPS)..].iter().copied().cloned().collect()
     }
 
     pub fn steps(&self) -> Vec<Step> {

@@ -167,6 +167,19 @@ fn a_long_history_stays_small() {
 }
 
 #[test]
+fn the_steps_of_a_long_hash_are_those_of_its_last_round() {
+    let body = "mov.u32 %r1, %n; L: shl.b32 %r2, %r1, 13;
+        xor.b32 %r1, %r1, %r2;
+        add.u32 %r3, %r3, 1; setp.lt.u32 %p1, %r3, 1001; @%p1 bra L;
+        mad.wide.u32 %d1, %r1, 4, %b; st.u32 [%d1+256], 0;";
+    let steps = bench("", body, 7).first_in(0).unwrap().steps;
+    let before = (0..1000).fold(7u32, |state, _| state ^ state << 13);
+    let hashed = steps.iter().filter(|step| matches!(&*step.register, "%r1" | "%r2"));
+    let values = Vec::from_iter(hashed.map(|step| step.value as u32));
+    assert_eq!(values, [before << 13, before ^ before << 13]);
+}
+
+#[test]
 fn gives_the_conditions_and_the_steps() {
     let body = "setp.gt.s32 %p1, %i, %n; @%p1 ret;
         add.s32 %r1, %i, 54;
