@@ -15,6 +15,8 @@ pub enum Clue {
     Recognised,
     /// Straight after an allocation failed, the driver refused a copy or a fill at null.
     CopyToNull { call: Seq },
+    /// The progress mark behind this launch had not been written when the fault came.
+    Unfinished(WorkId),
 
     /// The driver refused a copy or a fill of as many bytes as the launch needs.
     RefusedCall { call: Seq, size: u64 },
@@ -120,6 +122,7 @@ impl Clue {
             Self::Seen
             | Self::Recognised
             | Self::CopyToNull { .. }
+            | Self::Unfinished(_)
             | Self::CountWasRight
             | Self::RefusedCall { .. }
             | Self::LongerDownload { .. }

@@ -11,7 +11,7 @@ use crate::cuda::CuResult;
 use crate::finding::{
     Atom, Evidence, Explanation, Factor, FailedTest, Formula, Load, TensorCopy, ThreadFault, Usage,
 };
-use crate::trace::Span;
+use crate::trace::{AllocationId, Seq, Span};
 
 /// Nothing is mapped this low, so a pointer below it is null plus an offset.
 pub const NEAR_NULL: u64 = 4096;
@@ -26,6 +26,15 @@ pub struct Facts<'a> {
     pub uses: Option<&'a Uses>,
     /// The bad access, if it was to global memory and the interpreter explained it.
     pub bad: Option<BadAccess<'a>>,
+    pub late_write: Option<&'a LateWrite>,
+}
+
+/// What a launch in another stream, which the fault cut short, leaves in a buffer if it runs to its end.
+#[derive(Clone)]
+pub struct LateWrite {
+    pub launch: Seq,
+    pub buffer: AllocationId,
+    pub bytes: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]
@@ -86,7 +95,8 @@ impl Cell<'_> {
 
 impl<'a> Facts<'a> {
     pub fn new(case: &'a Case, evidence: &'a Evidence, memory: &'a Reader<'a>) -> Self {
-        let mut facts = Self { case, evidence, memory, code: None, uses: None, bad: None };
+        let (code, uses, bad, late_write) = Default::default();
+        let mut facts = Self { case, evidence, memory, code, uses, bad, late_write };
         if let (Some(launch), Some(ThreadFault::Access { access, address, .. })) =
             (case.launch(), facts.fault())
             && matches!(access.space, Space::Global | Space::Const)

@@ -41,9 +41,10 @@ pub use causes::{lacks_memory, strays};
 pub use clue::Clue;
 pub use conclusion::Conclusion;
 pub use doubt::Doubt;
-pub use facts::{Cell, Facts};
+pub use facts::{Cell, Facts, LateWrite};
 pub use hypothesis::{CallRole, Hypothesis, Standing};
 pub use rank::{Ranking, rank};
+pub use stage::Stage;
 
 /// All that could explain the failure, in no order. One of them always stands.
 pub fn hypotheses(facts: &Facts) -> Vec<Hypothesis> {

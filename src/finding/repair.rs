@@ -39,6 +39,8 @@ pub enum RepairKind {
     Allocate,
     UndoFree,
     GiveAccess,
+    /// Gives a buffer what the launch in another stream would have written to it.
+    AwaitWriter,
     Resize {
         size: u64,
         others_too: bool,

@@ -8,7 +8,7 @@ use crate::capsule::{Capsule, Diagnosis, Launch, Reader, Symptom};
 use crate::checks::{CheckKind, Checks};
 use crate::code::Program;
 use crate::code::ptx::Uses;
-use crate::diagnose::{Facts, hypotheses};
+use crate::diagnose::{Facts, LateWrite, hypotheses};
 use crate::finding::{Evidence, Finding, Layout, Repair, RepairKind, Side, Trial};
 use crate::gpu::Backend;
 use crate::replay::{
@@ -38,6 +38,7 @@ pub struct Investigation<'a> {
     pub can_run: bool,
     pub replayer: &'a Replayer<'a>,
     pub evidence: Evidence,
+    pub late_write: Option<LateWrite>,
     pub repairs: judge::Repairs,
     /// An earlier suspect that no replay could show to be at fault or not.
     pub rival: Option<LaunchId>,
@@ -78,6 +79,7 @@ impl<'a> Investigation<'a> {
             capsule,
             replayer,
             evidence,
+            late_write: None,
             repairs: Default::default(),
             rival: None,
         }
@@ -138,7 +140,8 @@ impl<'a> Investigation<'a> {
             self.uses.get_or_init(|| code.as_ref()?.uses(&capsule.case.launch()?.kernel.name));
         let is_telling = !self.may_fail_in_a_child() || evidence.explanation.is_some();
         let (code, uses) = if is_telling { (code.as_deref(), uses.as_ref()) } else { (None, None) };
-        ask(&Facts { code, uses, ..Facts::new(&capsule.case, evidence, &memory) })
+        let late_write = self.late_write.as_ref();
+        ask(&Facts { code, uses, late_write, ..Facts::new(&capsule.case, evidence, &memory) })
     }
 
     /// Whether the kernel may launch kernels, and no fault has been found in its own grid. Its PTX

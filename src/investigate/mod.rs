@@ -10,6 +10,7 @@ mod inherited;
 mod investigation;
 mod judge;
 mod lifting;
+mod race;
 mod retest;
 mod route;
 mod sequence;
@@ -37,6 +38,7 @@ pub fn investigate(capsule: &Capsule, replayer: &Replayer) -> Capsule {
     if capsule.case.checking.is_some() {
         investigation.examine(true);
     }
+    investigation.late_write = race::late_write(capsule, &investigation);
     let refused =
         investigation.capsule.case.refused_module().and_then(|id| capsule.images.get(&id));
     investigation.evidence.jit_log = refused.and_then(|image| replayer.compile(image));

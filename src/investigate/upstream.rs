@@ -10,7 +10,7 @@ use super::lifting;
 use crate::capsule::{Capsule, Case, Launch, Reader};
 use crate::cuda::Shape;
 use crate::diagnose::{Cell, Facts, address};
-use crate::finding::{Atom, Evidence, TrailStep};
+use crate::finding::{Atom, Cause, Evidence, TrailStep};
 use crate::interpreter::Store;
 use crate::replay::{Interpreter, Replayer};
 use crate::trace::Seq;
@@ -35,6 +35,8 @@ struct Wanted {
 /// Gives `concluded`'s finding a trail, from the launches upstream in the `recorded` capsule.
 pub fn follow(recorded: &Capsule, concluded: &mut Capsule, replayer: &Replayer) -> Option<()> {
     let diagnosis = concluded.diagnosis.as_ref().filter(|it| it.finding.trail.is_empty())?;
+    // The writer in a race had yet to store its value.
+    (diagnosis.finding.cause != Cause::StreamRace).then_some(())?;
     let memory = Reader::new(concluded, Default::default());
     let facts = Facts::new(&concluded.case, &diagnosis.evidence, &memory);
     // Only if the finding itself rests on that value.

@@ -24,12 +24,15 @@ pub struct Experiment<'a> {
     pub room: BTreeMap<AllocationId, Room>,
     /// Stops the kernel after a fraction of a second, and not at the time limit.
     pub brief: bool,
+    /// Answers with what the launch leaves in this buffer.
+    pub read_back: Option<AllocationId>,
 }
 
 impl<'a> Experiment<'a> {
     /// The program's own code, with no more room than it had.
     pub fn plain(layout: Layout, ptx: Option<&'a str>) -> Self {
-        Self { layout, ptx, checks: Checks::new(), room: BTreeMap::new(), brief: false }
+        let (checks, room) = (Checks::new(), BTreeMap::new());
+        Self { layout, ptx, checks, room, brief: false, read_back: None }
     }
 }
 

@@ -95,7 +95,8 @@ impl LaunchSetup {
             symbol: buffer.variable().map(String::from),
             contents: capsule.memory.get(&buffer.id).cloned().unwrap_or_default(),
             room: experiment.room.get(&buffer.id).copied().unwrap_or_default(),
-            read_back: compared && capsule.memory.get(&buffer.id).is_some_and(|it| !it.rebuilt),
+            read_back: experiment.read_back == Some(buffer.id)
+                || compared && capsule.memory.get(&buffer.id).is_some_and(|it| !it.rebuilt),
         };
         // Only the original machine code can show what the program's launch does.
         let ptx = experiment.ptx.filter(|text| !(is_lifted(text) && experiment.checks.is_empty()));

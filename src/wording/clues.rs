@@ -12,6 +12,9 @@ pub fn clue(names: &Names, clue: &Clue) -> Option<String> {
         Clue::CopyToNull { call } => {
             format!("straight after it, {} is given null", names.refused_call(call))
         }
+        Clue::Unfinished(writer) => {
+            format!("{} had not finished when the fault came", names.work(writer))
+        }
         Clue::RefusedCall { call, size } => {
             format!("{} is of {}, and was refused", names.refused_call(call), bytes(size))
         }

@@ -75,6 +75,7 @@ pub fn repair(names: &Names, kind: &RepairKind) -> String {
         RepairKind::UseDeviceCopy => "the device copy in its place".into(),
         RepairKind::Allocate => "the allocation made".into(),
         RepairKind::GiveAccess => "that memory on the launch's device".into(),
+        RepairKind::AwaitWriter => "the writer run to its end first".into(),
         RepairKind::UndoFree => "the memory not freed".into(),
         RepairKind::Resize { size, others_too: false } => format!("{} for it", bytes(size)),
         RepairKind::Resize { size, others_too: true } => {

@@ -115,7 +115,8 @@ fn stream_race() {
 #[test]
 #[ignore = "needs a GPU"]
 fn stream_race_on_a_gpu() {
-    diagnosed("stream-race", "likely", "gpu");
+    let text = diagnosed("stream-race", "confirmed", "gpu");
+    assert!(text.contains("with the writer run to its end first"), "{text}");
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use crate::capsule::{Buffer, Launch, Symptom, words};
 use crate::diagnose::mistake::StreamRace;
-use crate::diagnose::{CallRole, Facts, Hypothesis, Standing};
-use crate::finding::Outcome;
+use crate::diagnose::{CallRole, Clue, Facts, Hypothesis, Standing};
+use crate::finding::{Edit, Outcome, Prediction, RepairKind};
 use crate::trace::{Event, Record};
 
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
@@ -21,11 +21,20 @@ pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
 
     let mistake =
         StreamRace { buffer: buffer.id, writer: facts.work_id(writer), replays_clean: vanished };
-    found.push(
-        Hypothesis::new(Standing::Fits, mistake)
+    let race = |standing| {
+        Hypothesis::new(standing, mistake.clone())
             .argument(facts.argument_into(buffer))
-            .blame(CallRole::WroteFromOtherStream, writer.stack),
-    );
+            .blame(CallRole::WroteFromOtherStream, writer.stack)
+    };
+    found.push(race(Standing::Fits));
+    // Offered apart, since the repair can fail in a true race: the writer may lack its own input.
+    let late = facts.late_write.filter(|it| (it.buffer, it.launch) == (buffer.id, writer.seq))?;
+    let edit = Edit::Memory { address: buffer.address, bytes: late.bytes.clone() };
+    found.push(race(Standing::Conjecture).explaining([Clue::Unfinished(mistake.writer)]).repair(
+        RepairKind::AwaitWriter,
+        vec![edit],
+        Prediction::Clean,
+    ));
     Some(())
 }
 

@@ -186,8 +186,15 @@ fn stream_race() {
         ("the launch waits for earlier work", after(1), &["Fits on list"]),
         ("it waits for the copy", after(2), &[]),
         ("it may, by a callback", racing.clone().with_launch(|launch| launch.maybe_after = Seq(2)), &[]),
-        ("the bad address depends on the copy", dependent, &["Fits on list"]),
+        ("the bad address depends on the copy", dependent.clone(), &["Fits on list"]),
         ("the fault stays, and need not", faulting, &[]),
+    ]);
+    let finished = |seq| dependent.clone().written_late("list", Seq(seq));
+    judge(&["Unfinished"], [
+        ("the writer cannot be run again", dependent.clone(), "likely stream-race, or bad-index"),
+        ("once it has run, the launch is clean", finished(2), "confirmed stream-race"),
+        ("it is not", finished(2).refuting(Cause::StreamRace), "likely stream-race, or bad-index"),
+        ("other work was run", finished(1), "likely stream-race, or bad-index"),
     ]);
 }
 

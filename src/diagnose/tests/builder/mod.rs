@@ -16,7 +16,7 @@ use crate::code::ptx::{
 use crate::code::sass::{self, Disassembly};
 use crate::code::{CodeLoc, Program};
 use crate::cuda::{CuResult, DeviceAddr, Dim3, HostAddr, Shape};
-use crate::diagnose::{Facts, Hypothesis, hypotheses};
+use crate::diagnose::{Facts, Hypothesis, LateWrite, hypotheses};
 use crate::finding::{
     Atom, Cause, Condition, Coverage, Evidence, Explanation, Factor, Formula, Layout, Load,
     Outcome, Relation, Term, ThreadFault, Trial, Usage, Window, Wrap,
@@ -38,6 +38,7 @@ const INSTRUCTION: CodeLoc = CodeLoc::PtxLine(1);
 pub struct Scenario {
     capsule: Capsule,
     evidence: Evidence,
+    late_write: Option<LateWrite>,
     code: Option<Arc<Program>>,
     names: HashMap<&'static str, Formula>,
     buffer_names: Vec<&'static str>,
@@ -90,6 +91,7 @@ pub fn launch(blocks: u32, threads: u32) -> Scenario {
     Scenario {
         capsule: Capsule::new(case),
         evidence: Evidence { reproduced: true, ..Default::default() },
+        late_write: None,
         code: None,
         names: HashMap::from([("heap", constant(HEAP.start as i64))]),
         buffer_names: Vec::new(),
@@ -335,6 +337,13 @@ impl Scenario {
         self
     }
 
+    /// The work with this number, run to its end, fills the buffer with zeros.
+    pub fn written_late(mut self, name: &str, launch: Seq) -> Self {
+        let Buffer { id: buffer, size, .. } = *self.named(name);
+        self.late_write = Some(LateWrite { launch, buffer, bytes: vec![0; size as usize] });
+        self
+    }
+
     fn with_coverage(self, change: impl FnOnce(&mut Coverage)) -> Self {
         let empty = (Layout::Recorded, Coverage::default());
         self.with_evidence(|evidence| change(&mut evidence.coverage.get_or_insert(empty).1))
@@ -352,7 +361,8 @@ impl Scenario {
     pub fn hypotheses(&self) -> Vec<Hypothesis> {
         let (memory, uses) = (self.memory(), Uses::from_iter(self.uses.clone()));
         let facts = Facts::new(&self.capsule.case, &self.evidence, &memory);
-        hypotheses(&Facts { code: self.code.as_deref(), uses: Some(&uses), ..facts })
+        let (code, late_write) = (self.code.as_deref(), self.late_write.as_ref());
+        hypotheses(&Facts { code, uses: Some(&uses), late_write, ..facts })
     }
 
     pub fn case(&self) -> &Case {
