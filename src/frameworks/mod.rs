@@ -20,6 +20,8 @@ pub mod jax;
 mod library;
 #[cfg(feature = "tool")]
 mod nvidia;
+#[cfg(any(feature = "shim", feature = "tool"))]
+mod nvidia_files;
 #[cfg(feature = "tool")]
 mod operator;
 #[cfg(feature = "tool")]
@@ -34,6 +36,8 @@ pub mod scalars;
 #[cfg(feature = "tool")]
 pub mod triton;
 
+#[cfg(any(feature = "shim", feature = "tool"))]
+pub use nvidia_files::is_nvidia_object;
 #[cfg(feature = "tool")]
 pub use {bindings::is_direct, call::Call, library::*, nvidia::*, operator::*, pool::Pool};
 

@@ -10,15 +10,7 @@ use cpp_demangle::{DemangleOptions, Symbol};
 use regex::RegexSet;
 
 use super::library::set;
-
-/// How the libraries' files, functions and namespaces start, in any case.
-const LIBRARIES: &str = "cublas|cudnn|cufft|cusparse|cusolver|curand|cutensor|cudss|cufile|cupti\
-    |custatevec|cudensitymat|cuquantum|cupqc|cuequivariance_ops|cudla|nccl|nvshmem|nvblas|nvjpeg\
-    |nvtiff|nvcomp|nvcuvid|nvinfer|nvonnxparser|nvgraph|nvoptix|tensorrt|myelin";
-
-/// Every launch passes through the driver and the runtime, so those two are known by name alone.
-static OBJECTS: LazyLock<RegexSet> =
-    LazyLock::new(|| set(&[&format!(r"(?i)(^|/)lib({LIBRARIES}|npp[a-z]*[._-])[^/]*$")]));
+use super::nvidia_files::{LIBRARIES, is_nvidia_object};
 
 /// The functions without which the libraries cannot be used, and so are in any static copy.
 static ENTRY_POINTS: LazyLock<RegexSet> = LazyLock::new(|| {
@@ -82,11 +74,6 @@ pub fn is_nvidia_library<'a, F: Caller + 'a>(
 /// What the name alone says. Many of the libraries' kernels have names that say nothing.
 pub fn is_nvidia_kernel(symbol: &str) -> bool {
     KERNELS.is_match(symbol) || KERNELS.is_match(&start_of_name(symbol))
-}
-
-/// Whether the file at `path` is one of NVIDIA's libraries of kernels.
-pub fn is_nvidia_object(path: &str) -> bool {
-    OBJECTS.is_match(path)
 }
 
 /// Whether a file that defines this symbol is one of those libraries, or has one linked into it.

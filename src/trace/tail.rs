@@ -88,6 +88,12 @@ impl Tail {
         self.numbers().launch
     }
 
+    /// The same for the last record.
+    #[cfg(feature = "shim")]
+    pub fn record(&self) -> Seq {
+        self.numbers().seq
+    }
+
     pub fn set_time(&self, time: u64) {
         self.time.store(time, Relaxed);
     }

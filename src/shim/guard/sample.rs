@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::cuda::DeviceAddr;
 use crate::shim::policy::refusals::Refusals;
-use crate::shim::policy::sampler::{Choice, Subject};
+use crate::shim::policy::sampler::{Choice, Now, Subject};
 use crate::shim::recording::supervisor::in_memory_file;
 use crate::shim::session::call::Call;
 use crate::shim::sys::sync::lock;
@@ -30,21 +30,22 @@ impl Guard {
         function: &Function,
         launch: &KernelCall,
     ) -> Option<Choice> {
-        (!call.session.capturing.load(Relaxed)).then_some(())?;
-        let (kernel, now) = (launch.kernel.0, call.session.tail.time());
+        let (kernel, now) = (launch.kernel.0, now(call)?);
         // The same pointer is to the same buffer for as long as no new one is made.
         let key = || {
             let whole = (kernel, launch.shape, &launch.buffer, self.allocations.load(Relaxed));
             FixedState::default().hash_one(whole)
         };
         let variant = || self.variant(function, launch);
-        let ask = || lock(&self.sampler).choose(Subject::Kernel(kernel), now, variant);
-        refusals.choose(kernel, now, key, ask)
+        let stack = call.caller().stack;
+        let is_nvidias = || stack.is_some_and(|it| call.state().stacks.nvidias.contains(&it));
+        let ask = || lock(&self.sampler).choose(Subject::Kernel(kernel), now, variant, is_nvidias);
+        refusals.choose(kernel, now.time, key, ask)
     }
 
     pub fn choose_graph(&self, call: &Call, graph: GraphId) -> Option<Choice> {
-        (!call.session.capturing.load(Relaxed)).then_some(())?;
-        lock(&self.sampler).choose(Subject::Graph(graph.0), call.session.tail.time(), || 0).ok()
+        let now = now(call)?;
+        lock(&self.sampler).choose(Subject::Graph(graph.0), now, || 0, || false).ok()
     }
 
     /// A hash of the launch's shape, its numbers and the sizes of its buffers. Of a struct only the
@@ -98,4 +99,10 @@ impl Guard {
         let end = start + clock.elapsed().as_nanos() as u64;
         lock(&self.sampler).held(choice, [start, end], reader.is_some());
     }
+}
+
+/// `None` while a graph is being captured, which a wait would spoil.
+fn now(call: &Call) -> Option<Now> {
+    let (tail, is_capturing) = (&call.session.tail, call.session.capturing.load(Relaxed));
+    (!is_capturing).then(|| Now { time: tail.time(), records: tail.record().0 })
 }

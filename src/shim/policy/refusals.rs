@@ -50,7 +50,7 @@ impl<S: BuildHasher> Refusals<S> {
 mod tests {
     use std::hash::RandomState;
 
-    use super::super::sampler::{Sampler, Subject};
+    use super::super::sampler::{Now, Sampler, Subject};
     use super::*;
 
     /// The launches that are chosen out of 100,000 in 100 s, and how often the sampler is asked.
@@ -65,7 +65,12 @@ mod tests {
             }
             let ask = || {
                 asked += 1;
-                sampler.choose(Subject::Kernel(kernel), now, || variant)
+                sampler.choose(
+                    Subject::Kernel(kernel),
+                    Now { time: now, records: n },
+                    || variant,
+                    || false,
+                )
             };
             let Some(choice) = refusals.choose(kernel, now, || variant, ask) else { return false };
             // Holds differ, so that some checks bring the next one forward.

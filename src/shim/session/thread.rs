@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::launching::Launching;
 use super::process::Session;
 use crate::cuda::HostAddr;
-use crate::frameworks::pytorch;
+use crate::frameworks::{is_nvidia_object, pytorch};
 use crate::shim::recording::log::Caller;
 use crate::shim::stack::python::{self, FramePosition, Interpreter};
 use crate::shim::stack::sites::{ReturnSlot, Sites};
@@ -189,6 +189,8 @@ impl Recorder<'_> {
         let used: Vec<_> = used.filter_map(|object| Some((object, object.file()?))).collect();
         let is_pytorchs = self.session.guard.is_some()
             && used.iter().any(|(_, file)| file.path.ends_with(pytorch::ALLOCATOR_LIBRARY));
+        let is_nvidias = self.session.guard.is_some()
+            && used.iter().any(|(_, file)| is_nvidia_object(&file.path.to_string_lossy()));
 
         let by = Caller { thread: self.thread, stack: None };
         let state = &mut *lock(&self.session.state);
@@ -206,11 +208,13 @@ impl Recorder<'_> {
         }
         if table.known.len() >= REMEMBERED {
             table.known.clear();
+            table.nvidias.clear();
             table.scripts.clear();
         }
         table.count += 1;
         let id = StackId(table.count);
         table.known.insert(key, id);
+        table.nvidias.extend(is_nvidias.then_some(id));
         state.allocations.pytorch_stacks.extend(is_pytorchs.then_some(id));
         let thread_name = self.thread_name.to_owned();
         let stack = Stack { id, native, python: python.unwrap_or_default(), thread_name };

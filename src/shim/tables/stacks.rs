@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::cuda::HostAddr;
 use crate::shim::stack::objects::Objects;
-use crate::shim::sys::hashing::WordMap;
+use crate::shim::sys::hashing::{WordMap, WordSet};
 use crate::trace::{FileStamp, StackId};
 
 #[derive(Default)]
@@ -16,5 +16,7 @@ pub struct StackTable {
     /// The Python files that have been looked at, to be put on record.
     pub scripts: HashSet<String>,
     pub known: WordMap<u64, StackId>,
+    /// Under `--guard`, those of them that pass through one of NVIDIA's libraries of kernels.
+    pub nvidias: WordSet<StackId>,
     pub count: u32,
 }
