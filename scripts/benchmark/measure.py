@@ -22,20 +22,30 @@ import time
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from statistics import mean, median
+from typing import NamedTuple
 
-from process import CUFAULT_OPTIONS, SANITIZERS, EndedEarly, Process
+from process import CUFAULT_OPTIONS, SANITIZERS, EndedEarly, Process, settle
 from turns import in_turns, plain_step, ratio, take_turns
 from workloads import WORKLOADS
 
 HERE = Path(__file__).resolve().parent
-# The steps in one turn: as a rule, and under compute-sanitizer.
-BURSTS = {
-    "resnet": (3, 1),
-    "transformer": (2, 1),
-    "ragged": (2, 1),
-    "generate": (1, 1),
-    "empty": (10_000, 2_000),
-    "graph": (200, 2),
+
+
+class Plan(NamedTuple):
+    steps: int  # in one turn
+    sanitizer_steps: int
+    copies: int  # processes for each mode
+    rounds: int
+
+
+PLANS = {
+    "resnet": Plan(2, 1, 8, 50),
+    "transformer": Plan(2, 1, 8, 40),
+    # Under `--guard`, each may take a quarter of the GPU's memory.
+    "ragged": Plan(2, 1, 3, 50),
+    "generate": Plan(1, 1, 5, 25),
+    "empty": Plan(4_000, 2_000, 6, 20),
+    "graph": Plan(200, 2, 5, 20),
 }
 # Untimed steps, enough to get past the first launches and frees, which cufault treats as rare.
 WARM_UP = 20
@@ -82,7 +92,7 @@ def peak_megabytes(pid: int) -> float:
 class Bench:
     def __init__(self, options: argparse.Namespace, work: Path) -> None:
         self.cufault, self.work = str(options.cufault.resolve()), work
-        self.rounds, self.copies, self.only = options.rounds, options.copies, options.only
+        self.only = options.only
         self.options = options
         self.wrapped = [mode for mode in CUFAULT_OPTIONS if mode in options.modes]
         self.modes = ["plain", *self.wrapped]
@@ -118,12 +128,12 @@ class Bench:
 
     def speed(self) -> None:
         """One workload at a time, since the GPU has no room for the processes of all."""
-        programs = {name: [*self.program(name), "--cold"] for name in self.chosen([*BURSTS])}
+        programs = {name: [*self.program(name), "--cold"] for name in self.chosen([*PLANS])}
         warm_ups = ["`--check`'s warm-up"] * ("check" in self.modes)
         heading("workload", "plain, a step", *map(title, self.wrapped), *warm_ups)
         plain = {}
         for name, program in programs.items():
-            group = [self.spawn(mode, program) for mode in self.modes * self.copies]
+            group = [self.spawn(mode, program) for mode in self.modes * (self.options.copies or PLANS[name].copies)]
             plain[name] = self.time_modes(name, group)
             self.finish(group)
         if self.sanitizers:
@@ -132,7 +142,7 @@ class Bench:
 
     def time_modes(self, name: str, group: list[Process]) -> float:
         """Prints a workload's row, and gives the time of its plain step. Only one process runs while any is timed."""
-        steps, limit = BURSTS[name][0], self.options.warm_up_limit
+        steps, limit = PLANS[name].steps, self.options.warm_up_limit
         for process in group:
             process.await_start()
         unchecked = [process for process in group if process.mode != "check"]
@@ -145,7 +155,8 @@ class Bench:
             usual = median(group[0].time(steps) for _ in range(3))
             longest = max(warm_up(process, steps, usual, limit) for process in checked)
             warm_ups.append(f"{longest:.0f} s" if longest <= limit else f"over {limit:g} s")
-        times = take_turns(group, steps, self.rounds)
+        settle(group, limit)
+        times = take_turns(group, steps, self.options.rounds or PLANS[name].rounds)
         plain = plain_step(times)
         row(name, f"{plain * 1e6:,.1f} µs", *(ratio(times, mode) for mode in self.wrapped), *warm_ups)
         return plain
@@ -171,7 +182,7 @@ class Bench:
             process.kill()
         heading("workload", *self.sanitizers)
         for name, group in tools.items():
-            row(name, *(cells.get(it) or self.time_sanitizer(it, BURSTS[name][1], plain[name]) for it in group))
+            row(name, *(cells.get(it) or self.time_sanitizer(it, PLANS[name].sanitizer_steps, plain[name]) for it in group))
 
     def time_sanitizer(self, process: Process, steps: int, plain: float) -> str:
         limit = self.options.sanitizer_limit
@@ -201,7 +212,7 @@ class Bench:
         for process in plain, *wrapped:
             process.await_start()
         # A short run can only understate the plain program's peak.
-        plain.time(BURSTS["empty"][0])
+        plain.time(PLANS["empty"].steps)
         for process in wrapped:
             process.ask(LONG_RUN)
         heading(f"after {LONG_RUN:,} launches", "added to the program", "cufault's own process", "trace on disk")
@@ -263,16 +274,16 @@ def main() -> int:
     parts = {part.__name__: part for part in (Bench.speed, Bench.start, Bench.memory, Bench.fidelity)}
     parser = parser_for(__doc__, parts)
     add, modes = parser.add_argument, [*CUFAULT_OPTIONS, *SANITIZERS]
-    add("--only", action="extend", nargs="+", choices=[*BURSTS | WORKLOADS], help="the workloads to run")
+    add("--only", action="extend", nargs="+", choices=[*PLANS | WORKLOADS], help="the workloads to run")
     add("--modes", nargs="+", choices=modes, default=["run", "guard"], help="what to compare with the plain program")
-    add("--copies", type=int, default=5, help="processes for each mode, since no two run alike")
-    add("--rounds", type=int, default=40, help="timed turns for each process")
+    add("--copies", type=int, help="processes for each mode, since no two run alike; each workload has a default")
+    add("--rounds", type=int, help="timed turns for each process; the same")
     add("--sanitizer-rounds", type=int, default=3, help="timed bursts for each tool of compute-sanitizer")
     add("--sanitizer-limit", type=float, default=8, help="the seconds that one of those may take")
     add("--first-step-limit", type=float, default=30, help="the seconds for the tools' untimed first steps")
-    add("--warm-up-limit", type=float, default=60, help="the seconds in which `--check` is to become steady")
+    add("--warm-up-limit", type=float, default=60, help="the seconds in which `--guard` and `--check` are to become steady")
     options = parser.parse_args()
-    if min(options.copies, options.rounds, options.sanitizer_rounds) < 1:
+    if any(it is not None and it < 1 for it in (options.copies, options.rounds, options.sanitizer_rounds)):
         parser.error("--copies, --rounds and --sanitizer-rounds must be at least 1")
     with tempfile.TemporaryDirectory() as work:
         bench = Bench(options, Path(work))

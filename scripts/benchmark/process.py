@@ -4,7 +4,9 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -15,6 +17,8 @@ CUFAULT_OPTIONS = {"run": [], "guard": ["--guard"], "check": ["--check"]}
 SANITIZERS = ("memcheck", "racecheck", "initcheck")
 # The longest wait for a killed process to let go of its output, and so of the GPU.
 DYING_S = 5
+# cufault has no check left to make once it has used no processor time for this long.
+IDLE_S = 1.5
 
 
 class EndedEarly(Exception):
@@ -95,6 +99,11 @@ class Process:
             self.child.wait()
             self.reader.join(DYING_S)
 
+    def wrapper_ticks(self) -> int:
+        """The processor time of `child`, and of the helpers that it has waited for."""
+        fields = Path(f"/proc/{self.child.pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return sum(map(int, fields[11:15]))
+
     def last_words(self) -> str:
         self.reader.join(DYING_S)
         return self.last
@@ -106,3 +115,15 @@ class Process:
         """cufault's, or nothing."""
         path = self.folder / "report.json"
         return dict(json.loads(path.read_text())) if path.exists() else {}
+
+
+def settle(group: Sequence[Process], limit: float) -> None:
+    """Waits for the checks that run beside the programs' first steps, and would slow every process alike."""
+    wrapped, deadline = [it for it in group if it.mode in CUFAULT_OPTIONS], time.monotonic() + limit
+    before, now = None, sum(it.wrapper_ticks() for it in wrapped)
+    while now != before:
+        if time.monotonic() > deadline:
+            print(f"cufault is still busy after {limit:g} s, which adds to the noise", file=sys.stderr)
+            return
+        time.sleep(IDLE_S)
+        before, now = now, sum(it.wrapper_ticks() for it in wrapped)
