@@ -25,7 +25,7 @@ impl Bench {
         self.memory.write(self.variables[Checked::SYMBOL], &control.to_le_bytes()).unwrap();
         let ended = self.run();
         self.program = original;
-        let block = self.memory.0.pop().flatten().unwrap();
+        let block = self.memory.all.pop().flatten().unwrap();
         let mut results = checked.results(&block, self.shape).unwrap();
         results.touched.reverse();
         (ended, results)
@@ -43,7 +43,7 @@ impl Bench {
         let control = self.memory.add(block);
         self.memory.write(self.variables[Checked::SYMBOL], &control.to_le_bytes()).unwrap();
         assert_eq!(self.run(), Ok(()));
-        let (block, mut written) = (self.memory.0.pop().flatten().unwrap(), Written::default());
+        let (block, mut written) = (self.memory.all.pop().flatten().unwrap(), Written::default());
         written.add(0, &block[maps[0].start as usize..maps[0].end as usize]);
         written
     }

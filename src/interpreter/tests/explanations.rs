@@ -204,7 +204,7 @@ fn gives_the_conditions_and_the_steps() {
 fn a_failed_check_is_explained_even_where_memory_allows_it() {
     let mut bench = bench("", "mad.wide.u32 %d1, %i, 4, %b; ld.u32 %r1, [%d1+212];", 0);
     let failed = bench.check().first.unwrap();
-    bench.memory.0[1] = Some(vec![0; 4096]);
+    bench.memory.all[1] = Some(vec![0; 4096]);
     let found = bench.explain(Target::FailedCheck(failed)).unwrap();
     assert_eq!((found.block.x, found.thread.x), (1, 3));
     let elsewhere = ptx::FailedCheck { thread: Dim3::new(4, 0, 0), ..failed };

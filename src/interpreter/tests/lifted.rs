@@ -121,6 +121,18 @@ fn machine_code_gives_the_address_that_its_ptx_gives() {
 }
 
 #[test]
+fn an_index_of_8_bytes_is_whole_in_a_buffer_that_a_guard_page_has_shifted() {
+    for (architecture, text) in lifted("gather") {
+        let mut bench = Bench::load(&text, "gather").shaped(2, 8);
+        let a = bench.memory.add_words([0].into_iter().chain([7, 9].repeat(8))) + 4;
+        let b = bench.memory.add_words([0; 64]);
+        bench.memory.shift = 4;
+        let found = address(&bench.pass(&[a, b, 100]).first_in(1).unwrap());
+        assert!(found.contains("4*[8*threadIdx + a:8]:8*n:4 + b:8,"), "{architecture}: {found}");
+    }
+}
+
+#[test]
 fn a_multiplier_of_33_bits_and_a_splice_read_as_the_source_does() {
     for (kernel, expected) in [
         ("by_seven", "/(blockDim*blockIdx + n:4 + threadIdx, 7)*4*n:4 + b:8"),

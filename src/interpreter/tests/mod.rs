@@ -23,14 +23,18 @@ use crate::cuda::{CuResult, Dim3, Shape, TextureObject};
 
 /// Buffers far apart, with nothing mapped between them.
 #[derive(Default)]
-struct Buffers(Vec<Option<Vec<u8>>>);
+struct Buffers {
+    all: Vec<Option<Vec<u8>>>,
+    /// How far the first is to count as moved from its alignment.
+    shift: u64,
+}
 
 impl Buffers {
     const SPACING: u64 = 1 << 40;
 
     fn add(&mut self, bytes: Vec<u8>) -> u64 {
-        self.0.push(Some(bytes));
-        self.0.len() as u64 * Self::SPACING
+        self.all.push(Some(bytes));
+        self.all.len() as u64 * Self::SPACING
     }
 
     fn add_words(&mut self, words: impl IntoIterator<Item = u32>) -> u64 {
@@ -38,12 +42,12 @@ impl Buffers {
     }
 
     fn add_uncaptured(&mut self) -> u64 {
-        self.0.push(None);
-        self.0.len() as u64 * Self::SPACING
+        self.all.push(None);
+        self.all.len() as u64 * Self::SPACING
     }
 
     fn bytes(&mut self, address: u64) -> Result<&mut [u8], Absent> {
-        let buffer = self.0.get_mut(((address / Self::SPACING) as usize).wrapping_sub(1));
+        let buffer = self.all.get_mut(((address / Self::SPACING) as usize).wrapping_sub(1));
         let buffer = buffer.ok_or(Absent::Unmapped)?.as_mut().ok_or(Absent::Unknown)?;
         buffer.get_mut((address % Self::SPACING) as usize..).ok_or(Absent::Unmapped)
     }
@@ -58,7 +62,7 @@ impl Buffers {
         let range = |(start, buffer): (u64, &Option<Vec<u8>>)| {
             start..start + buffer.as_ref().map_or(0, Vec::len) as u64
         };
-        starts.zip(&self.0).map(range).collect()
+        starts.zip(&self.all).map(range).collect()
     }
 }
 
@@ -75,6 +79,10 @@ impl Memory for Buffers {
 
     fn extent(&self, address: u64) -> Option<Range<u64>> {
         self.ranges().into_iter().find(|range| range.contains(&address))
+    }
+
+    fn shift(&self, address: u64) -> u64 {
+        if address / Self::SPACING == 1 { self.shift } else { 0 }
     }
 }
 

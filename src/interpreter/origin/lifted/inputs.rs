@@ -64,6 +64,10 @@ impl<'p> Params<'p> {
         let is_high = place(&input).is_some_and(|(in_params, address)| {
             address % 8 == 4 && !(in_params && self.size_at(address as u32).is_some())
         });
+        self.word(input, is_high)
+    }
+
+    fn word(&self, input: Leaf, is_high: bool) -> Node {
         let highs = is_high.then(|| [Rc::new(input.clone())].into());
         // Code that has found a high word to be 0 goes on with the low one alone.
         let poly = self.around(&input).filter(|whole| whole.value == input.value).unwrap_or(input);
@@ -78,7 +82,12 @@ impl<'p> Params<'p> {
         let input = both.node()?.poly.leaf()?;
         matches!(input.kind, Kind::Param { size: 8, .. } | Kind::Load { size: 8, .. })
             .then_some(())?;
-        let word = self.input(leaf(resized(input, start, 4), c.mark.value, 32));
+        let word = leaf(resized(input, start, 4), c.mark.value, 32);
+        let word = match input.kind {
+            // A buffer against its guard page may start at any address, so that does not tell the half.
+            Kind::Load { .. } => self.word(word, start == 4),
+            _ => self.input(word),
+        };
         let trail = Trail::new(c.mark.clone(), [both.trail()]);
         Some(Origin::Traced(Rc::new(Node { trail, ..word })))
     }
