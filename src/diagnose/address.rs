@@ -117,6 +117,28 @@ pub fn unit(formula: &Formula) -> Option<u64> {
     varying.map(|term| term.coefficient).reduce(gcd).map(i64::unsigned_abs).filter(|unit| *unit > 0)
 }
 
+/// The blocks along an axis and how many values of `index` each has, if the index is a thread's
+/// place on that axis, or that of its warp or another group of threads.
+pub fn indexes_of_grid(index: &Formula, axis: (char, u64, u64)) -> Option<(u64, u64)> {
+    let (name, blocks, threads) = axis;
+    let along = |builtin| step(index, |factor| factor.is_builtin(builtin, name));
+    if along("threadIdx") == 1 {
+        return (blocks == 1 || along("blockIdx") == threads as i64).then_some((blocks, threads));
+    }
+    let Atom::Op { name: operation, operands } = &lone(index.terms.first()?)?.atom else {
+        return None;
+    };
+    let [place, by] = &operands[..] else { return None };
+    let group = match (operation.as_str(), u32::try_from(by.value()).ok()?) {
+        (">>", bits) => 1u64.checked_shl(bits)?,
+        ("/", divisor) => divisor.into(),
+        _ => return None,
+    };
+    let (_, threads) = indexes_of_grid(place, axis).filter(|_| index.terms.len() == 1)?;
+    (!factors(by).into_iter().any(varies) && group > 0 && threads.is_multiple_of(group))
+        .then(|| (blocks, threads / group))
+}
+
 /// A test that keeps an index below something that is the same for all threads.
 pub struct Bound<'a> {
     pub index: &'a Formula,

@@ -27,7 +27,7 @@ pub enum Clue {
     /// The buffer has as many bytes as the launch has elements. It is telling if other buffers,
     /// which the host fills, show that the count is one of elements.
     SizeIsCount { count: u64, is_telling: bool },
-    /// The launch needs a small whole multiple of the buffer, or one step more.
+    /// The launch needs a small whole multiple of the buffer, one step more, or its last block's part.
     NearMiss,
     /// The size that the launch needs, cut to 32 bits, is the buffer's.
     SizeWrapped,
@@ -163,6 +163,12 @@ impl Clue {
         }
     }
 
+    /// Whether a witness needs no other. These two can tell hypotheses apart, but a sibling may always be
+    /// a workspace, and an unused length that of another table, for which the indexes were made.
+    pub fn is_enough(&self) -> bool {
+        !matches!(self, Self::Sibling(_) | Self::StatedNeed { .. })
+    }
+
     /// Each point stands for about twice the odds, as in `Hypothesis::prior`.
     pub fn weight(&self) -> i32 {
         match self {
@@ -180,10 +186,9 @@ impl Clue {
             | Self::RoomToSpare
             | Self::RowsFit { .. }
             | Self::TensorStride(_)
-            | Self::NumberedFromOne
-            | Self::IndexesCarryOn => 3,
+            | Self::NumberedFromOne => 3,
             Self::Operand(OperandClue::EndsWith(_) | OperandClue::AlsoEndsWith(..)) => 3,
-            Self::NearMiss | Self::FellowOverrun(_) => 2,
+            Self::NearMiss | Self::FellowOverrun(_) | Self::IndexesCarryOn => 2,
             _ => 1,
         }
     }

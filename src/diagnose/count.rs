@@ -1,6 +1,6 @@
 //! The limits that end a launch beyond its buffer, and the lower ones that would fit.
 
-use super::address::{Bound, factors, lone, step, varies};
+use super::address::{Bound, factors, indexes_of_grid, lone, step, varies};
 use super::clue::Clue;
 use super::extent::Extent;
 use super::facts::Facts;
@@ -23,7 +23,7 @@ pub struct Count {
     copy: Option<Clue>,
     /// The bytes that one more adds to the launch's reach.
     step: u64,
-    /// The blocks and threads along its axis, if it stops a thread's own index in the grid.
+    /// The blocks along its axis and the indexes in each, if it stops an index in the grid.
     grid: Option<(u64, u64)>,
 }
 
@@ -84,17 +84,13 @@ fn of_bound<'a>(facts: &Facts<'a>, extent: &Extent<'a>, bound: &Bound<'a>) -> Op
     let is_of_data =
         |factor: &&'a Factor| matches!(factor.atom, Atom::Load(_)) && facts.input(factor).is_none();
     (!inputs.clone().any(|factor| is_of_data(&factor))).then_some(())?;
-    let grid = extent.bad.grid().into_iter().find(|&(axis, blocks, threads)| {
-        step(bound.index, |factor| factor.is_builtin("threadIdx", axis)) == 1
-            && (blocks == 1
-                || step(bound.index, |it| it.is_builtin("blockIdx", axis)) == threads as i64)
-    });
+    let grid = extent.bad.grid().into_iter().find_map(|axis| indexes_of_grid(bound.index, axis));
     let has = |is_it: fn(&Atom) -> bool| factors(&extent.exact).iter().any(|it| is_it(&it.atom));
     let loops = has(|atom| *atom == Atom::Iteration);
     let strides = has(|atom| matches!(atom, Atom::Builtin(name) if name.starts_with("gridDim")));
     // The limit is the one that ends the launch, unless the grid does, with no loop over it.
     let ends_with_grid = match grid {
-        Some((_, blocks, threads)) if !extent.partial => needs == blocks * threads && !strides,
+        Some((blocks, threads)) if !extent.partial => needs == blocks * threads && !strides,
         _ => !loops,
     };
     (needs == value || ends_with_grid).then_some(())?;
@@ -108,7 +104,7 @@ fn of_bound<'a>(facts: &Facts<'a>, extent: &Extent<'a>, bound: &Bound<'a>) -> Op
         value,
         meant,
         step: bytes,
-        grid: grid.map(|(_, blocks, threads)| (blocks, threads)),
+        grid,
     })
 }
 

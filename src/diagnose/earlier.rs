@@ -7,6 +7,8 @@ use super::input::{Input, Storage};
 use super::size_clues::filled;
 use crate::capsule::{Change, GoodLaunch};
 use crate::code::ptx::Use;
+use crate::cuda::Dim3;
+use crate::finding::{Atom, Factor};
 use crate::trace::Span;
 
 impl Facts<'_> {
@@ -14,6 +16,14 @@ impl Facts<'_> {
     fn good_launch(&self) -> Option<&GoodLaunch> {
         let good = self.case.launch()?.good.as_ref()?;
         (!good.was_suspect || self.evidence.reproduced).then_some(good)
+    }
+
+    /// Whether the bad access goes by a pointer or a size that the kernel reads from memory. What
+    /// an earlier launch found there is not on record.
+    pub fn goes_by_memory(&self) -> bool {
+        let is_loaded = |factor: &&Factor| matches!(factor.atom, Atom::Load(_));
+        self.bad.and_then(|bad| bad.base).filter(is_loaded).is_some()
+            || self.involved().filter(is_loaded).any(|factor| self.input(factor).is_some())
     }
 
     /// The changes that can move an address. `None` if the kernel has not run before.
@@ -45,7 +55,7 @@ impl Facts<'_> {
         let changes = self.telling_changes()?;
         match changes.iter().filter(is_undone).count() {
             0 => None,
-            all if all == changes.len() => Some(Clue::OnlyChange),
+            all if all == changes.len() && !self.goes_by_memory() => Some(Clue::OnlyChange),
             _ => Some(Clue::Changed),
         }
     }
@@ -81,6 +91,13 @@ impl Facts<'_> {
         (!changes.is_empty() && changes.iter().all(is_shape)).then_some(Clue::Changed)
     }
 
+    /// For a repair that gives the launch this grid: whether that is all that has changed.
+    pub fn only_grid_was(&self, grid: Dim3) -> Option<Clue> {
+        let is_undone =
+            matches!(self.telling_changes()?[..], [Change::Grid { was, .. }] if was == grid);
+        (is_undone && !self.goes_by_memory()).then_some(Clue::OnlyChange)
+    }
+
     /// Whether the overrun buffer has the room that it had.
     pub fn same_buffer(&self, extent: &Extent) -> Option<Clue> {
         let before = self.good_launch()?.target(extent.argument?.offset)?;
@@ -89,7 +106,7 @@ impl Facts<'_> {
 
     /// Whether nothing but the data can have changed.
     pub fn data_change(&self) -> Option<Clue> {
-        self.telling_changes()?.is_empty().then_some(Clue::SameLaunch)
+        (self.telling_changes()?.is_empty() && !self.goes_by_memory()).then_some(Clue::SameLaunch)
     }
 
     /// Whether more data has come, and the overrun buffer alone was not allocated again for it. A

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::address::{self, varies};
+use super::address::{self, indexes_of_grid, varies};
 use super::facts::{BadAccess, Facts};
 use super::input::Input;
 use super::length::{Length, Role, lengths, step_of};
@@ -31,12 +31,19 @@ pub struct Extent<'a> {
     /// The size of what one step of the index stands for, however the compiler splits the access.
     pub record: u64,
     lengths: Vec<Length>,
+    /// The blocks along an axis and the indexes in each: one a thread, or as a bounds check counts them.
+    axes: Vec<(u64, u64)>,
 }
 
 impl<'a> Extent<'a> {
     pub fn of(facts: &Facts<'a>) -> Option<Self> {
-        let bad = facts.bad?;
+        let mut bad = facts.bad?;
         let (buffer, base) = (bad.owner?, bad.base?);
+        let argument = facts.argument_behind(base);
+        // Machine code moves a vector as one number, so only the parameter's type tells its elements.
+        let declared = facts.lifted().and(facts.declared_element(argument)).map(|it| it.size());
+        let is_lane = |size: &u32| *size > 1 && bad.access.size.is_multiple_of(*size);
+        bad.access.element = declared.filter(is_lane).unwrap_or(bad.access.element);
         let first = buffer.offset_of(bad.access.address);
         let mut wanted = first..first.saturating_add(bad.access.size.into());
         let usage = facts.usage(buffer).cloned().unwrap_or_default();
@@ -58,17 +65,22 @@ impl<'a> Extent<'a> {
             _ if is_struct => step.max(element),
             _ => element,
         };
+        let mut axes = Vec::from_iter(bad.grid().into_iter().map(|it| (it.1, it.2)));
+        for bound in facts.bounds() {
+            axes.extend(bad.grid().into_iter().filter_map(|it| indexes_of_grid(bound.index, it)));
+        }
         let mut extent = Self {
             bad,
             exact,
             buffer,
-            argument: facts.argument_behind(base),
+            argument,
             start: buffer.offset_of(base.value as u64),
             wanted,
             partial,
             unit: unit.max(1),
             record: index_step.filter(|step| *step <= LARGEST_ELEMENT).unwrap_or(unit.max(1)),
             lengths: Vec::new(),
+            axes,
         };
         let moving: Vec<_> = extent.moving_terms().collect();
         extent.lengths = lengths(facts, &bad, &moving, &extent.element_sizes(), extent.unit);
@@ -116,10 +128,7 @@ impl<'a> Extent<'a> {
 
     /// Whether some axis of the grid is `count` rounded up to whole blocks.
     pub fn grid_covers(&self, count: u64) -> bool {
-        self.bad
-            .grid()
-            .into_iter()
-            .any(|(_, blocks, threads)| count.div_ceil(threads.max(1)) == blocks)
+        self.axes.iter().any(|&(blocks, indexes)| count.div_ceil(indexes.max(1)) == blocks)
     }
 
     /// Every length that the launch's numbers could state, those of the grid among them.
@@ -149,6 +158,7 @@ impl<'a> Extent<'a> {
         let is_need = |length: &&Length| {
             matches!(length.role, Role::Tested | Role::Grid)
                 && length.count > 1
+                && !length.is_misplaced
                 && self.reach().div_ceil(length.step.max(1)) == length.count
         };
         self.lengths.iter().filter(is_need).min_by_key(|length| (length.role, length.step))

@@ -12,6 +12,8 @@ use crate::finding::{Atom, Factor, Formula, Relation, Term, Window};
 
 /// The most entries of a record, in a search for a pattern that repeats.
 const LONGEST_RECORD: usize = 64;
+/// Fewer indexes do not show how they are spread.
+const SHORTEST_TELLING_LIST: i64 = 16;
 
 /// A factor of the address that comes from data, and is outside the values that it may have.
 pub struct DataIndex<'a> {
@@ -158,6 +160,22 @@ impl Indexes<'_> {
     /// Whether they run from 1 to the table's length.
     pub fn are_from_one(&self) -> bool {
         self.outside == [self.valid.end] && self.lowest == self.valid.start + 1
+    }
+
+    /// Whether they run evenly from 0 to the table's length, as if the highest had been taken for that
+    /// length.
+    pub fn end_at_the_length(&self) -> bool {
+        let (length, count) = (self.valid.end, self.entries.len() as i64);
+        let is_near = |it: &i64| {
+            (1..=(length / count + 1).saturating_mul(8)).contains(&length.saturating_sub(*it))
+        };
+        // In a list too short to have each index twice, the highest is rare, and has close neighbours.
+        let is_sparse = (SHORTEST_TELLING_LIST..length.saturating_mul(2)).contains(&count)
+            && self.bad <= 3
+            && self.entries.iter().any(is_near);
+        self.outside == [length]
+            && self.lowest == self.valid.start
+            && (is_sparse || self.carry_on())
     }
 
     /// Whether the bad ones lie as something else would that a wrong count or stride takes for

@@ -5,6 +5,7 @@
 
 use super::address::{Bound, factors, varies};
 use super::facts::{BadAccess, Facts};
+use super::input::Input;
 use super::mistake::{Product, Quantity};
 use crate::code::ptx::Use;
 use crate::finding::{Atom, Factor, Term};
@@ -31,6 +32,9 @@ pub struct Length {
     pub count: u64,
     pub step: u64,
     pub role: Role,
+    /// The address uses the count for something else than the index that takes these steps: it is
+    /// a stride, or the limit of another index. So it does not say how many steps are needed.
+    pub is_misplaced: bool,
 }
 
 impl Length {
@@ -75,9 +79,13 @@ pub fn lengths<'a>(
         counts.push((Quantity::Formula(bound.limit.clone()), bound.limit.value().unsigned_abs()));
     }
     let mut found = Vec::new();
-    let mut state = |factors: Vec<Quantity>, count, step| {
+    let length = |factors: Vec<Quantity>, count, step| {
         let role = factors.iter().map(role).max().unwrap_or(Role::Tested);
-        found.push(Length { product: Product(factors), count, step, role });
+        Length { product: Product(factors), count, step, role, is_misplaced: false }
+    };
+    let is_misplaced = |quantity: &Quantity, term: &Term| {
+        let input = inputs.iter().find(|input| Quantity::Input(input.id) == *quantity);
+        input.is_some_and(|input| is_misplaced(facts, input, term))
     };
     let steps = moving_terms.iter().map(|term| step_of(term));
     let row = steps.filter(|(_, inputs)| !inputs.is_empty()).map(|(step, _)| step).max();
@@ -97,21 +105,26 @@ pub fn lengths<'a>(
             let strides = inputs.iter().map(|factor| Quantity::Formula(alone(factor).into()));
             [count.clone()].into_iter().chain(strides).collect()
         };
-        counts.iter().for_each(|(quantity, count)| state(times_inputs(quantity), *count, step));
+        let mut state = |quantity: &Quantity, count, step| {
+            let is_misplaced = is_misplaced(quantity, term);
+            found.push(Length { is_misplaced, ..length(times_inputs(quantity), count, step) });
+        };
+        counts.iter().for_each(|(quantity, count)| state(quantity, *count, step));
         // An index that takes every second row still has rows of the plain length.
         let plain = (step / term.coefficient.unsigned_abs().max(1)).saturating_mul(unit);
         for (quantity, count) in counts.iter().filter(|_| !inputs.is_empty() && plain < step) {
-            state(times_inputs(quantity), *count, plain);
+            state(quantity, *count, plain);
         }
         for (axis, blocks, threads) in bad.grid() {
             let has = |name: &str| term.factors.iter().any(|factor| factor.is_builtin(name, axis));
             if has("blockIdx") {
                 let count = blocks * if has("blockDim") { threads } else { 1 };
-                state(times_inputs(&Quantity::Grid(axis)), count, step);
+                state(&Quantity::Grid(axis), count, step);
             }
         }
     }
     let few = &counts[..counts.len().min(if row.is_some() { 0 } else { MOST_MULTIPLIED })];
+    let mut state = |factors, count, step| found.push(length(factors, count, step));
     for &size in sizes {
         counts.iter().for_each(|(quantity, count)| state(vec![quantity.clone()], *count, size));
         for (second, (b, y)) in few.iter().enumerate() {
@@ -125,4 +138,15 @@ pub fn lengths<'a>(
         }
     }
     found
+}
+
+/// A loop's test may be hidden by unrolling, so this is known only of an index in the grid.
+fn is_misplaced(facts: &Facts, count: &Input, term: &Term) -> bool {
+    let indexes = Vec::from_iter(term.factors.iter().filter(|factor| varies(factor)));
+    let limited = Vec::from_iter(facts.bounds().filter(|bound| count.is_in(bound.limit)));
+    let is_own = |bound: &Bound| factors(bound.index).iter().any(|it| indexes.contains(it));
+    let is_stride = term.factors.iter().any(|factor| count.is(factor));
+    indexes.iter().all(|index| matches!(index.atom, Atom::Builtin(_)))
+        && (is_stride || !limited.is_empty())
+        && !limited.iter().any(is_own)
 }

@@ -96,9 +96,8 @@ fn is_shown(candidate: &Candidate) -> bool {
     candidate.hypothesis.standing.is_seen() || matches!(candidate.verdict, Verdict::Proven(_))
 }
 
-/// A sibling buffer can tell two hypotheses apart, but alone it may always be a workspace.
 fn is_certain(candidate: &Candidate) -> bool {
-    is_shown(candidate) && candidate.witnesses().any(|clue| !matches!(clue, Clue::Sibling(_)))
+    is_shown(candidate) && candidate.witnesses().any(Clue::is_enough)
 }
 
 fn rules_out(best: &Candidate, other: &Candidate) -> bool {

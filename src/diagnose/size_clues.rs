@@ -95,7 +95,14 @@ impl<'a> Extent<'a> {
     /// A copy or fill of the buffer that has the size which the launch needs: one that the driver
     /// refused, or the one that was to fetch the result.
     pub fn longer_call(&self, facts: &Facts<'a>) -> Option<Clue> {
-        longer_call(facts, self.buffer, self.wanted.end.max(0) as u64)
+        let of = |buffer| longer_call(facts, buffer, self.wanted.end.max(0) as u64);
+        // Of the refusals at one line only the first is kept, which may be for a like buffer.
+        let is_repeated = |other: &&Buffer| {
+            let mut calls = facts.case.bad_calls.iter().filter(|bad| bad.times > 1);
+            other.size == self.buffer.size
+                && calls.any(|bad| bad.buffer.as_ref().is_some_and(|it| it.id == other.id))
+        };
+        of(self.buffer).or_else(|| self.fellows(facts).into_iter().filter(is_repeated).find_map(of))
     }
 
     /// The copy that uses only the first part of the overrun buffer, and its size.

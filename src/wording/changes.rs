@@ -58,7 +58,7 @@ pub fn comparison(facts: &Facts) -> Option<Comparison> {
             bearing(it).contains(&true) || !it.span().is_some_and(|it| pair.is_field(it))
         });
     }
-    let is_whole = changes.len() == all;
+    let is_whole = changes.len() == all && !facts.goes_by_memory();
     changes.sort_by_key(|change| Reverse(bearing(change)));
     let differences: Vec<_> = changes.into_iter().map(|it| pair.difference(it)).collect();
 
@@ -76,7 +76,7 @@ pub fn comparison(facts: &Facts) -> Option<Comparison> {
     })
 }
 
-/// `is_whole` is false if some differences have been left out.
+/// `is_whole` is false if some differences have been left out, or could not be seen.
 fn summary(
     good: &GoodLaunch,
     alike: Streak,

@@ -146,6 +146,9 @@ pub fn undersized(names: &Names, mistake: &UndersizedAllocation) -> Text {
                 Some(SizeSlip::NarrowerType { times }) => {
                     (format!(", {times} times as much"), ": check the type in sizeof")
                 }
+                Some(SizeSlip::WholeBlocks { threads }) => {
+                    (format!(": it has room only for whole blocks of {threads}"), "")
+                }
                 Some(SizeSlip::OneShort) | None => (String::new(), ""),
             };
             let evidence = stated.as_ref().map_or(carries_on.into(), |length| {

@@ -10,6 +10,9 @@ use crate::diagnose::{CallRole, Clue, Facts, Hypothesis, Standing};
 use crate::finding::{Atom, Prediction, RepairKind};
 use crate::trace::{Packing, Span, StackId};
 
+/// The low half of a double is 0 or looks random, so it is hardly ever below this.
+const SMALL_INTEGER: u32 = 1 << 22;
+
 pub fn examine(facts: &Facts, found: &mut Vec<Hypothesis>) -> Option<()> {
     let launch = facts.case.launch()?;
     found.extend(host_type(facts, launch));
@@ -46,8 +49,8 @@ fn packed_double(launch: &Launch) -> Option<Hypothesis> {
         })?;
         // What the kernel finds there is padding, or the last digits of the double.
         let (double, read) = (f64::from_bits(launch.value(put)), launch.value(argument) as u32);
-        let is_noise =
-            read == 0 || put.offset == argument.offset && !is_usual(f32::from_bits(read).into());
+        let is_usual_value = read < SMALL_INTEGER || is_usual(f32::from_bits(read).into());
+        let is_noise = read == 0 || put.offset == argument.offset && !is_usual_value;
         (end == given && is_usual(double) && is_noise).then_some((argument, double))
     };
     let (argument, double) = launch.spans().filter(|span| span.size == 4).find_map(as_double)?;

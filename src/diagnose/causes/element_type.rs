@@ -176,10 +176,15 @@ fn overrun<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
     let scalar = scalar_read(facts, extent.argument, facts.explanation()?.at, size);
     let (start, count) = (u64::try_from(extent.start).ok()?, extent.reach().div_ceil(extent.unit));
     // Machine code does not say that it loads a float, but data that is pairs of halves does.
+    // With data that says nothing, the other type must still be ruled out.
     let scalar = scalar.or_else(|| {
         let floats = Array { buffer, start, count, read: Encoding::Single };
         let may_be_float = size == 4 && floats.dtype().is_none() && computes_only_singles(facts);
-        (may_be_float && matches!(floats.reading(facts), Reading::Pairs(_))).then_some(floats.read)
+        let may_be_halves = || match floats.reading(facts) {
+            Reading::Pairs(_) => true,
+            reading => reading == Reading::Open && floats.is_exactly(2),
+        };
+        (may_be_float && may_be_halves()).then_some(floats.read)
     });
     let array = Array { buffer, start, count, read: scalar.unwrap_or(Encoding::Signed(size)) };
     let mistake = |held| {

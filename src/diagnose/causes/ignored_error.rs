@@ -78,6 +78,8 @@ fn missing_memory(facts: &Facts, pointer: &Pointer) -> Option<Hypothesis> {
         // A loop that allocates several buffers looks like one that tries again, so it may still be
         // what left a null.
         let retried = retried && !is_status && used_at_once(facts, made).is_none();
+        // A negative size is a mistake, and no attempt to see how much there is.
+        let retried = retried && size.cast_signed() >= -1;
         (!retried || pointer.value < NEAR_NULL).then_some((made, is_status, size, offset, retried))
     });
     let (made, is_status, size, offset, retried) =

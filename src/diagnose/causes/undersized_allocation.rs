@@ -15,6 +15,8 @@ const MOST_TIMES: u64 = 4096;
 const LARGEST_OBJECT: u64 = 64;
 /// A type that is mistaken for another is at most this many times narrower.
 const MOST_NARROWER: u64 = 8;
+/// A smaller block divides a length by chance.
+const SMALLEST_TELLING_BLOCK: u64 = 16;
 /// How many entries are read to tell an array of offsets from data.
 const OFFSETS_READ: u64 = 64;
 
@@ -80,7 +82,13 @@ fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
     // It may have been sized by another of the kernel's dimensions.
     let is_other_dimension = |size: &&Length| size.role != Role::Unused;
     let other_dimension = extent.asked_for().and(extent.stated_size()).filter(is_other_dimension);
-    let is_near_miss = matches!(slip, Some(SizeSlip::NarrowerType { .. } | SizeSlip::OneShort));
+    let is_near_miss = matches!(
+        slip,
+        Some(SizeSlip::NarrowerType { .. } | SizeSlip::OneShort | SizeSlip::WholeBlocks { .. })
+    );
+    let short_copy = copy_with_same_slip(facts, extent);
+    // That buffer's own allocation has the right size, so the slip was made in some places only.
+    let prior = prior - if short_copy.is_some() { 4 } else { 0 };
     let hypothesis = Hypothesis::new(Standing::Fits, mistake)
         .argument(extent.argument)
         .blame(CallRole::Allocated, buffer.made.stack)
@@ -89,14 +97,19 @@ fn too_short<'a>(facts: &Facts<'a>, extent: &Extent<'a>) -> Option<Hypothesis> {
         .explaining(copied)
         .explaining(extent.partial_element(facts))
         .explaining(extent.size_is_count(facts))
-        .explaining(copy_with_same_slip(facts, extent))
+        .explaining(short_copy)
         .explaining(wrapped.then_some(Clue::SizeWrapped))
         .explaining(facts.buffer_change(extent))
         .explaining(extent.count_is_right(facts))
         .explaining(fellows.iter().map(|other| Clue::FellowOverrun(other.id)))
         .explaining(other_dimension.and(extent.stated()));
     Some(match index {
-        Some(index) => hypothesis.explaining(extent.indexes_are_right(facts, &index)),
+        Some(index) => {
+            let is_highest = index.all(facts).is_some_and(|all| all.end_at_the_length());
+            hypothesis
+                .explaining(extent.indexes_are_right(facts, &index))
+                .explaining(is_highest.then_some(Clue::NearMiss))
+        }
         None => hypothesis
             .explaining(is_near_miss.then_some(Clue::NearMiss))
             .explaining(holds_offsets(facts, extent).then_some(Clue::HoldsOffsets)),
@@ -142,8 +155,21 @@ fn slip(extent: &Extent, needed: u64, wrapped: bool) -> Option<SizeSlip> {
     } else {
         let is_a_type =
             |times: &u64| *times <= MOST_NARROWER && extent.record.is_multiple_of(*times);
-        times.filter(is_a_type).map(|times| SizeSlip::NarrowerType { times })
+        let narrower = times.filter(is_a_type).map(|times| SizeSlip::NarrowerType { times });
+        narrower.or_else(|| whole_blocks(extent))
     }
+}
+
+/// The buffer has room for the count's whole blocks, as from `n / threads * threads`.
+fn whole_blocks(extent: &Extent) -> Option<SizeSlip> {
+    let need = extent.asked_for()?;
+    let is_rounded_down = |&(_, blocks, threads): &(char, u64, u64)| {
+        threads >= SMALLEST_TELLING_BLOCK
+            && need.count.div_ceil(threads) == blocks
+            && (need.count / threads * threads).checked_mul(need.step) == Some(extent.room())
+    };
+    let (.., threads) = extent.bad.grid().into_iter().find(is_rounded_down)?;
+    Some(SizeSlip::WholeBlocks { threads })
 }
 
 /// Whether the kernel goes by the buffer's integers, and they rise from 0 as the starts of rows do.

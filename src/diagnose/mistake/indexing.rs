@@ -281,4 +281,8 @@ pub enum SizeSlip {
     },
     /// By one element or row.
     OneShort,
+    /// The last block, which is not full, has no room.
+    WholeBlocks {
+        threads: u64,
+    },
 }

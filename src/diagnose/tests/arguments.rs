@@ -63,6 +63,7 @@ fn argument_mismatch() {
     check(Cause::ArgumentSize, [
         ("a double is packed for the last number", appended(2f64.to_le_bytes()), &["Fits on n"]),
         ("a float follows that number", appended([0, 0, 0, 64, 0, 0, 0, 64]), &[]),
+        ("or follows a count", appended([47, 0, 0, 0, 0, 0, 0, 64]), &[]),
     ]);
     check(Cause::ArgumentMismatch, [
         ("a slot holds no address", program().symptom(Symptom::BadSlot { parameter: 1, slot: 7 }), &["Seen on n"]),

@@ -103,9 +103,12 @@ fn ignored_error() {
         ("it left another", no_kernel(1), &[]),
         ("two lookups left it", no_kernel(0).failure(CuResult::NOT_FOUND, lookup("b", 0)), &["Seen"]),
     ]);
+    let negative = Attempt::Allocate { size: 12u64.wrapping_neg(), left: 0 };
+    let negative = launch(1, 32).failure(CuResult::OUT_OF_MEMORY, negative).pointer("out", "0").reads(4, "out");
     judge(&[], [
         ("a null may have another source", given("0"), "likely ignored-error, or null-pointer"),
         ("the program tried again", given("0").allocation("smaller", 2000), "likely null-pointer, or ignored-error"),
+        ("it does not with a negative size", negative.allocation("smaller", 2000), "likely ignored-error, or null-pointer"),
         ("the pointer has an offset", given("960").allocation("smaller", 2000), "likely null-pointer, or ignored-error"),
         ("the status can have no other", given("2"), "confirmed ignored-error"),
     ]);

@@ -69,11 +69,13 @@ fn typed(program: Scenario, name: &'static str, element: &str, bytes: u64) -> Sc
 fn narrower_elements_or_a_short_buffer() {
     use Encoding::{Double, Half, Single};
     let zeros = || half_as_long(Single, Half, |_| 0.0);
+    let untyped = zeros().with_launch(|launch| launch.signature.params.iter_mut().for_each(|it| it.source_type = None));
     judge(&["PlausibleAs", "Dtype"], [
         ("floats read as doubles", half_as_long(Double, Single, f64::sin), "confirmed element-type"),
         ("all are ones", half_as_long(Double, Single, |_| 1.0), "confirmed element-type"),
         ("half floats read as floats", half_as_long(Single, Half, f64::sin), "confirmed element-type"),
         ("the data says nothing", zeros(), "likely undersized-allocation, or element-type"),
+        ("nor does machine code", untyped.machine_code("FADD R0, R0, R0"), "likely undersized-allocation, or element-type"),
         ("the tensor does", zeros().dtype("in", "float16"), "confirmed element-type"),
         ("and nothing else", half_as_long(Double, Single, |_| 0.0).dtype("in", "float32"), "confirmed element-type"),
         ("it has the kernel's type", zeros().dtype("in", "float32"), "confirmed undersized-allocation"),

@@ -3,6 +3,7 @@
 use super::outcome::judge;
 use super::overruns::{BOUNDS, RATHER_SMALL, beside, map, map_in};
 use super::{check, launch};
+use crate::diagnose::Clue;
 use crate::finding::Cause;
 
 const EXCHANGED: &str = "confirmed argument-mismatch";
@@ -67,4 +68,9 @@ fn axes() {
         ("the other axis has the blocks that fit", grid(3), BOUNDS),
         ("it has another number", grid(4), "likely oversized-stride, or missing-bounds-check"),
     ]);
+    let has_witness = |y| {
+        let earlier = grid(3).earlier_blocks(3).with_launch(|launch| launch.good.as_mut().unwrap().shape.grid.y = y);
+        earlier.hypotheses().iter().any(|it| it.clues().contains(&Clue::OnlyChange))
+    };
+    assert_eq!([has_witness(7), has_witness(6)], [true, false]);
 }

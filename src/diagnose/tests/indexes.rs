@@ -51,11 +51,19 @@ fn bad_indexes_or_a_short_table() {
     let in_bytes = |bad: i64| gather((0..25 + bad).map(|index| 4 * index));
     let spread = |step: i64| gather((0..64).map(|index| index * step + 1));
     let longer = || gather((0..150).chain(0..150));
+    let fifths = || (0..=100).step_by(5);
+    let job = longer().buffer("job", 4).copy("job", 4, [300]).load("n", 4, "job").passes("i < n");
+    let sized_in_memory = job.reads(4, "table + 4*index").earlier_blocks(1);
     judge(&["WildIndex", "Recognised", "IndexesCarryOn", "StatedNeed", "SameLaunch", "RoomToSpare"], [
         ("a sentinel", one_of(-1), "confirmed bad-index"),
         ("one in every third place, as another field would be", gather((0..12).map(|at| if at % 3 == 2 { -1 } else { at })), "likely bad-index"),
         ("a filler up to the end", gather((0..50).chain([-1, -1])), "likely bad-index"),
         ("a lone index just past the end", one_of(100), "likely bad-index, or undersized-allocation"),
+        ("the highest of an even spread is the table's length", gather(fifths()), "likely undersized-allocation, or bad-index"),
+        ("but the host filled the table", gather(fifths()).upload("table", 400), "likely bad-index, or undersized-allocation"),
+        ("or that index is common, as padding is", gather(fifths().chain([100; 3])), "likely bad-index, or undersized-allocation"),
+        ("or the others are", gather((0..300).map(|it| it % 100).chain([100])), "likely bad-index, or undersized-allocation"),
+        ("it is as common as they are", gather((0..303).map(|it| it % 101)).upload("table", 400), "likely undersized-allocation, or bad-index"),
         ("one 16 tables away", one_of(1615), "likely bad-index, or undersized-allocation"),
         ("a little further", one_of(1616), "confirmed bad-index"),
         ("six bad indexes, and all are multiples of 4", in_bytes(6), "confirmed bad-index"),
@@ -63,11 +71,12 @@ fn bad_indexes_or_a_short_table() {
         ("indexes spread over about 4000 tables", spread(6400), "likely undersized-allocation, or bad-index"),
         ("over more than 4096", spread(6567), "likely bad-index"),
         ("they carry on past the end", longer(), "likely undersized-allocation, or bad-index"),
-        ("to a length that the kernel is given", longer().unused("length", 150), "confirmed undersized-allocation"),
-        ("the host filled the table", longer().upload("table", 400), "likely undersized-allocation, or bad-index"),
-        ("it filled only part of it", longer().upload("table", 200), "likely bad-index, or undersized-allocation"),
-        ("and only the data differs from the last good launch", longer().upload("table", 400).earlier_blocks(1),
-            "likely bad-index, or undersized-allocation"),
+        ("the host filled the table", longer().upload("table", 400), "likely bad-index, or undersized-allocation"),
+        ("but the kernel is given their length, which may be another table's", longer().upload("table", 400).unused("length", 150),
+            "likely undersized-allocation, or bad-index"),
+        ("the host filled only part of it", longer().upload("table", 200), "likely bad-index, or undersized-allocation"),
+        ("only the data differs from the last good launch", longer().earlier_blocks(1), "likely bad-index, or undersized-allocation"),
+        ("so may a size that the kernel reads from memory", sized_in_memory, "likely undersized-allocation, or bad-index"),
         ("the length given is the table's", longer().unused("length", 100), "likely bad-index, or undersized-allocation"),
     ]);
     let label = |value| {

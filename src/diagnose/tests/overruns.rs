@@ -2,7 +2,7 @@
 
 use super::outcome::judge;
 use super::{Scenario, check, launch};
-use crate::finding::{Cause, Overrun, Side};
+use crate::finding::{Cause, Overrun, Side, ThreadFault};
 use crate::trace::AllocationId;
 
 pub const SMALL: &str = "confirmed undersized-allocation";
@@ -45,9 +45,12 @@ pub fn beside(scenario: Scenario, size: u64, used: i64) -> Scenario {
 fn what_the_copies_say() {
     let short = || map(1001, 2400);
     let workspace = || beside(map(1001, 2400), 4004, 4004);
+    let both = |times| beside(short(), 2400, 4004).refused_copy("in", 4004).with_case(|case| case.bad_calls[0].times = times);
     judge(&["RefusedCall", "LongerDownload", "ShorterCopy", "Filled"], [
         ("no call says what size was meant", short(), RATHER_SMALL),
         ("a copy of what the launch needs was refused", short().refused_copy("out", 4004), SMALL),
+        ("at one line with a like buffer's, which stands for both", both(2), SMALL),
+        ("only that buffer's was", both(1), RATHER_SMALL),
         ("a shorter one", short().refused_copy("out", 4000), RATHER_SMALL),
         ("the result was to be fetched at that size", short().download("out", 4004), SMALL),
         ("at the buffer's", short().download("out", 2400), RATHER_SMALL),
@@ -75,6 +78,9 @@ fn a_size_that_follows_from_the_right_one() {
         ("the first that is neither", filled(68), SMALL),
         ("room for elements half as wide", in_any_grid(1002, 2004).upload("out", 2004), RATHER_SMALL),
         ("for no such type", in_any_grid(1002, 2008).upload("out", 2008), RATHER_BOUNDS),
+        ("room for the whole blocks", map(1001, 3072).upload("out", 3072).earlier_value("n", 768), RATHER_SMALL),
+        ("for an element more", map(1001, 3076).upload("out", 3076).earlier_value("n", 769), RATHER_BOUNDS),
+        ("a larger buffer is given as few bytes", counted(1004).upload("in", 1004), RATHER_BOUNDS),
         ("4096 times too small", map(20480, 20), RATHER_SMALL),
         ("the size of one element will be so", map(100_001, 16), RATHER_SMALL),
     ]);
@@ -94,6 +100,29 @@ fn what_the_grid_and_the_other_buffers_say() {
         ("the grid is rounded up from the buffer", unbounded(4, 1000), RATHER_BOUNDS),
         ("another buffer has room for all its threads", beside(unbounded(4, 1000), 4096, 4096), RATHER_SMALL),
         ("a filled buffer, and a grid for the count", filled(), RATHER_SMALL),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_count_asks_only_for_the_index_that_it_stops() {
+    // A block for each row, in twice the blocks that 32 rows need.
+    let unbounded_rows = |stride: i64| {
+        let program = launch(64, 1).buffer("out", 128 * stride as u64).int("ld", stride).thread(32);
+        program.reads(4, "out + 4*ld*blockIdx.x").covers("out", 0..4 * 63 * stride + 4).upload("out", 128 * stride as u64)
+    };
+    // A warp for each row, and 8 rows in a block.
+    let warps = |blocks: u32| {
+        let program = launch(blocks, 256).buffer("out", 21 * 400).int("rows", 60).int("ld", 100).thread(21 * 32);
+        let program = program.refuting(Cause::ArgumentMismatch);
+        let rows = 60.min(8 * i64::from(blocks));
+        program.shifted("row", "i", 5).last_of(4).passes("row < rows").reads(4, "out + 4*ld*row + 128*iteration").covers("out", 0..rows * 400)
+    };
+    judge(&[], [
+        ("a stride", unbounded_rows(70), RATHER_BOUNDS),
+        ("one that equals the rows in the grid", unbounded_rows(64), RATHER_BOUNDS),
+        ("the grid has warps for the rows that the buffer holds", warps(3), BOUNDS),
+        ("for those that the kernel is given", warps(8).upload("out", 21 * 400), RATHER_SMALL),
     ]);
 }
 
@@ -177,4 +206,18 @@ fn a_struct_is_one_element_whether_or_not_the_loop_over_its_fields_is_unrolled()
     assert!(mistakes(3, looped).contains("OfScalars { lanes: 6 }"));
     // This loop goes on into the neighbours, so the step is no struct's.
     assert!(!mistakes(7, looped).contains("OfScalars"));
+}
+
+#[test]
+fn machine_code_has_the_vectors_of_its_parameters_type() {
+    let pairs = launch(6, 128).buffer("in", 358 * 8).int("n", 716).thread(358).passes("i < n");
+    let pairs = pairs.reads(8, "in + 8*i").covers("in", 0..716 * 8).with_evidence(|evidence| {
+        let fault = &mut evidence.explanation.as_mut().unwrap().fault;
+        let ThreadFault::Access { access, .. } = fault else { unreachable!() };
+        access.element = access.size;
+    });
+    let has_lanes =
+        |it: Scenario| format!("{:?}", it.hypotheses()).contains("OfScalars { lanes: 2 }");
+    assert!(!has_lanes(pairs.clone()));
+    assert!(has_lanes(pairs.machine_code("NOP")));
 }

@@ -177,7 +177,8 @@ fn small_buffer(facts: &Facts, claim: &Claim, others: &[Claim]) -> Hypothesis {
     let is_count =
         buffer.tensor.is_none() && buffer.size == count && fields.element.size() > Some(1);
     Hypothesis::new(Standing::Fits, UndersizedAllocation::Mapped { buffer: buffer.id, needed })
-        .prior(is_count.into())
+        // That the buffer then holds whole rows follows from this slip, and speaks for no other.
+        .prior(2 * i32::from(is_count))
         .argument(place.span().map(|span| Span { size: 8, ..span }))
         .blame(CallRole::Allocated, buffer.made.stack)
         .explaining(longer_call(facts, buffer, needed))

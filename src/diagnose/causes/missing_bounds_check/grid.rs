@@ -92,7 +92,7 @@ fn exchanged_axes<'a>(facts: &Facts<'a>, extent: &Extent<'a>, open: &[Axis]) -> 
             .prior(2)
             .explaining([Clue::GridFitsExchanged])
             .explaining(extent.size_is_count(facts))
-            .explaining(facts.grid_change())
+            .explaining(facts.only_grid_was(exchanged.grid).or(facts.grid_change()))
             .repair(RepairKind::Grid(exchanged.grid), vec![Edit::Shape(exchanged)], expect),
     )
 }

@@ -239,13 +239,26 @@ impl Scenario {
         self.define(name, Atom::Wrapped(Box::new(wrap)), value)
     }
 
-    /// The kernel is machine code that calls itself. Defines `stack`, its local memory.
-    pub fn recursive_machine_code(mut self) -> Self {
-        let text = "/*0000*/ CALL.REL.NOINC 0x0 ;\n/*0010*/ EXIT ;\n".into();
+    /// An expression shifted right, as a thread's index is to give its warp's.
+    pub fn shifted(self, name: &'static str, expression: &str, bits: i64) -> Self {
+        let operands = vec![self.formula(expression), constant(bits)];
+        let value = operands[0].value() >> bits;
+        self.define(name, Atom::Op { name: ">>".into(), operands }, value)
+    }
+
+    /// The kernel is machine code, with this instruction before its end.
+    pub fn machine_code(mut self, instruction: &str) -> Self {
+        let text = format!("/*0000*/ {instruction} ;\n/*0010*/ EXIT ;\n");
         let code =
             Disassembly { symbol: "kernel".into(), architecture: 90, text, ..Default::default() };
         self.code = Some(Program::parse(&sass::lift(&code).unwrap()).unwrap().into());
-        self.define("stack", Atom::Variable { name: sass::STACK.into(), space: Space::Local }, 0)
+        self
+    }
+
+    /// It calls itself. Defines `stack`, its local memory.
+    pub fn recursive_machine_code(self) -> Self {
+        let stack = Atom::Variable { name: sass::STACK.into(), space: Space::Local };
+        self.machine_code("CALL.REL.NOINC 0x0").define("stack", stack, 0)
     }
 
     /// A bounds check that the thread passed, as in `i < n` or `i <= n`.
