@@ -65,7 +65,7 @@ class Runner:
         return Ran(done.returncode, findings, launches, done.stderr, LAST_LAUNCH in done.stdout, capsule)
 
     def can_run(self, p: Program) -> bool:
-        """The CPU device runs streams in order, and has no tensor cores. Only it is sure to be two devices."""
+        """The CPU device runs streams in order. Only it is sure to be two devices."""
         if self.device != "cpu" and any(it.remote for it in p.buffers()):
             return False
-        return self.device != "cpu" or not (p.shape == "tensor_gemm" or any(it.racing for it in p.buffers()))
+        return self.device != "cpu" or not any(it.racing for it in p.buffers())

@@ -2,6 +2,7 @@
 
 mod in_bytes;
 mod layout;
+mod other_strides;
 mod rows;
 
 use rows::{Rows, scale};

@@ -87,11 +87,11 @@ fn tiles(stride: i64, size: u64) -> Scenario {
 #[rustfmt::skip]
 fn tiled_matrices() {
     // The other matrix has 24 rows, which only the grid tells.
-    let both = |was| {
-        let program = tiles(192, 32 * 48).buffer("other", 4 * 24 * 40).int("other_stride", 160);
-        let program = program.covers("other", 0..4 * (23 * 160 + 40));
-        program.earlier_value("stride", 48).earlier_value("other_stride", was)
+    let beside = |size| {
+        let program = tiles(192, 32 * 48).buffer("other", size).int("other_stride", 160);
+        program.covers("other", 0..4 * (23 * 160 + 40))
     };
+    let both = |was| beside(5000).earlier_value("stride", 48).earlier_value("other_stride", was);
     judge(&[], [
         ("a stride times a tile's width is no length, though it equals the buffer's", tiles(48, 16 * 48), RATHER_SMALL),
     ]);
@@ -100,5 +100,7 @@ fn tiled_matrices() {
     check(Cause::OversizedStride, [
         ("two strides have grown fourfold since a good launch", both(40), &[ONE, ONE, BOTH]),
         ("the other has doubled", both(80), &[ONE, ONE]),
+        ("with no earlier launch, the other's rows make up its buffer as bytes", beside(24 * 160), &[ONE, ONE, BOTH]),
+        ("they do not", beside(5000), &[ONE, ONE]),
     ]);
 }

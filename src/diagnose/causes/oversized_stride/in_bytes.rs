@@ -1,14 +1,15 @@
 //! A distance in bytes is used as a count of elements.
 
-use super::rows::{Rows, SHORTEST_TELLING_ROW, blaming, scale};
-use crate::capsule::{Buffer, BufferKind};
+use super::other_strides::{fitting_pitches, other_byte_strides};
+use super::rows::{Rows, SHORTEST_TELLING_ROW, blaming};
+use crate::capsule::BufferKind;
 use crate::code::ptx::Use;
 use crate::diagnose::extent::Extent;
 use crate::diagnose::input::Input;
 use crate::diagnose::length::Length;
 use crate::diagnose::mistake::OversizedStride;
 use crate::diagnose::{Clue, Facts, Hypothesis, Standing};
-use crate::finding::{Confidence, Prediction, RepairKind, Term};
+use crate::finding::{Confidence, Prediction, RepairKind};
 use crate::trace::MemoryKind;
 
 /// The counts of elements to which programs round a row up.
@@ -36,51 +37,10 @@ pub fn strides<'a>(
         return Vec::new();
     }
     let others = other_byte_strides(facts, extent, stride, counts);
-    let together = (!others.is_empty()).then(|| divided(facts, extent, stride, &rows, &others));
-    together.into_iter().flatten().chain(divided(facts, extent, stride, &rows, &[])).collect()
-}
-
-/// The inputs that are in bytes too if `stride` is, since the same slip is seldom made only once:
-/// the coarser strides of its address, and those of the other buffers that the launch overruns.
-/// Each of the latter comes with the size of its own buffer's elements.
-fn other_byte_strides<'i>(
-    facts: &Facts,
-    extent: &Extent,
-    stride: &Input,
-    counts: &'i [Input],
-) -> Vec<(&'i Input, Option<u64>)> {
-    let is_free = |it: &&Input| {
-        it.storage != stride.storage && !facts.is_limit(it) && facts.use_of(it) == Use::Steers
-    };
-    let free = || counts.iter().filter(is_free);
-    let is_coarser = |other: &&Input| {
-        let has = |term: &Term, input: &Input| term.factors.iter().any(|factor| input.is(factor));
-        let multiplied =
-            extent.exact.terms.iter().any(|term| has(term, stride) && has(term, other));
-        !multiplied
-            && scale(extent, other) == scale(extent, stride)
-            && other.value.is_multiple_of(stride.value)
-    };
-    let mut others: Vec<_> = free().filter(is_coarser).map(|other| (other, None)).collect();
-
-    let own = others.iter().map(|(other, _)| *other).chain([stride]);
-    let mut heights: Vec<_> = own.map(|own| extent.room() / own.value).collect();
-    heights.extend(counts.iter().filter(|it| facts.is_limit(it)).map(|it| it.value));
-    let overrun = extent.others_overrun(facts);
-    // Where the grid alone gives a buffer's height, an earlier launch tells which strides are alike.
-    let growth = facts.growth(stride).filter(|_| !overrun.is_empty());
-    for other in free().filter(|other| !other.is_in(&extent.exact)) {
-        let is_its_pitch = |(buffer, _): &&(&Buffer, u64)| {
-            heights.iter().any(|height| height.checked_mul(other.value) == Some(buffer.size))
-        };
-        if let Some((buffer, needed)) = overrun.iter().find(is_its_pitch) {
-            let size = needed.div_ceil(buffer.size.max(1)).checked_next_power_of_two();
-            others.push((other, size.filter(|_| !extent.partial)));
-        } else if growth.is_some() && facts.growth(other) == growth {
-            others.push((other, None));
-        }
-    }
-    others
+    let more = [&others[..], &fitting_pitches(facts, extent, stride, counts, &others)].concat();
+    let mut groups = vec![&more[..], &others, &[]];
+    groups.dedup_by_key(|group| group.len());
+    groups.into_iter().flat_map(|group| divided(facts, extent, stride, &rows, group)).collect()
 }
 
 /// Whether the launch may write an input, whose rows have this length, into some columns of a wider
