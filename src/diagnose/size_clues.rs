@@ -133,7 +133,9 @@ impl<'a> Extent<'a> {
     pub fn size_is_count(&self, facts: &Facts<'a>) -> Option<Clue> {
         let count = self.counted_as_bytes().map(|_| self.buffer.size)?;
         // A workspace may have that many elements by chance, but hardly one that the host fills.
-        let agreeing = self.siblings(facts).into_iter().filter_map(|it| filled(facts, it)).count();
+        // One of the same size has that many bytes whichever is wrong, and may be a table that data indexes.
+        let wider = self.siblings(facts).into_iter().filter(|it| it.size != count);
+        let agreeing = wider.filter_map(|it| filled(facts, it)).count();
         let is_telling = count >= SMALLEST_TELLING_COUNT
             && self.stated_size().is_none()
             && agreeing > usize::from(is_round(count));

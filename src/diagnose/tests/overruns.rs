@@ -73,6 +73,7 @@ fn a_size_that_follows_from_the_right_one() {
         ("it is not", map((1 << 20) + 600, 2400), RATHER_SMALL),
         ("a count as a size, or a size as a count", counted(1004), RATHER_SMALL),
         ("the host fills another buffer for that count", filled(1004), SMALL),
+        ("or one of the same size, which may be a table", beside(map(1004, 1004), 1004, 1004).upload("in", 1004), RATHER_SMALL),
         ("a round count may match by chance", filled(1000), RATHER_SMALL),
         ("so may a small one", filled(60), RATHER_SMALL),
         ("the first that is neither", filled(68), SMALL),
