@@ -2,7 +2,7 @@
 
 use super::outcome::judge;
 use super::{Scenario, check, launch};
-use crate::finding::{Cause, Encoding, Scalar, ThreadFault};
+use crate::finding::{Cause, Encoding, Scalar};
 
 /// The first of 32 threads looks up a table of 100 floats, by an index of `size` bytes.
 fn gather(size: u32, fill: impl FnOnce(Scenario) -> Scenario, bytes: u64) -> Scenario {
@@ -47,14 +47,7 @@ fn half_as_long(read: Encoding, held: Encoding, value: fn(f64) -> f64) -> Scenar
     let data = (0..bytes / u64::from(held.size())).map(element);
     let program = program.copy("in", held.size() as usize, data).int("n", count as i64);
     let thread = program.thread(50).passes("i < n").reads(size, &format!("in + {size}*i"));
-    let whole = thread.with_evidence(|evidence| {
-        if let ThreadFault::Access { access, .. } =
-            &mut evidence.explanation.as_mut().unwrap().fault
-        {
-            access.element = size;
-        }
-    });
-    whole.covers("in", 0..2 * bytes as i64).covers("out", 0..4 * count as i64)
+    thread.of_one_number().covers("in", 0..2 * bytes as i64).covers("out", 0..4 * count as i64)
 }
 
 /// A buffer, and a parameter that is declared as a pointer to `element`.

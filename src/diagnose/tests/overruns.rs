@@ -2,7 +2,7 @@
 
 use super::outcome::judge;
 use super::{Scenario, check, launch};
-use crate::finding::{Cause, Overrun, Side, ThreadFault};
+use crate::finding::{Cause, Overrun, Side};
 use crate::trace::AllocationId;
 
 pub const SMALL: &str = "confirmed undersized-allocation";
@@ -212,11 +212,7 @@ fn a_struct_is_one_element_whether_or_not_the_loop_over_its_fields_is_unrolled()
 #[test]
 fn machine_code_has_the_vectors_of_its_parameters_type() {
     let pairs = launch(6, 128).buffer("in", 358 * 8).int("n", 716).thread(358).passes("i < n");
-    let pairs = pairs.reads(8, "in + 8*i").covers("in", 0..716 * 8).with_evidence(|evidence| {
-        let fault = &mut evidence.explanation.as_mut().unwrap().fault;
-        let ThreadFault::Access { access, .. } = fault else { unreachable!() };
-        access.element = access.size;
-    });
+    let pairs = pairs.reads(8, "in + 8*i").of_one_number().covers("in", 0..716 * 8);
     let has_lanes =
         |it: Scenario| format!("{:?}", it.hypotheses()).contains("OfScalars { lanes: 2 }");
     assert!(!has_lanes(pairs.clone()));

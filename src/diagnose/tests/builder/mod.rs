@@ -292,6 +292,15 @@ impl Scenario {
         })
     }
 
+    /// That access is of one number, and not of a vector of words.
+    pub fn of_one_number(self) -> Self {
+        self.with_evidence(|evidence| {
+            let fault = &mut evidence.explanation.as_mut().unwrap().fault;
+            let ThreadFault::Access { access, .. } = fault else { unreachable!() };
+            access.element = access.size;
+        })
+    }
+
     pub fn fault(self, fault: ThreadFault) -> Self {
         let (block, thread, source, steps) = Default::default();
         let (at, conditions) = (INSTRUCTION, self.conditions.clone());
