@@ -43,6 +43,12 @@ impl Facts<'_> {
         Some(self.case.changes()?.into_iter().filter(matters).collect())
     }
 
+    /// For a repair that takes back every change on record. That is a witness only if the record is all
+    /// that the bad access goes by.
+    fn all_undone(&self) -> Clue {
+        if self.goes_by_memory() { Clue::Changed } else { Clue::OnlyChange }
+    }
+
     /// For a repair that gives these inputs other values: whether it takes back what changed.
     pub fn undoes(&self, repair: &[(&Input, u64)]) -> Option<Clue> {
         let is_undone = |change: &&Change| {
@@ -55,7 +61,7 @@ impl Facts<'_> {
         let changes = self.telling_changes()?;
         match changes.iter().filter(is_undone).count() {
             0 => None,
-            all if all == changes.len() && !self.goes_by_memory() => Some(Clue::OnlyChange),
+            all if all == changes.len() => Some(self.all_undone()),
             _ => Some(Clue::Changed),
         }
     }
@@ -80,7 +86,7 @@ impl Facts<'_> {
             return None;
         };
         let are_these = [(a, b), (b, a)].contains(&(first, second));
-        (are_these && (was, is) == (other_is, other_was)).then_some(Clue::OnlyChange)
+        (are_these && (was, is) == (other_is, other_was)).then(|| self.all_undone())
     }
 
     /// Whether the grid has grown while the arguments and buffers stayed as they were. The data may
@@ -95,7 +101,7 @@ impl Facts<'_> {
     pub fn only_grid_was(&self, grid: Dim3) -> Option<Clue> {
         let is_undone =
             matches!(self.telling_changes()?[..], [Change::Grid { was, .. }] if was == grid);
-        (is_undone && !self.goes_by_memory()).then_some(Clue::OnlyChange)
+        is_undone.then(|| self.all_undone())
     }
 
     /// Whether the overrun buffer has the room that it had.

@@ -45,6 +45,8 @@ fn counts() {
 fn buffers() {
     // The kernel writes 1001 floats to `out`, which has 600, and reads 600 of the 1001 of `in`.
     let crossed = || beside(map(1001, 2400), 4004, 2400).writes("out");
+    let job = crossed().buffer("job", 4).copy("job", 4, [1001]).load("count", 4, "job");
+    let sized_in_memory = job.passes("i < count").reads(4, "out + 4*i").writes("out");
     const RATHER: &str = "likely argument-mismatch, or undersized-allocation";
     judge(&["Completed", "CopiedToOutput", "OnlyChange"], [
         ("each buffer has the size for the other's work", crossed(), RATHER),
@@ -53,6 +55,7 @@ fn buffers() {
         ("the data went to the buffer that is written", crossed().upload("out", 2400), EXCHANGED),
         ("the other was written too", crossed().upload("out", 2400).fill("in", 4004), RATHER),
         ("the last good launch had them the other way", crossed().earlier_size("out", 4004).earlier_size("in", 2400), EXCHANGED),
+        ("but a size in memory may have changed too", sized_in_memory.earlier_size("out", 4004).earlier_size("in", 2400), RATHER),
     ]);
 }
 

@@ -2,7 +2,7 @@
 
 use crate::capsule::Buffer;
 use crate::code::ptx::Use;
-use crate::diagnose::address::{Bound, factors};
+use crate::diagnose::address::{Bound, indexes_of_grid};
 use crate::diagnose::count::Count;
 use crate::diagnose::extent::Extent;
 use crate::diagnose::hypothesis::set;
@@ -139,11 +139,10 @@ fn count_and_value<'a>(
 /// Whether the axis that `limit` bounds has the blocks for `count`, and not those for `instead`.
 fn is_gridded(facts: &Facts, extent: &Extent, limit: &Input, count: u64, instead: u64) -> bool {
     let stops_grid = |bound: Bound| {
-        extent.bad.grid().into_iter().any(|(axis, blocks, threads)| {
-            let covers = |count: u64| count.div_ceil(threads.max(1)) == blocks;
-            factors(bound.index).iter().any(|it| it.is_builtin("threadIdx", axis))
-                && covers(count)
-                && !covers(instead)
+        let axes = extent.bad.grid().into_iter();
+        axes.filter_map(|axis| indexes_of_grid(bound.index, axis)).any(|(blocks, indexes)| {
+            let covers = |count: u64| count.div_ceil(indexes.max(1)) == blocks;
+            covers(count) && !covers(instead)
         })
     };
     facts.bounds().filter(|bound| limit.is_in(bound.limit)).any(stops_grid)

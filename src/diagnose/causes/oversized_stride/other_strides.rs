@@ -38,8 +38,7 @@ pub fn other_byte_strides<'i>(
             heights.iter().any(|height| height.checked_mul(other.value) == Some(buffer.size))
         };
         if let Some((buffer, needed)) = overrun.iter().find(is_its_pitch) {
-            let size = needed.div_ceil(buffer.size.max(1)).checked_next_power_of_two();
-            others.push((other, size.filter(|_| !extent.partial)));
+            others.push((other, element_size(buffer, *needed).filter(|_| !extent.partial)));
         } else if growth.is_some() && facts.growth(other) == growth {
             others.push((other, None));
         }
@@ -57,9 +56,9 @@ pub fn fitting_pitches<'i>(
     known: &[(&Input, Option<u64>)],
 ) -> Vec<(&'i Input, Option<u64>)> {
     let overrun = extent.others_overrun(facts);
-    let element_size = |pitch: u64| {
+    let size_for = |pitch: u64| {
         overrun.iter().find_map(|&(buffer, needed)| {
-            let size = needed.div_ceil(buffer.size.max(1)).checked_next_power_of_two()?;
+            let size = element_size(buffer, needed)?;
             let last_row = buffer.size.checked_sub(pitch)?.checked_mul(size)?;
             let is_whole = buffer.size.is_multiple_of(pitch) && pitch.is_multiple_of(size);
             (is_whole && last_row > 0 && needed > last_row).then_some(size)
@@ -70,11 +69,12 @@ pub fn fitting_pitches<'i>(
             && !facts.is_involved(input)
             && known.iter().all(|(other, _)| other.storage != input.storage)
     };
-    counts
-        .iter()
-        .filter(is_new)
-        .filter_map(|it| Some((it, Some(element_size(it.value)?))))
-        .collect()
+    counts.iter().filter(is_new).filter_map(|it| Some((it, Some(size_for(it.value)?)))).collect()
+}
+
+/// A stride in bytes takes a launch as many times too far as an element has bytes.
+fn element_size(buffer: &Buffer, needed: u64) -> Option<u64> {
+    needed.div_ceil(buffer.size.max(1)).checked_next_power_of_two()
 }
 
 /// Whether an input could be another stride than this one.
