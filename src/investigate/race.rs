@@ -16,7 +16,7 @@ const LARGEST: u64 = 64 << 20;
 
 /// What the launch that `reader` did not wait for would have written, if the fault cut it short.
 pub fn late_write(recorded: &Capsule, reader: &Investigation) -> Option<LateWrite> {
-    reader.evidence.reproduced.then_some(())?;
+    (reader.evidence.reproduced && recorded.case.suspects.len() > 1).then_some(())?;
     let (buffer, seq) = reader.with_facts(marked_writer)?;
     // A launch whose own mark was passed is no suspect.
     let n = recorded.case.suspects.iter().position(|launch| launch.made.seq == seq)?;
