@@ -1,7 +1,9 @@
 //! A launch's record in the bytes that postcard gives it.
 //!
 //! A framework evicts the shim's code from the caches between launches, so this is one short loop
-//! where postcard has a call for each field.
+//! where postcard has a call for each field. All of it is encoded before its place in the log is known,
+//! since other threads may take that place meanwhile. The numbers that depend on the place are filled in
+//! afterwards, with leading zeros, which postcard's format allows.
 
 use super::segment::LENGTH;
 use super::tail::{Entry, Numbers};
@@ -13,6 +15,10 @@ const LIBRARY_CALL: u64 = 28;
 
 /// Room for any library call, and for a dozen attributes.
 const STAGED: usize = 1024;
+
+/// The bytes of a number that is filled in. Their 42 bits last for 50 days at a million records a second,
+/// after which launches are left to the writer.
+const BLANK: usize = 6;
 
 /// All of a launch's record but its numbers.
 pub struct NewLaunch<'a> {
@@ -27,91 +33,117 @@ pub struct NewLaunch<'a> {
 }
 
 /// The bytes of an entry, apart from the parameter buffer, which goes straight to the log.
-pub struct Staged {
-    /// Where the buffer belongs among the bytes, and where they end.
-    split: usize,
-    end: usize,
-    /// The length of the launch's own record.
-    length: usize,
-    bytes: [u8; STAGED],
-}
+pub struct Staged([u8; STAGED]);
 
 impl Default for Staged {
     fn default() -> Self {
-        Self { split: 0, end: 0, length: 0, bytes: [0; STAGED] }
+        Self([0; STAGED])
     }
 }
 
-pub struct LaunchEntry<'a>(pub NewLaunch<'a>, pub &'a mut Staged);
+pub struct LaunchEntry<'a> {
+    /// The entry is these three in a row.
+    head: &'a [u8],
+    buffer: &'a [u8],
+    rest: &'a [u8],
+    /// Where the launch's id belongs.
+    id_at: usize,
+    /// The length of the launch's own record.
+    length: usize,
+    /// Where a library call names its launch.
+    launch_at: Option<usize>,
+}
 
-impl Entry for LaunchEntry<'_> {
+impl<'a> LaunchEntry<'a> {
+    /// `None` leaves the launch to the writer.
     #[inline(always)]
-    fn encode(&mut self, after: Numbers) -> Option<usize> {
-        let Self(NewLaunch { time, thread, stack, stream, call, marked, made_by }, staged) = self;
+    pub fn new(launch: &NewLaunch<'a>, Staged(out): &'a mut Staged) -> Option<Self> {
+        let NewLaunch { time, thread, stack, stream, call, marked, made_by } = *launch;
         let packing = match call.packing {
             Packing::Slots => 0,
             Packing::Extra => 2,
             Packing::BadSlot { .. } | Packing::Legacy(_) => return None,
         };
-        let (seq, thread, out) = (after.seq.0 + 1, u64::from(*thread), &mut staged.bytes);
         let (grid, block, size) = (call.shape.grid, call.shape.block, call.buffer.len());
+        let id_at = put_numbers(out, BLANK, &[time, thread.into(), 1, stack.0.into(), LAUNCH])?;
         #[rustfmt::skip]
         let fields = [
-            seq, *time, thread, 1, stack.0.into(),
-            LAUNCH, after.launch.0 + 1, stream.0.into(), call.kernel.0.into(),
+            stream.0.into(), call.kernel.0.into(),
             grid.x.into(), grid.y.into(), grid.z.into(), block.x.into(), block.y.into(), block.z.into(),
             call.shape.shared.into(), size as u64,
         ];
-        staged.split = put_numbers(out, 0, &fields)?;
+        let split = put_numbers(out, id_at + BLANK, &fields)?;
         let count = u8::try_from(call.attributes.len()).ok().filter(u8::is_ascii)?;
-        let mut end = put(out, staged.split, &[packing, count])?;
+        let mut end = put(out, split, &[packing, count])?;
         for attribute in &call.attributes {
             end = put_numbers(out, end, &[attribute.id.into(), attribute.value.len() as u64])?;
             end = put(out, end, &attribute.value)?;
         }
-        end = put(out, end, &[(*marked).into()])?;
+        end = put(out, end, &[marked.into()])?;
         end = pad(out, end, size)?;
-        staged.length = end + size;
 
-        if let Some(made_by) = *made_by {
-            end = put_library_call(out, [end, size], [seq, *time, thread], made_by)?;
+        let (length, mut launch_at) = (end + size, None);
+        if let Some(made_by) = made_by {
+            let at =
+                put_numbers(out, end + LENGTH + BLANK, &[time, thread.into(), 0, LIBRARY_CALL])?;
+            (end, launch_at) =
+                (put_library_call(out, [end, at + BLANK, size], made_by)?, Some(at + size));
         }
-        staged.end = end;
-        Some(end + size)
+        let (head, rest) = out.get(..end)?.split_at_checked(split)?;
+        Some(Self { head, buffer: &call.buffer, rest, id_at, length, launch_at })
+    }
+}
+
+impl Entry for LaunchEntry<'_> {
+    const LAST_NUMBER: u64 = (1 << (7 * BLANK)) - 1;
+
+    fn size(&self) -> usize {
+        self.head.len() + self.buffer.len() + self.rest.len()
     }
 
     fn is_pair(&self) -> bool {
-        self.0.made_by.is_some()
+        self.launch_at.is_some()
     }
 
     #[inline(always)]
-    fn write(&self, room: &mut [u8]) -> u32 {
-        let Self(launch, Staged { split, end, length, bytes }) = self;
-        let (before, rest) = room.split_at_mut(*split);
-        let (buffer, after) = rest.split_at_mut(launch.call.buffer.len());
-        before.copy_from_slice(&bytes[..*split]);
-        buffer.copy_from_slice(&launch.call.buffer);
-        after.copy_from_slice(&bytes[*split..*end]);
-        *length as u32
+    fn write(&self, after: Numbers, room: &mut [u8]) -> u32 {
+        let (head, others) = room.split_at_mut(self.head.len());
+        let (buffer, rest) = others.split_at_mut(self.buffer.len());
+        head.copy_from_slice(self.head);
+        buffer.copy_from_slice(self.buffer);
+        rest.copy_from_slice(self.rest);
+        let seq = after.seq.0 + 1;
+        fill_in(room, 0, seq);
+        fill_in(room, self.id_at, after.launch.0 + 1);
+        if let Some(launch_at) = self.launch_at {
+            fill_in(room, self.length + LENGTH, seq + 1);
+            fill_in(room, launch_at, seq);
+        }
+        self.length as u32
     }
+}
+
+#[inline(never)]
+fn fill_in(room: &mut [u8], at: usize, number: u64) {
+    let byte = |n: usize| (number >> (7 * n)) as u8 | if n + 1 < BLANK { 0x80 } else { 0 };
+    room[at..][..BLANK].iter_mut().enumerate().for_each(|(n, blank)| *blank = byte(n));
 }
 
 // Each of these writes at `at`, and gives where it ended.
 
+/// Ends the record whose length belongs at `start`.
 #[inline(never)]
 fn put_library_call(
     out: &mut [u8; STAGED],
-    [at, others]: [usize; 2],
-    [launch, time, thread]: [u64; 3],
+    [start, at, others]: [usize; 3],
     (function, words): (&str, &[u64]),
 ) -> Option<usize> {
-    let fields = [launch + 1, time, thread, 0, LIBRARY_CALL, launch, function.len() as u64];
-    let mut end = put_numbers(out, at + LENGTH, &fields)?;
+    let mut end = put_numbers(out, at, &[function.len() as u64])?;
     end = put(out, end, function.as_bytes())?;
     end = put_numbers(out, end, &[words.len() as u64])?;
     end = put_numbers(out, end, words)?;
     end = pad(out, end, others)?;
-    put(out, at, &((end - at - LENGTH) as u32).to_le_bytes())?;
+    put(out, start, &((end - start - LENGTH) as u32).to_le_bytes())?;
     Some(end)
 }
 
@@ -131,13 +163,14 @@ fn pad(out: &mut [u8; STAGED], at: usize, others: usize) -> Option<usize> {
 /// Seven bits a byte, lowest first, with the top bit set in all but the last.
 #[inline(never)]
 fn put_numbers(out: &mut [u8; STAGED], mut at: usize, numbers: &[u64]) -> Option<usize> {
+    // Bytes that do not fit wrap around, so that one test at the end does for all.
     for mut number in numbers.iter().copied() {
         while number >= 0x80 {
-            *out.get_mut(at)? = number as u8 | 0x80;
-            (at, number) = (at.wrapping_add(1), number >> 7);
+            out[at % STAGED] = number as u8 | 0x80;
+            (at, number) = (at + 1, number >> 7);
         }
-        *out.get_mut(at)? = number as u8;
+        out[at % STAGED] = number as u8;
         at += 1;
     }
-    Some(at)
+    (at <= STAGED).then_some(at)
 }

@@ -23,6 +23,9 @@ const HELD: u32 = u32::MAX;
 
 /// For about as long as the writer takes over an ordinary record.
 const SPINS: u32 = 64;
+/// In spins, each of some tens of nanoseconds.
+const FIRST_BACK_OFF: u32 = 2;
+const MOST_DOUBLINGS: u32 = 6;
 
 /// The numbers of the last record and of the last launch.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -172,14 +175,16 @@ pub struct Appender {
 
 /// A launch's record, and its library call if it has one.
 pub trait Entry {
-    /// Takes the numbers before its own, and gives its size without its first length: a multiple of 4.
-    /// `None` leaves it to the writer.
-    fn encode(&mut self, after: Numbers) -> Option<usize>;
+    /// The highest number that it has room for.
+    const LAST_NUMBER: u64;
+
+    /// Without its first length; a multiple of 4.
+    fn size(&self) -> usize;
 
     fn is_pair(&self) -> bool;
 
-    /// Fills in all but the first length, and gives that.
-    fn write(&self, room: &mut [u8]) -> u32;
+    /// Takes the numbers before its own. Fills in all but the first length, and gives that.
+    fn write(&self, after: Numbers, room: &mut [u8]) -> u32;
 }
 
 impl Appender {
@@ -195,7 +200,7 @@ impl Appender {
 
     /// Gives the launch's place in the log, or `None` if it must be left to the writer.
     #[inline]
-    pub fn append(&mut self, time: u64, mut entry: impl Entry) -> Option<Seq> {
+    pub fn append<E: Entry>(&mut self, time: u64, entry: &E) -> Option<Seq> {
         struct Leave<'a>(&'a AtomicBool);
         impl Drop for Leave<'_> {
             fn drop(&mut self) {
@@ -204,30 +209,34 @@ impl Appender {
         }
         let (tail, _leave) = (&*self.tail, Leave(&self.is_appending.0));
         self.is_appending.0.store(true, SeqCst);
-        let (mut last, mut spins) = (Cursor::CLOSED, 0);
+        let size = Some(entry.size()).filter(|size| size.is_multiple_of(LENGTH))?;
+        let claim = UNFINISHED | if entry.is_pair() { PAIR } else { 0 } | size as u32;
+        let (mut taken, mut losses, mut spins) = (None, 0, 0);
         loop {
             let cursor = Cursor(tail.cursor.load(SeqCst));
             if cursor == Cursor::CLOSED || cursor.records() >= u16::MAX - 2 || spins == SPINS {
                 return None;
             }
-            // Only the writer keeps the cursor from moving.
-            if std::mem::replace(&mut last, cursor) == cursor {
+            // The cursor is still at room that is taken: by the writer, or by a thread that has stalled.
+            if let Some((_, other)) = taken.filter(|(at, _)| *at == cursor) {
+                tail.pass(cursor, other);
                 spins += 1;
                 std::hint::spin_loop();
                 continue;
             }
             // If the claim succeeds, the writer has not changed these since the cursor was set.
             let numbers = tail.numbers_at(cursor);
-            let size = entry.encode(numbers)?;
             let free = tail.size.load(Relaxed) - cursor.offset();
-            if size > free.checked_sub(2 * LENGTH)? || !size.is_multiple_of(LENGTH) {
+            if size > free.checked_sub(2 * LENGTH)?
+                || numbers.seq.0.max(numbers.launch.0) > E::LAST_NUMBER - 2
+            {
                 return None;
             }
-            let claim = UNFINISHED | if entry.is_pair() { PAIR } else { 0 } | size as u32;
             // SAFETY: `close` waits for this thread, which saw the tail open after it said so.
             let length = unsafe { tail.length_at(cursor) };
             if let Err(other) = length.compare_exchange(0, claim, AcqRel, Acquire) {
-                tail.pass(cursor, other);
+                (taken, losses) = (Some((cursor, other)), losses + 1);
+                back_off(losses);
                 continue;
             }
             tail.pass(cursor, claim);
@@ -236,11 +245,18 @@ impl Appender {
             let room = unsafe {
                 std::slice::from_raw_parts_mut(length.as_ptr().add(1).cast::<u8>(), size)
             };
-            length.store(entry.write(room), Release);
+            length.store(entry.write(numbers, room), Release);
             prefetch_after(room);
             return Some(Seq(numbers.seq.0 + 1));
         }
     }
+}
+
+/// Even a swap that fails takes the cache line from the thread that is writing there. So a thread that
+/// keeps losing stays away for longer each time.
+#[cold]
+fn back_off(losses: u32) {
+    (0..FIRST_BACK_OFF << losses.min(MOST_DOUBLINGS)).for_each(|_| std::hint::spin_loop());
 }
 
 #[cfg(test)]

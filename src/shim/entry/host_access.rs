@@ -94,8 +94,7 @@ fn record(&HostAccess { session, address, registers }: &HostAccess) {
     let [instruction, stack, frame, error] =
         [libc::REG_RIP, libc::REG_RSP, libc::REG_RBP, libc::REG_ERR]
             .map(|register| registers[register as usize] as u64);
-    let by =
-        ThreadState::new(session).caller_at(unwind::Registers { instruction, stack, frame }, 0);
+    let by = ThreadState::new(session).caller_at(unwind::Registers { instruction, stack, frame });
     let event = Event::HostAccess { address, write: error & WRITE != 0 };
     lock(&session.state).log.put(by, event);
     session.report();

@@ -52,7 +52,7 @@ fn record(annotations: impl IntoIterator<Item = Annotation>) {
     let Some(session) = Session::current().filter(|_| !is_stopped()) else { return };
     _ = catch_unwind(AssertUnwindSafe(|| {
         let mut thread = ThreadState::take(session);
-        let by = thread.caller_at(unwind::registers(), 0);
+        let by = thread.caller_at(unwind::registers());
         thread.put_back();
         let log = &mut lock(&session.state).log;
         annotations.into_iter().for_each(|it| _ = log.put(by, Event::Annotation(it)));

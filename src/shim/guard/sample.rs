@@ -30,21 +30,23 @@ impl Guard {
         function: &Function,
         launch: &KernelCall,
     ) -> Option<Choice> {
-        let (kernel, now) = (launch.kernel.0, now(call)?);
+        let (kernel, time) = (launch.kernel.0, time(call)?);
         // The same pointer is to the same buffer for as long as no new one is made.
         let key = || {
             let whole = (kernel, launch.shape, &launch.buffer, self.allocations.load(Relaxed));
             FixedState::default().hash_one(whole)
         };
         let variant = || self.variant(function, launch);
-        let stack = call.caller().stack;
-        let is_nvidias = || stack.is_some_and(|it| call.state().stacks.nvidias.contains(&it));
-        let ask = || lock(&self.sampler).choose(Subject::Kernel(kernel), now, variant, is_nvidias);
-        refusals.choose(kernel, now.time, key, ask)
+        let ask = || {
+            let (subject, stack) = (Subject::Kernel(kernel), call.caller().stack);
+            let is_nvidias = || stack.is_some_and(|it| call.state().stacks.nvidias.contains(&it));
+            lock(&self.sampler).choose(subject, now(call, time), variant, is_nvidias)
+        };
+        refusals.choose(kernel, time, key, ask)
     }
 
     pub fn choose_graph(&self, call: &Call, graph: GraphId) -> Option<Choice> {
-        let now = now(call)?;
+        let now = now(call, time(call)?);
         lock(&self.sampler).choose(Subject::Graph(graph.0), now, || 0, || false).ok()
     }
 
@@ -102,7 +104,10 @@ impl Guard {
 }
 
 /// `None` while a graph is being captured, which a wait would spoil.
-fn now(call: &Call) -> Option<Now> {
-    let (tail, is_capturing) = (&call.session.tail, call.session.capturing.load(Relaxed));
-    (!is_capturing).then(|| Now { time: tail.time(), records: tail.record().0 })
+fn time(call: &Call) -> Option<u64> {
+    (!call.session.capturing.load(Relaxed)).then(|| call.session.tail.time())
+}
+
+fn now(call: &Call, time: u64) -> Now {
+    Now { time, records: call.session.tail.record().0 }
 }

@@ -211,7 +211,7 @@ pub fn launch(call: &Call, handle: u64, stream: u64) -> CuResult {
     let sampled = call.session.guard.as_ref().and_then(|guard| guard.choose_graph(call, graph));
     let options = LaunchOptions { sampled, ..Default::default() };
     let work = Work::Graph { graph, kernels: count };
-    call.launching(|thread| submit::launch(call, &mut thread.recorder, &stream, options, work));
+    call.launching(|thread| submit::launch(call, &mut thread.recorder, &stream, &options, work));
     call.forward_then(|| graph_memory::free(call, &memory, stream.id))
 }
 

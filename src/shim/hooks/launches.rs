@@ -114,7 +114,7 @@ pub fn submit(
         examine(call, thread, function, gathered, &mut options);
     }
     streams::with(call, stream, |stream| {
-        submit::launch(call, thread, stream, options, Work::Kernel(gathered))
+        submit::launch(call, thread, stream, &options, Work::Kernel(gathered))
     })
 }
 

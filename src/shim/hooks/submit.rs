@@ -43,7 +43,7 @@ pub fn launch(
     call: &Call,
     thread: &mut LaunchRecorder,
     stream: &Arc<Stream>,
-    options: LaunchOptions,
+    options: &LaunchOptions,
     work: Work,
 ) -> CuResult {
     let caller = call.caller();
@@ -88,9 +88,8 @@ fn record(
     // Held until the launch is queued, so that whoever knows its number finds the stream busy.
     let mut progress = lock(&stream.progress);
     let mark = match stream.word.is_some() && stream.context.marks().is_some() {
-        true => {
-            progress.plan(dependent, || thread.mark_rate.allows(call.session.tail.launch(), time))
-        }
+        true => progress
+            .plan(dependent, || thread.mark_rate.allows(|| call.session.tail.launch(), time)),
         false => Mark::None,
     };
     let marked = mark == Mark::After;
@@ -100,7 +99,7 @@ fn record(
         && let Some(seq) = library_call::with(|made_by| {
             let stream = stream.id;
             let new = NewLaunch { time, thread: id, stack, stream, call: kernel, marked, made_by };
-            thread.appender.append(time, LaunchEntry(new, &mut thread.staged))
+            thread.appender.append(time, &LaunchEntry::new(&new, &mut thread.staged)?)
         })
     {
         progress.queue(seq.0);

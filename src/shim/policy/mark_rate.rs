@@ -12,18 +12,23 @@ const EARLY: LaunchId = LaunchId(4096);
 const PER_SECOND: i64 = 1000;
 const BURST: i64 = 16;
 
-pub struct MarkRate(TokenBucket);
+pub struct MarkRate {
+    is_early: bool,
+    later: TokenBucket,
+}
 
 impl Default for MarkRate {
     fn default() -> Self {
-        Self(TokenBucket::new(BURST, PER_SECOND))
+        Self { is_early: true, later: TokenBucket::new(BURST, PER_SECOND) }
     }
 }
 
 impl MarkRate {
-    /// `last` is the process's launch before this one, and `now` is in nanoseconds.
-    pub fn allows(&mut self, last: LaunchId, now: u64) -> bool {
-        last < EARLY || self.0.take(now)
+    /// `last` gives the process's launch before this one, from memory that all threads write to. `now` is
+    /// in nanoseconds.
+    pub fn allows(&mut self, last: impl FnOnce() -> LaunchId, now: u64) -> bool {
+        self.is_early = self.is_early && last() < EARLY;
+        self.is_early || self.later.take(now)
     }
 }
 
@@ -38,7 +43,7 @@ mod tests {
             now += 1_000_000_000;
             let launch = |_: &u64| {
                 (last, now) = (last + 1, now + 1000 * microseconds_apart);
-                rate.allows(LaunchId(last - 1), now)
+                rate.allows(|| LaunchId(last - 1), now)
             };
             (0..launches).filter(launch).count()
         })

@@ -17,7 +17,7 @@ use crate::shim::sys::loader::DriverSymbol;
 use crate::shim::sys::sync::lock;
 use crate::shim::sys::{device, peek};
 use crate::shim::tables::contexts::Context;
-use crate::trace::{Attempt, ContextId, Event, Failure, Grant, Granted, Seq};
+use crate::trace::{Attempt, ContextId, Event, Failure, Grant, Granted, Seq, StackId};
 
 /// A hooked function of the driver's.
 pub struct EntryPoint {
@@ -35,7 +35,7 @@ pub struct Call<'a> {
     thread: RefCell<Box<ThreadState>>,
     /// From the wrapper, so that few of the shim's own frames are left to pass.
     registers: Registers,
-    caller: Cell<Option<Caller>>,
+    stack: Cell<Option<StackId>>,
     context_handle: Cell<Option<u64>>,
     /// What to record if the call fails; `None` where failing is an ordinary answer.
     attempt: Cell<Option<Attempt>>,
@@ -56,7 +56,7 @@ pub fn run(
         result: Cell::new(None),
         thread: RefCell::new(ThreadState::take(session)),
         registers: unwind::registers(),
-        caller: Cell::new(None),
+        stack: Cell::new(None),
         context_handle: Cell::new(None),
         attempt: Cell::new(Some(Attempt::Other)),
         is_launch: Cell::new(false),
@@ -77,9 +77,11 @@ pub fn run(
 /// A `OnceCell` would put `make` among the code that seldom runs.
 #[inline(always)]
 fn once<T: Copy>(cell: &Cell<Option<T>>, make: impl FnOnce() -> T) -> T {
-    let value = cell.get().unwrap_or_else(make);
-    cell.set(Some(value));
-    value
+    cell.get().unwrap_or_else(|| {
+        let value = make();
+        cell.set(Some(value));
+        value
+    })
 }
 
 impl Call<'_> {
@@ -144,7 +146,8 @@ impl Call<'_> {
 
     /// Like `caller`. `hint`, such as the kernel's handle, goes into the key of the stack cache.
     pub fn caller_with_hint(&self, hint: u64) -> Caller {
-        once(&self.caller, || self.thread.borrow_mut().caller_at(self.registers, hint))
+        let stack = once(&self.stack, || self.thread.borrow_mut().stack_at(self.registers, hint));
+        Caller { stack: Some(stack), ..self.thread() }
     }
 
     /// What the thread keeps between calls. No other method may be called while this is held.

@@ -76,18 +76,19 @@ impl ThreadState {
         }
     }
 
+    pub fn caller_at(&mut self, registers: Registers) -> Caller {
+        Caller { thread: self.id, stack: Some(self.stack_at(registers, 0)) }
+    }
+
     /// The stack that these registers of the calling thread describe. `hint` is anything that is
     /// likely to differ between callers.
-    pub fn caller_at(&mut self, registers: Registers, hint: u64) -> Caller {
+    pub fn stack_at(&mut self, registers: Registers, hint: u64) -> StackId {
         let (pointer, native_key) =
             (registers.stack, mix(hint, [registers.stack, registers.instruction]));
         let key = self.key(native_key);
         let cached = unwind::reader(&self.bounds, pointer)
             .and_then(|read| self.sites.find(key, |offset| read(pointer + u64::from(offset))));
-        Caller {
-            thread: self.id,
-            stack: cached.or_else(|| Some(self.unwind_and_record(native_key, registers))),
-        }
+        cached.unwrap_or_else(|| self.unwind_and_record(native_key, registers))
     }
 
     #[inline(always)]
@@ -113,7 +114,7 @@ impl ThreadState {
     pub fn user_line(&mut self) -> Option<StackId> {
         // Finding Python is a part of taking a thread's first stack.
         if self.unwinder.is_none() {
-            self.caller_at(unwind::registers(), 0);
+            self.stack_at(unwind::registers(), 0);
         }
         let (session, python, id) = (self.session, self.interpreter.as_ref()?, self.id);
         let recorder =

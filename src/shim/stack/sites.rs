@@ -59,9 +59,12 @@ impl Sites {
                     .all(|&ReturnSlot { sp_offset, address }| read(sp_offset) == Some(address))
         };
         let expected = self.sites.get(self.last)?.next;
-        let others = ways(key).map_while(|key| self.known.get(&key).copied());
-        let index = [expected].into_iter().chain(others).find(matches)?;
-        Some(self.visit(index))
+        if matches(&expected) {
+            return Some(self.visit(expected.site));
+        }
+        let index = ways(key).map_while(|key| self.known.get(&key).copied()).find(matches)?;
+        self.sites[self.last].next = index;
+        Some(self.visit(index.site))
     }
 
     pub fn insert(&mut self, key: u64, returns: &[ReturnSlot], stack: StackId) {
@@ -73,7 +76,8 @@ impl Sites {
             let index = SiteIndex { site, start, end: start + returns.len() as u32 };
             self.sites.push(Site { key, stack, next: index });
             self.known.insert(way, index);
-            self.visit(index);
+            self.sites[self.last].next = index;
+            self.visit(site);
         }
     }
 
@@ -88,9 +92,8 @@ impl Sites {
     }
 
     /// Fetches the site that is expected next, while the program works towards it.
-    fn visit(&mut self, index: SiteIndex) -> StackId {
-        self.sites[self.last].next = index;
-        self.last = index.site as usize;
+    fn visit(&mut self, site: u32) -> StackId {
+        self.last = site as usize;
         let Site { stack, next, .. } = self.sites[self.last];
         prefetch(&self.sites[next.site as usize..][..1]);
         prefetch(&self.returns[next.start as usize..next.end as usize]);

@@ -29,10 +29,15 @@ pub fn gather_into(
 ) {
     let buffer = &mut gathered.buffer;
     buffer.clear();
-    gathered.packing = match (node.slots, node.extra) {
-        (0, extra @ 1..) => from_extra(buffer, extra),
-        (slots, _) => from_slots(buffer, slots, layout),
-    };
+    gathered.packing = Packing::Slots;
+    match (node.slots, node.extra) {
+        (0, extra @ 1..) => gathered.packing = from_extra(buffer, extra),
+        (slots, _) => {
+            if let Err((parameter, slot)) = from_slots(buffer, slots, layout) {
+                gathered.packing = Packing::BadSlot { parameter, slot };
+            }
+        }
+    }
     let [gx, gy, gz, bx, by, bz, shared] = node.dimensions;
     gathered.shape = Shape { grid: Dim3::new(gx, gy, gz), block: Dim3::new(bx, by, bz), shared };
     gathered.kernel = kernel;
@@ -48,18 +53,23 @@ fn from_extra(buffer: &mut Vec<u8>, extra: u64) -> Packing {
     Packing::Extra
 }
 
+/// Fails with the first parameter that cannot be read, and its slot.
 #[inline(always)]
-fn from_slots(buffer: &mut Vec<u8>, slots: u64, (layout, size): (&[Span], u32)) -> Packing {
+fn from_slots(
+    buffer: &mut Vec<u8>,
+    slots: u64,
+    (layout, size): (&[Span], u32),
+) -> Result<(), (u32, u64)> {
     buffer.resize(size as usize, 0);
     for (parameter, span) in (0..).zip(layout) {
         let slot = peek::word(slots.saturating_add(8 * u64::from(parameter)));
         let bytes = &mut buffer[span.range()];
         if !bytes.is_empty() && !peek::fill(bytes, slot) {
             bytes.fill(0);
-            return Packing::BadSlot { parameter, slot };
+            return Err((parameter, slot));
         }
     }
-    Packing::Slots
+    Ok(())
 }
 
 /// `extra` is a list of keys, each followed by its value. Gives the buffer's address and size.

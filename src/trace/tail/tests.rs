@@ -48,7 +48,7 @@ fn by(thread: u32, call: &KernelCall) -> NewLaunch<'_> {
 }
 
 fn append(appender: &mut Appender, launch: NewLaunch) -> Option<Seq> {
-    appender.append(launch.time, LaunchEntry(launch, &mut Staged::default()))
+    appender.append(launch.time, &LaunchEntry::new(&launch, &mut Staged::default())?)
 }
 
 /// The thread and the number of each launch.
@@ -66,6 +66,8 @@ fn launches(records: impl Iterator<Item = Record>) -> Vec<(u32, u32)> {
 fn read(folder: &Path) -> Vec<Record> {
     Log::open(folder).unwrap().records().map(|(_, record)| record).collect()
 }
+
+const LAST: u64 = LaunchEntry::LAST_NUMBER;
 
 /// Of any number of bits.
 fn number() -> impl Strategy<Value = u64> {
@@ -93,7 +95,7 @@ proptest! {
             attributes: attributes.into_iter().map(|(id, value)| LaunchAttribute { id, value }).collect(),
         };
         let (thread, stack, stream, time) = (small(8), StackId(small(9)), StreamId(small(10)), numbers[11]);
-        let (before, last_launch) = (numbers[12] / 2, numbers[13] / 2);
+        let (before, last_launch) = (numbers[12] % (LAST - 2), numbers[13] % (LAST - 2));
         let (folder, mut writer) = start(Numbers { seq: Seq(before), launch: LaunchId(last_launch) });
         let made_by = words.as_deref().map(|words| (FUNCTION, words));
         let new = NewLaunch { time, thread, stack, stream, call: &call, marked, made_by };
@@ -124,6 +126,18 @@ fn what_cannot_be_staged_is_left_to_the_writer_and_takes_no_number() {
         assert_eq!(append(&mut appender, by(1, &call)), None);
     }
     assert_eq!(append(&mut appender, by(1, &numbered(1))), Some(Seq(2)));
+}
+
+#[test]
+fn a_launch_whose_numbers_have_outgrown_their_room_is_left_to_the_writer() {
+    let near = LAST - 4;
+    for (seq, launch, fitting) in [(near, 0, 2), (0, near, 3)] {
+        let (folder, writer) = start(Numbers { seq: Seq(seq), launch: LaunchId(launch) });
+        let (mut appender, call) = (Appender::new(writer.tail().clone()), numbered(0));
+        let given = Vec::from_iter(std::iter::from_fn(|| append(&mut appender, by(1, &call))));
+        assert_eq!(given.len(), fitting);
+        assert!(read(folder.path())[1..].iter().map(|record| record.seq).eq(given));
+    }
 }
 
 #[test]
@@ -180,18 +194,20 @@ fn threads_and_the_writer_lose_nothing_and_a_reader_meanwhile_finds_no_gap() {
 struct Stalling<'a>(LaunchEntry<'a>, &'a Barrier);
 
 impl Entry for Stalling<'_> {
-    fn encode(&mut self, after: Numbers) -> Option<usize> {
-        self.0.encode(after)
+    const LAST_NUMBER: u64 = LAST;
+
+    fn size(&self) -> usize {
+        self.0.size()
     }
 
     fn is_pair(&self) -> bool {
         self.0.is_pair()
     }
 
-    fn write(&self, room: &mut [u8]) -> u32 {
+    fn write(&self, after: Numbers, room: &mut [u8]) -> u32 {
         self.1.wait();
         self.1.wait();
-        self.0.write(room)
+        self.0.write(after, room)
     }
 }
 
@@ -206,7 +222,7 @@ fn a_thread_that_stops_in_its_record_holds_up_no_other_and_hides_none() {
         scope.spawn(|| {
             let (call, mut staged) = (numbered(0), Staged::default());
             let first = NewLaunch { made_by: Some((FUNCTION, &[7])), ..by(1, &call) };
-            slow.append(0, Stalling(LaunchEntry(first, &mut staged), &barrier));
+            slow.append(0, &Stalling(LaunchEntry::new(&first, &mut staged).unwrap(), &barrier));
             append(&mut slow, by(1, &numbered(1)));
         });
         barrier.wait();
