@@ -1,5 +1,6 @@
-// The benchmark's worst cases, with next to no work for the GPU: launches empty|graph
+// The benchmark's worst cases, with next to no work for the GPU: launches empty|threads|graph
 // It answers on standard output as workloads.py does.
+#include <pthread.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -7,8 +8,9 @@
 #include <cstdlib>
 #include <cstring>
 #include <iostream>
+#include <thread>
 
-constexpr int NODES = 200;
+constexpr int NODES = 200, THREADS = 8;
 
 __global__ void empty() {}
 
@@ -19,6 +21,35 @@ static void check(cudaError_t error) {
     fprintf(stderr, "%s\n", cudaGetErrorString(error));
     exit(1);
 }
+
+// Threads that share out each turn's launches, each on a stream of its own. They live until the process
+// ends, since a thread's first launch costs more than its others.
+namespace team {
+static pthread_barrier_t barrier;
+static long steps;
+
+static void work(int member) {
+    cudaStream_t stream;
+    check(cudaStreamCreate(&stream));
+    for (;;) {
+        pthread_barrier_wait(&barrier);
+        for (long step = member; step < steps; step += THREADS) empty<<<1, 1, 0, stream>>>();
+        check(cudaStreamSynchronize(stream));
+        pthread_barrier_wait(&barrier);
+    }
+}
+
+static void start() {
+    pthread_barrier_init(&barrier, nullptr, THREADS + 1);
+    for (int member = 0; member < THREADS; member++) std::thread(work, member).detach();
+}
+
+static void run(long count) {
+    steps = count;
+    pthread_barrier_wait(&barrier);
+    pthread_barrier_wait(&barrier);
+}
+}  // namespace team
 
 int main(int argc, char **argv) {
     cudaStream_t stream;
@@ -35,7 +66,10 @@ int main(int argc, char **argv) {
         check(cudaStreamEndCapture(stream, &graph));
         check(cudaGraphInstantiate(&replay, graph));
     }
+    const bool is_team = argc > 1 && strcmp(argv[1], "threads") == 0;
+    if (is_team) team::start();
     auto run = [&](long steps) {
+        if (is_team) return team::run(steps);
         for (long step = 0; step < steps; step++) {
             if (replay) check(cudaGraphLaunch(replay, stream));
             else empty<<<1, 1, 0, stream>>>();

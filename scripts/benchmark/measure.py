@@ -25,7 +25,7 @@ from statistics import mean, median
 from typing import NamedTuple
 
 from process import CUFAULT_OPTIONS, SANITIZERS, EndedEarly, Process, settle
-from turns import in_turns, plain_step, ratio, take_turns
+from turns import in_turns, pin, plain_step, ratio, take_turns
 from workloads import WORKLOADS
 
 HERE = Path(__file__).resolve().parent
@@ -36,6 +36,7 @@ class Plan(NamedTuple):
     sanitizer_steps: int
     copies: int  # processes for each mode
     rounds: int
+    is_pinned: bool = True  # to one core
 
 
 PLANS = {
@@ -44,7 +45,8 @@ PLANS = {
     # Under `--guard`, each may take a quarter of the GPU's memory.
     "ragged": Plan(2, 1, 3, 50),
     "generate": Plan(1, 1, 5, 25),
-    "empty": Plan(4_000, 2_000, 6, 20),
+    "empty": Plan(2_000, 2_000, 12, 40),
+    "threads": Plan(2_000, 2_000, 6, 30, is_pinned=False),
     "graph": Plan(200, 2, 5, 20),
 }
 # Untimed steps, enough to get past the first launches and frees, which cufault treats as rare.
@@ -156,6 +158,8 @@ class Bench:
             longest = max(warm_up(process, steps, usual, limit) for process in checked)
             warm_ups.append(f"{longest:.0f} s" if longest <= limit else f"over {limit:g} s")
         settle(group, limit)
+        if PLANS[name].is_pinned:
+            pin(group)
         times = take_turns(group, steps, self.options.rounds or PLANS[name].rounds)
         plain = plain_step(times)
         row(name, f"{plain * 1e6:,.1f} µs", *(ratio(times, mode) for mode in self.wrapped), *warm_ups)
@@ -237,7 +241,7 @@ class Bench:
         counting = ["env", f"CUDA_INJECTION64_PATH={counter}"]
         groups = {
             name: [self.spawn(mode, [*counting, *self.program(name), "--exact"]) for mode in self.modes]
-            for name in self.chosen(["empty", "graph", *WORKLOADS])
+            for name in self.chosen(["empty", "threads", "graph", *WORKLOADS])
         }
         # Nothing is timed here, so all run at once.
         for process in (it for group in groups.values() for it in group):

@@ -26,7 +26,7 @@ from statistics import median
 from idle_steps import STEPS
 from measure import WARM_UP, heading, parser_for, peak_megabytes, row, title
 from process import CUFAULT_OPTIONS, EndedEarly, Process
-from turns import in_turns, plain_step, ratio, take_turns
+from turns import in_turns, pin, plain_step, ratio, take_turns
 
 HERE = Path(__file__).resolve().parent
 THREADS = (1, 8)
@@ -145,6 +145,7 @@ class Bench:
                 for process in group:
                     process.await_start()
                     process.time(WARM_UP)
+                pin(group)
                 times = take_turns(group, 1, self.options.turns)
                 group[0].close()
                 launches = int(group[0].last_words())

@@ -34,10 +34,10 @@ def in_turns(items: Sequence[T], rounds: int) -> Iterator[T]:
         yield from (items[(turn + place) % len(items)] for place in range(len(items)))
 
 
-def pin(pid: int) -> None:
+def pin(group: Sequence[Process]) -> None:
     """PyTorch's main and backward threads take turns, so one core does. The first tend to serve interrupts."""
     core = max(os.sched_getaffinity(0))
-    for thread in Path(f"/proc/{pid}/task").iterdir():
+    for thread in (it for process in group for it in Path(f"/proc/{process.pid}/task").iterdir()):
         with suppress(ProcessLookupError):
             os.sched_setaffinity(int(thread.name), {core})
 
@@ -45,8 +45,6 @@ def pin(pid: int) -> None:
 def take_turns(group: Sequence[Process], steps: int, rounds: int) -> Times:
     """A turn of several steps opens with untimed ones, since the other processes have emptied the caches."""
     times: dict[Process, list[float]] = {process: [] for process in group}
-    for process in group:
-        pin(process.pid)
     for process in in_turns(group, rounds):
         if untimed := steps // 2:
             process.time(untimed)
