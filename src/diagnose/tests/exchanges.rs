@@ -41,6 +41,19 @@ fn counts() {
 }
 
 #[test]
+fn a_grid_with_a_warp_for_each_row_shows_which_count_it_was_made_for() {
+    // A block has 8 warps, so 75 blocks are for the 600 rows that `out` has.
+    let is_for_other = |blocks| {
+        let program = launch(blocks, 256).buffer("out", 2400).int("n", 2001).int("m", 600);
+        let program = program.thread(0).shifted("row", "i", 5).passes("row < n");
+        let program = program.reads(4, "out + 4*row + 2400").covers("out", 0..4800);
+        let clue = Clue::GridForOther { count: 600 };
+        program.hypotheses().iter().any(|it| it.clues().contains(&clue))
+    };
+    assert_eq!([75, 76, 3].map(is_for_other), [true, false, false]);
+}
+
+#[test]
 #[rustfmt::skip]
 fn buffers() {
     // The kernel writes 1001 floats to `out`, which has 600, and reads 600 of the 1001 of `in`.
