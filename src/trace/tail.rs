@@ -23,7 +23,7 @@ const HELD: u32 = u32::MAX;
 
 /// For about as long as the writer takes over an ordinary record.
 const SPINS: u32 = 64;
-/// In spins, each of some tens of nanoseconds.
+/// In spins, each of some tens of nanoseconds. Every loss doubles it, the first too.
 const FIRST_BACK_OFF: u32 = 2;
 const MOST_DOUBLINGS: u32 = 6;
 

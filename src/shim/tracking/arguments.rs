@@ -53,7 +53,7 @@ fn from_extra(buffer: &mut Vec<u8>, extra: u64) -> Packing {
     Packing::Extra
 }
 
-/// Fails with the first parameter that cannot be read, and its slot.
+/// Fails with the first unreadable parameter and its slot. To return a `Packing` would stall each launch on its copy.
 #[inline(always)]
 fn from_slots(
     buffer: &mut Vec<u8>,
